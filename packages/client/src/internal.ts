@@ -1,0 +1,3 @@
+export type * from './job.ts'
+export * from './limits.ts'
+export * from './problem.ts'

@@ -1,0 +1,54 @@
+const statusOfCode = {
+  invalid_json: 400,
+  invalid_input: 400,
+  invalid_key: 400,
+  invalid_idempotency_key: 400,
+  invalid_request: 400,
+  unauthenticated: 401,
+  forbidden: 403,
+  not_found: 404,
+  unknown_mutation: 404,
+  unknown_job: 404,
+  method_not_allowed: 405,
+  too_large: 413,
+  unsupported_media_type: 415,
+  idempotency_key_reused: 422,
+  internal_error: 500,
+  unavailable: 503,
+} as const
+
+export type ProblemCode = keyof typeof statusOfCode
+
+export interface FieldError {
+  /** A path into the input, such as `nights[2].date`. Empty for the input as a whole. */
+  field: string
+  message: string
+}
+
+/** An error reply (RFC 9457). */
+export interface Problem {
+  status: number
+  code: ProblemCode
+  title: string
+  detail: string
+  errors?: FieldError[]
+}
+
+/** A request that was turned down. Below status 500, nothing was recorded. */
+export class ProblemError extends Error {
+  override readonly name = 'ProblemError'
+  readonly code: ProblemCode
+  readonly status: number
+  readonly errors: FieldError[] | undefined
+
+  constructor(
+    code: ProblemCode,
+    detail: string,
+    options: { errors?: FieldError[]; cause?: unknown } = {},
+  ) {
+    super(detail, options)
+    this.code = code
+    this.status = statusOfCode[code]
+    this.errors = options.errors
+  }
+}
