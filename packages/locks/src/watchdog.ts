@@ -1,0 +1,78 @@
+interface Watched {
+  /** When the grant was asked for, by `performance.now()`. */
+  askedAt: number
+  leaseMs: number
+  /** Resolves to whether the lease was still ours. Absent for a fixed lease. */
+  renew: (() => Promise<boolean>) | undefined
+  onLost(reason: string): void
+}
+
+const maxRetryMs = 250
+// Give up a little before Redis does: its clock may run faster, and it counts whole milliseconds.
+const trustedShare = 0.99
+const roundingMs = 2
+
+/** Renews a lease every third of its time, and reports its loss once. */
+export class Watchdog {
+  readonly #lease: Watched
+  #deadline = 0
+  #renewAt = 0
+  #timer: NodeJS.Timeout | undefined
+  #isStopped = false
+
+  constructor(lease: Watched) {
+    this.#lease = lease
+    this.#extendFrom(lease.askedAt)
+    this.#schedule()
+  }
+
+  checkDeadline(): void {
+    if (performance.now() < this.#deadline) return
+    const { renew, leaseMs } = this.#lease
+    this.#lose(renew ? `it was not renewed within ${leaseMs} ms` : `its ${leaseMs} ms ran out`)
+  }
+
+  stop(): void {
+    this.#isStopped = true
+    clearTimeout(this.#timer)
+  }
+
+  #extendFrom(askedAt: number): void {
+    const { leaseMs, renew } = this.#lease
+    this.#deadline = askedAt + leaseMs * trustedShare - roundingMs
+    this.#renewAt = renew ? askedAt + leaseMs / 3 : Number.POSITIVE_INFINITY
+  }
+
+  #schedule(): void {
+    clearTimeout(this.#timer)
+    if (this.#isStopped) return
+    const delayMs = Math.min(this.#renewAt, this.#deadline) - performance.now()
+    // Whole numbers let Node keep many timers in one list.
+    this.#timer = setTimeout(() => this.#tick(), Math.max(1, Math.ceil(delayMs))).unref()
+  }
+
+  #tick(): void {
+    this.checkDeadline()
+    if (!this.#isStopped && performance.now() >= this.#renewAt) void this.#renew()
+    this.#schedule()
+  }
+
+  async #renew(): Promise<void> {
+    // One renewal at a time. While it is out, the timer watches the deadline alone.
+    this.#renewAt = Number.POSITIVE_INFINITY
+    const askedAt = performance.now()
+    try {
+      if (await this.#lease.renew?.()) this.#extendFrom(askedAt)
+      else this.#lose('Redis no longer has it')
+    } catch {
+      this.#renewAt = performance.now() + Math.min(this.#lease.leaseMs / 10, maxRetryMs)
+    }
+    this.#schedule()
+  }
+
+  #lose(reason: string): void {
+    if (this.#isStopped) return
+    this.stop()
+    this.#lease.onLost(reason)
+  }
+}
