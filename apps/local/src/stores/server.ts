@@ -1,0 +1,131 @@
+import { type ChildProcess, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { open, readFile, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type Account, type Executable, LocalError } from '../programs/program.ts'
+import { describeProcess, livePid } from './pid-file.ts'
+
+const startTimeoutMs = 120_000
+const stopTimeoutMs = 15_000
+const pollMs = 20
+
+export interface Server {
+  pid: number
+  /** Resolves when the process has ended, for whatever reason. */
+  exited: Promise<void>
+  /** Shuts it down cleanly, even if it is frozen. Calling it on an ended server is fine. */
+  stop(): Promise<void>
+  /** Ends it with SIGKILL, as a crash would. */
+  kill(): Promise<void>
+}
+
+export interface Store extends Server {
+  url: string
+  port: number
+  directory: string
+}
+
+interface Launch {
+  title: string
+  executable: Executable
+  args: string[]
+  directory: string
+  account?: Account | undefined
+  /** Becomes the server's file descriptor 3. */
+  descriptor?: number
+}
+
+// Both stores take SIGINT as "disconnect everyone, save and exit".
+const stopSignal = 'SIGINT'
+
+/** Starts a store's process, and resolves once its log says that it accepts connections. */
+export async function launchServer(launch: Launch): Promise<Server> {
+  const logFile = join(launch.directory, 'server.log')
+  const log = await open(logFile, 'w')
+  const child = spawn(launch.executable.path, launch.args, {
+    ...launch.account,
+    cwd: '/',
+    env: serverEnv(launch.executable),
+    stdio: ['ignore', log.fd, log.fd, launch.descriptor ?? 'ignore'],
+    // Out of reach of Ctrl-C, which would take the stores from workers that are still draining.
+    detached: true,
+  })
+  const exited = new Promise<void>((resolve) => child.once('exit', () => resolve()))
+  await once(child, 'spawn').finally(() => log.close())
+  const pid = child.pid as number
+  const guard = stopWhenOrphaned(pid)
+  void exited.then(() => guard.kill('SIGKILL'))
+
+  const server: Server = {
+    pid,
+    exited,
+    async stop() {
+      child.kill(stopSignal)
+      child.kill('SIGCONT')
+      const deadline = setTimeout(() => child.kill('SIGKILL'), stopTimeoutMs)
+      await exited
+      clearTimeout(deadline)
+    },
+    async kill() {
+      child.kill('SIGKILL')
+      await exited
+    },
+  }
+  try {
+    await writeFile(pidFile(launch.directory), await describeProcess(pid))
+    await untilReady(child, launch.title, logFile)
+  } catch (error) {
+    await server.kill()
+    throw error
+  }
+  return server
+}
+
+/** Stops a server that an earlier run left on this directory, and never any other process. */
+export async function stopLeftover(directory: string): Promise<void> {
+  const deadline = Date.now() + stopTimeoutMs
+  const file = pidFile(directory)
+  for (let pid = await livePid(file); pid; pid = await livePid(file)) {
+    try {
+      process.kill(pid, Date.now() < deadline ? stopSignal : 'SIGKILL')
+      process.kill(pid, 'SIGCONT')
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error
+    }
+    // Redis takes a second SIGINT in quick succession as an order to skip saving.
+    await sleep(10 * pollMs)
+  }
+}
+
+/** Leaves out the caller's variables: PGDATA, PGPORT or a missing locale would mislead a store. */
+export function serverEnv(executable: Executable): NodeJS.ProcessEnv {
+  const { PATH, LD_LIBRARY_PATH } = process.env
+  return { PATH, LD_LIBRARY_PATH, LC_ALL: 'C', ...executable.env }
+}
+
+function pidFile(directory: string): string {
+  return join(directory, 'server.pid')
+}
+
+/** A shell that waits on a pipe from this process, which closes even after a kill -9. */
+function stopWhenOrphaned(pid: number): ChildProcess {
+  return spawn('/bin/sh', ['-c', `read _; kill -INT ${pid}; kill -CONT ${pid}`], {
+    stdio: ['pipe', 'ignore', 'ignore'],
+    detached: true,
+  })
+}
+
+async function untilReady(child: ChildProcess, title: string, logFile: string): Promise<void> {
+  const deadline = Date.now() + startTimeoutMs
+  for (;;) {
+    const hasEnded = child.exitCode !== null || child.signalCode !== null
+    const log = await readFile(logFile, 'utf8')
+    if (!hasEnded && /ready to accept connections/i.test(log)) return
+    if (hasEnded || Date.now() > deadline) {
+      const reason = log.trim().split('\n').slice(-5).join(' ')
+      throw new LocalError(`${title} did not start. The end of ${logFile} says: ${reason}`)
+    }
+    await sleep(pollMs)
+  }
+}
