@@ -1,0 +1,51 @@
+import { rmSync } from 'node:fs'
+import { mkdtemp } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import type { TestProject } from 'vitest/node'
+import { startPostgres } from '../../apps/local/src/stores/postgres.ts'
+import { startRedis } from '../../apps/local/src/stores/redis.ts'
+import type { Store } from '../../apps/local/src/stores/server.ts'
+
+declare module 'vitest' {
+  interface ProvidedContext {
+    postgresUrl: string
+    redisUrl: string
+    scratchFolder: string
+  }
+}
+
+const findsPrograms = /^INTURN_(\w+_BIN|CACHE_DIR|PROGRAM_SOURCES)$/
+const namesRealSystem = /^(DATABASE_URL$|REDIS_URL$|PG|HOST$|PORT$|INTURN_(?!TEST_))/
+
+/** Starts the Postgres and Redis that all test files share. */
+export default async function setUp(project: TestProject): Promise<() => Promise<void>> {
+  // Test processes and their children inherit this environment. None may reach a real store.
+  for (const name of Object.keys(process.env)) {
+    if (namesRealSystem.test(name) && !findsPrograms.test(name)) delete process.env[name]
+  }
+
+  const folder = await mkdtemp(join(tmpdir(), 'inturn-test-'))
+  const removeFolder = () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
+  // Ctrl-C skips the teardown. The stores then stop by themselves, as orphans.
+  process.once('exit', removeFolder)
+
+  const stores: Store[] = []
+  async function tearDown(): Promise<void> {
+    await Promise.all(stores.map((store) => store.stop()))
+    removeFolder()
+  }
+  try {
+    const redis = await startRedis({ directory: join(folder, 'redis') })
+    stores.push(redis)
+    const postgres = await startPostgres({ directory: join(folder, 'postgres') })
+    stores.push(postgres)
+    project.provide('redisUrl', redis.url)
+    project.provide('postgresUrl', postgres.url)
+    project.provide('scratchFolder', folder)
+  } catch (error) {
+    await tearDown()
+    throw error
+  }
+  return tearDown
+}
