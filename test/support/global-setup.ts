@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process'
 import { rmSync } from 'node:fs'
 import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
@@ -23,6 +24,12 @@ export default async function setUp(project: TestProject): Promise<() => Promise
   // Test processes and their children inherit this environment. None may reach a real store.
   for (const name of Object.keys(process.env)) {
     if (namesRealSystem.test(name) && !findsPrograms.test(name)) delete process.env[name]
+  }
+
+  // Tests run the built command, and examples import the built package. turbo has built already.
+  if (!process.env.TURBO_HASH) {
+    const options = { cwd: project.config.root, stdio: 'inherit' } as const
+    execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.build.json', '--noCheck'], options)
   }
 
   const folder = await mkdtemp(join(tmpdir(), 'inturn-test-'))

@@ -1,0 +1,21 @@
+import { runTasks } from './tasks.js'
+
+const hint = [
+  'curl -s {url}/mutations/withdraw',
+  "-H 'content-type: application/json'",
+  "-H 'prefer: wait=5'",
+  `-d '{"accountId":"alice","cents":100}'`,
+].join(' ')
+
+// npm cannot pass on a kill -9, which would leave the system running with nobody to stop it.
+const npm = process.ppid
+const watch = setInterval(() => {
+  if (process.ppid === npm) return
+  clearInterval(watch)
+  process.kill(process.pid, 'SIGTERM')
+}, 200).unref()
+
+runTasks(['build', '--output-logs=errors-only'])
+
+const { runCli } = await import('../dist/apps/cli/src/cli.js')
+await runCli(['dev', 'examples/app.ts', '--hint', hint])

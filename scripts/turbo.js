@@ -1,0 +1,3 @@
+import { runTasks } from './tasks.js'
+
+runTasks(process.argv.slice(2))
