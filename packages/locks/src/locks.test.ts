@@ -1,0 +1,170 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { Cluster, Redis } from 'ioredis'
+import { expect, test } from 'vitest'
+import { freePort, testRedisUrl } from '../../../test/support/stores.ts'
+import { createLocks, LeaseLostError, LockTimeoutError } from './index.ts'
+import { eventually, lossOf, ownRedis, scene } from './scene.fixture.ts'
+
+test('a lease excludes other tasks, of its own client too, until it is released', async () => {
+  const { client, leftovers } = scene()
+  const [mine, theirs] = [client(), client()]
+  {
+    await using lease = await mine.acquire('a')
+    expect(lease.keys).toEqual(['a'])
+    expect(await mine.tryAcquire('a')).toBeNull()
+    expect(await theirs.tryAcquire('a')).toBeNull()
+    expect(await leftovers()).toEqual(['held:a'])
+  }
+  expect(await leftovers()).toEqual([])
+  expect(await theirs.tryAcquire('a')).not.toBeNull()
+})
+
+test('several keys are taken all or none, and a repeated key counts once', async () => {
+  const { client, leftovers } = scene()
+  const locks = client()
+  const lease = await locks.acquire(['b', 'b'], { waitMs: 0 })
+  expect(lease.keys).toEqual(['b'])
+  expect(await locks.tryAcquire(['a', 'b', 'c'])).toBeNull()
+  await expect(locks.acquire(['a', 'b', 'c'], { waitMs: 30 })).rejects.toThrow(LockTimeoutError)
+  await eventually(leftovers).toEqual(['held:b'])
+})
+
+test('keys that look like Redis syntax, or alike in UTF-8, are all distinct', async () => {
+  const locks = scene().client()
+  const keys = ['a', 'A', 'a ', '{a}', '}', '*', 'fence', 'held:a', 'a\0', 'a\r\n', '1', '01']
+  keys.push('\ud800', '\ud801', '\ufffd', '\u00e9', 'e\u0301', '__proto__')
+  for (const key of keys) expect(await locks.tryAcquire(key), key).not.toBeNull()
+  for (const key of keys) expect(await locks.tryAcquire(key), key).toBeNull()
+})
+
+test('fences rise across keys, and across an emptied Redis', async () => {
+  const { client, redis, prefix } = scene()
+  const locks = client()
+  const leases = await Promise.all(Array.from({ length: 200 }, (_, i) => locks.acquire(`k${i}`)))
+  await redis.del(`${prefix}fence`)
+  const fences = [...leases, await locks.acquire('last')].map((lease) => lease.fence)
+  expect(fences.every(Number.isSafeInteger)).toBe(true)
+  expect(fences).toEqual([...new Set(fences)].sort((a, b) => a - b))
+})
+
+test('yielding to a higher fence loses the lease and raises later grants', async () => {
+  const locks = scene().client()
+  const lease = await locks.acquire('a')
+  const higher = lease.fence + 1e12
+  await lease.yieldTo(higher)
+  expect(lease.signal.reason).toBeInstanceOf(LeaseLostError)
+  await lease.yieldTo(5)
+  await lease.release()
+  expect((await locks.acquire('a')).fence).toBe(higher + 1)
+})
+
+test('a fixed lease runs out, and releasing it then frees nobody else', async () => {
+  const locks = scene().client()
+  const first = await locks.acquire('a', { leaseMs: 100, renew: false })
+  const second = await locks.acquire('a')
+  expect(first.signal.reason).toBeInstanceOf(LeaseLostError)
+  await first.release()
+  await first.release()
+  expect(await locks.tryAcquire('a')).toBeNull()
+  expect(second.signal.aborted).toBe(false)
+})
+
+test('a holder that blocked its event loop past the lease sees the loss at once', async () => {
+  const lease = await scene().client().acquire('a', { leaseMs: 50 })
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60)
+  expect(lease.signal.aborted).toBe(true)
+})
+
+test('a renewal that finds one key gone loses the whole lease', async () => {
+  const { client, redis, prefix } = scene()
+  const lease = await client().acquire(['a', 'b'], { leaseMs: 600 })
+  await redis.del(`${prefix}held:b`)
+  expect(String(await lossOf(lease))).toMatch(/LeaseLostError.*no longer has it/)
+})
+
+test('500 aborts during acquire and releases during renewal leave nothing held', async () => {
+  const { client, leftovers } = scene()
+  const locks = client()
+  const round = async (index: number) => {
+    const abort = new AbortController()
+    const acquiring = locks.acquire(`k${index % 50}`, { signal: abort.signal })
+    if (index % 2) await sleep(index % 5)
+    abort.abort('enough')
+    const lease = await acquiring.catch((reason) => void expect(reason).toBe('enough'))
+    await lease?.release()
+    const renewed = await locks.acquire(`r${index}`, { leaseMs: 300 })
+    await sleep(98 + (index % 5))
+    await renewed.release()
+  }
+  await (await locks.acquire('connected')).release()
+  await Promise.all(Array.from({ length: 500 }, (_, index) => round(index)))
+  expect(await leftovers()).toEqual([])
+})
+
+test('closing rejects waiters, ends leases and leaves nothing in Redis', async () => {
+  const { client, queued, leftovers } = scene()
+  const locks = client()
+  const lease = await locks.acquire('a')
+  const waiting = locks.acquire('a').catch(String)
+  await queued('a', 1)
+  const inFlight = locks.acquire('b').catch(String)
+  await locks.close()
+  expect(await waiting).toMatch(/closed/)
+  expect(await inFlight).toMatch(/closed/)
+  expect(lease.signal.reason).toBeInstanceOf(LeaseLostError)
+  expect(await leftovers()).toEqual([])
+  await expect(locks.acquire('a')).rejects.toThrow(/closed/)
+})
+
+test('a bad argument is refused by name', async () => {
+  const redis = testRedisUrl()
+  const locks = scene().client()
+  expect(() => createLocks({ redis, namespace: 'a}b' })).toThrow(/namespace/)
+  expect(() => createLocks({ redis, leaseMs: 0 })).toThrow(/leaseMs/)
+  expect(() => createLocks({} as never)).toThrow(/`redis` must be/)
+  await expect(locks.acquire([])).rejects.toThrow(/at least one key/)
+  await expect(locks.acquire(['a', ''])).rejects.toThrow(/non-empty string/)
+  await expect(locks.acquire(7 as never)).rejects.toThrow(/not 7/)
+  await expect(locks.acquire('a', { waitMs: Number.NaN })).rejects.toThrow(/waitMs/)
+  await expect(locks.acquire('a', { leaseMs: 2 ** 31 })).rejects.toThrow(/leaseMs/)
+  await expect(locks.acquire('a', { wait: 5 } as never)).rejects.toThrow(/Unknown option "wait"/)
+  await expect(locks.withLock('a', {} as never)).rejects.toThrow(/then a function/)
+})
+
+test("a user's client may be lazy, speak RESP2, prefix keys and give numbers as text", async () => {
+  const { client, namespace } = scene()
+  const options = { lazyConnect: true, protocol: 2, stringNumbers: true } as const
+  const locks = client({
+    redis: () => new Redis(testRedisUrl(), { ...options, keyPrefix: namespace }),
+  })
+  const first = await locks.acquire('a')
+  expect(await locks.tryAcquire('a')).toBeNull()
+  const second = locks.acquire('a', { waitMs: 900 })
+  await first.release()
+  expect((await second).fence).toBeGreaterThan(first.fence)
+})
+
+test('on Redis Cluster, keys with hash tags of their own are locked together', async () => {
+  const { url, port } = await ownRedis({
+    args: ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1'],
+    // The cluster bus listens 10 000 ports higher.
+    port: await lowFreePort(),
+  })
+  const { client, redis, queued, subscriptions } = scene(url)
+  await redis.cluster('ADDSLOTS', ...Array(16_384).keys())
+  await eventually(() => redis.cluster('INFO')).toContain('cluster_state:ok')
+  const locks = client({ redis: () => new Cluster([{ host: '127.0.0.1', port }]) })
+  const first = await locks.acquire(['{x}', '{y}'])
+  const second = locks.acquire(['{y}', 'z'])
+  await queued('z', 1)
+  await eventually(subscriptions).toBe(1)
+  await first.release()
+  expect((await second).fence).toBeGreaterThan(first.fence)
+})
+
+async function lowFreePort(): Promise<number> {
+  for (;;) {
+    const port = await freePort()
+    if (port < 55_000) return port
+  }
+}

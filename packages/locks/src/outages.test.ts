@@ -1,0 +1,109 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { expect, test } from 'vitest'
+import { LeaseLostError, RedisUnreachableError } from './index.ts'
+import { eventually, lossOf, ownRedis, scene, timed } from './scene.fixture.ts'
+
+test('an acquire and a release whose replies are dropped each count once', async () => {
+  const { client, proxy, leftovers } = scene()
+  const network = await proxy()
+  const [locks, rival] = [client({ redis: network.url }), client()]
+
+  const [lease] = await Promise.all([
+    locks.acquire('a', { waitMs: 0 }),
+    network.dropReplyTo(/eval/),
+  ])
+  const next = rival.acquire('a')
+  await Promise.all([network.dropReplyTo(/eval/), lease.release()])
+  expect((await next).fence).toBeGreaterThan(lease.fence)
+  expect(await leftovers()).toEqual(['held:a'])
+})
+
+test('an acquire that Redis grants after its caller gave up is freed', async () => {
+  const { client, proxy, redis, prefix, leftovers } = scene()
+  const network = await proxy()
+  const locks = client({ redis: network.url, leaseMs: 60_000 })
+  const earlier = await locks.acquire('connected')
+  await earlier.release()
+
+  network.stall(true)
+  await expect(locks.acquire('a')).rejects.toThrow(RedisUnreachableError)
+  network.stall(false)
+  await eventually(async () => Number(await redis.get(`${prefix}fence`))).toBeGreaterThan(
+    earlier.fence,
+  )
+  await eventually(leftovers).toEqual([])
+})
+
+test('a release during an outage returns at once, and takes effect when Redis is back', async () => {
+  const { client, proxy, leftovers } = scene()
+  const network = await proxy()
+  const locks = client({ redis: network.url, leaseMs: 60_000 })
+  const lease = await locks.acquire('a')
+  network.refuse(true)
+  network.cut()
+  await expect(locks.acquire('b')).rejects.toThrow(RedisUnreachableError)
+  expect(await timed(lease.release())).toBeLessThan(500)
+  network.refuse(false)
+  await eventually(leftovers).toEqual([])
+})
+
+test('a lease survives a failed renewal, but not a long silence; the next is renewed', async () => {
+  const { url } = await ownRedis()
+  const { client, proxy, redis } = scene(url)
+  const network = await proxy()
+  const leaseMs = 900
+  const locks = client({ redis: network.url, leaseMs })
+  const lease = await locks.acquire('a')
+
+  await redis.acl('SETUSER', 'default', '-pexpire')
+  await eventually(() => redis.acl('LOG')).not.toEqual([])
+  await redis.acl('SETUSER', 'default', '+pexpire')
+  await sleep(leaseMs)
+  expect(lease.signal.aborted).toBe(false)
+
+  network.stall(true)
+  await client().acquire('a')
+  expect(lease.signal.reason).toBeInstanceOf(LeaseLostError)
+  network.stall(false)
+
+  const next = await locks.acquire('b')
+  await sleep(1.5 * leaseMs)
+  expect(next.signal.aborted).toBe(false)
+})
+
+test('when Redis restarts empty the holder loses its lease and a waiter gets it', async () => {
+  const server = await ownRedis()
+  const { client, queued } = scene(server.url)
+  const locks = client({ leaseMs: 1_500 })
+  const holder = await locks.acquire('a')
+  const waiting = locks.acquire('a')
+  await queued('a', 1)
+  await server.stop()
+  await ownRedis({ port: server.port })
+  expect((await waiting).fence).toBeGreaterThan(holder.fence)
+  expect(await lossOf(holder)).toBeInstanceOf(LeaseLostError)
+})
+
+test('a waiter whose Redis stays away is told so, rather than timed out', async () => {
+  const { client, proxy, subscriptions } = scene()
+  const network = await proxy()
+  await client().acquire('a')
+  const waiting = client({ redis: network.url }).acquire('a')
+  await eventually(subscriptions).toBe(1)
+  network.refuse(true)
+  network.cut()
+  expect(await timed(expect(waiting).rejects.toThrow(RedisUnreachableError))).toBeLessThan(6_000)
+})
+
+test('a full Redis refuses new leases, but renews and releases', async () => {
+  const { client, worker, redis, leftovers } = scene((await ownRedis()).url)
+  const leaseMs = 400
+  const locks = client({ leaseMs })
+  const leases = [await locks.acquire('a'), await worker({ leaseMs }).tryAcquire(['b'])]
+  await redis.config('SET', 'maxmemory', '1')
+  await expect(locks.acquire('c')).rejects.toThrow(/OOM/)
+  await sleep(2 * leaseMs)
+  expect(leases.map((lease) => lease?.signal.aborted)).toEqual([false, false])
+  await Promise.all(leases.map((lease) => lease?.release()))
+  expect(await leftovers()).toEqual([])
+})

@@ -1,0 +1,96 @@
+import { inspect } from 'node:util'
+import { Cluster, Redis } from 'ioredis'
+import { expect, onTestFinished, test } from 'vitest'
+import { testRedisUrl } from '../../../test/support/stores.ts'
+import { createRedis, openRedis, type RedisSource, RedisUnreachableError } from './internal.ts'
+import { eventually, ownRedis, scene, timed } from './scene.fixture.ts'
+
+function open(source: RedisSource) {
+  const link = openRedis(source)
+  onTestFinished(() => link.close())
+  return { ...link, ping: () => link.run((client) => client.ping()).catch((error: Error) => error) }
+}
+
+const inFull = (value: unknown) => inspect(value, { depth: null, showHidden: true })
+
+test.each([
+  'redis://:hunter2@127.0.0.1:port',
+  'redis://:hunter2%@127.0.0.1',
+  'redis://127.0.0.1:1/hunter2@127.0.0.1',
+  'redis://127.0.0.1:1#hunter2@127.0.0.1',
+  'postgres://user:hunter2@127.0.0.1',
+  '',
+])('the malformed URL "%s" is refused without showing its password', async (url) => {
+  const error = await (async () => createRedis(url).disconnect())().catch(inFull)
+  expect(error).toMatch(/Redis URL is malformed/)
+  expect(error).not.toContain('hunter2')
+})
+
+test('a wrong or missing password is named, and never shown', async () => {
+  const { url, port } = await ownRedis({ password: 'right/one' })
+  const wrong = await open(`redis://:hunter2@127.0.0.1:${port}`).ping()
+  expect(wrong).toBeInstanceOf(RedisUnreachableError)
+  expect(inFull(wrong)).toMatch(/wrong password/)
+  expect(inFull(wrong)).not.toContain('hunter2')
+  expect(inFull(await open(`redis://127.0.0.1:${port}`).ping())).toMatch(/requires a password/)
+  expect(await open(url).ping()).toBe('PONG')
+})
+
+test('while Redis is down commands fail at once, and when it is back they work', async () => {
+  const server = await ownRedis()
+  await server.stop()
+  const link = open(server.url)
+  expect(String(await link.ping())).toMatch(/RedisUnreachableError.*ECONNREFUSED/)
+  expect(await timed(link.ping())).toBeLessThan(200)
+  expect(await timed(open(server.url).close())).toBeLessThan(200)
+  await ownRedis({ port: server.port })
+  await eventually(link.ping).toBe('PONG')
+})
+
+test("a silent Redis is waited for once, and not for long, on a user's client too", async () => {
+  const network = await scene().proxy()
+  const link = open(() => new Redis(network.url, { maxRetriesPerRequest: null }))
+  const closing = open(network.url)
+  await Promise.all([link.ping(), closing.ping()])
+  network.stall(true)
+  const results = Promise.all([link.ping(), open(network.url).ping(), closing.close()])
+  expect(await timed(results)).toBeLessThan(3_000)
+  const unreachable = expect.any(RedisUnreachableError)
+  expect(await results).toEqual([unreachable, unreachable, undefined])
+  expect(await timed(link.ping())).toBeLessThan(200)
+  network.stall(false)
+  await eventually(link.ping).toBe('PONG')
+})
+
+test('a blocked event loop is not mistaken for a silent Redis', async () => {
+  const link = open(testRedisUrl())
+  await link.ping()
+  const reply = link.ping()
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2_100)
+  expect(await reply).toBe('PONG')
+})
+
+test('errors that Redis replies with pass through', async () => {
+  const refused = open(testRedisUrl()).run((client) => client.call('NO-SUCH-COMMAND'))
+  await expect(refused).rejects.toMatchObject({ name: 'ReplyError' })
+})
+
+test("a client for blocking reads drops the user's timeouts", async () => {
+  const options = { commandTimeout: 100, socketTimeout: 100 }
+  const client = createRedis(() => new Redis(testRedisUrl(), options), { forBlocking: true })
+  onTestFinished(() => client.disconnect())
+  expect(client.options).toMatchObject({ maxRetriesPerRequest: null })
+  expect(await client.blpop(scene().prefix, 0.3)).toBeNull()
+
+  const makeCluster = () =>
+    new Cluster([testRedisUrl()], { lazyConnect: true, redisOptions: options })
+  const cluster = createRedis(makeCluster, { forBlocking: true }) as Cluster
+  expect(cluster.options.redisOptions).toMatchObject({ commandTimeout: undefined })
+  expect(options.commandTimeout).toBe(100)
+})
+
+test('a function that gives the same client twice is refused', () => {
+  const client = new Redis(testRedisUrl(), { lazyConnect: true })
+  createRedis(() => client)
+  expect(() => createRedis(() => client)).toThrow(/new client each time/)
+})

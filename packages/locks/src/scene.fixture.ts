@@ -1,0 +1,103 @@
+import { fork } from 'node:child_process'
+import { on, once } from 'node:events'
+import type { Redis } from 'ioredis'
+import { expect, onTestFinished } from 'vitest'
+import { startProxy } from '../../../test/support/proxy.ts'
+import {
+  freshFolder,
+  freshNamespace,
+  startRedis,
+  testRedisUrl,
+} from '../../../test/support/stores.ts'
+import {
+  createLocks,
+  createRedis,
+  createWorkerLeases,
+  type Lease,
+  type LocksOptions,
+  openRedis,
+} from './internal.ts'
+
+export function eventually(read: () => unknown): ReturnType<typeof expect.poll<unknown>> {
+  return expect.poll(read, { interval: 5, timeout: 8_000 })
+}
+
+export async function lossOf({ signal }: Lease): Promise<unknown> {
+  if (!signal.aborted) await once(signal, 'abort')
+  return signal.reason
+}
+
+export async function timed(work: Promise<unknown>): Promise<number> {
+  const start = performance.now()
+  await work
+  return performance.now() - start
+}
+
+/** A Redis that this test may flush, fill or stop. */
+export async function ownRedis(
+  options: { port?: number; password?: string; args?: string[] } = {},
+) {
+  const server = await startRedis({ directory: await freshFolder(), ...options })
+  onTestFinished(() => server.stop())
+  return server
+}
+
+/** A namespace of its own, and the parties to it. All are closed when the test ends. */
+export function scene(url = testRedisUrl()) {
+  const namespace = freshNamespace()
+  const prefix = `{${namespace}}:locks:`
+  const redis = createRedis(url) as Redis
+  onTestFinished(() => redis.disconnect())
+
+  return {
+    namespace,
+    prefix,
+    redis,
+
+    client(options: Partial<LocksOptions> = {}) {
+      const locks = createLocks({ redis: url, namespace, ...options })
+      onTestFinished(() => locks.close())
+      return locks
+    },
+
+    worker({ leaseMs = 10_000, redis = url } = {}) {
+      const link = openRedis(redis)
+      const leases = createWorkerLeases({ link, namespace, leaseMs })
+      onTestFinished(() => leases.close().then(link.close))
+      return leases
+    },
+
+    async proxy() {
+      const proxy = await startProxy(Number(new URL(url).port))
+      onTestFinished(() => proxy.close())
+      return { ...proxy, url: `redis://127.0.0.1:${proxy.port}` }
+    },
+
+    /** Runs one of the roles in party.fixture.ts as a process. */
+    process(role: string, leaseMs = 10_000) {
+      const program = new URL('./party.fixture.ts', import.meta.url)
+      const child = fork(program, [role, url, namespace, String(leaseMs)], {
+        execArgv: ['--import', 'tsx'],
+      })
+      onTestFinished(() => void child.kill('SIGKILL'))
+      const messages = on(child, 'message')
+      return {
+        kill: (signal: NodeJS.Signals) => child.kill(signal),
+        start: () => child.send('start'),
+        said: async (): Promise<unknown> => (await messages.next()).value[0],
+        exitCode: new Promise((resolve) => child.once('exit', resolve)),
+      }
+    },
+
+    queued: (key: string, count: number) =>
+      eventually(() => redis.zcard(`${prefix}queue:${key}`)).toBe(count),
+
+    subscriptions: async () => (await redis.pubsub('CHANNELS', `${prefix}*`)).length,
+
+    /** What Redis holds, apart from the one counter that stays. */
+    async leftovers() {
+      const keys = await redis.keys(`{${namespace}}*`)
+      return keys.map((key) => key.slice(prefix.length)).filter((key) => key !== 'fence')
+    },
+  }
+}

@@ -1,0 +1,109 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { expect, test } from 'vitest'
+import { LockTimeoutError } from './index.ts'
+import { eventually, scene, timed } from './scene.fixture.ts'
+import { keepPlaceEveryMs } from './scripts.ts'
+
+// Sooner than a waiter would look by itself.
+const promptMs = keepPlaceEveryMs / 2
+
+test('waiters of several clients are woken promptly, in arrival order', async () => {
+  const { client, queued, subscriptions } = scene()
+  const clients = [client(), client(), client()]
+  const holder = await client().acquire('a')
+  const order: number[] = []
+  const turns: unknown[] = []
+  for (const [index, locks] of [...clients, ...clients, ...clients, ...clients].entries()) {
+    turns.push(locks.withLock('a', () => order.push(index)))
+    await queued('a', index + 1)
+  }
+  await eventually(subscriptions).toBe(3)
+  await holder.release()
+  expect(await timed(Promise.all(turns))).toBeLessThan(promptMs)
+  expect(order).toEqual([...turns.keys()])
+})
+
+test('a release that comes before the waiter has subscribed is not missed', async () => {
+  const { client, proxy, queued } = scene()
+  const holder = await client().acquire('a')
+  const network = await proxy()
+  const locks = client({ redis: network.url })
+  await locks.acquire('connected')
+  network.refuse(true)
+  const waiting = locks.acquire('a')
+  await queued('a', 1)
+  await holder.release()
+  network.refuse(false)
+  expect(await timed(waiting)).toBeLessThan(promptMs)
+})
+
+test('leases that just expire pass promptly from waiter to waiter', async () => {
+  const locks = scene().client()
+  const fixed = { leaseMs: 50, renew: false }
+  const grants = Array.from({ length: 4 }, () => locks.acquire('a', fixed))
+  expect(await timed(Promise.all(grants))).toBeLessThan(150 + promptMs)
+})
+
+test('time spent waiting is not charged to the lease', async () => {
+  const { client } = scene()
+  const leaseMs = 300
+  const locks = client({ leaseMs })
+  const work = async () => {
+    await sleep(3 * leaseMs)
+    expect(await locks.tryAcquire('a')).toBeNull()
+  }
+  await Promise.all([locks.withLock('a', work), locks.withLock('a', work)])
+})
+
+test('a waiter keeps its place for longer than a dead one would', async () => {
+  const { client, queued } = scene()
+  const locks = client()
+  const holder = await locks.acquire('a')
+  const first = locks.acquire('a', { waitMs: Number.POSITIVE_INFINITY })
+  await expect(locks.acquire('a', { waitMs: 3_300 })).rejects.toThrow(LockTimeoutError)
+  await queued('a', 1)
+  void holder.release()
+  expect(await locks.tryAcquire('a')).toBeNull()
+  await first
+})
+
+test('a waiter that times out or aborts lets the one behind it through at once', async () => {
+  const { client, queued, subscriptions } = scene()
+  const locks = client()
+  await locks.acquire('b')
+  const abort = new AbortController()
+  const aborted = locks.acquire(['a', 'b'], { signal: abort.signal }).catch(String)
+  await eventually(subscriptions).toBe(1)
+  const timedOut = locks.tryAcquire(['a', 'b'], { waitMs: 150 })
+  const last = locks.acquire('a')
+  await queued('a', 3)
+  abort.abort(new Error('enough'))
+  expect(await aborted).toMatch(/enough/)
+  expect(await timedOut).toBeNull()
+  expect(await timed(last)).toBeLessThan(promptMs)
+})
+
+test('a waiter for two keys is not overtaken on the one that is free', async () => {
+  const { client, queued } = scene()
+  const locks = client()
+  const holder = await locks.acquire('b')
+  const both = locks.acquire(['a', 'b'])
+  await queued('a', 1)
+  expect(await locks.tryAcquire('a')).toBeNull()
+  expect(await locks.tryAcquire('c')).not.toBeNull()
+  await holder.release()
+  expect((await both).keys).toEqual(['a', 'b'])
+})
+
+test('after 2 000 contended keys fall idle, no key or subscription is left', async () => {
+  const { client, leftovers, subscriptions } = scene()
+  const locks = client()
+  const keys = Array.from({ length: 2_000 }, (_, index) => `k${index}`)
+  const holder = await client().acquire(keys)
+  const turns = Promise.all(keys.map((key) => locks.withLock(key, () => {})))
+  await eventually(subscriptions).toBe(1)
+  await holder.release()
+  await turns
+  expect(await leftovers()).toEqual([])
+  await eventually(subscriptions).toBe(0)
+})
