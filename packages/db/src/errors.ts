@@ -1,0 +1,71 @@
+import { DrizzleQueryError } from 'drizzle-orm'
+import postgres from 'postgres'
+
+export class NotMigratedError extends Error {
+  override readonly name = 'NotMigratedError'
+}
+
+export class DatabaseUnreachableError extends Error {
+  override readonly name = 'DatabaseUnreachableError'
+
+  constructor(cause: unknown) {
+    super(
+      `Cannot reach Postgres (${describeError(cause)}). Check that it is running, and that the database URL is right.`,
+    )
+  }
+}
+
+/** Postgres knows a later lease on one of the keys. */
+export class StaleFenceError extends Error {
+  override readonly name = 'StaleFenceError'
+  readonly knownFence: number
+
+  constructor(fence: number, knownFence: number) {
+    super(`The lease with fence ${fence} has given way to ${knownFence}. Acquire it again.`)
+    this.knownFence = knownFence
+  }
+}
+
+/** drizzle's wrapper hides the SQLSTATE, and its message lists the query's parameters. */
+function unwrap(error: unknown): unknown {
+  return error instanceof DrizzleQueryError ? error.cause : error
+}
+
+/** The server's own error, however often it was wrapped. */
+export function serverError(error: unknown): postgres.PostgresError | undefined {
+  for (let depth = 0; error instanceof Error && depth < 8; depth++, error = error.cause) {
+    if (error instanceof postgres.PostgresError) return error
+  }
+  return undefined
+}
+
+const lostServerStates = /^(08|28|53|57P|58|3D000|25006|25P03)/
+const lostConnectionCodes =
+  /^(CONNECT|QUERY_TIMEOUT|QUEUE_TIMEOUT|CANCEL_UNANSWERED|SASL|ERR_(TLS|SSL)|E[A-Z_]+$)|CERT/
+
+/** Whether a query failed for want of a working server, rather than for what it asked. */
+export function isUnreachable(error: unknown): boolean {
+  const cause = unwrap(error)
+  if (cause instanceof postgres.PostgresError) return lostServerStates.test(cause.code)
+  return cause instanceof Error && 'code' in cause && lostConnectionCodes.test(String(cause.code))
+}
+
+/** Whether the same query may well succeed if it is simply run again. */
+export function isTransient(error: unknown): boolean {
+  const cause = serverError(error)
+  if (!cause) return false
+  const stalePlan = cause.routine === 'RevalidateCachedQuery' || cause.code === '26000'
+  return stalePlan || cause.code === '40P01' || cause.code === '40001'
+}
+
+export function isLockTimeout(error: unknown): boolean {
+  return serverError(error)?.code === '55P03'
+}
+
+/** One line that is fit for a log: no query parameters and no connection options. */
+export function describeError(error: unknown): string {
+  const cause = unwrap(error)
+  if (!(cause instanceof Error))
+    return typeof cause === 'string' ? cause : `a thrown ${typeof cause}`
+  return String(cause.message || ('code' in cause ? cause.code : cause.name)).split('\n')[0] ?? ''
+}

@@ -1,0 +1,31 @@
+import type postgres from 'postgres'
+import type { Connection } from './pool.ts'
+
+export type Statement<Row extends postgres.MaybeRow = postgres.Row> = postgres.PendingQuery<Row[]>
+
+/**
+ * inturn's tables swing between empty and huge, so their statistics are always wrong, and a plan
+ * made for an empty table can take seconds on a full one. Every statement here is written as index
+ * probes; this keeps the planner to them until the transaction ends.
+ */
+export function pinPlans(sql: Connection): Statement {
+  return sql`
+    select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+      set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+}
+
+/** Hands the planner back before the app's queries run. */
+export function unpinPlans(sql: Connection): Statement {
+  return sql`
+    select set_config('enable_seqscan', null, true), set_config('enable_bitmapscan', null, true),
+      set_config('jit', null, true), set_config('plan_cache_mode', null, true)`
+}
+
+/** Runs a statement with pinned plans, in one round trip. */
+export async function runPinned<Row extends postgres.MaybeRow>(
+  sql: Connection,
+  statement: Statement<Row>,
+): Promise<Row[]> {
+  const [, rows] = await sql.batch([pinPlans(sql), statement])
+  return rows as Row[]
+}

@@ -1,0 +1,62 @@
+import postgres from 'postgres'
+
+export type Pool = postgres.Sql
+export type Connection = postgres.ISql
+
+type PoolOptions = Omit<postgres.Options<Record<string, postgres.PostgresType>>, 'transform'>
+
+/** A URL, or postgres.js options with one. */
+export type Database = string | (PoolOptions & { url: string })
+
+/** How long inturn waits for a connection, or for one of its own statements. */
+export const statementTimeoutMs = 3_000
+
+/** For the app's queries. `defaultSize` applies unless the user set `max`. */
+export function openAppPool(database: Database, defaultSize: number): Pool {
+  return openPool(database, { max: defaultSize }, {})
+}
+
+/** For inturn's own statements, all of which are short: silence means that the server is gone. */
+export function openOwnPool(database: Database, size: number): Pool {
+  const timeoutSeconds = statementTimeoutMs / 1_000
+  const max = typeof database === 'string' ? size : Math.min(size, database.max ?? size)
+  return openPool(
+    database,
+    {},
+    { max, query_timeout: timeoutSeconds, queue_timeout: timeoutSeconds },
+  )
+}
+
+function openPool(database: Database, defaults: PoolOptions, overrides: PoolOptions): Pool {
+  const { url, ...chosen } = typeof database === 'string' ? { url: database } : { ...database }
+  // postgres.js reads anything else as a host name, and would quote it, password and all, in errors.
+  if (typeof url !== 'string' || !/^postgres(ql)?:\/\/[^/?#]*([/?][^@#]*)?$/.test(url)) {
+    throw new TypeError(
+      'The database URL is malformed. Write it as postgres://user:password@host:5432/name, and percent-encode any / ? # or @ in its parts.',
+    )
+  }
+  return postgres(url, {
+    connect_timeout: statementTimeoutMs / 1_000,
+    cancel_timeout: 1,
+    idle_timeout: 60,
+    keep_alive: 10,
+    // The default grows to 20 s, which would keep keys stuck long after an outage has ended.
+    backoff: (retries: number) => Math.min(0.05 * retries, 0.25),
+    onnotice: () => {},
+    ...defaults,
+    ...chosen,
+    ...overrides,
+    connection: { application_name: 'inturn', ...(chosen as PoolOptions).connection },
+  })
+}
+
+export async function closePool(pool: Pool): Promise<void> {
+  await pool.end({ timeout: 1 })
+}
+
+export async function isReachable(pool: Pool): Promise<boolean> {
+  return await pool`select 1`.then(
+    () => true,
+    () => false,
+  )
+}

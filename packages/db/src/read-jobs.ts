@@ -1,0 +1,41 @@
+import { runPinned, type Statement } from './planner.ts'
+import type { Pool } from './pool.ts'
+
+export type StoredStatus = 'pending' | 'committed' | 'rejected' | 'failed' | 'cancelled' | 'expired'
+
+export interface StoredJob {
+  id: string
+  mutation: string
+  keys: string[]
+  fingerprint: string
+  callerId: string
+  status: StoredStatus
+  attempts: number
+  outcomeJson: string | null
+  acceptedAt: Date
+  finishedAt: Date | null
+}
+
+export function storedJobColumns(sql: Pool): Statement {
+  return sql`
+    job.id, job.mutation, job.keys, job.fingerprint, job.caller_id as "callerId", job.status,
+    job.attempts, job.outcome::text as "outcomeJson",
+    job.accepted_at as "acceptedAt", job.finished_at as "finishedAt"`
+}
+
+/** The job that each id names, in the order asked. A repeat's id names the job that it repeats. */
+export async function readJobs(
+  sql: Pool,
+  ids: readonly string[],
+): Promise<(StoredJob | undefined)[]> {
+  const rows = await runPinned(
+    sql,
+    sql<(StoredJob & { asked: string })[]>`
+      select asked, ${storedJobColumns(sql)}
+      from unnest(${[...new Set(ids)]}::uuid[]) asked,
+        lateral (select repeat_of from inturn.jobs where id = asked limit 1) named,
+        lateral (select * from inturn.jobs where id = coalesce(named.repeat_of, asked) limit 1) job`,
+  )
+  const byId = new Map(rows.map((row) => [row.asked, row]))
+  return ids.map((id) => byId.get(id))
+}

@@ -1,0 +1,42 @@
+import type { Statement } from './planner.ts'
+import type { Connection } from './pool.ts'
+
+/** What became of a job in one run: an outcome, or a wait before the next attempt. */
+export type Verdict = { id: string; attempts: number; failure?: string } & (
+  | { status: 'committed' | 'rejected' | 'failed'; outcomeJson: string }
+  | { status: 'pending'; retryInMs: number }
+)
+
+/**
+ * Stores verdicts, and takes the jobs that ended out of their lines.
+ * Aborts the transaction unless every job was still pending.
+ */
+export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): Statement {
+  const byId = Object.fromEntries(verdicts.map((verdict) => [verdict.id, verdict]))
+  // A lookup in place of a join, and finished_at in place of the indexed status: no plan to get wrong.
+  return sql`
+    with judged as (
+      update inturn.jobs job
+      set (status, attempts, outcome, failure, retry_at, finished_at, started) = (
+        select verdict.status, verdict.attempts, "outcomeJson"::json,
+          coalesce(verdict.failure, job.failure),
+          clock_timestamp() + "retryInMs" * interval '1 ms',
+          case when verdict.status <> 'pending' then clock_timestamp() end, false
+        from jsonb_to_record((select ${JSON.stringify(byId)}::text::jsonb) -> job.id::text)
+          as verdict(status text, attempts int, "outcomeJson" text, failure text, "retryInMs" float8))
+      where id = any(${Object.keys(byId)}::uuid[]) and finished_at is null
+      returning keys, seq, finished_at
+    ), left_line as (
+      delete from inturn.line where ctid = any(array(
+        select place.ctid from judged, unnest(judged.keys) own, lateral (
+          select ctid from inturn.line where key = own and seq = judged.seq limit 1
+        ) place
+        where judged.finished_at is not null))
+    )
+    select inturn.require(count(*) = ${verdicts.length}, 'A job had ended already.') from judged`
+}
+
+export function markSlow(sql: Connection, keys: readonly string[]): Statement {
+  return sql`
+    update inturn.keys set slow_at = clock_timestamp() where key = any(${[...keys]}::text[])`
+}
