@@ -1,0 +1,90 @@
+import { randomUUID } from 'node:crypto'
+import { limits, ProblemError } from '#client'
+import type { NewJob } from '#db'
+import { type App, findDefinition } from './app.ts'
+import { encodeCaller } from './caller.ts'
+import { deriveId, fingerprintOf } from './identity.ts'
+import { encodeInput, parseInput } from './input.ts'
+import { findTextFault } from './json.ts'
+import type { Caller, Db } from './register.ts'
+
+export interface Submission {
+  mutation: string
+  input: unknown
+  idempotencyKey?: string | undefined
+}
+
+export interface Sender {
+  caller: Caller
+  /** Server code may reach internal mutations. */
+  trusted: boolean
+}
+
+/** Checks a submission and works out its job, or throws a ProblemError. Records nothing. */
+export async function admit(
+  app: App,
+  db: Db,
+  { mutation, input: rawInput, idempotencyKey }: Submission,
+  { caller, trusted }: Sender,
+): Promise<NewJob> {
+  const definition = findDefinition(app, mutation)
+  if (!definition || (definition.internal && !trusted)) {
+    const name = JSON.stringify(String(mutation).slice(0, 100))
+    throw new ProblemError('unknown_mutation', `There is no mutation named ${name}.`)
+  }
+  const stored = encodeCaller(caller)
+  const inputJson = encodeInput(rawInput)
+  const input = await parseInput(definition.input, inputJson)
+  const keys = checkKeys(definition.key(input))
+  const repeatKey = definition.dedupeBy
+    ? checkNaturalKey(definition.dedupeBy(input))
+    : checkIdempotencyKey(idempotencyKey)
+  if (definition.authorize && !(await definition.authorize(input, { caller, db }))) {
+    throw new ProblemError('forbidden', `You may not run ${mutation} with this input.`)
+  }
+
+  const fingerprint = fingerprintOf(inputJson)
+  const id =
+    repeatKey === undefined ? randomUUID() : deriveId('job', stored.callerId, mutation, repeatKey)
+  const job: NewJob = { id, mutation, keys, inputJson, fingerprint, ...stored }
+  if (definition.dedupeWindowMs) {
+    job.windowId = deriveId('window', stored.callerId, mutation, fingerprint)
+    job.windowMs = definition.dedupeWindowMs
+  }
+  return job
+}
+
+function checkKeys(given: string | readonly string[]): string[] {
+  const keys = [...new Set([given].flat())]
+  if (keys.length === 0 || keys.length > limits.maxKeysPerJob) {
+    const detail = `The input names ${keys.length} keys, and a job takes 1 to ${limits.maxKeysPerJob}.`
+    throw new ProblemError('invalid_key', detail)
+  }
+  for (const key of keys) {
+    if (typeof key !== 'string') {
+      throw new TypeError(`key() must return a string or an array of them, not ${typeof key}.`)
+    }
+    const bytes = Buffer.byteLength(key)
+    const fault =
+      bytes === 0 || bytes > limits.maxKeyBytes
+        ? `has ${bytes} bytes, and a key takes 1 to ${limits.maxKeyBytes}`
+        : findTextFault(key)
+    if (fault) throw new ProblemError('invalid_key', `A key made from the input ${fault}.`)
+  }
+  return keys
+}
+
+function checkIdempotencyKey(key: string | undefined): string | undefined {
+  const max = limits.maxIdempotencyKeyLength
+  if (key === undefined || (typeof key === 'string' && key !== '' && key.length <= max)) return key
+  throw new ProblemError(
+    'invalid_idempotency_key',
+    `An idempotency key takes 1 to ${max} characters.`,
+  )
+}
+
+// Were a missing value let through as text, all jobs that lack it would be repeats of one.
+function checkNaturalKey(key: unknown): string {
+  if (key !== '' && ['string', 'number', 'bigint'].includes(typeof key)) return String(key)
+  throw new ProblemError('invalid_input', 'The input lacks the value by which repeats are known.')
+}

@@ -1,0 +1,72 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import { dirname, resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import callsites from 'callsites'
+import { z } from 'zod'
+import type { Definition, Mutation } from './mutation.ts'
+import { aFunction, checkOptions } from './options.ts'
+import type { Caller } from './register.ts'
+
+export type Mutations = Record<string, Mutation>
+
+type Authenticated = Caller | null | undefined
+
+export interface AppOptions<Defined extends Mutations = Mutations> {
+  mutations: Defined
+  /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
+  migrations?: string | URL | readonly (string | URL)[]
+  /** drizzle's, for `tx.query`. */
+  schema?: Record<string, unknown>
+  casing?: 'snake_case' | 'camelCase'
+  /** Gives the caller, or nothing for 401. Without it, everyone is one anonymous caller. */
+  authenticate?(headers: IncomingHttpHeaders): Authenticated | Promise<Authenticated>
+}
+
+export interface App<Defined extends Mutations = Mutations>
+  extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
+  readonly kind: 'app'
+  /** Absolute paths. */
+  readonly migrations: readonly string[]
+}
+
+const aFolder = z.union([z.string().min(1), z.instanceof(URL)])
+
+const optionShape: z.ZodRawShape = {
+  mutations: z.record(
+    z.string().regex(/^[A-Za-z][\w.-]{0,99}$/),
+    z.custom((value) => '~definition' in Object(value), 'expected what mutation() returns'),
+    {
+      error: ({ code }) =>
+        code === 'invalid_key'
+          ? 'a name is a letter, then up to 99 letters, digits, dots, dashes or underscores'
+          : undefined,
+    },
+  ),
+  migrations: z.union([aFolder, z.array(aFolder)], 'expected a folder, or several').optional(),
+  schema: z.custom((value) => typeof value === 'object', 'expected the tables by name').optional(),
+  casing: z.enum(['snake_case', 'camelCase']).optional(),
+  authenticate: aFunction.optional(),
+}
+
+export function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined> {
+  checkOptions('defineApp()', optionShape, options)
+  const home = dirname(toPath(callsites()[1]?.getFileName() ?? '.'))
+  const migrations = [options.migrations ?? []]
+    .flat()
+    .map((folder) => resolve(home, toPath(folder)))
+  return { ...options, kind: 'app', migrations }
+}
+
+function toPath(place: string | URL): string {
+  return String(place).startsWith('file:') ? fileURLToPath(place) : String(place)
+}
+
+export function isApp(value: unknown): value is App {
+  return Object(value).kind === 'app' && 'mutations' in Object(value)
+}
+
+export const anApp: z.ZodType = z.custom(isApp, 'expected what defineApp() returns')
+
+export function findDefinition(app: App, name: string): Definition | undefined {
+  return Object.hasOwn(app.mutations, name) ? app.mutations[name]?.['~definition'] : undefined
+}

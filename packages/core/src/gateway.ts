@@ -1,0 +1,151 @@
+import { drizzle } from 'drizzle-orm/postgres-js'
+import { type FinalJob, type Job, limits, ProblemError } from '#client'
+import {
+  closePool,
+  isLockTimeout,
+  isUnreachable,
+  type NewJob,
+  openAppPool,
+  openOwnPool,
+  type Pool,
+  readJobs,
+  type StoredJob,
+} from '#db'
+import { admit, type Sender, type Submission } from './admit.ts'
+import { listen } from './announcements.ts'
+import type { App } from './app.ts'
+import { batched } from './batched.ts'
+import { isJobId } from './identity.ts'
+import { viewOf } from './job-view.ts'
+import { createRecorder, type RecordedJob } from './recorder.ts'
+import type { Caller, Db, Schema } from './register.ts'
+import { type ConnectOptions, Stores } from './stores.ts'
+import { unknownJob, Waiters } from './waiters.ts'
+
+export interface Accepted {
+  job: Job
+  /** The job existed before this submit. */
+  duplicate: boolean
+}
+
+/** The way in for jobs and the way out for outcomes, behind both HTTP and `connect`. */
+export class Gateway {
+  readonly app: App
+  readonly stores: Stores
+  /** For the app's reads, on a pool of their own. */
+  readonly db: Db
+  readonly #appPool: Pool
+  readonly #insertPool: Pool
+  readonly #record: (jobs: NewJob[]) => Promise<(RecordedJob | undefined)[]>
+  readonly #read: (id: string) => Promise<StoredJob | undefined>
+  readonly #waiters: Waiters
+  #closing: Promise<void> | undefined
+
+  constructor(options: ConnectOptions) {
+    const { app, database, redis, namespace } = options
+    this.app = app
+    this.stores = new Stores(options)
+    this.#appPool = openAppPool(database, 10)
+    this.#insertPool = openOwnPool(database, 4)
+    this.db = drizzle(this.#appPool, { schema: app.schema as Schema, casing: app.casing })
+    this.#record = createRecorder(this.#insertPool, (jobs) => this.stores.turns.forJobs(jobs))
+    this.#read = batched((ids) => readJobs(this.stores.pool, ids), {
+      maxInFlight: 2,
+      maxWeight: limits.maxBatchJobs,
+    })
+    this.#waiters = new Waiters(this.#read, (listener) => listen(redis, namespace, listener))
+  }
+
+  /** Throws a ProblemError, or whatever the app's own functions threw. */
+  async submit(submission: Submission, sender: Sender): Promise<Accepted> {
+    const [answer] = await this.submitAll([submission], sender)
+    if (answer instanceof Error) throw answer
+    return answer as Accepted
+  }
+
+  /** Queues jobs in array order, and answers for each. Throws if Postgres does not answer. */
+  async submitAll(submissions: Submission[], sender: Sender): Promise<(Accepted | Error)[]> {
+    const admitted = await Promise.all(
+      submissions.map((submission) =>
+        admit(this.app, this.db, submission, sender).catch((error) => this.explain(error)),
+      ),
+    )
+    const jobs = admitted.filter((job): job is NewJob => !(job instanceof Error))
+    const records = jobs.length > 0 ? await this.#reach(this.#record(jobs)) : []
+    const recordOf = new Map(jobs.map((job, index) => [job, records[index]]))
+    return await Promise.all(
+      admitted.map((job) => (job instanceof Error ? job : this.#answer(job, recordOf.get(job)))),
+    )
+  }
+
+  /** With a caller, only that caller's jobs exist. */
+  async find(id: string, caller?: Caller): Promise<Job> {
+    const stored = isJobId(id) ? await this.#reach(this.#read(id.toLowerCase())) : undefined
+    if (!stored || (caller && stored.callerId !== String(caller.id))) throw unknownJob()
+    return viewOf(stored)
+  }
+
+  /** Waits through outages of either store, until the job ends or the signal aborts. */
+  async outcome(job: Job, signal?: AbortSignal): Promise<FinalJob> {
+    return job.status === 'pending' ? await this.#waiters.outcome(job.id, signal) : job
+  }
+
+  /** Makes a lost database the problem `unavailable`, and leaves other errors as they are. */
+  explain(error: unknown): Error {
+    if (!isUnreachable(error) && !isLockTimeout(error)) {
+      return error instanceof Error
+        ? error
+        : new Error('The app threw a non-error.', { cause: error })
+    }
+    this.stores.postgresOutage.failed(error)
+    return new ProblemError(
+      'unavailable',
+      'The database did not answer. A job may have been recorded: try again with the same idempotency key.',
+      { cause: error },
+    )
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= (async (): Promise<void> => {
+      this.#waiters.close()
+      await Promise.all([closePool(this.#insertPool), closePool(this.#appPool)])
+      await this.stores.close()
+    })()
+    return this.#closing
+  }
+
+  async #answer(job: NewJob, record: RecordedJob | undefined): Promise<Accepted | Error> {
+    if (record) {
+      const untouched = {
+        status: 'pending',
+        attempts: 0,
+        outcomeJson: null,
+        finishedAt: null,
+      } as const
+      return { job: viewOf({ ...record, ...untouched }), duplicate: false }
+    }
+    // A second statement, since the insert's snapshot may predate the job that it ran into.
+    const first = await this.#reach(this.#read(job.id))
+    if (!first) {
+      return new ProblemError(
+        'unavailable',
+        'The job that this repeats was just removed. Try again.',
+      )
+    }
+    if (first.fingerprint === job.fingerprint) return { job: viewOf(first), duplicate: true }
+    return new ProblemError(
+      'idempotency_key_reused',
+      'This idempotency key was used with other input. Send the same input, or a new key.',
+    )
+  }
+
+  async #reach<Result>(query: Promise<Result>): Promise<Result> {
+    try {
+      const result = await query
+      this.stores.postgresOutage.worked()
+      return result
+    } catch (error) {
+      throw this.explain(error)
+    }
+  }
+}

@@ -1,0 +1,29 @@
+export {
+  type FailureCode,
+  type FinalJob,
+  type Job,
+  type JobError,
+  type JobStatus,
+  type Json,
+  type Problem,
+  type ProblemCode,
+  ProblemError,
+} from '#client'
+export type { Database } from '#db'
+export type { RedisSource } from '#locks'
+export { type App, type AppOptions, defineApp } from './app.ts'
+export {
+  connect,
+  type InputOf,
+  type Inturn,
+  type OutcomeOf,
+  type SubmitOptions,
+  type Ticket,
+  type WaitOptions,
+} from './connect.ts'
+export type { Logger } from './log.ts'
+export { type MigrateOptions, migrate } from './migrate.ts'
+export { type HandlerContext, type Mutation, type MutationOptions, mutation } from './mutation.ts'
+export { type Refusal, reject } from './refusal.ts'
+export type { Caller, Db, Register, Transaction } from './register.ts'
+export type { ConnectOptions } from './stores.ts'

@@ -1,0 +1,17 @@
+import { assertDatabaseMigrated, type Database, migrateDatabase } from '#db'
+import type { App } from './app.ts'
+
+export interface MigrateOptions {
+  /** Without an app, only inturn's own tables are meant. */
+  app?: App | undefined
+  database: Database
+}
+
+/** Applies inturn's migrations and the app's. Any number of processes may do so at once. */
+export async function migrate({ app, database }: MigrateOptions): Promise<{ applied: string[] }> {
+  return { applied: await migrateDatabase(database, app?.migrations ?? []) }
+}
+
+export async function assertMigrated({ app, database }: MigrateOptions): Promise<void> {
+  await assertDatabaseMigrated(database, app?.migrations ?? [])
+}

@@ -1,0 +1,122 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+import { z } from 'zod'
+import type { AsJson, JobError } from '#client'
+import { aDurationMs, aFunction, checkOptions } from './options.ts'
+import type { Refusal } from './refusal.ts'
+import type { Caller, Db, Transaction } from './register.ts'
+
+export interface JobInfo {
+  id: string
+  /** Counts from 1. */
+  attempt: number
+  caller: Caller
+  acceptedAt: Date
+}
+
+export interface HandlerContext {
+  /** Closes when the job ends: a query that comes later is refused. */
+  tx: Transaction
+  /** Aborts on a timeout, a lost lease or a forced shutdown. */
+  signal: AbortSignal
+  job: JobInfo
+}
+
+type Awaitable<Value> = Value | Promise<Value>
+
+export interface MutationOptions<
+  InputSchema extends StandardSchemaV1 = StandardSchemaV1,
+  Returned = unknown,
+  ConstraintCode extends string = string,
+> {
+  input: InputSchema
+  /** The resources that the job changes. Jobs that share a key run one at a time, in order. */
+  key(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
+  /** Return a result to commit, return `reject(…)` to refuse, or throw to try again. */
+  run(input: StandardSchemaV1.InferOutput<InputSchema>, context: HandlerContext): Returned
+  /** False answers 403. Repeats are checked too. */
+  authorize?(
+    input: StandardSchemaV1.InferOutput<InputSchema>,
+    context: { caller: Caller; db: Db },
+  ): Awaitable<boolean>
+  /** A natural idempotency key, such as a webhook's event id. It replaces the caller's. */
+  dedupeBy?(input: StandardSchemaV1.InferOutput<InputSchema>): string | number
+  /** The same caller and input within this time of the first is a repeat. Not for toggles. */
+  dedupeWindowMs?: number
+  /** Reachable only from server code. */
+  internal?: boolean
+  /** Defaults to 5. */
+  maxAttempts?: number
+  /** The wait before the second attempt, which doubles each time. Defaults to 100. */
+  backoffMs?: number
+  /** For each attempt. Defaults to 30 000. */
+  timeoutMs?: number
+  /** Makes a violated constraint a refusal: `{ constraintName: code }`. */
+  refusals?: Record<string, ConstraintCode>
+  /** False gives each job a transaction of its own: its own `now()`, `SET LOCAL` and deferred checks. */
+  groupCommit?: boolean
+}
+
+type Defaulted = 'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'groupCommit' | 'internal' | 'refusals'
+
+/** A mutation as the API and the workers see it: defaults filled in, types erased. */
+export type Definition = MutationOptions & Required<Pick<MutationOptions, Defaulted>>
+
+export interface Mutation<Input = unknown, Result = unknown, Refused = unknown> {
+  readonly kind: 'mutation'
+  /** For inturn's own use. */
+  readonly '~definition': Definition
+  /** Carries types to clients, and is never set. */
+  readonly '~types'?: { input: Input; result: Result; refused: Refused }
+}
+
+type AsJobError<Returned> =
+  Returned extends Refusal<infer Code, infer Detail>
+    ? JobError<Code, Detail extends undefined ? undefined : AsJson<Detail>>
+    : never
+
+const optionShape: z.ZodRawShape = {
+  input: z.custom(
+    (value) => '~standard' in Object(value),
+    'expected a Standard Schema, such as z.object({ … })',
+  ),
+  key: aFunction,
+  run: aFunction,
+  authorize: aFunction.optional(),
+  dedupeBy: aFunction.optional(),
+  dedupeWindowMs: aDurationMs.optional(),
+  internal: z.boolean().optional(),
+  maxAttempts: z.int32().min(1).optional(),
+  backoffMs: aDurationMs.optional(),
+  timeoutMs: aDurationMs.min(1).optional(),
+  refusals: z.record(z.string(), z.string().min(1)).optional(),
+  groupCommit: z.boolean().optional(),
+}
+
+/** Defines a change that runs as any code, in a drizzle transaction. */
+export function mutation<
+  InputSchema extends StandardSchemaV1,
+  Returned,
+  const ConstraintCode extends string = never,
+>(
+  options: MutationOptions<InputSchema, Returned, ConstraintCode>,
+): Mutation<
+  StandardSchemaV1.InferInput<InputSchema>,
+  AsJson<Exclude<Awaited<Returned>, Refusal>>,
+  AsJobError<
+    Awaited<Returned> | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)
+  >
+> {
+  checkOptions('mutation()', optionShape, options)
+  return {
+    kind: 'mutation',
+    '~definition': {
+      ...options,
+      internal: options.internal ?? false,
+      maxAttempts: options.maxAttempts ?? 5,
+      backoffMs: options.backoffMs ?? 100,
+      timeoutMs: options.timeoutMs ?? 30_000,
+      refusals: options.refusals ?? {},
+      groupCommit: options.groupCommit ?? true,
+    },
+  }
+}

@@ -1,0 +1,80 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { limits } from '#client'
+import {
+  type InsertedJob,
+  insertJobs,
+  isLockTimeout,
+  isTransient,
+  isUnreachable,
+  type NewJob,
+  type Pool,
+  statementTimeoutMs,
+} from '#db'
+import { batched } from './batched.ts'
+
+export type RecordedJob = NewJob & InsertedJob
+
+/** One request's jobs. They are recorded together, so that their order holds. */
+type Submit = readonly NewJob[]
+
+/** For each job of a submit: its record if it is new, or nothing if it is a repeat. */
+type Receipt = (RecordedJob | undefined)[]
+
+const blockedRetryMs = 100
+const minJobWeight = limits.maxBatchBytes / limits.maxBatchJobs
+
+/** Submits that arrive together share one insert, and `onRecorded` hears of its new jobs once. */
+export function createRecorder(
+  pool: Pool,
+  onRecorded: (jobs: RecordedJob[]) => void,
+): (submit: Submit) => Promise<Receipt> {
+  async function insertTogether(submits: Submit[]): Promise<Receipt[]> {
+    const firstWithId = new Map<string, NewJob>()
+    for (const job of submits.flat()) if (!firstWithId.has(job.id)) firstWithId.set(job.id, job)
+
+    const recorded = new Map<NewJob, RecordedJob>()
+    for (const row of await insertJobs(pool, [...firstWithId.values()])) {
+      const job = firstWithId.get(row.id) as NewJob
+      recorded.set(job, { ...job, ...row })
+    }
+    if (recorded.size > 0) onRecorded([...recorded.values()])
+    return submits.map((submit) => submit.map((job) => recorded.get(job)))
+  }
+
+  // Halving finds a submit that is bad or blocked, so that it neither fails nor stalls the others.
+  async function insertOrSplit(
+    submits: Submit[],
+    deadline: number,
+  ): Promise<(Receipt | Promise<Receipt>)[]> {
+    try {
+      return await insertTogether(submits)
+    } catch (error) {
+      if (isUnreachable(error)) throw error
+      if (submits.length > 1) {
+        const middle = submits.length >> 1
+        return [submits.slice(0, middle), submits.slice(middle)].flatMap((half) =>
+          apart(half, insertOrSplit(half, deadline)),
+        )
+      }
+      const worthRetrying = isLockTimeout(error) || isTransient(error)
+      if (!worthRetrying || performance.now() > deadline) return [Promise.reject(error)]
+      const retried = sleep(blockedRetryMs).then(() => insertOrSplit(submits, deadline))
+      return apart(submits, retried)
+    }
+  }
+
+  return batched((submits) => insertOrSplit(submits, performance.now() + statementTimeoutMs), {
+    maxInFlight: 2,
+    maxWeight: limits.maxBatchBytes,
+    weigh: (submit) =>
+      submit.reduce((sum, job) => sum + Math.max(job.inputJson.length, minJobWeight), 0),
+  })
+}
+
+/** A promise per submit, so that the batch need not wait for them. */
+function apart(
+  submits: Submit[],
+  receipts: Promise<(Receipt | Promise<Receipt>)[]>,
+): Promise<Receipt>[] {
+  return submits.map(async (_, index) => await ((await receipts)[index] as Receipt))
+}

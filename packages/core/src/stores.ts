@@ -1,0 +1,75 @@
+import { z } from 'zod'
+import { closePool, type Database, isReachable, openOwnPool, type Pool } from '#db'
+import { openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
+import { type App, anApp, type Mutations } from './app.ts'
+import { defaultLogger, type Logger, OutageLog } from './log.ts'
+import { aFunction } from './options.ts'
+import { Turns } from './turns.ts'
+
+export interface ConnectOptions<Defined extends Mutations = Mutations> {
+  app: App<Defined>
+  database: Database
+  /** A URL, or a function that makes a new ioredis client each time it is called. */
+  redis: RedisSource
+  /** The prefix of Redis keys. All processes on one database must agree on it. */
+  namespace?: string | undefined
+  logger?: Logger | undefined
+}
+
+export const connectOptionShape: z.ZodRawShape = {
+  app: anApp,
+  database: z.union(
+    [z.string(), z.looseObject({ url: z.string() })],
+    'expected a URL, or postgres.js options with url',
+  ),
+  redis: z.union(
+    [z.string(), aFunction],
+    'expected a URL, or a function that makes an ioredis client',
+  ),
+  namespace: z.string().optional(),
+  logger: z.custom((value) => 'error' in Object(value), 'expected a pino logger').optional(),
+}
+
+export interface Health {
+  postgres: boolean
+  redis: boolean
+}
+
+/** What every process keeps open to Postgres and Redis. Nothing is waited for until it is used. */
+export class Stores {
+  readonly logger: Logger
+  /** For inturn's own reads, which so never queue behind a lock or an app's query. */
+  readonly pool: Pool
+  readonly link: RedisLink
+  readonly turns: Turns
+  readonly postgresOutage: OutageLog
+  readonly redisOutage: OutageLog
+
+  constructor({ database, redis, namespace, logger = defaultLogger() }: ConnectOptions) {
+    // Checked before anything is open that would keep the process alive.
+    redisPrefix(namespace)
+    this.logger = logger
+    this.postgresOutage = new OutageLog('Postgres', logger)
+    this.redisOutage = new OutageLog('Redis', logger)
+    this.pool = openOwnPool(database, 3)
+    this.link = openRedis(redis)
+    this.turns = new Turns(this.link, namespace, this.redisOutage)
+  }
+
+  async health(): Promise<Health> {
+    const [postgres, redis] = await Promise.all([
+      isReachable(this.pool),
+      this.link
+        .run((client) => client.ping())
+        .then(
+          () => true,
+          () => false,
+        ),
+    ])
+    return { postgres, redis }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([closePool(this.pool), this.turns.close().then(() => this.link.close())])
+  }
+}

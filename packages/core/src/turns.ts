@@ -1,0 +1,102 @@
+import { type JobsOptions, Queue } from 'bullmq'
+import { type RedisLink, redisPrefix } from '#locks'
+import { deriveId } from './identity.ts'
+import type { OutageLog } from './log.ts'
+import type { RecordedJob } from './recorder.ts'
+
+/** Sends a worker to some keys. It is only a hint: the lines in Postgres say what is to be done. */
+export interface Turn {
+  /** The jobs are named for operators, and only in a turn that comes from a submit. */
+  lines: { key: string; jobs?: string[] }[]
+  /** The lowest `seq` among those jobs. */
+  since?: number
+}
+
+/** Keys that are known to be hot or slow wait in the back lane, so that they cannot crowd out others. */
+export type Lane = 'front' | 'back'
+
+export const queueNames: Record<Lane, string> = { front: 'turns', back: 'slow-turns' }
+
+export function queuePrefix(namespace: string | undefined): string {
+  return `${redisPrefix(namespace)}:bull`
+}
+
+const keptForOperators: JobsOptions = { removeOnComplete: 100, removeOnFail: 100 }
+
+/** Sending never throws and is never waited for: the sweeper makes up for a turn that is lost. */
+export class Turns {
+  readonly queues: Record<Lane, Queue<Turn>>
+  readonly #link: RedisLink
+  readonly #outage: OutageLog
+  readonly #sending = new Set<Promise<void>>()
+
+  constructor(link: RedisLink, namespace: string | undefined, outage: OutageLog) {
+    this.#link = link
+    this.#outage = outage
+    const open = (lane: Lane): Queue<Turn> =>
+      new Queue<Turn>(queueNames[lane], {
+        connection: link.client,
+        prefix: queuePrefix(namespace),
+        defaultJobOptions: keptForOperators,
+        // Without these two, a queue that is opened while Redis is down hangs for good.
+        skipWaitingForReady: true,
+        skipVersionCheck: true,
+      }).on('error', (error) => outage.failed(error))
+    this.queues = { front: open('front'), back: open('back') }
+  }
+
+  /** A job is named under its first key only: a worker that comes to one key finds the others. */
+  forJobs(jobs: readonly RecordedJob[]): void {
+    const byKey = new Map<string, string[]>()
+    let since = Number.POSITIVE_INFINITY
+    for (const { id, keys, seq } of jobs) {
+      const key = keys[0] as string
+      const ids = byKey.get(key) ?? []
+      ids.push(id)
+      byKey.set(key, ids)
+      since = Math.min(since, seq)
+    }
+    const lines = Array.from(byKey, ([key, ids]) => ({ key, jobs: ids }))
+    this.#send(() => this.queues.front.add('submitted', { lines, since }))
+  }
+
+  /** For keys that have waited already, so the turn goes ahead of those from new submits. */
+  forKeys(reason: string, keys: readonly string[]): void {
+    if (keys.length === 0) return
+    const lines = keys.map((key) => ({ key }))
+    this.#send(() => this.queues.front.add(reason, { lines }, { lifo: true }))
+  }
+
+  /** A key stands in the back lane once, however often it is sent. */
+  forSlowKeys(keys: readonly string[]): void {
+    if (keys.length === 0) return
+    const turns = keys.map((key) => ({
+      name: 'slow',
+      data: { lines: [{ key }] },
+      opts: { deduplication: { id: deriveId('turn', key), keepLastIfActive: true } },
+    }))
+    this.#send(() => this.queues.back.addBulk(turns))
+  }
+
+  /** Jobs from this `seq` on can expect a turn that is still waiting. */
+  async coveredFrom(): Promise<number> {
+    const [next] = await this.#link.run(() => this.queues.front.getJobs('wait', 0, 0, true))
+    return next ? (next.data.since ?? 0) : Number.POSITIVE_INFINITY
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#sending)
+    await Promise.all(Object.values(this.queues).map((queue) => queue.close()))
+  }
+
+  #send(add: () => Promise<unknown>): void {
+    const sending: Promise<void> = this.#link
+      .run(add)
+      .then(
+        () => this.#outage.worked(),
+        (error: unknown) => this.#outage.failed(error),
+      )
+      .finally(() => this.#sending.delete(sending))
+    this.#sending.add(sending)
+  }
+}

@@ -1,0 +1,90 @@
+import { type FinalJob, ProblemError } from '#client'
+import type { StoredJob } from '#db'
+import type { Listener } from './announcements.ts'
+import { viewOf } from './job-view.ts'
+
+interface Waiter {
+  resolve(job: FinalJob): void
+  reject(error: unknown): void
+}
+
+const rereadEveryMs = 1_000
+
+export function unknownJob(): ProblemError {
+  return new ProblemError('unknown_job', 'There is no job with this id, or it is not yours.')
+}
+
+/** Waits for jobs to end. Announcements make that prompt; rereading Postgres makes it certain. */
+export class Waiters {
+  readonly #read: (id: string) => Promise<StoredJob | undefined>
+  readonly #listen: (listener: Listener) => () => void
+  readonly #byJob = new Map<string, Set<Waiter>>()
+  #stopListening: (() => void) | undefined
+  #rereading: NodeJS.Timeout | undefined
+  #closed: ProblemError | undefined
+
+  constructor(
+    read: (id: string) => Promise<StoredJob | undefined>,
+    listen: (listener: Listener) => () => void,
+  ) {
+    this.#read = read
+    this.#listen = listen
+  }
+
+  async outcome(id: string, signal?: AbortSignal): Promise<FinalJob> {
+    signal?.throwIfAborted()
+    if (this.#closed) throw this.#closed
+    this.#start()
+    const waiters = this.#byJob.get(id) ?? new Set()
+    this.#byJob.set(id, waiters)
+    let waiter!: Waiter
+    const abort = (): void => waiter.reject(signal?.reason)
+    try {
+      return await new Promise((resolve, reject) => {
+        waiter = { resolve, reject }
+        waiters.add(waiter)
+        signal?.addEventListener('abort', abort)
+        void this.#check(id)
+      })
+    } finally {
+      signal?.removeEventListener('abort', abort)
+      waiters.delete(waiter)
+      if (waiters.size === 0) this.#byJob.delete(id)
+    }
+  }
+
+  close(): void {
+    this.#closed = new ProblemError(
+      'unavailable',
+      'Closed before the job ended. It will still run.',
+    )
+    clearInterval(this.#rereading)
+    this.#stopListening?.()
+    for (const waiters of this.#byJob.values()) {
+      for (const waiter of waiters) waiter.reject(this.#closed)
+    }
+  }
+
+  #start(): void {
+    if (this.#stopListening) return
+    const checkAll = (): void => {
+      for (const id of this.#byJob.keys()) void this.#check(id)
+    }
+    this.#rereading = setInterval(checkAll, rereadEveryMs)
+    this.#stopListening = this.#listen({
+      onListening: checkAll,
+      onEnded: (ids) => {
+        for (const id of ids) if (this.#byJob.has(id)) void this.#check(id)
+      },
+    })
+  }
+
+  async #check(id: string): Promise<void> {
+    const stored = await this.#read(id).catch(() => 'unread' as const)
+    if (stored === 'unread' || stored?.status === 'pending') return
+    for (const waiter of this.#byJob.get(id) ?? []) {
+      if (stored) waiter.resolve(viewOf(stored) as FinalJob)
+      else waiter.reject(unknownJob())
+    }
+  }
+}
