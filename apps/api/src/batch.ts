@@ -1,0 +1,44 @@
+import { z } from 'zod'
+import { limits, ProblemError } from '#client'
+import { fieldName, type Submission } from '#core'
+import type { JsonBody } from './json-body.ts'
+
+const aBatch = z.strictObject({ jobs: z.array(z.unknown()) })
+
+const anItem = z.strictObject({
+  mutation: z.string(),
+  input: z.custom((value) => value !== undefined, 'is missing; send null for none'),
+  // Many languages write an absent member as null.
+  idempotencyKey: z.string().nullish(),
+})
+
+/** The submissions in a batch, with a problem in place of each that is malformed. */
+export function readBatch({ value, assertExact }: JsonBody): (Submission | ProblemError)[] {
+  const batch = aBatch.safeParse(value)
+  if (batch.error) throw malformed('{ "jobs": [ … ] }', batch.error)
+  const { jobs } = batch.data
+  if (jobs.length > limits.maxBatchJobs) {
+    const detail = `The batch has ${jobs.length} jobs, and the limit is ${limits.maxBatchJobs}.`
+    throw new ProblemError('too_large', detail)
+  }
+  return jobs.map((job) => {
+    const item = anItem.safeParse(job)
+    if (item.error) return malformed('{ "mutation", "input", "idempotencyKey"? }', item.error)
+    const { mutation, input, idempotencyKey } = item.data
+    try {
+      assertExact(input)
+      assertExact({ idempotencyKey })
+    } catch (problem) {
+      return problem as ProblemError
+    }
+    return { mutation, input, idempotencyKey: idempotencyKey ?? undefined }
+  })
+}
+
+function malformed(expected: string, { issues }: z.ZodError): ProblemError {
+  const errors = issues.map(({ path, message }) => ({ field: fieldName(path), message }))
+  const faults = errors.map(({ field, message }) => (field ? `${field}: ${message}` : message))
+  return new ProblemError('invalid_request', `Expected ${expected}. ${faults.join('; ')}`, {
+    errors,
+  })
+}

@@ -1,0 +1,21 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import { limits, ProblemError } from '#client'
+
+/** The key, bare or as a quoted string (RFC 8941). Its length is checked with the job. */
+export function idempotencyKeyOf(headers: IncomingHttpHeaders): string | undefined {
+  const value = headers['idempotency-key'] as string | undefined
+  if (!value?.startsWith('"')) return value
+  const quoted = /^"((?:[^"\\]|\\["\\])*)"$/.exec(value)?.[1]
+  if (quoted !== undefined) return quoted.replace(/\\(.)/g, '$1')
+  throw new ProblemError(
+    'invalid_idempotency_key',
+    'The Idempotency-Key header opens a quoted string that is malformed. Send one key, bare or in double quotes.',
+  )
+}
+
+/** A preference that cannot be read is ignored, as RFC 7240 requires. */
+export function waitSecondsOf({ prefer }: IncomingHttpHeaders): number | undefined {
+  if (prefer === undefined) return undefined
+  const seconds = /(?:^|,)\s*wait\s*=\s*("?)(\d+)\1\s*(?:[,;]|$)/i.exec(String(prefer))?.[2]
+  return seconds === undefined ? undefined : Math.min(Number(seconds), limits.maxWaitSeconds)
+}

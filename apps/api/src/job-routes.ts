@@ -1,0 +1,115 @@
+import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
+import { type Job, limits, ProblemError } from '#client'
+import { type Accepted, anonymous, type Caller, type Gateway, type Submission } from '#core'
+import { readBatch } from './batch.ts'
+import { idempotencyKeyOf, waitSecondsOf } from './headers.ts'
+import { maxBodyBytes, readJson, wrongContentType } from './json-body.ts'
+import type { LongPolls } from './long-polls.ts'
+import { problemFor, retryAfterSeconds } from './problems.ts'
+
+interface Posted {
+  Body: Buffer | undefined
+}
+
+/** Submitting jobs and reading them. */
+export async function jobRoutes(
+  server: FastifyInstance,
+  { gateway, polls }: { gateway: Gateway; polls: LongPolls },
+): Promise<void> {
+  const { app } = gateway
+  const jobsPath = `${server.prefix.replace(/\/$/, '')}/jobs`
+  // Hidden from a host's OpenAPI document: ours describes them better.
+  const reading = { schema: { hide: true } }
+  const posting = { ...reading, bodyLimit: maxBodyBytes, errorHandler: explainBodyFault }
+
+  // Bytes, whatever their type, so that nothing is parsed for a caller who is then turned away.
+  server.removeAllContentTypeParsers()
+  server.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, bytes, done) =>
+    done(null, bytes),
+  )
+
+  server.post<Posted & { Params: { name: string } }>(
+    '/mutations/:name',
+    posting,
+    async (request, reply) => {
+      const { headers, body, params } = request
+      const caller = await callerOf(request)
+      refuseQuery(request)
+      const { value: input, assertExact } = readJson(headers, body)
+      assertExact(input)
+      const accepted = await gateway.submit(
+        { mutation: params.name, input, idempotencyKey: idempotencyKeyOf(headers) },
+        { caller, trusted: false },
+      )
+      const job = await waitIfPreferred(accepted.job, request, reply)
+      if (accepted.duplicate) reply.header('idempotent-replayed', 'true')
+      reply.code(job.status === 'pending' ? 202 : 200).header('location', `${jobsPath}/${job.id}`)
+      return sendJob(reply, job)
+    },
+  )
+
+  server.post<Posted>('/mutations', posting, async (request, reply) => {
+    const { headers, body } = request
+    const caller = await callerOf(request)
+    refuseQuery(request)
+    if (headers['idempotency-key'] !== undefined) {
+      const detail = 'A batch takes no Idempotency-Key header. Give each job an idempotencyKey.'
+      throw new ProblemError('invalid_idempotency_key', detail)
+    }
+    const items = readBatch(readJson(headers, body))
+    const submissions = items.filter((item): item is Submission => !(item instanceof Error))
+    const answers = (await gateway.submitAll(submissions, { caller, trusted: false })).values()
+    const jobs = items.map((item) => {
+      const answer = item instanceof Error ? item : (answers.next().value as Accepted | Error)
+      return answer instanceof Error ? problemFor(answer, request, gateway) : answer.job
+    })
+    return reply.code(202).header('cache-control', 'no-store').send({ jobs })
+  })
+
+  server.get<{ Params: { id: string } }>('/jobs/:id', reading, async (request, reply) => {
+    const job = await gateway.find(request.params.id, await callerOf(request))
+    return sendJob(reply, await waitIfPreferred(job, request, reply))
+  })
+
+  async function callerOf({ headers }: FastifyRequest): Promise<Caller> {
+    const caller = app.authenticate ? await app.authenticate(headers) : anonymous
+    if (caller) return caller
+    throw new ProblemError('unauthenticated', 'The credentials are missing or wrong.')
+  }
+
+  function waitIfPreferred(
+    job: Job,
+    request: FastifyRequest,
+    reply: FastifyReply,
+  ): Job | Promise<Job> {
+    const seconds = waitSecondsOf(request.headers)
+    if (seconds === undefined) return job
+    reply.header('preference-applied', `wait=${seconds}`)
+    return polls.wait(job, seconds * 1_000, reply.raw)
+  }
+}
+
+function sendJob(reply: FastifyReply, job: Job): FastifyReply {
+  if (job.status === 'pending') reply.header('retry-after', retryAfterSeconds)
+  return reply.header('cache-control', 'no-store').send(job)
+}
+
+// A parameter that was ignored would run the job otherwise than its sender meant.
+function refuseQuery({ query }: FastifyRequest): void {
+  const [name] = Object.keys(query as object)
+  if (name === undefined) return
+  const detail = `There is no query parameter ${JSON.stringify(name)}. The input goes in the body.`
+  throw new ProblemError('invalid_request', detail)
+}
+
+/** Fastify's own words name neither the limit nor the header. The plugin's handler comes next. */
+function explainBodyFault(error: FastifyError, request: FastifyRequest): never {
+  if (error?.code === 'FST_ERR_CTP_INVALID_MEDIA_TYPE') {
+    throw wrongContentType(request.headers['content-type'])
+  }
+  if (error?.code === 'FST_ERR_CTP_BODY_TOO_LARGE') {
+    const detail = `The body is over the limit of ${maxBodyBytes} bytes. One input may have ${limits.maxInputBytes}.`
+    throw new ProblemError('too_large', detail)
+  }
+  throw error
+}

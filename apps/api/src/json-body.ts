@@ -1,0 +1,100 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import { MIMEType, TextDecoder } from 'node:util'
+import { limits, ProblemError } from '#client'
+import { findJsonFault } from '#core'
+
+export interface JsonBody {
+  value: unknown
+  /** Throws if this part of the value held an integer that parsing would have changed. */
+  assertExact(part: unknown): void
+}
+
+/** The limit on an input is for its compact form, so a body has room for indents and escapes. */
+export const maxBodyBytes = limits.maxBatchBytes
+
+export function wrongContentType(given: string | undefined): ProblemError {
+  const fault = given ? `The content type is ${given}` : 'The request has no content type'
+  return new ProblemError(
+    'unsupported_media_type',
+    `${fault}. Send JSON, with the header Content-Type: application/json.`,
+  )
+}
+
+export function readJson(headers: IncomingHttpHeaders, bytes: Buffer | undefined): JsonBody {
+  const text = decode(headers, bytes)
+  const value = parse(text)
+  if (!/\d{16}/.test(text)) return { value, assertExact: acceptAll }
+  const marked = text.replace(stringOrNumber, markIfUnsafe)
+  return marked === text
+    ? { value, assertExact: acceptAll }
+    : { value: parse(marked), assertExact: refuseMarked }
+}
+
+const utf8 = new TextDecoder('utf-8', { fatal: true })
+
+function decode(headers: IncomingHttpHeaders, bytes: Buffer | undefined): string {
+  const { 'content-type': contentType, 'content-encoding': coding = 'identity' } = headers
+  const decoder = contentType === 'application/json' ? utf8 : decoderFor(contentType)
+  if (coding !== 'identity') {
+    const detail = `Content-Encoding: ${coding} is not supported. Send the body uncompressed.`
+    throw new ProblemError('unsupported_media_type', detail)
+  }
+  try {
+    return decoder.decode(bytes)
+  } catch {
+    throw new ProblemError(
+      'invalid_json',
+      `The body is not valid ${decoder.encoding}. Send UTF-8, or name the charset, as in Content-Type: application/json; charset=utf-16.`,
+    )
+  }
+}
+
+function decoderFor(contentType: string | undefined): TextDecoder {
+  if (!contentType || !/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(contentType)) {
+    throw wrongContentType(contentType)
+  }
+  const charset = new MIMEType(contentType).params.get('charset') ?? 'utf-8'
+  try {
+    return new TextDecoder(charset, { fatal: true })
+  } catch {
+    throw new ProblemError(
+      'unsupported_media_type',
+      `The charset ${charset} is unknown. Send UTF-8, with the header Content-Type: application/json.`,
+    )
+  }
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch (error) {
+    const detail =
+      text.trim() === ''
+        ? 'The body is empty. Send a JSON value, such as {} or null.'
+        : `The body is not JSON: ${(error as Error).message}.`
+    throw new ProblemError('invalid_json', detail.toWellFormed())
+  }
+}
+
+// JSON.parse on Node 20 does not show a number's digits. So an unsafe integer is swapped for a mark
+// that no valid input holds, which lets the refusal name its field and, in a batch, its job alone.
+const mark = '\0unsafe integer'
+const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g
+
+function markIfUnsafe(token: string): string {
+  const isUnsafe = /^-?\d{16,}(\.0+)?$/.test(token) && !Number.isSafeInteger(Number(token))
+  return isUnsafe ? JSON.stringify(mark) : token
+}
+
+function acceptAll(): void {}
+
+function refuseMarked(part: unknown): void {
+  const fault = findJsonFault(part, (text) =>
+    text === mark
+      ? `is an integer beyond ±${Number.MAX_SAFE_INTEGER}, which would lose digits. Send it as a string`
+      : undefined,
+  )
+  if (!fault) return
+  const detail = `${fault.field || 'input'}: ${fault.message}`
+  throw new ProblemError('invalid_input', detail, { errors: [fault] })
+}

@@ -1,0 +1,43 @@
+import type { ServerResponse } from 'node:http'
+import type { Job } from '#client'
+import type { Gateway } from '#core'
+
+/** The requests that wait for a job to end. */
+export class LongPolls {
+  readonly #gateway: Gateway
+  readonly #open = new Set<() => void>()
+  #closed = false
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway
+  }
+
+  get closed(): boolean {
+    return this.#closed
+  }
+
+  /** The final job; or the one given, if time runs out, the client leaves or the server closes. */
+  async wait(job: Job, waitMs: number, response: ServerResponse): Promise<Job> {
+    if (job.status !== 'pending' || waitMs === 0 || this.#closed || response.destroyed) return job
+    const controller = new AbortController()
+    const end = (): void => controller.abort()
+    const timer = setTimeout(end, waitMs)
+    response.once('close', end)
+    this.#open.add(end)
+    try {
+      return await this.#gateway.outcome(job, controller.signal)
+    } catch (error) {
+      if (controller.signal.aborted) return job
+      throw error
+    } finally {
+      clearTimeout(timer)
+      response.off('close', end)
+      this.#open.delete(end)
+    }
+  }
+
+  close(): void {
+    this.#closed = true
+    for (const end of this.#open) end()
+  }
+}

@@ -1,0 +1,86 @@
+import { type JobStatus, limits } from '#client'
+
+const text = { type: 'string' }
+const time = { type: 'string', format: 'date-time' }
+const idempotencyKey = { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength }
+const job = { $ref: '#/components/schemas/Job' }
+const problem = { $ref: '#/components/schemas/Problem' }
+
+const statuses: JobStatus[] = ['pending', 'committed', 'rejected', 'failed', 'cancelled', 'expired']
+
+function object(required: Record<string, object>, optional: Record<string, object> = {}): object {
+  const properties = { ...required, ...optional }
+  return { type: 'object', required: Object.keys(required), properties }
+}
+
+function response(description: string, schema: object, headers: object = {}): object {
+  const type = schema === problem ? 'application/problem+json' : 'application/json'
+  return { description, headers, content: { [type]: { schema } } }
+}
+
+export const schemas: Record<string, object> = {
+  Job: object(
+    {
+      id: { type: 'string', format: 'uuid' },
+      mutation: text,
+      keys: { type: 'array', items: text },
+      status: { type: 'string', enum: statuses },
+      attempts: { type: 'integer' },
+      acceptedAt: time,
+    },
+    {
+      result: { description: 'Any JSON value, if the job is committed.' },
+      error: object({ code: text }, { detail: { description: 'Any JSON value.' } }),
+      finishedAt: time,
+    },
+  ),
+  Batch: object({
+    jobs: {
+      type: 'array',
+      maxItems: limits.maxBatchJobs,
+      items: object({ mutation: text, input: {} }, { idempotencyKey }),
+    },
+  }),
+  Problem: object(
+    { status: { type: 'integer' }, code: text, title: text, detail: text },
+    { errors: { type: 'array', items: object({ field: text, message: text }) } },
+  ),
+}
+
+export const parameters: Record<string, object> = {
+  JobId: { name: 'id', in: 'path', required: true, schema: { type: 'string', format: 'uuid' } },
+  IdempotencyKey: {
+    name: 'Idempotency-Key',
+    in: 'header',
+    description: 'A repeat with the same key and input is the same job.',
+    schema: idempotencyKey,
+  },
+  Prefer: {
+    name: 'Prefer',
+    in: 'header',
+    description: `\`wait=N\` waits up to N seconds, at most ${limits.maxWaitSeconds}, for the job to end.`,
+    schema: text,
+    example: 'wait=5',
+  },
+}
+
+const submitted = {
+  Location: { description: 'Where to read the job.', schema: text },
+  'Idempotent-Replayed': { description: '`true` for a repeat.', schema: text },
+  'Preference-Applied': { description: 'The wait that was granted.', schema: text },
+}
+
+export const responses: Record<string, object> = {
+  Pending: response('The job is recorded, and has not ended yet.', job, {
+    ...submitted,
+    'Retry-After': { description: 'Seconds until it is worth polling.', schema: text },
+  }),
+  Ended: response('The job has ended. Its status says how.', job, submitted),
+  Found: response('The job, whatever its status.', job),
+  Batch: response(
+    'A job or a problem for each item, in the order sent.',
+    object({ jobs: { type: 'array', items: { oneOf: [job, problem] } } }),
+  ),
+  Refused: response('The request was turned down, and nothing was recorded.', problem),
+  Fault: response('A job may exist. Try again with the same idempotency key.', problem),
+}

@@ -1,0 +1,95 @@
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
+import type { App } from '#core'
+import { parameters, responses, schemas } from './openapi-components.ts'
+
+/** An OpenAPI 3.1 document with a route for each mutation that callers may reach. */
+export function describeApi(app: App, prefix: string): object {
+  const offered = Object.entries(app.mutations)
+    .map(([name, mutation]) => ({ name, ...mutation['~definition'] }))
+    .filter(({ internal }) => !internal)
+  const failures = { '4XX': ref('responses', 'Refused'), '5XX': ref('responses', 'Fault') }
+  const wait = ref('parameters', 'Prefer')
+
+  const mutationPaths = offered.map(({ name, dedupeBy }) => {
+    const post = {
+      tags: ['mutations'],
+      operationId: name,
+      parameters: dedupeBy ? [wait] : [ref('parameters', 'IdempotencyKey'), wait],
+      requestBody: jsonBody(`${name}.input`),
+      responses: { 200: ref('responses', 'Ended'), 202: ref('responses', 'Pending'), ...failures },
+    }
+    return [`/mutations/${name}`, { post }]
+  })
+  const inputSchemas = offered.map(({ name, input }) => [
+    `${name}.input`,
+    describeInput(input, ref('schemas', `${name}.input`).$ref),
+  ])
+
+  return {
+    openapi: '3.1.0',
+    info: {
+      title: 'inturn',
+      version: '1',
+      description: 'Jobs that share a key are applied one at a time, in order, once.',
+    },
+    servers: [{ url: prefix || '/' }],
+    // `authenticate` may read any header. This one is offered because it is the usual one.
+    ...(app.authenticate && { security: [{ bearer: [] }, {}] }),
+    paths: {
+      ...Object.fromEntries(mutationPaths),
+      // These ids start with an underscore, which a mutation's name cannot.
+      '/mutations': {
+        post: {
+          tags: ['jobs'],
+          operationId: '_submitBatch',
+          summary: 'Submit many jobs, in order',
+          requestBody: jsonBody('Batch'),
+          responses: { 202: ref('responses', 'Batch'), ...failures },
+        },
+      },
+      '/jobs/{id}': {
+        get: {
+          tags: ['jobs'],
+          operationId: '_getJob',
+          summary: 'Read a job, or wait for it to end',
+          parameters: [ref('parameters', 'JobId'), wait],
+          responses: { 200: ref('responses', 'Found'), ...failures },
+        },
+      },
+    },
+    components: {
+      schemas: { ...Object.fromEntries(inputSchemas), ...schemas },
+      parameters,
+      responses,
+      ...(app.authenticate && { securitySchemes: { bearer: { type: 'http', scheme: 'bearer' } } }),
+    },
+  }
+}
+
+/** `home` is where the schema stands in the document: its own references must start from there. */
+function describeInput(schema: StandardSchemaV1, home: string): object {
+  const { jsonSchema } = schema['~standard'] as Partial<StandardJSONSchemaV1.Props>
+  const undescribed = { description: 'This input has no JSON Schema. It is checked all the same.' }
+  if (!jsonSchema) return undescribed
+  try {
+    const { $schema: _dialect, ...described } = jsonSchema.input({
+      target: 'draft-2020-12',
+      // zod's way to leave one field open, such as a date, and still describe the rest.
+      libraryOptions: { unrepresentable: 'any' },
+    })
+    return JSON.parse(JSON.stringify(described), (member, value: unknown) =>
+      member === '$ref' && typeof value === 'string' ? value.replace(/^#(?=\/|$)/, home) : value,
+    )
+  } catch {
+    // The standard lets a library throw for a schema that it cannot express.
+    return undescribed
+  }
+}
+
+function ref(kind: 'schemas' | 'parameters' | 'responses', name: string): { $ref: string } {
+  return { $ref: `#/components/${kind}/${name}` }
+}
+
+function jsonBody(name: string): object {
+  return { required: true, content: { 'application/json': { schema: ref('schemas', name) } } }
+}

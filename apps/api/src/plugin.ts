@@ -1,0 +1,68 @@
+import type { FastifyInstance } from 'fastify'
+import { z } from 'zod'
+import {
+  type App,
+  aFunction,
+  assertMigrated,
+  type ConnectOptions,
+  checkOptions,
+  clientOf,
+  connectOptionShape,
+  Gateway,
+  type Mutations,
+} from '#core'
+import type { Routes } from './app-routes.ts'
+import { docsRoutes } from './docs-routes.ts'
+import { healthRoutes } from './health-routes.ts'
+import { jobRoutes } from './job-routes.ts'
+import { LongPolls } from './long-polls.ts'
+import { problemFor, sendProblem } from './problems.ts'
+
+export interface ApiOptions<Defined extends Mutations = Mutations> extends ConnectOptions<Defined> {
+  /** Opens `/admin`, which is off without one. */
+  adminToken?: string | undefined
+  // Routes that are typed for any one app fit: Fastify's `register` cannot infer which.
+  routes?: Routes<App<Defined>> | Routes<never> | undefined
+}
+
+const optionShape: z.ZodRawShape = {
+  ...connectOptionShape,
+  adminToken: z.string().optional(),
+  routes: aFunction.optional(),
+  // Fastify hands a plugin its own options too.
+  prefix: z.unknown().optional(),
+  logLevel: z.unknown().optional(),
+  logSerializers: z.unknown().optional(),
+}
+
+/** inturn's routes, as a Fastify plugin. It keeps to its own scope, and closes with the server. */
+export async function inturnApi(server: FastifyInstance, options: ApiOptions): Promise<void> {
+  checkOptions('inturnApi', optionShape, options)
+  await assertMigrated(options)
+  const gateway = new Gateway({ ...options, logger: options.logger ?? server.log })
+  const polls = new LongPolls(gateway)
+
+  server.addHook('preClose', async () => polls.close())
+  server.addHook('onClose', () => gateway.close())
+  // A connection that fell idle after closing began would hold the server open until it timed out.
+  server.addHook('onSend', (request, reply, _payload, done) => {
+    if (polls.closed && request.raw.httpVersionMajor === 1) reply.header('connection', 'close')
+    done()
+  })
+  server.setErrorHandler((error, request, reply) =>
+    sendProblem(reply, problemFor(error, request, gateway)),
+  )
+
+  try {
+    await server.register(jobRoutes, { gateway, polls })
+    await server.register(healthRoutes, { gateway })
+    await server.register(docsRoutes, { app: options.app })
+    if (options.routes) {
+      await server.register(options.routes as Routes, { db: gateway.db, inturn: clientOf(gateway) })
+    }
+  } catch (error) {
+    // Few close a server that never started, and the open stores would keep the process alive.
+    await gateway.close()
+    throw error
+  }
+}

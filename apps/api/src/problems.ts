@@ -1,0 +1,64 @@
+import { STATUS_CODES } from 'node:http'
+import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify'
+import { type Problem, type ProblemCode, ProblemError } from '#client'
+import type { Gateway } from '#core'
+import { describeError } from '#db'
+
+export const problemType = 'application/problem+json; charset=utf-8'
+
+export const retryAfterSeconds = 1
+
+export function problemOf({ status, code, message, errors }: ProblemError): Problem {
+  return { status, code, title: titleOf(status), detail: message, ...(errors && { errors }) }
+}
+
+const codeOfStatus: Record<number, ProblemCode> = {
+  401: 'unauthenticated',
+  403: 'forbidden',
+  404: 'not_found',
+  405: 'method_not_allowed',
+  413: 'too_large',
+  414: 'too_large',
+  415: 'unsupported_media_type',
+  431: 'too_large',
+}
+
+/** For a 4xx that comes from Node, Fastify or a plugin, and so has no code of ours. */
+export function problemOfStatus(status: number, detail: string): Problem {
+  return { status, code: codeOfStatus[status] ?? 'invalid_request', title: titleOf(status), detail }
+}
+
+/** What the client is told of anything thrown. What it is not told is logged. */
+export function problemFor(thrown: unknown, request: FastifyRequest, gateway: Gateway): Problem {
+  const error = thrown instanceof ProblemError ? thrown : gateway.explain(thrown)
+  if (error instanceof ProblemError) return problemOf(error)
+  const { statusCode = 500 } = error as FastifyError
+  if (statusCode >= 400 && statusCode < 500) return problemOfStatus(statusCode, error.message)
+
+  // The route's pattern and the error's first line: a URL or a whole error may hold inputs.
+  const route = `${request.method} ${request.routeOptions.url}`
+  gateway.stores.logger.error(
+    { reqId: request.id, route, cause: describeError(thrown), frames: framesOf(error) },
+    'A request failed',
+  )
+  const detail = `The server met an error, and logged it under ${request.id}.`
+  return problemOf(new ProblemError('internal_error', detail))
+}
+
+export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply {
+  if (problem.status === 503) reply.header('retry-after', retryAfterSeconds)
+  // As text, so that a route's response schema cannot strip its members.
+  return reply
+    .code(problem.status)
+    .header('content-type', problemType)
+    .header('cache-control', 'no-store')
+    .send(JSON.stringify(problem))
+}
+
+function titleOf(status: number): string {
+  return STATUS_CODES[status] ?? 'Error'
+}
+
+function framesOf({ stack = '', message }: Error): string[] {
+  return stack.replace(message, '').match(/(?<=^ {4}at ).*/gm) ?? []
+}
