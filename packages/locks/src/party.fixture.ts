@@ -10,8 +10,10 @@ const say = (message: unknown) => process.send?.(message)
 const roles: Record<string, () => Promise<void>> = {
   async holder() {
     await using lease = await locks.acquire('a')
+    // Listen first: the freeze can come at any point after the message.
+    const lost = once(lease.signal, 'abort')
     say(lease.fence)
-    await once(lease.signal, 'abort')
+    await lost
     say(lease.signal.reason.name)
   },
 
