@@ -30,17 +30,16 @@ export function readJson(headers: IncomingHttpHeaders, bytes: Buffer | undefined
     : { value: parse(marked), assertExact: refuseMarked }
 }
 
-const utf8 = new TextDecoder('utf-8', { fatal: true })
-
 function decode(headers: IncomingHttpHeaders, bytes: Buffer | undefined): string {
   const { 'content-type': contentType, 'content-encoding': coding = 'identity' } = headers
-  const decoder = contentType === 'application/json' ? utf8 : decoderFor(contentType)
+  const decoder = decoderFor(contentType)
   if (coding !== 'identity') {
     const detail = `Content-Encoding: ${coding} is not supported. Send the body uncompressed.`
     throw new ProblemError('unsupported_media_type', detail)
   }
   try {
-    return decoder.decode(bytes)
+    // Unless it streams, Node 20 reads windows-1252 as Latin-1, and so loses the euro sign.
+    return decoder.decode(bytes, { stream: decoder.encoding === 'windows-1252' })
   } catch {
     throw new ProblemError(
       'invalid_json',
@@ -49,7 +48,10 @@ function decode(headers: IncomingHttpHeaders, bytes: Buffer | undefined): string
   }
 }
 
+const utf8 = new TextDecoder('utf-8', { fatal: true })
+
 function decoderFor(contentType: string | undefined): TextDecoder {
+  if (contentType === 'application/json') return utf8
   if (!contentType || !/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(contentType)) {
     throw wrongContentType(contentType)
   }

@@ -12,6 +12,7 @@ import {
   type Mutations,
 } from '#core'
 import type { Routes } from './app-routes.ts'
+import { boardRoutes } from './board/board-routes.ts'
 import { docsRoutes } from './docs-routes.ts'
 import { healthRoutes } from './health-routes.ts'
 import { jobRoutes } from './job-routes.ts'
@@ -57,6 +58,10 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
     await server.register(jobRoutes, { gateway, polls })
     await server.register(healthRoutes, { gateway })
     await server.register(docsRoutes, { app: options.app })
+    if (options.adminToken) {
+      const { adminToken } = options
+      await server.register(boardRoutes, { prefix: '/admin/queues', gateway, adminToken })
+    }
     if (options.routes) {
       await server.register(options.routes as Routes, { db: gateway.db, inturn: clientOf(gateway) })
     }
