@@ -24,7 +24,7 @@ export function readJson(headers: IncomingHttpHeaders, bytes: Buffer | undefined
   const text = decode(headers, bytes)
   const value = parse(text)
   if (!/\d{16}/.test(text)) return { value, assertExact: acceptAll }
-  const marked = text.replace(stringOrNumber, markIfUnsafe)
+  const marked = markUnsafeIntegers(text)
   return marked === text
     ? { value, assertExact: acceptAll }
     : { value: parse(marked), assertExact: refuseMarked }
@@ -81,11 +81,15 @@ function parse(text: string): unknown {
 // JSON.parse on Node 20 does not show a number's digits. So an unsafe integer is swapped for a mark
 // that no valid input holds, which lets the refusal name its field and, in a batch, its job alone.
 const mark = '\0unsafe integer'
-const stringOrNumber = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g
 
-function markIfUnsafe(token: string): string {
-  const isUnsafe = /^-?\d{16,}(\.0+)?$/.test(token) && !Number.isSafeInteger(Number(token))
-  return isUnsafe ? JSON.stringify(mark) : token
+function markUnsafeIntegers(json: string): string {
+  // A pattern that matched whole strings would overflow the stack on a long one.
+  let inString = false
+  return json.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
+    if (token === '"') inString = !inString
+    const isLongInteger = !inString && /^-?\d{16,}(\.0+)?$/.test(token)
+    return isLongInteger && !Number.isSafeInteger(Number(token)) ? JSON.stringify(mark) : token
+  })
 }
 
 function acceptAll(): void {}

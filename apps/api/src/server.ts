@@ -35,8 +35,21 @@ export async function createServer(options: ServerOptions): Promise<FastifyInsta
   // Fastify reads the body of a request that matches no route, and that can fail too.
   server.setErrorHandler((_error, request, reply) => refuseUnknownRoute(request, reply))
   server.setNotFoundHandler(refuseUnknownRoute)
+  dropUnusedConnectionsOnClose(server)
   await server.register(inturnApi, options)
   return server
+}
+
+/** Browsers open connections ahead of need, and Node's `close` waits for those as if they were busy. */
+function dropUnusedConnectionsOnClose(server: FastifyInstance): void {
+  const sockets = new Set<Socket>()
+  server.server.on('connection', (socket) => {
+    sockets.add(socket)
+    socket.once('close', () => sockets.delete(socket))
+  })
+  server.addHook('preClose', async () => {
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy()
+  })
 }
 
 function refuseUnknownRoute(request: FastifyRequest, reply: FastifyReply): FastifyReply {
