@@ -1,4 +1,3 @@
-import { EventEmitter, once } from 'node:events'
 import { sql } from 'drizzle-orm'
 import type { FastifyInstance } from 'fastify'
 import { pino } from 'pino'
@@ -37,7 +36,9 @@ export const mutations = {
 
 export const app = defineApp({ mutations })
 
-export async function freshStores(): Promise<ConnectOptions & { database: string }> {
+export type TestStores = ConnectOptions & { database: string; redis: string }
+
+export async function freshStores(): Promise<TestStores> {
   const database = await freshDatabase()
   await migrate({ database })
   return { app, database, redis: testRedisUrl(), namespace: freshNamespace() }
@@ -89,22 +90,19 @@ export interface Api extends Http, AsyncDisposable {
   log: string[]
   /** The stored inputs, in the order of the line. */
   recorded(): Promise<unknown[]>
-  /** Resolves once the server has read the next request. */
-  nextRequest(): Promise<unknown>
   close(): Promise<void>
 }
 
 /** A listening server on a database of its own, with no worker. */
 export async function startApi(
-  choose: (stores: ConnectOptions & { database: string }) => Partial<ServerOptions> = () => ({}),
+  options: Partial<ServerOptions> = {},
+  given?: TestStores,
 ): Promise<Api> {
-  const stores = await freshStores()
+  const stores = given ?? (await freshStores())
   const log: string[] = []
   const logger = pino({ level: 'info' }, { write: (line) => log.push(line) })
-  const server = await createServer({ ...stores, logger, ...choose(stores) })
+  const server = await createServer({ ...stores, logger, ...options })
   const direct = postgres(stores.database, { max: 1 })
-  const requests = new EventEmitter()
-  server.server.on('request', () => requests.emit('request'))
   async function close(): Promise<void> {
     await Promise.all([server.close(), direct.end()])
   }
@@ -117,7 +115,6 @@ export async function startApi(
       const rows = await direct`select input::text from inturn.jobs order by seq`
       return rows.map(({ input }) => JSON.parse(input))
     },
-    nextRequest: () => once(requests, 'request'),
     close,
     [Symbol.asyncDispose]: close,
   }

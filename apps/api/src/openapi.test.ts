@@ -1,0 +1,65 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+import { expect, test } from 'vitest'
+import { z } from 'zod'
+import { defineApp, mutation } from '#core'
+import { mutations, startApi } from './api.fixture.ts'
+
+const taking = (input: StandardSchemaV1) => mutation({ input, key: () => 'k', run: () => null })
+
+test('the document has a route and an input schema for each mutation that is not internal', async () => {
+  await using api = await startApi()
+  const { body, text } = await api.get('/openapi.json')
+  const offered = ['write', 'echo', 'refuse', 'explode', 'guarded']
+  expect(Object.keys(body.paths)).toEqual([
+    ...offered.map((name) => `/mutations/${name}`),
+    '/mutations',
+    '/jobs/{id}',
+  ])
+  expect(text).not.toContain('settle')
+  expect(body.paths['/mutations/write'].post.requestBody.content['application/json']).toEqual({
+    schema: { $ref: '#/components/schemas/write.input' },
+  })
+  expect(body.components.schemas['write.input']).toMatchObject({
+    required: ['on'],
+    properties: { count: { type: 'integer' } },
+  })
+})
+
+test('recursive schemas keep their references, and those that JSON Schema cannot express stay open', async () => {
+  const tree: z.ZodType = z.object({ children: z.array(z.lazy(() => tree)) })
+  const bare = { version: 1, vendor: 'test', validate: (value: unknown) => ({ value }) } as const
+  const unwilling = {
+    ...bare,
+    jsonSchema: {
+      input() {
+        throw new Error('Not supported.')
+      },
+    },
+  }
+  const app = defineApp({
+    mutations: {
+      ...mutations,
+      tree: taking(tree),
+      forest: taking(z.object({ trees: z.array(tree) })),
+      dated: taking(z.object({ at: z.coerce.date(), room: z.string() })),
+      bare: taking({ '~standard': bare }),
+      unwilling: taking({ '~standard': unwilling }),
+    },
+  })
+  await using api = await startApi({ app })
+  const { body, text } = await api.get('/openapi.json')
+  const { schemas } = body.components
+  const follow = (ref: string) =>
+    ref
+      .split('/')
+      .slice(1)
+      .reduce((part, step) => part?.[step], body)
+
+  for (const ref of text.match(/(?<="\$ref":")[^"]+/g) ?? []) expect(follow(ref), ref).toBeDefined()
+  expect(follow(schemas['tree.input'].properties.children.items.$ref)).toBe(schemas['tree.input'])
+  expect(follow(schemas['forest.input'].properties.trees.items.$ref).required).toEqual(['children'])
+  expect(schemas['dated.input'].properties).toEqual({ at: {}, room: { type: 'string' } })
+  expect(Object.keys(body.paths)).toEqual(
+    expect.arrayContaining(['/mutations/bare', '/mutations/unwilling']),
+  )
+})

@@ -1,0 +1,22 @@
+import { type FaultyProxy, startProxy } from '../../../test/support/proxy.ts'
+
+export interface Detour extends FaultyProxy, AsyncDisposable {
+  /** The store's URL, by way of the proxy. */
+  url: string
+  down(): void
+}
+
+export async function detour(storeUrl: string): Promise<Detour> {
+  const url = new URL(storeUrl)
+  const proxy = await startProxy(Number(url.port))
+  url.port = String(proxy.port)
+  return {
+    ...proxy,
+    url: url.href,
+    down() {
+      proxy.refuse(true)
+      proxy.cut()
+    },
+    [Symbol.asyncDispose]: proxy.close,
+  }
+}
