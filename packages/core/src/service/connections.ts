@@ -1,0 +1,86 @@
+import type { Logger } from 'pino'
+import type { Database } from '#db'
+import { createRedis, type RedisSource } from '#locks'
+import type { AppModule } from './app-module.ts'
+import { oneLine, StartError } from './failure.ts'
+import type { Settings } from './settings.ts'
+
+const redisCheckMs = 1_500
+
+/** The module's `connections.database`, or else `DATABASE_URL`. */
+export function chooseDatabase({ connections }: AppModule, settings: Settings): Database {
+  const database = connections.database ?? settings.databaseUrl
+  if (database === undefined) throw unset('DATABASE_URL', 'postgres://user@host:5432/name')
+  if (isPostgresUrl(typeof database === 'string' ? database : database.url)) return database
+  throw new StartError(
+    `${connections.database ? '`connections.database`' : 'DATABASE_URL'} is malformed. ` +
+      'Write it as postgres://[user[:password]@]host[:port]/database, ' +
+      'with any special characters in the password percent-encoded.',
+  )
+}
+
+/**
+ * The module's `connections.redis`, or else `REDIS_URL`. A Redis that is down only earns a
+ * warning, since it may return; one that turns the credentials down would never work.
+ */
+export async function chooseRedis(
+  { connections }: AppModule,
+  settings: Settings,
+  logger?: Logger,
+): Promise<RedisSource> {
+  const redis = connections.redis ?? settings.redisUrl
+  if (redis === undefined) throw unset('REDIS_URL', 'redis://host:6379')
+  const name = connections.redis ? '`connections.redis`' : 'REDIS_URL'
+
+  const problem = await tryRedis(redis).catch((error: unknown) => {
+    throw new StartError(`${name} cannot be used. ${oneLine(error)}`)
+  })
+  if (problem === undefined) return redis
+  if (/^(WRONGPASS|NOAUTH|NOPERM|ERR invalid password)/.test(problem)) {
+    throw new StartError(`Redis refused the credentials. Correct the user or password in ${name}.`)
+  }
+  if (/DB index is out of range/.test(problem)) {
+    throw new StartError(`Redis has no database of that number. Correct it in ${name}.`)
+  }
+  logger?.warn({ reason: problem }, 'Redis is unreachable; jobs wait until it is back')
+  return redis
+}
+
+/** Says what went wrong, if anything. */
+async function tryRedis(source: RedisSource): Promise<string | undefined> {
+  const client = createRedis(source)
+  let timer: NodeJS.Timeout | undefined
+  try {
+    return await new Promise((resolve) => {
+      const fail = (error: Error) => resolve(oneLine(error))
+      timer = setTimeout(resolve, redisCheckMs, 'no answer')
+      client.once('error', fail)
+      if (client.status === 'wait') client.connect().catch(fail)
+      client.once('ready', () => client.ping().then(() => resolve(undefined), fail))
+    })
+  } finally {
+    clearTimeout(timer)
+    client.disconnect()
+  }
+}
+
+function unset(variable: string, example: string): StartError {
+  return new StartError(
+    `${variable} is not set. Set it to a URL such as ${example}, ` +
+      'or run `inturn dev`, which starts private stores.',
+  )
+}
+
+function isPostgresUrl(text: string): boolean {
+  try {
+    // postgres.js takes a list of hosts, which no URL parser does.
+    const url = new URL(text.replace(/,[^@/?]*(?=[/?]|$)/, ''))
+    decodeURIComponent(url.username + url.password)
+    // An unescaped "/", "?" or "#" in a password would turn part of it into a host or a name,
+    // which errors then show.
+    const isWhole = !(url.pathname + url.search).includes('@') && url.hash === ''
+    return /^postgres(ql)?:\/\//.test(url.href) && isWhole
+  } catch {
+    return false
+  }
+}

@@ -1,0 +1,52 @@
+import { realpathSync } from 'node:fs'
+import { pathToFileURL } from 'node:url'
+
+/** Something about the settings, the app module or a store has to change. Says what and how. */
+export class StartError extends Error {
+  override readonly name = 'StartError'
+}
+
+/** Runs a command to its end and exits, since an app module may keep handles of its own open. */
+export async function runToExit(command: () => Promise<void>): Promise<never> {
+  let code = 0
+  try {
+    await command()
+  } catch (error) {
+    console.error(`inturn: ${oneLine(error)}`)
+    code = 1
+  }
+  // Writes to a pipe are asynchronous on macOS.
+  for (const stream of [process.stdout, process.stderr]) {
+    await new Promise((resolve) => stream.write('', resolve))
+  }
+  process.exit(code)
+}
+
+export function isEntryPoint(moduleUrl: string): boolean {
+  const script = process.argv[1]
+  return script !== undefined && pathToFileURL(realpathSync(script)).href === moduleUrl
+}
+
+export function oneLine(error: unknown): string {
+  const message = error instanceof Error ? error.message || error.name : String(error)
+  return hidePasswords(message.trim().replaceAll(/\s*\n\s*/g, ' '))
+}
+
+/** Blanks the password of every URL in a text, even one that is not percent-encoded. */
+export function hidePasswords(text: string): string {
+  return text.replaceAll(/(:\/\/[^\s:@/"]*:)(?!\/\/)[^\s"]+@/g, '$1***@')
+}
+
+/** Explains a failure to listen. `setting` is the variable that chose the port. */
+export function listenError(error: unknown, setting: string, host: string, port: number): unknown {
+  const { code, syscall } = error as NodeJS.ErrnoException
+  if (code === 'EADDRINUSE') {
+    return new StartError(`Port ${port} is in use. Stop what listens there, or set ${setting}.`)
+  }
+  if (syscall !== 'listen' && syscall !== 'getaddrinfo') return error
+  return new StartError(
+    code === 'EACCES'
+      ? `This user may not listen on port ${port}. Set ${setting} to 1024 or more.`
+      : `Cannot listen on ${host} (${code}). Set HOST to an address of this machine.`,
+  )
+}

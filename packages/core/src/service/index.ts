@@ -1,0 +1,12 @@
+export { type AppModule, loadAppModule } from './app-module.ts'
+export { chooseDatabase, chooseRedis } from './connections.ts'
+export { hidePasswords, isEntryPoint, listenError, runToExit, StartError } from './failure.ts'
+export {
+  announceReady,
+  finishWithin,
+  httpUrl,
+  type ReadyMessage,
+  stopRequested,
+} from './lifecycle.ts'
+export { createServiceLogger } from './logger.ts'
+export { readSettings, type Settings } from './settings.ts'

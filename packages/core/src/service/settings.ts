@@ -1,0 +1,75 @@
+import { z } from 'zod'
+import { StartError } from './failure.ts'
+
+// Node fires a longer timer at once, and the exit deadline adds a few seconds.
+const maxDurationMs = 2_000_000_000
+const logLevels = ['trace', 'debug', 'info', 'warn', 'error', 'fatal'] as const
+
+function wholeNumber(min: number, max: number, unit = '') {
+  const error = `must be a whole number${unit} from ${min} to ${max}`
+  return z
+    .string()
+    .regex(/^\d+$/, error)
+    .transform(Number)
+    .pipe(z.number(error).min(min, error).max(max, error))
+}
+
+const port = wholeNumber(0, 65_535)
+
+const variables = z.object({
+  DATABASE_URL: z.string().optional(),
+  REDIS_URL: z.string().optional(),
+  HOST: z.string().default('127.0.0.1'),
+  PORT: port.default(3000),
+  INTURN_WORKER_PORT: port.optional(),
+  INTURN_ADMIN_TOKEN: z
+    .string()
+    .regex(/^[!-~]+$/, 'must be printable ASCII without spaces, to fit in an HTTP header')
+    .optional(),
+  INTURN_LEASE_MS: wholeNumber(100, maxDurationMs, ' of milliseconds').default(10_000),
+  INTURN_CONCURRENCY: wholeNumber(1, 1_000).default(16),
+  INTURN_DRAIN_MS: wholeNumber(0, maxDurationMs, ' of milliseconds').default(25_000),
+  INTURN_NAMESPACE: z
+    .string()
+    .regex(/^[\w.:-]{1,128}$/, 'must be 1 to 128 letters, digits or any of "_.:-"')
+    .default('inturn'),
+  INTURN_LOG_LEVEL: z.enum(logLevels, `must be one of ${logLevels.join(', ')}`).default('info'),
+})
+
+export interface Settings {
+  databaseUrl: string | undefined
+  redisUrl: string | undefined
+  host: string
+  port: number
+  workerPort: number | undefined
+  adminToken: string | undefined
+  leaseMs: number
+  concurrency: number
+  drainMs: number
+  namespace: string
+  logLevel: (typeof logLevels)[number]
+}
+
+export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
+  // Compose files and env files often turn an unset variable into an empty one.
+  const set = Object.entries(env).map(([name, value]) => [name, value?.trim() || undefined])
+  const { data, error } = variables.safeParse(Object.fromEntries(set))
+  if (error) {
+    // Values are left out, since a secret may have landed in the wrong variable.
+    const problems = error.issues.map(({ path, message }) => `${String(path[0])} ${message}.`)
+    throw new StartError(problems.join(' '))
+  }
+  return {
+    databaseUrl: data.DATABASE_URL,
+    redisUrl: data.REDIS_URL,
+    host: data.HOST,
+    port: data.PORT,
+    workerPort: data.INTURN_WORKER_PORT,
+    adminToken: data.INTURN_ADMIN_TOKEN,
+    leaseMs: data.INTURN_LEASE_MS,
+    concurrency: data.INTURN_CONCURRENCY,
+    drainMs: data.INTURN_DRAIN_MS,
+    namespace: data.INTURN_NAMESPACE,
+    logLevel: data.INTURN_LOG_LEVEL,
+  }
+}
