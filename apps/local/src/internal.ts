@@ -1,3 +1,4 @@
+export { runDev } from './dev/dev.ts'
 export { type FindOptions, findProgram } from './programs/find-program.ts'
 export { type Executable, LocalError, type Program } from './programs/program.ts'
 export { freePort } from './stores/free-port.ts'

@@ -1,0 +1,32 @@
+import type { Store } from '../stores/server.ts'
+
+interface RunningSystem {
+  /** The API, then the workers. */
+  processes: { pid: number; url: string | undefined }[]
+  stores: { postgres?: Store; redis?: Store }
+  adminToken: string
+  hint: string | undefined
+}
+
+export function banner({ processes, stores, adminToken, hint }: RunningSystem): string {
+  const [api, ...workers] = processes
+  const url = api?.url ?? ''
+  const describe = (store: Store | undefined) =>
+    store ? `127.0.0.1:${store.port}, private; its URL is in .inturn/env` : 'your own'
+  const rows = Object.entries({
+    API: url,
+    Docs: `${url}/docs`,
+    Dashboard: `${url}/admin/queues (any user name, the admin token as password)`,
+    'Admin token': adminToken,
+    Workers: workers.map(({ pid, url }) => `pid ${pid}${url ? ` at ${url}` : ''}`).join(', '),
+    Postgres: describe(stores.postgres),
+    Redis: describe(stores.redis),
+  })
+  return [
+    '',
+    ...rows.map(([label, value]) => `  ${label.padEnd(13)}${value}`),
+    ...(hint ? ['', 'Try:', `  ${hint.replaceAll('{url}', url)}`] : []),
+    '',
+    'inturn is running. Ctrl-C stops it.',
+  ].join('\n')
+}

@@ -1,0 +1,63 @@
+import { type ChildProcess, fork } from 'node:child_process'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { fileURLToPath } from 'node:url'
+import type { ReadyMessage } from '#core'
+import { LocalError } from '../programs/program.ts'
+
+const restartDelayMs = 1_000
+
+export interface Service {
+  /** The pid is that of the first process. Rejects if it ends before it is ready. */
+  ready: Promise<{ pid: number; url: string | undefined }>
+  stop(): Promise<void>
+}
+
+/** Runs an API or a worker in its own process, and starts it again if it ends after being ready. */
+export function superviseService(
+  kind: 'api' | 'worker',
+  modulePath: string,
+  env: NodeJS.ProcessEnv,
+): Service {
+  const main = fileURLToPath(import.meta.resolve(`#${kind}/main`))
+  const stopping = new AbortController()
+  let child: ChildProcess
+  let ended: Promise<string>
+
+  function start(): void {
+    child = fork(main, [modulePath], { env })
+    ended = new Promise((resolve) => {
+      child.once('exit', (code, signal) => resolve(signal ?? `exit code ${code}`))
+      child.once('error', (error) => resolve(error.message))
+    })
+  }
+
+  async function keepRunning(): Promise<void> {
+    for (;;) {
+      const how = await ended
+      // On Ctrl-C a child may end before this process has seen its own signal.
+      await sleep(restartDelayMs)
+      if (stopping.signal.aborted) return
+      console.error(`The ${kind} process ${child.pid} ended (${how}). Starting another.`)
+      start()
+    }
+  }
+
+  start()
+  return {
+    ready: new Promise((resolve, reject) => {
+      child.once('message', ({ url }: ReadyMessage) => {
+        // A restarted API must keep the address that was printed, even if the system chose it.
+        if (kind === 'api' && url) env = { ...env, PORT: new URL(url).port || '80' }
+        resolve({ pid: child.pid as number, url })
+        void keepRunning()
+      })
+      void ended.then((how) => reject(new LocalError(`The ${kind} ended as it started (${how}).`)))
+    }),
+    async stop() {
+      stopping.abort()
+      child.kill('SIGTERM')
+      child.kill('SIGCONT')
+      await ended
+    },
+  }
+}
