@@ -1,0 +1,37 @@
+import { expect, test } from 'vitest'
+import { startCommand } from './support/command.ts'
+import { cloneWorkingTree } from './support/user-project.ts'
+
+test('on a fresh clone, `npm start` prints a curl line that works, also after a kill -9', {
+  timeout: 600_000,
+}, async () => {
+  const cwd = await cloneWorkingTree()
+
+  async function startAndTry(PORT: string) {
+    const env = { PORT, npm_config_prefer_offline: 'true' }
+    const npm = startCommand('npm', ['start'], { cwd, env })
+    const [, url = '', body = ''] = await npm.printed(
+      /curl -s (\S+) -H 'content-type: application\/json' -H 'prefer: wait=5' -d '(.*)'\n/,
+    )
+    // The same request as curl's, which a machine with only Node lacks. A second one differs, so
+    // that it is never taken for a double click.
+    const response = await fetch(url, {
+      method: 'POST',
+      headers: { 'content-type': 'application/json', prefer: 'wait=5' },
+      body: PORT === '0' ? body : JSON.stringify({ ...JSON.parse(body), cents: 1 }),
+    })
+    const job = (await response.json()) as { status: string; result: { balance: number } }
+    expect(job.status).toBe('committed')
+    return { npm, port: new URL(url).port, balance: job.result.balance }
+  }
+
+  const first = await startAndTry('0')
+  first.npm.signal('SIGKILL')
+  const second = await startAndTry(first.port)
+  await first.npm.ended
+  expect(second.balance).toBe(first.balance - 1)
+
+  second.npm.signalGroup('SIGINT')
+  await second.npm.ended
+  expect(() => process.kill(-second.npm.pid, 0)).toThrow('ESRCH')
+})

@@ -1,0 +1,113 @@
+import { readFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { expect, test } from 'vitest'
+import { checkout, startCommand, succeed } from './support/command.ts'
+import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from './support/stores.ts'
+import { cloneWorkingTree, counterFiles, post, writeFiles } from './support/user-project.ts'
+
+const timeout = 600_000
+const quickly = ['--prefer-offline', '--no-audit', '--no-fund']
+
+// It exits by itself only if closing leaves nothing open.
+const embedded = `
+import Fastify from 'fastify'
+import { connect, migrate } from 'inturn'
+import { inturnApi } from 'inturn/api'
+import { fenced } from 'inturn/db'
+import { createLocks } from 'inturn/locks'
+import { startWorker } from 'inturn/worker'
+import app from './app.js'
+
+const { DATABASE_URL: database = '', REDIS_URL: redis = '', INTURN_NAMESPACE: namespace } = process.env
+const options = { app, database, redis, namespace }
+await migrate({ app, database })
+const worker = await startWorker(options)
+const server = Fastify()
+await server.register(inturnApi, options)
+const reply = await fetch((await server.listen({ host: '127.0.0.1' })) + '/mutations/add', {
+  method: 'POST',
+  headers: { 'content-type': 'application/json', prefer: 'wait=30' },
+  body: JSON.stringify({ id: 'a', by: 10 }),
+})
+const overHttp = await reply.json()
+
+const inturn = connect(options)
+const job = await inturn.call('add', { id: 'a', by: 100 })
+const total: number | undefined = job.status === 'committed' ? job.result.total : undefined
+// @ts-expect-error The input's type comes through the installed declarations.
+void (() => inturn.call('add', { id: 'a', by: 'one' }))
+
+console.log(JSON.stringify({ overHttp, total, others: [typeof fenced, typeof createLocks] }))
+await Promise.all([inturn.close(), server.close(), worker.close()])
+`
+
+async function checkInstalledFrom(source: string): Promise<void> {
+  const { dependencies, devDependencies } = JSON.parse(
+    await readFile(join(checkout, 'package.json'), 'utf8'),
+  )
+  const versions = { ...dependencies, ...devDependencies }
+  const own = ['@types/node', 'drizzle-orm', 'fastify', 'typescript', 'zod']
+  const cwd = await freshFolder()
+  await writeFiles(cwd, {
+    ...counterFiles,
+    'embedded.ts': embedded,
+    'package.json': JSON.stringify({
+      type: 'module',
+      dependencies: Object.fromEntries(own.map((name) => [name, versions[name]])),
+    }),
+    'tsconfig.json': JSON.stringify({
+      // drizzle-orm's declarations need skipLibCheck.
+      compilerOptions: {
+        strict: true,
+        module: 'NodeNext',
+        target: 'ES2022',
+        types: ['node'],
+        skipLibCheck: true,
+      },
+    }),
+  })
+  await succeed('npm', ['install', source, ...quickly], { cwd })
+
+  const env = {
+    DATABASE_URL: await freshDatabase(),
+    REDIS_URL: testRedisUrl(),
+    INTURN_NAMESPACE: freshNamespace(),
+    INTURN_ADMIN_TOKEN: 'token',
+    PORT: '0',
+  }
+  const dev = startCommand('node_modules/.bin/inturn', ['dev', 'app.ts'], { cwd, env })
+  const [, url = ''] = await dev.printed(/API +(\S+).*inturn is running/s)
+  expect(await post(url, { id: 'a', by: 1 })).toMatchObject({ result: { total: 1 } })
+  // These pages come from files that a package can forget to ship.
+  for (const page of ['/docs', '/admin/queues']) {
+    const response = await fetch(url + page, { headers: { authorization: 'Bearer token' } })
+    expect(await response.text()).toMatch(/<html/i)
+  }
+  dev.signalGroup('SIGINT')
+  expect((await dev.ended).code).toBe(0)
+
+  await succeed('node_modules/.bin/tsc', [], { cwd })
+  expect(JSON.parse(await succeed('node', ['embedded.js'], { cwd, env }))).toMatchObject({
+    overHttp: { result: { total: 11 } },
+    total: 111,
+    others: ['function', 'function'],
+  })
+}
+
+test("installed from `npm pack`, a user's app type-checks and runs jobs", { timeout }, async () => {
+  const cwd = await cloneWorkingTree()
+  await succeed('npm', ['ci', '--include=dev', '--ignore-scripts', ...quickly], { cwd })
+  const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
+  await checkInstalledFrom(join(cwd, `${tarball}`))
+})
+
+test("installed from a git URL, a user's app type-checks and runs jobs", { timeout }, async () => {
+  await checkInstalledFrom(`git+${pathToFileURL(await cloneWorkingTree())}`)
+})
+
+test('the lockfile ties nobody to a registry', async () => {
+  expect(await readFile(join(checkout, 'package-lock.json'), 'utf8')).not.toMatch(
+    /"resolved": "http/,
+  )
+})
