@@ -1,4 +1,4 @@
-import { createRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
+import { createRedis, dropRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
 
 function channelOf(namespace: string | undefined): string {
   return `${redisPrefix(namespace)}:ended`
@@ -29,5 +29,5 @@ export function listen(
   client.on('message', (_: string, message: string) => onEnded(message.split(' ')))
   client.on('ready', subscribe)
   subscribe()
-  return () => client.disconnect()
+  return () => dropRedis(client)
 }

@@ -9,7 +9,7 @@ export interface Turn {
   /** The jobs are named for operators, and only in a turn that comes from a submit. */
   lines: { key: string; jobs?: string[] }[]
   /** The lowest `seq` among those jobs. */
-  since?: number
+  since?: number | undefined
 }
 
 /** Keys that are known to be hot or slow wait in the back lane, so that they cannot crowd out others. */
@@ -61,10 +61,10 @@ export class Turns {
   }
 
   /** For keys that have waited already, so the turn goes ahead of those from new submits. */
-  forKeys(reason: string, keys: readonly string[]): void {
+  forKeys(reason: string, keys: readonly string[], since?: number): void {
     if (keys.length === 0) return
     const lines = keys.map((key) => ({ key }))
-    this.#send(() => this.queues.front.add(reason, { lines }, { lifo: true }))
+    this.#send(() => this.queues.front.add(reason, { lines, since }, { lifo: true }))
   }
 
   /** A key stands in the back lane once, however often it is sent. */
@@ -73,9 +73,14 @@ export class Turns {
     const turns = keys.map((key) => ({
       name: 'slow',
       data: { lines: [{ key }] },
-      opts: { deduplication: { id: deriveId('turn', key), keepLastIfActive: true } },
+      opts: { deduplication: { id: deriveId('turn', key) } },
     }))
     this.#send(() => this.queues.back.addBulk(turns))
+  }
+
+  /** Lets a key stand in the back lane again, although its last turn there has yet to complete. */
+  async leaveBackLane(key: string): Promise<void> {
+    await this.#link.run(() => this.queues.back.removeDeduplicationKey(deriveId('turn', key)))
   }
 
   /** Jobs from this `seq` on can expect a turn that is still waiting. */

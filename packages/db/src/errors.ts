@@ -55,7 +55,14 @@ export function isTransient(error: unknown): boolean {
   const cause = serverError(error)
   if (!cause) return false
   const stalePlan = cause.routine === 'RevalidateCachedQuery' || cause.code === '26000'
-  return stalePlan || cause.code === '40P01' || cause.code === '40001'
+  const deadlockOrDiskFull = ['40001', '40P01', '53100'].includes(cause.code)
+  return stalePlan || deadlockOrDiskFull
+}
+
+/** Whether Postgres turned a commit down for what the transaction did, as a deferred check does. */
+export function isCommitRefusal(error: unknown): boolean {
+  const code = serverError(error)?.code
+  return code !== undefined && !/^(08|53|57|58|25P03|IT001)/.test(code) && !isTransient(error)
 }
 
 export function isLockTimeout(error: unknown): boolean {

@@ -8,6 +8,7 @@ import { type PlacedJob, readLine } from './read-lines.ts'
 /** A worker's transaction on the keys of a lease. Opening and committing take a round trip each. */
 export class GuardedTransaction implements AsyncDisposable {
   readonly #sql: postgres.ReservedSql
+  #savepoint: number | undefined
   #committed = false
 
   private constructor(sql: postgres.ReservedSql) {
@@ -41,9 +42,18 @@ export class GuardedTransaction implements AsyncDisposable {
     throw new StaleFenceError(lease.fence, claim.fence)
   }
 
-  /** Runs one of inturn's own statements, such as a rollback to a savepoint. */
-  async run(statement: Statement): Promise<void> {
-    await bounded(statement)
+  /** Starts a job's savepoint. Nothing waits for it: it travels with the job's first query. */
+  savepoint(seq: number): void {
+    const release =
+      this.#savepoint === undefined ? '' : `release savepoint job_${this.#savepoint}; `
+    this.#savepoint = seq
+    // Should this fail, so will the job's queries and its rollback, and the transaction is lost.
+    this.#sql.unsafe(`${release}savepoint job_${seq}`).catch(() => {})
+  }
+
+  /** Undoes a job's writes, if it made any query. */
+  async rollBackTo(seq: number): Promise<void> {
+    if (this.#savepoint === seq) await bounded(this.#sql.unsafe(`rollback to savepoint job_${seq}`))
   }
 
   /** Runs the statements and commits, or does neither. Deferred checks may take up to `timeoutMs`. */

@@ -1,6 +1,6 @@
 export * from './index.ts'
 export type { WorkerLease } from './lease.ts'
 export { redisPrefix } from './namespace.ts'
-export { createRedis } from './redis-client.ts'
+export { createRedis, dropRedis } from './redis-client.ts'
 export { openRedis, type RedisLink } from './redis-link.ts'
 export { createWorkerLeases, type WorkerLeases } from './worker-leases.ts'

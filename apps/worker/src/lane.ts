@@ -1,0 +1,41 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { Worker } from 'bullmq'
+import { type Lane, queueNames, queuePrefix, type Turn } from '#core'
+import { createRedis, dropRedis, type RedisSource } from '#locks'
+
+export interface LaneOptions {
+  lane: Lane
+  redis: RedisSource
+  namespace: string | undefined
+  /** Turns taken at once. The next is fetched when `onTurn` resolves. */
+  concurrency: number
+  onTurn(turn: Turn): Promise<void>
+  onError(error: unknown): void
+}
+
+const closeWithinMs = 500
+
+/** Takes turns from one of the two BullMQ queues. Returns a function that stops. */
+export function serveLane(options: LaneOptions): () => Promise<void> {
+  const { lane, redis, namespace, concurrency, onTurn, onError } = options
+  const connection = createRedis(redis, { forBlocking: true })
+  const worker = new Worker<Turn>(queueNames[lane], (job) => onTurn(job.data), {
+    connection,
+    prefix: queuePrefix(namespace),
+    concurrency,
+    skipVersionCheck: true,
+    // A frozen worker swallows the wake-up that was meant for a turn; the others look this often.
+    drainDelay: 0.4,
+    runRetryDelay: 200,
+    lockDuration: 10_000,
+    stalledInterval: 5_000,
+  }).on('error', onError)
+
+  return async () => {
+    // A graceful close waits for Redis without end, and cannot be forced once it has begun.
+    await Promise.race([worker.pause().catch(onError), sleep(closeWithinMs, null, { ref: false })])
+    const closed = worker.close(true)
+    dropRedis(connection)
+    await Promise.race([closed, sleep(closeWithinMs, null, { ref: false })])
+  }
+}

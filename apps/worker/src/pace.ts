@@ -1,0 +1,27 @@
+/** How long a transaction takes on further jobs. Each waits for the others' commit. */
+export const groupBudgetMs = 50
+
+/** Past 64 savepoints with writes in one transaction, all of Postgres slows down. */
+export const maxGroupSavepoints = 60
+
+/** How long each mutation's handler has taken lately in this process. */
+export class Pace {
+  readonly #typicalMs = new Map<string, number>()
+
+  record(mutation: string, ms: number): void {
+    // Quick to rise and slower to fall, so that a mutation that is often slow counts as slow.
+    const decayed = (this.#typicalMs.get(mutation) ?? 0) / 2
+    this.#typicalMs.set(mutation, Math.max(ms, decayed))
+  }
+
+  /** Whether earlier jobs can afford to wait for one of these. */
+  isQuick(mutation: string): boolean {
+    return (this.#typicalMs.get(mutation) ?? Number.POSITIVE_INFINITY) < groupBudgetMs
+  }
+
+  /** How much of a line is worth reading when this mutation heads it. */
+  depthFor(mutation: string): number {
+    const fitting = Math.ceil((2 * groupBudgetMs) / (this.#typicalMs.get(mutation) ?? 0))
+    return Math.min(fitting, maxGroupSavepoints)
+  }
+}

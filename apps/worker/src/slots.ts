@@ -1,0 +1,86 @@
+import type { Lane } from '#core'
+
+/** A slot for one of the lanes, or every slot at once. */
+export type Claim = Lane | 'all'
+
+export interface Slot extends Disposable {
+  readonly claim: Claim
+  /** Twice is fine. */
+  release(): void
+}
+
+interface Waiter {
+  claim: Claim
+  grant(slot: Slot | undefined): void
+}
+
+/** Shares a worker's slots in order of asking. Slow keys get three quarters of them at most. */
+export class Slots {
+  readonly #size: number
+  readonly #backLimit: number
+  readonly #taken: Record<Claim, number> = { front: 0, back: 0, all: 0 }
+  readonly #waiters = new Set<Waiter>()
+  #closed = false
+
+  constructor(size: number) {
+    this.#size = size
+    this.#backLimit = Math.max(1, Math.floor((size * 3) / 4))
+  }
+
+  /** Nothing if no slot came within `waitMs`, or the worker is closing. */
+  take(claim: Claim, waitMs = Number.POSITIVE_INFINITY): Promise<Slot | undefined> {
+    return new Promise((resolve) => {
+      let timer: NodeJS.Timeout | undefined
+      const waiter: Waiter = {
+        claim,
+        grant: (slot) => {
+          clearTimeout(timer)
+          this.#waiters.delete(waiter)
+          resolve(slot)
+        },
+      }
+      this.#waiters.add(waiter)
+      this.#serve()
+      if (!this.#waiters.has(waiter) || waitMs === Number.POSITIVE_INFINITY) return
+      if (waitMs > 0) timer = setTimeout(() => waiter.grant(undefined), waitMs)
+      else waiter.grant(undefined)
+    })
+  }
+
+  async vacancy(lane: Lane): Promise<void> {
+    const slot = await this.take(lane)
+    slot?.release()
+  }
+
+  close(): void {
+    this.#closed = true
+    this.#serve()
+  }
+
+  #serve(): void {
+    for (const { claim, grant } of this.#waiters) {
+      if (this.#closed) grant(undefined)
+      else if (this.#fits(claim)) grant(this.#occupy(claim))
+      // Those behind must wait, or the slots would never all be free.
+      else if (claim === 'all') return
+    }
+  }
+
+  #fits(claim: Claim): boolean {
+    const { front, back, all } = this.#taken
+    if (claim === 'all') return front + back + all === 0
+    return all === 0 && front + back < this.#size && (claim === 'front' || back < this.#backLimit)
+  }
+
+  #occupy(claim: Claim): Slot {
+    this.#taken[claim]++
+    let released = false
+    const release = (): void => {
+      if (released) return
+      released = true
+      this.#taken[claim]--
+      this.#serve()
+    }
+    return { claim, release, [Symbol.dispose]: release }
+  }
+}

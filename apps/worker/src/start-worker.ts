@@ -1,0 +1,123 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { z } from 'zod'
+import {
+  aDurationMs,
+  assertMigrated,
+  type ConnectOptions,
+  checkOptions,
+  connectOptionShape,
+  type Health,
+  type Lane,
+  Stores,
+} from '#core'
+import { closePool, openAppPool } from '#db'
+import { createWorkerLeases } from '#locks'
+import { transactionMaker } from './drizzle-tx.ts'
+import { GroupRunner } from './group.ts'
+import { serveLane } from './lane.ts'
+import { Lookout } from './lookout.ts'
+import { reportFault, reportStored } from './reports.ts'
+import { Rounds } from './rounds.ts'
+import { Slots } from './slots.ts'
+import { sweepUntil } from './sweeper.ts'
+import { takeTurn } from './take-turn.ts'
+import { Visits } from './visits.ts'
+
+export interface WorkerOptions extends ConnectOptions {
+  /** How long a dead worker keeps its keys. Defaults to 10 000. */
+  leaseMs?: number | undefined
+  /** Keys worked on at once, each on a connection of its own. Defaults to 16. */
+  concurrency?: number | undefined
+  /** How long `close` lets running jobs finish. Defaults to 25 000. */
+  drainMs?: number | undefined
+}
+
+export interface Worker extends AsyncDisposable {
+  health(): Promise<Health>
+  /** Takes no more work, and lets running jobs finish. After `drainMs` they are undone, at no cost. */
+  close(): Promise<void>
+}
+
+const optionShape: z.ZodRawShape = {
+  ...connectOptionShape,
+  leaseMs: aDurationMs.int().min(100).optional(),
+  concurrency: z.int().min(1).max(1_000).optional(),
+  drainMs: aDurationMs.optional(),
+}
+
+/** How long an undone transaction is given to roll back, before its connection is closed. */
+const undoWithinMs = 500
+
+/** Applies an app's jobs until it is closed. Refuses a database that is not migrated. */
+export async function startWorker(options: WorkerOptions): Promise<Worker> {
+  checkOptions('startWorker()', optionShape, options)
+  await assertMigrated(options)
+  const { app, database, redis, namespace } = options
+  const { leaseMs = 10_000, concurrency = 16, drainMs = 25_000 } = options
+
+  const stores = new Stores(options)
+  const { turns } = stores
+  const transactionPool = openAppPool(database, concurrency)
+  // A slot without a connection would hold a lease and do nothing.
+  const slotCount = Math.min(concurrency, transactionPool.options.max)
+  const slots = new Slots(slotCount)
+  const leases = createWorkerLeases({ link: stores.link, namespace, leaseMs })
+  const lookout = new Lookout(app, stores.pool)
+  const runner = new GroupRunner(app, transactionMaker(app, transactionPool))
+  const onFault = (error: unknown, key?: string): void => reportFault(stores, error, key)
+  const rounds = new Rounds({
+    app,
+    transactionPool,
+    ownPool: stores.pool,
+    runner,
+    onStored: (key, verdicts) => reportStored(stores, namespace, key, verdicts),
+  })
+  const visits = new Visits({ leases, lookout, pace: runner.pace, rounds, slots, turns, onFault })
+
+  const turnParts = { lookout, slots, turns, visits }
+  const serve = (lane: Lane, turnsAtOnce: number): (() => Promise<void>) =>
+    serveLane({
+      lane,
+      redis,
+      namespace,
+      concurrency: turnsAtOnce,
+      async onTurn(turn) {
+        await takeTurn(lane, turn, turnParts).catch(onFault)
+        // Take the next turn only with a slot free: until then it is any worker's.
+        await slots.vacancy(lane)
+      },
+      onError: (error) => stores.redisOutage.failed(error),
+    })
+  const laneStoppers = [serve('front', Math.min(4, Math.ceil(slotCount / 4))), serve('back', 1)]
+  const stopSweeping = new AbortController()
+  void sweepUntil(stopSweeping.signal, {
+    app,
+    stores,
+    namespace,
+    leases,
+    lookout,
+    onFault,
+    takeTurn: (turn) => takeTurn('front', turn, turnParts),
+  })
+
+  async function drain(): Promise<void> {
+    stopSweeping.abort()
+    const lanesStopped = Promise.all(laneStoppers.map((stop) => stop()))
+    slots.close()
+    const drained = visits.drain()
+    await Promise.race([drained, sleep(drainMs, null, { ref: false })])
+    await Promise.race([
+      Promise.all([leases.close(), drained]),
+      sleep(undoWithinMs, null, { ref: false }),
+    ])
+    await lanesStopped
+    await Promise.all([closePool(transactionPool), stores.close()])
+  }
+
+  let closing: Promise<void> | undefined
+  const close = (): Promise<void> => {
+    closing ??= drain()
+    return closing
+  }
+  return { health: () => stores.health(), close, [Symbol.asyncDispose]: close }
+}

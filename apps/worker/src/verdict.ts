@@ -1,0 +1,97 @@
+import { inspect } from 'node:util'
+import { type FailureCode, limits } from '#client'
+import { type Definition, findJsonFault, type Refusal, toJson } from '#core'
+import { isTransient, serverError, type Verdict } from '#db'
+
+/** How a run of a job ended. */
+export type Ending =
+  | { kind: 'returned'; result: unknown }
+  | { kind: 'refused'; refusal: Pick<Refusal, 'code' | 'detail'> }
+  | { kind: 'threw'; error: unknown }
+  | { kind: 'timed-out' }
+  /** Another attempt would end the same way. */
+  | { kind: 'hopeless'; code: FailureCode; reason: string }
+
+export type Policy = Pick<Definition, 'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'refusals'>
+
+interface Judged {
+  id: string
+  /** Spent before this run. */
+  attempts: number
+}
+
+const freeRetryMs = 25
+const maxBackoffMs = 60 * 60 * 1_000
+const maxFailureLength = 16_000
+
+/** What an ending costs the job. */
+export function judge(job: Judged, ending: Ending, policy: Policy): Verdict {
+  switch (ending.kind) {
+    case 'returned':
+      return conclude(job, 'committed', ending.result)
+    case 'refused':
+      return conclude(job, 'rejected', { code: ending.refusal.code, detail: ending.refusal.detail })
+    case 'threw':
+      return judgeThrow(job, ending.error, policy)
+    case 'timed-out':
+      return spend(job, 'timeout', `The handler ran for over ${policy.timeoutMs} ms.`, policy)
+    case 'hopeless':
+      return fail(job, ending.code, ending.reason)
+  }
+}
+
+function judgeThrow(job: Judged, error: unknown, policy: Policy): Verdict {
+  const constraint = serverError(error)?.constraint_name
+  if (constraint !== undefined && Object.hasOwn(policy.refusals, constraint)) {
+    return conclude(job, 'rejected', { code: policy.refusals[constraint] })
+  }
+  const failure = traceOf(error)
+  if (!isTransient(error)) return spend(job, 'handler_error', failure, policy)
+  return { id: job.id, status: 'pending', attempts: job.attempts, retryInMs: freeRetryMs, failure }
+}
+
+function spend(job: Judged, code: FailureCode, failure: string, policy: Policy): Verdict {
+  const attempts = job.attempts + 1
+  if (attempts >= policy.maxAttempts) return fail(job, code, failure)
+  const doubled = policy.backoffMs * 2 ** Math.min(job.attempts, 32)
+  const retryInMs = Math.min(doubled, Math.max(maxBackoffMs, policy.backoffMs))
+  return { id: job.id, status: 'pending', attempts, retryInMs, failure }
+}
+
+function conclude(job: Judged, status: 'committed' | 'rejected', outcome: unknown): Verdict {
+  try {
+    const fault = findJsonFault(outcome)
+    if (fault)
+      throw new TypeError(`The outcome${fault.field && ` at ${fault.field}`} ${fault.message}.`)
+    const outcomeJson = toJson(outcome)
+    if (Buffer.byteLength(outcomeJson) > limits.maxResultBytes) {
+      throw new RangeError(`The outcome is over the limit of ${limits.maxResultBytes} bytes.`)
+    }
+    return { id: job.id, status, attempts: job.attempts + 1, outcomeJson }
+  } catch (error) {
+    return fail(job, 'invalid_result', traceOf(error))
+  }
+}
+
+function fail({ id, attempts }: Judged, code: FailureCode, failure: string): Verdict {
+  const outcomeJson = toJson({ code })
+  return { id, status: 'failed', attempts: attempts + 1, outcomeJson, failure: storable(failure) }
+}
+
+/** Stacks alone: an error's other members may be a whole HTTP client, credentials included. */
+function traceOf(error: unknown): string {
+  const parts: string[] = []
+  try {
+    for (let link = error; parts.length < 8; link = link.cause) {
+      parts.push(link instanceof Error ? String(link.stack ?? link) : inspect(link, { depth: 0 }))
+      if (!(link instanceof Error) || link.cause === undefined) break
+    }
+  } catch {
+    parts.push('an error that cannot be read')
+  }
+  return storable(parts.map((part) => part.slice(0, maxFailureLength / 2)).join('\nCaused by: '))
+}
+
+function storable(text: string): string {
+  return text.slice(0, maxFailureLength).toWellFormed().replaceAll('\0', '\uFFFD')
+}
