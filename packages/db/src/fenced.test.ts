@@ -1,0 +1,84 @@
+import { sql } from 'drizzle-orm'
+import { drizzle } from 'drizzle-orm/postgres-js'
+import postgres from 'postgres'
+import { expect, onTestFinished, test } from 'vitest'
+import { freshDatabase, freshNamespace, testRedisUrl } from '../../../test/support/stores.ts'
+import { createLocks, LeaseLostError } from '../../locks/src/index.ts'
+import { NotMigratedError, StaleFenceError } from './errors.ts'
+import { fenced } from './fenced.ts'
+import { migrateDatabase } from './migrate.ts'
+
+async function setUp({ migrated = true } = {}) {
+  const url = await freshDatabase()
+  if (migrated) await migrateDatabase(url, [])
+  const client = postgres(url)
+  onTestFinished(() => client.end({ timeout: 0 }))
+  await client`create table writes (who text)`
+  const db = drizzle(client)
+  return {
+    client,
+    db,
+    // A namespace each, so that an earlier lease still believes itself held, as a frozen holder's does.
+    async lease(keys) {
+      const locks = createLocks({ redis: testRedisUrl(), namespace: freshNamespace() })
+      onTestFinished(() => locks.close())
+      return Object.assign(await locks.acquire(keys), { locks })
+    },
+    write: (lease, who, then = async (_tx) => {}) =>
+      db.transaction(async (tx) => {
+        await fenced(tx, lease)
+        await tx.execute(sql`insert into writes values (${who})`)
+        await then(tx)
+      }),
+    writers: async () => (await client`select who from writes`).map(({ who }) => who),
+  }
+}
+
+test('an earlier lease cannot write once a later one has, on any key that they share', async () => {
+  const { lease, write, writers } = await setUp()
+  const early = await lease(['a', '{"b",\\}'])
+  await write(await lease('{"b",\\}'), 'late')
+  await expect(write(early, 'early')).rejects.toThrow(StaleFenceError)
+  expect(early.signal.reason).toBeInstanceOf(LeaseLostError)
+  expect(await writers()).toEqual(['late'])
+})
+
+test.each([
+  ['idle', (_tx, resumed) => resumed],
+  ['in mid-statement', (tx) => tx.execute(sql`select pg_sleep(600)`)],
+])('a later lease ends the transaction of an earlier one that is %s', async (_, hang) => {
+  const { lease, write, writers } = await setUp()
+  const [early, late] = [await lease('a'), await lease('a')]
+  let lateWrite: Promise<void> | undefined
+  const earlyWrite = write(early, 'early', (tx) => {
+    lateWrite = write(late, 'late')
+    return hang(tx, lateWrite)
+  })
+  await expect(earlyWrite).rejects.toThrow()
+  await lateWrite
+  expect(await writers()).toEqual(['late'])
+})
+
+test('an earlier lease does not end the transaction of a later one', async () => {
+  const { lease, write, writers } = await setUp()
+  const [early, late] = [await lease('a'), await lease('a')]
+  await write(late, 'late', () => expect(write(early, 'early')).rejects.toThrow(StaleFenceError))
+  expect(await writers()).toEqual(['late'])
+})
+
+test('when Postgres knows a fence beyond the clock of Redis, the next grant exceeds it', async () => {
+  const { lease, write, writers, client } = await setUp()
+  const first = await lease('a')
+  await client`insert into inturn.keys (key, fence) values ('a', ${first.fence + 86_400e6})`
+  await expect(write(first, 'first')).rejects.toThrow(StaleFenceError)
+  await first.release()
+  await first.locks.withLock('a', (second) => write(second, 'second'))
+  expect(await writers()).toEqual(['second'])
+})
+
+test('fenced says so when it is given no transaction, or an unmigrated database', async () => {
+  const { lease, write, db } = await setUp({ migrated: false })
+  const held = await lease('a')
+  await expect(fenced(db, held)).rejects.toThrow('db.transaction()')
+  await expect(write(held, 'nobody')).rejects.toThrow(NotMigratedError)
+})
