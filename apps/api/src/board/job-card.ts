@@ -51,6 +51,8 @@ function contentOf(job: JobDossier): QueueJobJson {
     stacktrace: stack,
     attemptsMade: job.attempts,
     timestamp: job.acceptedAt.getTime(),
+    // No start is stored, and without one the board counts a job's duration from 1970.
+    processedOn: finishedAt && job.acceptedAt.getTime(),
     finishedOn: finishedAt?.getTime(),
     progress: 0,
     opts: {},
