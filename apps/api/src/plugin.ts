@@ -1,7 +1,6 @@
 import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
 import {
-  type App,
   aFunction,
   assertMigrated,
   type ConnectOptions,
@@ -9,7 +8,6 @@ import {
   clientOf,
   connectOptionShape,
   Gateway,
-  type Mutations,
 } from '#core'
 import type { Routes } from './app-routes.ts'
 import { boardRoutes } from './board/board-routes.ts'
@@ -19,11 +17,12 @@ import { jobRoutes } from './job-routes.ts'
 import { LongPolls } from './long-polls.ts'
 import { problemFor, sendProblem } from './problems.ts'
 
-export interface ApiOptions<Defined extends Mutations = Mutations> extends ConnectOptions<Defined> {
+export interface ApiOptions extends ConnectOptions {
   /** Opens `/admin`, which is off without one. */
   adminToken?: string | undefined
-  // Routes that are typed for any one app fit: Fastify's `register` cannot infer which.
-  routes?: Routes<App<Defined>> | Routes<never> | undefined
+  /** The app module's `routes`. */
+  // A method, so that routes typed for one app fit: Fastify's `register` cannot infer which.
+  routes?(...parameters: Parameters<Routes>): Promise<void>
 }
 
 const optionShape: z.ZodRawShape = {
@@ -63,7 +62,7 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
       await server.register(boardRoutes, { prefix: '/admin/queues', gateway, adminToken })
     }
     if (options.routes) {
-      await server.register(options.routes as Routes, { db: gateway.db, inturn: clientOf(gateway) })
+      await server.register(options.routes, { db: gateway.db, inturn: clientOf(gateway) })
     }
   } catch (error) {
     // Few close a server that never started, and the open stores would keep the process alive.

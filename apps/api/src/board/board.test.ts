@@ -1,0 +1,103 @@
+import { appRoutes } from '@bull-board/api/dist/routes.js'
+import { expect, test } from 'vitest'
+import { type Api, freshStores, startApi } from '../api.fixture.ts'
+import { detour } from '../outage.fixture.ts'
+import { workOn } from '../worker.fixture.ts'
+
+const adminToken = 'open:sesame'
+const admin = { authorization: `Bearer ${adminToken}` }
+const basic = (pair: string) => `Basic ${Buffer.from(pair).toString('base64')}`
+
+async function readQueues(api: Api, query = 'status=latest') {
+  const { body } = await api.get(`/admin/queues/api/queues?activeQueue=jobs&${query}`, admin)
+  return body.queues
+}
+
+test('every route of the dashboard is 401 with no token or a wrong one', async () => {
+  await using api = await startApi({ adminToken })
+  const routes = [appRoutes.entryPoint, ...appRoutes.api].flatMap(({ method, route }) =>
+    [route].flat().map((path) => [String(method), path.replaceAll(/:\w+/g, 'jobs')] as const),
+  )
+  routes.push(['get', ''], ['get', '/static/favicon.ico'], ['get', '/nothing'])
+  const wrong = ['', 'Bearer open', `Bearer ${adminToken}!`, basic(adminToken), adminToken]
+  for (const [method, path] of routes) {
+    for (const authorization of wrong) {
+      const init = { method: method.toUpperCase(), headers: { authorization } }
+      const { body, headers } = await api.send(`/admin/queues${path}`, init)
+      expect(body, `${method} ${path}`).toMatchObject({ status: 401, code: 'unauthenticated' })
+      expect(headers.get('www-authenticate')).toMatch(/^Basic /)
+    }
+  }
+  for (const authorization of [admin.authorization, basic(`anyone:${adminToken}`)]) {
+    for (const path of ['', '/api/queues', '/api/redis/stats', '/static/favicon.ico']) {
+      expect((await api.get(`/admin/queues${path}`, { authorization })).status, path).toBe(200)
+    }
+  }
+  expect(api.log.join()).not.toContain('sesame')
+})
+
+test.each([undefined, ''])('the dashboard is off when the token is %j', async (adminToken) => {
+  await using api = await startApi({ adminToken })
+  expect((await api.get('/admin/queues', { authorization: 'Bearer ' })).status).toBe(404)
+})
+
+test('each job shows under its own id, with its status, keys, input, outcome and stack', async () => {
+  await using api = await startApi({ adminToken })
+  const input = { on: 'a', text: '<b>bold</b>' }
+  const ids: string[] = []
+  {
+    await using _worker = await workOn(api)
+    for (const name of ['write', 'refuse', 'explode']) {
+      ids.push((await api.post(`/mutations/${name}`, input, { prefer: 'wait=30' })).body.id)
+    }
+  }
+  ids.push((await api.post('/mutations/write', input)).body.id)
+
+  const [jobs, ...turns] = await readQueues(api)
+  expect(turns).toMatchObject([{ name: 'turns' }, { name: 'slow-turns' }])
+  expect(jobs.counts).toEqual({ waiting: 1, completed: 2, failed: 1 })
+  const data = { keys: ['note:a'], input }
+  expect(jobs.jobs.toReversed()).toMatchObject([
+    { id: ids[0], name: '✓ committed · write', data, returnValue: { result: input } },
+    {
+      id: ids[1],
+      name: '⊘ rejected (sold_out) · refuse',
+      returnValue: { error: { detail: { left: 0 } } },
+      isFailed: false,
+    },
+    {
+      id: ids[2],
+      name: '✗ failed (handler_error) · explode',
+      stacktrace: [expect.stringMatching(/It broke: <b>bold<\/b>.*api\.fixture/s)],
+    },
+    { id: ids[3], name: '… pending · write', data },
+  ])
+  const [paged] = await readQueues(api, 'status=completed&jobsPerPage=1&page=2')
+  expect(paged.jobs).toMatchObject([{ id: ids[0] }])
+
+  const one = (id: unknown) => api.get(`/admin/queues/api/queues/jobs/${id}`, admin)
+  expect((await one(ids[2])).body).toMatchObject({ status: 'failed', job: { id: ids[2] } })
+  expect((await one('nothing')).status).toBe(404)
+})
+
+test('the dashboard changes nothing', async () => {
+  await using api = await startApi({ adminToken })
+  for (const queue of ['jobs', 'turns', 'slow-turns']) {
+    const path = `/admin/queues/api/queues/${queue}/pause`
+    expect((await api.send(path, { method: 'PUT', headers: admin })).status).toBe(405)
+  }
+})
+
+test.each(['down', 'frozen'])('jobs still show promptly while Redis is %s', async (fault) => {
+  const stores = await freshStores()
+  await using redis = await detour(stores.redis)
+  await using api = await startApi({ adminToken, redis: redis.url }, stores)
+  const { body } = await api.post('/mutations/echo', 1)
+  await expect.poll(() => readQueues(api), { timeout: 5_000 }).toHaveLength(3)
+  if (fault === 'down') redis.down()
+  else redis.stall(true)
+
+  const started = performance.now()
+  expect(await readQueues(api)).toMatchObject([{ name: 'jobs', jobs: [{ id: body.id }] }])
+  expect(performance.now() - started).toBeLessThan(1_500)
+})
