@@ -21,7 +21,7 @@ interface Import {
 }
 
 function importsIn(folder: string): Import[] {
-  const statement = /(?:\bfrom|\bimport)\s*\(?\s*'([^'\s]+)'/g
+  const statement = /(?:^(?:import|export) [\w\s{},*$]* from |^import |\bimport\(\s*)'([^']+)'/gm
   return readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' })
     .filter((file) => /(?<!\.test|\.test-d|\.fixture)\.ts$/.test(file))
     .map((file) => join(folder, file))
