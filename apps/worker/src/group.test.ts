@@ -120,3 +120,35 @@ test('a job with two keys waits for the earlier jobs of both, and holds back the
   await outcomes()
   expect(await notes()).toEqual(['c', 'b', 'ab', 'a'])
 })
+
+test('a job with two keys waits for an earlier one that is backing off, and so holds no lease', async () => {
+  const { work, queue, notes } = await rig({
+    note,
+    flaky: on(
+      async (_, { tx, job }) => {
+        if (job.attempt === 1) throw new Error('once')
+        await write(tx, 'b')
+      },
+      { backoffMs: 700 },
+    ),
+  })
+  const outcomes = await queue(['flaky', { key: 'b' }], ['note', { key: ['a', 'b'], text: 'ab' }])
+  await work()
+  await outcomes()
+  expect(await notes()).toEqual(['b', 'ab'])
+})
+
+test('the tx of a job that has ended takes no query, though its transaction is still open', async () => {
+  let earlierTx: unknown
+  const { work, queue, notes } = await rig({
+    leaky: on(async ({ text }, { tx }) => {
+      if (earlierTx) await write(earlierTx, `late ${text}`).catch(() => {})
+      earlierTx = tx
+      await write(tx, text)
+    }),
+  })
+  const outcomes = await queue(...texts(20).map((text) => ['leaky', { key, text }]))
+  await work()
+  await outcomes()
+  expect(await notes()).toEqual(texts(20))
+})
