@@ -25,7 +25,7 @@ await migrate({ app, database })
 const worker = await startWorker(options)
 const server = Fastify()
 await server.register(inturnApi, options)
-const reply = await fetch((await server.listen({ host: '127.0.0.1' })) + '/mutations/add', {
+const reply = await fetch((await server.listen({ port: 0 })) + '/mutations/add', {
   method: 'POST',
   headers: { 'content-type': 'application/json', prefer: 'wait=30' },
   body: JSON.stringify({ id: 'a', by: 10 }),
