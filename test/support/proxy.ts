@@ -14,6 +14,8 @@ export interface FaultyProxy {
    * the reply, and resolves. Each chunk that a client writes is matched alone, as Latin-1.
    */
   dropReplyTo(pattern: RegExp): Promise<void>
+  /** Sends new connections to another port. Open ones stay where they are. */
+  retarget(port: number): void
   close(): Promise<void>
 }
 
@@ -26,6 +28,7 @@ interface Drop {
 export async function startProxy(targetPort: number): Promise<FaultyProxy> {
   const sockets = new Set<Socket>()
   const drops: Drop[] = []
+  let port = targetPort
   let refusing = false
   let held: (() => void)[] | undefined
 
@@ -49,7 +52,7 @@ export async function startProxy(targetPort: number): Promise<FaultyProxy> {
 
   const server = createServer({ allowHalfOpen: true }, (client) => {
     if (refusing) return void client.resetAndDestroy()
-    const target = connect({ port: targetPort, host: '127.0.0.1' })
+    const target = connect({ port, host: '127.0.0.1' })
     let drop: Drop | undefined
     relay(client, target, (request) => {
       const index = drops.findIndex(
@@ -83,6 +86,9 @@ export async function startProxy(targetPort: number): Promise<FaultyProxy> {
       if (!on) for (const step of steps) step()
     },
     dropReplyTo: (pattern) => new Promise((done) => drops.push({ pattern, done })),
+    retarget(next) {
+      port = next
+    },
     async close() {
       const closed = new Promise((resolve) => server.close(resolve))
       cut()
