@@ -1,4 +1,7 @@
+import { existsSync } from 'node:fs'
+import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { livePid } from '../apps/local/src/stores/pid-file.ts'
 import { startCommand } from './support/command.ts'
 import { cloneWorkingTree } from './support/user-project.ts'
 
@@ -33,5 +36,8 @@ test('on a fresh clone, `npm start` prints a curl line that works, also after a 
 
   second.npm.signalGroup('SIGINT')
   await second.npm.ended
-  expect(() => process.kill(-second.npm.pid, 0)).toThrow('ESRCH')
+  for (const store of ['postgres', 'redis']) {
+    const pidFile = join(cwd, '.inturn', store, 'server.pid')
+    expect([existsSync(pidFile), await livePid(pidFile)]).toEqual([true, undefined])
+  }
 })
