@@ -11,6 +11,8 @@ export interface Program {
   /** Folders off PATH where packages put it. One `*` stands for a version, newest first. */
   folders?: string[]
   minVersion?: string
+  /** What makes it print its version, if not `--version`. */
+  versionArgs?: string[]
   packages: {
     /** Each pattern matches whole package names, and its newest match is unpacked. */
     debian: { patterns: string[]; install: string }

@@ -43,7 +43,7 @@ export async function isUsable(
     return false
   }
   // Running it shows what looking cannot: missing libraries, or a folder closed to the account.
-  const answer = await run(executable.path, ['--version'], {
+  const answer = await run(executable.path, program.versionArgs ?? ['--version'], {
     ...account,
     cwd: '/',
     env: { ...process.env, ...executable.env },

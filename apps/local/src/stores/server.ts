@@ -34,6 +34,8 @@ interface Launch {
   account?: Account | undefined
   /** Becomes the server's file descriptor 3. */
   descriptor?: number
+  /** What its log says once it accepts connections, if not what Postgres and Redis say. */
+  readyLine?: RegExp
 }
 
 // Both stores take SIGINT as "disconnect everyone, save and exit".
@@ -74,7 +76,7 @@ export async function launchServer(launch: Launch): Promise<Server> {
   }
   try {
     await writeFile(pidFile(launch.directory), await describeProcess(pid))
-    await untilReady(child, launch.title, logFile)
+    await untilReady(child, launch, logFile)
   } catch (error) {
     await server.kill()
     throw error
@@ -116,12 +118,13 @@ function stopWhenOrphaned(pid: number): ChildProcess {
   })
 }
 
-async function untilReady(child: ChildProcess, title: string, logFile: string): Promise<void> {
+async function untilReady(child: ChildProcess, launch: Launch, logFile: string): Promise<void> {
+  const { title, readyLine = /ready to accept connections/i } = launch
   const deadline = Date.now() + startTimeoutMs
   for (;;) {
     const hasEnded = child.exitCode !== null || child.signalCode !== null
     const log = await readFile(logFile, 'utf8')
-    if (!hasEnded && /ready to accept connections/i.test(log)) return
+    if (!hasEnded && readyLine.test(log)) return
     if (hasEnded || Date.now() > deadline) {
       const reason = log.trim().split('\n').slice(-5).join(' ')
       throw new LocalError(`${title} did not start. The end of ${logFile} says: ${reason}`)
