@@ -6,12 +6,13 @@ import { join } from 'node:path'
 import type { TestProject } from 'vitest/node'
 import { startPostgres } from '../../apps/local/src/stores/postgres.ts'
 import { startRedis } from '../../apps/local/src/stores/redis.ts'
-import type { Store } from '../../apps/local/src/stores/server.ts'
+import type { Server } from '../../apps/local/src/stores/server.ts'
 
 declare module 'vitest' {
   interface ProvidedContext {
     postgresUrl: string
     redisUrl: string
+    isRedisCluster: boolean
     scratchFolder: string
   }
 }
@@ -19,8 +20,29 @@ declare module 'vitest' {
 const findsPrograms = /^INTURN_(\w+_BIN|CACHE_DIR|PROGRAM_SOURCES)$/
 const namesRealSystem = /^(DATABASE_URL$|REDIS_URL$|PG|HOST$|PORT$|INTURN_(?!TEST_))/
 
+export interface SharedStores {
+  postgresUrl: string
+  redisUrl: string
+  /** `redisUrl` is then the address of one of its nodes. */
+  isRedisCluster?: boolean
+}
+
+/** Starts stores in the folder. A server that is passed to `keep` stops when the run ends. */
+export type StartStores = (
+  folder: string,
+  keep: <Started extends Server>(server: Started) => Started,
+) => Promise<SharedStores>
+
+export const startPlainStores: StartStores = async (folder, keep) => ({
+  redisUrl: keep(await startRedis({ directory: join(folder, 'redis') })).url,
+  postgresUrl: keep(await startPostgres({ directory: join(folder, 'postgres') })).url,
+})
+
 /** Starts the Postgres and Redis that all test files share. */
-export default async function setUp(project: TestProject): Promise<() => Promise<void>> {
+export default async function setUp(
+  project: TestProject,
+  startStores = startPlainStores,
+): Promise<() => Promise<void>> {
   // Test processes and their children inherit this environment. None may reach a real store.
   for (const name of Object.keys(process.env)) {
     if (namesRealSystem.test(name) && !findsPrograms.test(name)) delete process.env[name]
@@ -37,18 +59,19 @@ export default async function setUp(project: TestProject): Promise<() => Promise
   // Ctrl-C skips the teardown. The stores then stop by themselves, as orphans.
   process.once('exit', removeFolder)
 
-  const stores: Store[] = []
+  const servers: Server[] = []
   async function tearDown(): Promise<void> {
-    await Promise.all(stores.map((store) => store.stop()))
+    await Promise.all(servers.map((server) => server.stop()))
     removeFolder()
   }
   try {
-    const redis = await startRedis({ directory: join(folder, 'redis') })
-    stores.push(redis)
-    const postgres = await startPostgres({ directory: join(folder, 'postgres') })
-    stores.push(postgres)
-    project.provide('redisUrl', redis.url)
-    project.provide('postgresUrl', postgres.url)
+    const stores = await startStores(folder, (server) => {
+      servers.push(server)
+      return server
+    })
+    project.provide('redisUrl', stores.redisUrl)
+    project.provide('isRedisCluster', stores.isRedisCluster ?? false)
+    project.provide('postgresUrl', stores.postgresUrl)
     project.provide('scratchFolder', folder)
   } catch (error) {
     await tearDown()

@@ -1,5 +1,5 @@
 import { EventEmitter, once } from 'node:events'
-import type { Redis } from 'ioredis'
+import type { Cluster, Redis } from 'ioredis'
 import type postgres from 'postgres'
 import { afterAll, beforeAll, beforeEach } from 'vitest'
 import { createHttp, type Http } from './http.ts'
@@ -35,7 +35,7 @@ export interface Api extends Service {
 export interface System extends Http, AsyncDisposable {
   stores: SystemStores
   sql: postgres.Sql
-  redis: Redis
+  redis: Redis | Cluster
   /** Every one that became ready, ended or not. */
   apis: Api[]
   workers: Service[]
@@ -50,8 +50,9 @@ export interface System extends Http, AsyncDisposable {
 
 /** Migrates a database, then runs real API and worker processes on it. Use with `await using`. */
 export async function startSystem(options: SystemOptions): Promise<System> {
-  const { app, apis = 2, workers = 3, leaseMs, concurrency } = options
+  const { apis = 2, workers = 3, leaseMs, concurrency } = options
   const stores = await chooseStores(options)
+  const app = stores.moduleFor(options.app)
   const settings = { PORT: 0, INTURN_LEASE_MS: leaseMs, INTURN_CONCURRENCY: concurrency }
   const services: Service[] = []
   const logs: LogLine[] = []

@@ -1,0 +1,48 @@
+import { Redis } from 'ioredis'
+import { expect, onTestFinished, test } from 'vitest'
+import { redisPrefix } from '../../../packages/locks/src/namespace.ts'
+import { createGate, scriptedApp } from '../../apps/scripted/controls.ts'
+import { freshNamespace, testRedisUrl } from '../../support/stores.ts'
+import { startSystem } from '../../support/system.ts'
+
+function open(address: string): Redis {
+  const client = new Redis(address)
+  onTestFinished(() => client.disconnect())
+  return client
+}
+
+// Other tests leave the node to chance, and a plain client would do for the first node.
+test.for([0, 1, 2])('a namespace on node %i has its turns and leases there', async (index) => {
+  const seed = open(testRedisUrl())
+  const ranges = (await seed.cluster('SLOTS')).sort(([a], [b]) => a - b)
+  const nodes = ranges.map(([, , primary]) => open(`redis://127.0.0.1:${primary?.[1]}`))
+  expect(new Set(nodes.map((node) => node.options.port)).size).toBe(3)
+
+  const [firstSlot, lastSlot] = ranges[index]
+  let namespace: string
+  let slot: number
+  do {
+    namespace = freshNamespace()
+    slot = await seed.cluster('KEYSLOT', redisPrefix(namespace))
+  } while (slot < firstSlot || slot > lastSlot)
+
+  const env = { INTURN_NAMESPACE: namespace }
+  await using system = await startSystem({ app: scriptedApp, apis: 1, workers: 1, env })
+  const gate = await createGate()
+  const job = await system.submit('script', { keys: ['here'], steps: [gate.step] })
+  await system.waitForLog({ msg: 'run started', jobId: job.id })
+
+  const prefix = redisPrefix(namespace)
+  const keys = await Promise.all(nodes.map((node) => node.keys(`*${namespace}*`)))
+  expect(keys[index]).toContain(`${prefix}:locks:held:here`)
+  expect(keys[index]).toContain(`${prefix}:bull:turns:id`)
+  expect(keys.flat()).toEqual(keys[index])
+
+  // Waiters also poll, so only the subscription itself shows that announcements can reach them.
+  const outcome = system.outcome(job)
+  const channels = async () =>
+    (await Promise.all(nodes.map((node) => node.pubsub('CHANNELS')))).flat()
+  await expect.poll(channels, { timeout: 30_000 }).toContain(`${prefix}:ended`)
+  gate.open()
+  expect(await outcome).toMatchObject({ status: 'committed' })
+})

@@ -1,0 +1,8 @@
+import type { TestProject } from 'vitest/node'
+import setUp from '../support/global-setup.ts'
+import { chosenSetup } from './setups.ts'
+
+/** Starts a setup's stores in place of the plain ones, so no test can fall back on those. */
+export default function setUpMatrix(project: TestProject): Promise<() => Promise<void>> {
+  return setUp(project, chosenSetup().startStores)
+}
