@@ -38,15 +38,19 @@ export const startPlainStores: StartStores = async (folder, keep) => ({
   postgresUrl: keep(await startPostgres({ directory: join(folder, 'postgres') })).url,
 })
 
+/** Test processes and their children inherit this environment. None may reach a real store. */
+export function forgetRealStores(): void {
+  for (const name of Object.keys(process.env)) {
+    if (namesRealSystem.test(name) && !findsPrograms.test(name)) delete process.env[name]
+  }
+}
+
 /** Starts the Postgres and Redis that all test files share. */
 export default async function setUp(
   project: TestProject,
   startStores = startPlainStores,
 ): Promise<() => Promise<void>> {
-  // Test processes and their children inherit this environment. None may reach a real store.
-  for (const name of Object.keys(process.env)) {
-    if (namesRealSystem.test(name) && !findsPrograms.test(name)) delete process.env[name]
-  }
+  forgetRealStores()
 
   // Tests run the built command, and examples import the built package. turbo has built already.
   if (!process.env.TURBO_HASH) {
