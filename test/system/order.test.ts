@@ -53,6 +53,15 @@ test('a job that fails for good leaves no trace, and only then do the next ones 
   expect(ends).toEqual(ends.toSorted())
 })
 
+test('jobs that share a transaction never show finishing times out of order', async () => {
+  const scripts = range(300).map(() => ({ steps: [] }))
+  const jobs = await submitInOrder('grouped', scripts)
+  await system.outcome(jobs[jobs.length - 1])
+  const rows = await system.sql`
+    select id from inturn.jobs where 'grouped' = any(keys) order by finished_at, seq`
+  expect(rows.map(({ id }) => id)).toEqual(jobs.map(({ id }) => id))
+})
+
 test('a locked key with ten times more jobs than slots holds up no other key', async () => {
   const { openRedis, namespace } = system.stores
   await using locks = createLocks({ redis: openRedis, namespace })

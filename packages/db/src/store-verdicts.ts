@@ -14,6 +14,7 @@ export type Verdict = { id: string; attempts: number; failure?: string } & (
 export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): Statement {
   const byId = Object.fromEntries(verdicts.map((verdict) => [verdict.id, verdict]))
   // A lookup in place of a join, and finished_at in place of the indexed status: no plan to get wrong.
+  // The subselect reads the clock once: rows are updated in id order, which is not their line's.
   return sql`
     with judged as (
       update inturn.jobs job
@@ -21,7 +22,7 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
         select verdict.status, verdict.attempts, "outcomeJson"::json,
           coalesce(verdict.failure, job.failure),
           clock_timestamp() + "retryInMs" * interval '1 ms',
-          case when verdict.status <> 'pending' then clock_timestamp() end, false
+          case when verdict.status <> 'pending' then (select clock_timestamp()) end, false
         from jsonb_to_record((select ${JSON.stringify(byId)}::text::jsonb) -> job.id::text)
           as verdict(status text, attempts int, "outcomeJson" text, failure text, "retryInMs" float8))
       where id = any(${Object.keys(byId)}::uuid[]) and finished_at is null
