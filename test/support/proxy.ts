@@ -24,8 +24,8 @@ interface Drop {
   done(): void
 }
 
-/** A TCP proxy on loopback that fails on demand. A function is asked at each connection. */
-export async function startProxy(targetPort: number | (() => number)): Promise<FaultyProxy> {
+/** A TCP proxy on loopback that fails on demand. */
+export async function startProxy(targetPort: number): Promise<FaultyProxy> {
   const sockets = new Set<Socket>()
   const drops: Drop[] = []
   let port = targetPort
