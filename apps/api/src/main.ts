@@ -17,7 +17,6 @@ import {
 import { createServer } from './internal.ts'
 
 const closeStoresMs = 3_000
-const idleCheckMs = 50
 
 /** Serves an app module over HTTP, until the process is told to stop. */
 export async function runApi(modulePath: string | undefined): Promise<void> {
@@ -46,12 +45,8 @@ export async function runApi(modulePath: string | undefined): Promise<void> {
 }
 
 async function finishRequests(fastify: FastifyInstance, drainMs: number): Promise<void> {
-  // Node closes only the connections that are idle now. One that is kept alive after its last
-  // reply would hold the server open.
-  const idle = setInterval(() => fastify.server.closeIdleConnections(), idleCheckMs)
   const cutOff = setTimeout(() => fastify.server.closeAllConnections(), drainMs)
   await fastify.close()
-  clearInterval(idle)
   clearTimeout(cutOff)
 }
 
