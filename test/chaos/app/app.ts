@@ -1,0 +1,58 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { eq, inArray, sql } from 'drizzle-orm'
+import { defineApp, type HandlerContext, mutation, reject } from 'inturn'
+import { Redis } from 'ioredis'
+import { z } from 'zod'
+import { obeyOrders } from './orders.ts'
+import { accounts, entries } from './tables.ts'
+
+const input = z.object({
+  label: z.string(),
+  accounts: z.array(z.string()),
+  cents: z.int(),
+  throws: z.int(),
+  idleMs: z.int(),
+  queryMs: z.int(),
+})
+
+/**
+ * Adds `cents` times its sign to each account. It reads without a lock and writes before it throws
+ * or refuses, so only inturn stands between it and a wrong balance.
+ */
+function moving(signs: number[]) {
+  async function run(order: z.output<typeof input>, { tx, job }: HandlerContext) {
+    const rows = await tx.select().from(accounts).where(inArray(accounts.id, order.accounts))
+    const before = order.accounts.flatMap((id) => rows.filter((row) => row.id === id))
+    if (order.idleMs) await sleep(order.idleMs)
+
+    const after = before.map(({ id, cents, version }, index) => ({
+      id,
+      cents: cents + signs[index] * order.cents,
+      version: version + 1,
+    }))
+    for (const { id, ...state } of after) {
+      await tx.update(accounts).set(state).where(eq(accounts.id, id))
+      await tx.insert(entries).values({ label: order.label, account: id, ...state })
+    }
+    if (order.queryMs) await tx.execute(sql`select pg_sleep(${order.queryMs / 1_000})`)
+
+    if (job.attempt <= order.throws) throw new Error('As scripted.')
+    return after.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : after
+  }
+
+  const key = (order: z.output<typeof input>) => order.accounts.map((id) => `account:${id}`)
+  return mutation({ input, key, run, maxAttempts: 3, backoffMs: 10 })
+}
+
+export default defineApp({
+  mutations: { deposit: moving([1]), withdraw: moving([-1]), transfer: moving([-1, 1]) },
+  migrations: './drizzle',
+})
+
+const { CHAOS_SENTINEL, CHAOS_ORDERS } = process.env
+
+export const connections = CHAOS_SENTINEL
+  ? { redis: () => new Redis(JSON.parse(CHAOS_SENTINEL)) }
+  : {}
+
+if (CHAOS_ORDERS) obeyOrders(CHAOS_ORDERS)

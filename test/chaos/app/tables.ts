@@ -1,0 +1,17 @@
+import { bigserial, integer, pgTable, text } from 'drizzle-orm/pg-core'
+
+export const accounts = pgTable('accounts', {
+  id: text().primaryKey(),
+  cents: integer().notNull(),
+  /** Counts the changes, so that an outcome can say which state it saw. */
+  version: integer().notNull(),
+})
+
+/** A row for each change to an account. No constraint hides a job that lands twice. */
+export const entries = pgTable('entries', {
+  position: bigserial({ mode: 'number' }).primaryKey(),
+  label: text().notNull(),
+  account: text().notNull(),
+  cents: integer().notNull(),
+  version: integer().notNull(),
+})

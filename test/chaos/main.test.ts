@@ -1,0 +1,61 @@
+import { readdir, readFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { checkout, startCommand } from '../support/command.ts'
+import { freshFolder } from '../support/stores.ts'
+
+/** Starts a long run, and waits for its first fault. */
+async function startRun(fault: string) {
+  const temporary = await freshFolder()
+  const args = ['--minutes', '5', '--seed', '7', '--faults', fault]
+  // With these the run could not start, if it heeded them.
+  const env = { TMPDIR: temporary, DATABASE_URL: 'malformed', REDIS_URL: 'malformed' }
+  const run = startCommand('node', ['--import', 'tsx', 'test/chaos/main.ts', ...args], {
+    cwd: checkout,
+    env,
+  })
+  await run.printed(/\d+ jobs, 1 faults/)
+
+  const runFolders = async () =>
+    (await readdir(temporary)).filter((name) => name.startsWith('inturn-chaos-'))
+  const folder = join(temporary, (await runFolders())[0])
+  const read = (file: string) => readFile(join(folder, file), 'utf8')
+  const pids = new Map<string, number>()
+  for (const name of await readdir(folder)) {
+    if (name.endsWith('.order')) continue
+    const text = await read(name.endsWith('.log') ? name : `${name}/server.pid`)
+    pids.set(name, Number(text.match(/(?:^|"pid":)(\d+)/)?.[1]))
+  }
+  expect(pids.size).toBe(9)
+  return { run, pids, folder, read, runFolders }
+}
+
+function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0)
+  } catch {
+    return false
+  }
+}
+
+test('Ctrl-C leaves no process and no files behind', async () => {
+  const { run, pids, runFolders } = await startRun('worker-sigstop')
+  expect([...pids.values()].every(isAlive)).toBe(true)
+  run.signalGroup('SIGINT')
+  expect((await run.ended).code).toBe(130)
+  expect([...pids.values()].filter(isAlive)).toEqual([])
+  expect(await runFolders()).toEqual([])
+})
+
+test('a death that no fault caused fails the run, which says how to repeat it', async () => {
+  const { run, pids, folder, read } = await startRun('redis-flushed')
+  process.kill(pids.get('worker-2.log') as number, 'SIGKILL')
+  const { code, stdout } = await run.ended
+  expect(code).toBe(1)
+  expect(stdout).toContain('worker-2 died unasked')
+  expect(stdout).toContain('npm run chaos -- --minutes 5 --seed 7 --faults redis-flushed')
+  expect(stdout).toContain(folder)
+  expect(await read('operations.jsonl')).toContain('"label":"c0-0"')
+  expect(await read('faults.jsonl')).toContain('redis-flushed')
+  expect([...pids.values()].filter(isAlive)).toEqual([])
+})

@@ -1,0 +1,68 @@
+import { tally } from '../support/crowd.ts'
+import { outcomeOf } from './audit/answers.ts'
+import type { Struck } from './faults/inflict.ts'
+import type { Operation } from './history.ts'
+import { mutations } from './workload.ts'
+
+/** Far below what two busy cores manage. */
+const minJobsPerMinute = 200
+
+export type Summary = ReturnType<typeof summarize>
+
+export function summarize(operations: Operation[], struck: Struck[], kinds: string[]) {
+  const requests = operations.flatMap((operation) => operation.requests)
+  const outcomes = operations.flatMap((operation) => outcomeOf(operation) ?? [])
+  const hits = struck.filter(({ hit }) => hit)
+  const countHits = (kind: string, mixed: boolean) =>
+    hits.filter((fault) => fault.kind === kind && fault.mixed === mixed).length
+  return {
+    jobs: operations.length,
+    outcomes: tally(outcomes),
+    committedMutations: new Set(
+      operations.filter((job) => outcomeOf(job)?.status === 'committed').map((job) => job.mutation),
+    ),
+    retried: outcomes.filter(({ attempts }) => attempts > 1).length,
+    repeats: requests.filter(({ replayed }) => replayed).length,
+    conflicts: requests.filter(({ status }) => status === 422).length,
+    unanswered: requests.filter(({ status }) => status === undefined).length,
+    unavailable: requests.filter(({ status }) => status === 503).length,
+    faults: hits.length,
+    faultsByKind: kinds.map((kind) => ({
+      kind,
+      alone: countHits(kind, false),
+      mixed: countHits(kind, true),
+    })),
+  }
+}
+
+/** Why a clean audit of this run would prove too little. */
+export function findGaps(summary: Summary, minutes: number): string[] {
+  const { jobs, outcomes, committedMutations, repeats, faultsByKind } = summary
+  const minJobs = Math.ceil(minJobsPerMinute * minutes)
+  const endings = ['committed', 'rejected insufficient_funds', 'failed handler_error']
+  return [
+    jobs < minJobs && `only ${jobs} jobs were sent, of at least ${minJobs}`,
+    repeats === 0 && 'no repeat was answered',
+    ...endings.map((ending) => !outcomes[ending] && `no job ended ${ending}`),
+    ...mutations.map((name) => !committedMutations.has(name) && `no ${name} committed`),
+    ...faultsByKind.map(({ kind, alone }) => alone === 0 && `${kind} never happened alone`),
+  ].filter((gap) => gap !== false)
+}
+
+export function formatSummary(summary: Summary): string {
+  const row = (name: string, ...cells: (string | number)[]) =>
+    name.padEnd(34) + cells.map((cell) => String(cell).padStart(8)).join('')
+  return [
+    row('Jobs', summary.jobs),
+    ...Object.entries(summary.outcomes)
+      .sort()
+      .map(([ending, count]) => row(`  ${ending}`, count)),
+    row('Jobs with several attempts', summary.retried),
+    row('Repeats answered as such', summary.repeats),
+    row('Conflicting repeats refused', summary.conflicts),
+    row('Requests unanswered', summary.unanswered),
+    row('Requests answered 503', summary.unavailable),
+    row(`Faults: ${summary.faults}`, 'alone', 'mixed'),
+    ...summary.faultsByKind.map(({ kind, alone, mixed }) => row(`  ${kind}`, alone, mixed)),
+  ].join('\n')
+}
