@@ -106,7 +106,7 @@ function writeLine(fields: object): void {
   }
 }
 
-const scripted = { input: script, key: ({ keys }: { keys: string[] }) => keys, run }
+export const scripted = { input: script, key: ({ keys }: { keys: string[] }) => keys, run }
 
 export default defineApp({
   mutations: {
