@@ -34,7 +34,6 @@ export async function sweepUntil(stopped: AbortSignal, parts: SweeperParts): Pro
       if (await link.run((client) => client.set(claim, '', 'PX', sweepEveryMs, 'NX'))) {
         parts.stores.redisOutage.worked()
         afterKey = await sweep(afterKey, parts)
-        parts.stores.postgresOutage.worked()
       }
     } catch (error) {
       parts.onFault(error)
@@ -54,6 +53,7 @@ async function sweep(from: string, parts: SweeperParts): Promise<string> {
   if (coveredFrom === 0) return afterKey
   do {
     const heads = await pageOfHeads(stores.pool, afterKey, keysPerPage)
+    stores.postgresOutage.worked()
     const uncovered = heads.filter(({ seq }) => seq < coveredFrom).map(({ key }) => key)
     const held = await leases.held(uncovered)
     const ready = await lookout.ready(uncovered.filter((_, index) => !held[index]))
