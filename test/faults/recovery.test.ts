@@ -1,0 +1,113 @@
+import { expect, onTestFinished, test } from 'vitest'
+import { createGate, startsOf, write, writesOn } from '../apps/scripted/controls.ts'
+import type { Service } from '../support/service.ts'
+import { shareSystem } from '../support/system.ts'
+import {
+  type Accepted,
+  expectAtWork,
+  expectDrained,
+  expectMovedInTime,
+  fateOf,
+  faultsApp,
+  patiently,
+  submitLine,
+  workerOf,
+} from './lines.ts'
+
+const leaseMs = 1_000
+const system = shareSystem({ app: faultsApp, apis: 1, workers: 2, leaseMs })
+
+/** The backends that are inside a transaction on a lease. */
+async function holders() {
+  const rows = await system.sql`
+    select state, wait_event as "waitsFor" from pg_stat_activity
+    where datname = current_database() and application_name like 'inturn fence %'`
+  return [...rows]
+}
+
+async function untilHolderIs(state: string, waitsFor: string): Promise<void> {
+  await expect.poll(holders, { ...patiently, interval: 25 }).toEqual([{ state, waitsFor }])
+}
+
+/** Returns the moment of the freeze. */
+function freeze(worker: Service): number {
+  onTestFinished(() => worker.signal('SIGCONT'))
+  worker.signal('SIGSTOP')
+  return Date.now()
+}
+
+/** A step that keeps Postgres busy for good, but only in the first run that reaches it. */
+async function endlessFirstStatement(name: string) {
+  await system.sql`create sequence ${system.sql(name)}`
+  return { do: 'sql', text: `select pg_sleep(600) where nextval('${name}') = 1` }
+}
+
+/** The line drains in time on the other worker. The frozen one then wakes, lands nothing, and works. */
+async function expectTakenOver(key: string, jobs: Accepted[], frozen: Service, frozenAt: number) {
+  const outcomes = await expectDrained(system, key, jobs)
+  expectMovedInTime(outcomes.at(-1), frozenAt, leaseMs)
+  const landed = await writesOn(system, key)
+  const [{ runId }] = startsOf(system, jobs[0])
+  expect(outcomes[0].result.runId).not.toBe(runId)
+
+  frozen.signal('SIGCONT')
+  await frozen.waitForLog({ msg: 'run ended', runId })
+  await expectAtWork(system, frozen)
+  expect(await writesOn(system, key)).toEqual(landed)
+  expect(await system.outcome(jobs[0])).toEqual(outcomes[0])
+  await expect.poll(holders, patiently).toEqual([])
+}
+
+test('the key of a worker frozen while idle in its transaction moves again in time', async () => {
+  const gate = await createGate()
+  const jobs = await submitLine(system, 'idle', [{ steps: [write, gate.step] }, {}])
+  const { xid } = await system.waitForLog({ msg: 'run wrote', jobId: jobs[0].id })
+  const worker = await workerOf(system, jobs[0])
+
+  const frozenAt = freeze(worker)
+  await untilHolderIs('idle in transaction', 'ClientRead')
+  gate.open()
+
+  await expectTakenOver('idle', jobs, worker, frozenAt)
+  expect(await fateOf(system, xid)).toBe('aborted')
+})
+
+test('the key of a worker frozen in mid-statement moves again in time', async () => {
+  const steps = [write, await endlessFirstStatement('frozen_runs')]
+  const jobs = await submitLine(system, 'busy', [{ steps }, {}])
+  const worker = await workerOf(system, jobs[0])
+  await untilHolderIs('active', 'PgSleep')
+
+  await expectTakenOver('busy', jobs, worker, freeze(worker))
+})
+
+test('the key of a worker frozen between the parts of a query moves again in time', async () => {
+  // A statement that is new to its connection is parsed first, and bound once that is answered.
+  // Three keys make this insert new, and the lock holds its parsing until the worker is frozen.
+  const locker = await system.sql.reserve()
+  onTestFinished(() => locker.release())
+  await locker.unsafe('begin; lock table writes')
+  const jobs = await submitLine(system, 'parts', [{ keys: ['parts', 'second', 'third'] }, {}])
+  const worker = await workerOf(system, jobs[0])
+  await untilHolderIs('active', 'relation')
+
+  const frozenAt = freeze(worker)
+  await locker`rollback`
+  // Active, yet waiting for its client: the state that no timeout of Postgres ends.
+  await untilHolderIs('active', 'ClientRead')
+
+  await expectTakenOver('parts', jobs, worker, frozenAt)
+})
+
+test('the key of a killed worker moves again in time, though its statement runs on', async () => {
+  const steps = [write, await endlessFirstStatement('killed_runs')]
+  const jobs = await submitLine(system, 'killed', [{ steps }, {}])
+  const worker = await workerOf(system, jobs[0])
+  await untilHolderIs('active', 'PgSleep')
+
+  const killedAt = Date.now()
+  await worker.kill()
+
+  const outcomes = await expectDrained(system, 'killed', jobs)
+  expectMovedInTime(outcomes.at(-1), killedAt, leaseMs)
+})
