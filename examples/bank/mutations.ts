@@ -1,7 +1,7 @@
 import { eq } from 'drizzle-orm'
-import { mutation, reject, type Transaction } from 'inturn'
+import { mutation, reject, resource, type Transaction } from 'inturn'
 import { z } from 'zod'
-import { accounts } from './tables.ts'
+import { accounts, ledger } from './tables.ts'
 
 /** Past this, a JavaScript number no longer counts single cents. */
 const maxBalanceCents = Number.MAX_SAFE_INTEGER
@@ -39,21 +39,23 @@ export const withdraw = mutation({
   },
 })
 
-export const transfer = mutation({
+// Its keys are `account:<id>` too, so transfers stand in the same lines as the jobs above.
+const account = resource({ name: 'account', table: accounts })
+
+/** Changes the rows in memory, so that a backlog of payments to one account shares a load and a save. */
+export const transfer = account.mutation({
   input: z
     .object({ from: accountId, to: accountId, cents, note })
-    // With one account on both sides, the credit would overwrite the debit and mint money.
     .refine(({ from, to }) => from !== to, { path: ['to'], error: 'must differ from `from`' }),
-  key: ({ from, to }) => [`account:${from}`, `account:${to}`],
-  async run({ from, to, cents }, { tx }) {
-    const payer = await readBalance(tx, from)
-    const payee = await readBalance(tx, to)
-    if (payer === undefined || payee === undefined) return reject('unknown_account')
-    if (payer < cents) return reject('insufficient_funds', { available: payer })
-    if (cents > maxBalanceCents - payee) return reject('balance_too_high')
-    await writeBalance(tx, from, payer - cents)
-    await writeBalance(tx, to, payee + cents)
-    return { balance: payer - cents }
+  on: ({ from, to }) => [from, to],
+  apply([from, to], { cents, note }, { job, insert }) {
+    if (from.cents < cents) return reject('insufficient_funds', { available: from.cents })
+    if (cents > maxBalanceCents - to.cents) return reject('balance_too_high')
+    from.cents -= cents
+    to.cents += cents
+    insert(ledger, { accountId: from.id, cents: -cents, jobId: job.id, note })
+    insert(ledger, { accountId: to.id, cents, jobId: job.id, note })
+    return { balance: from.cents }
   },
 })
 

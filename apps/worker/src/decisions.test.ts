@@ -27,13 +27,15 @@ function lineOf(key, jobs) {
     .filter((job) => job.keys.includes(key))
     .map((job) => ({
       ...job,
+      line: key,
       behind: job.keys.flatMap((other) => (other === key ? [] : (ahead(job, other)?.seq ?? []))),
     }))
 }
 
 const rulesFor = (held) => ({
   definitionOf: (name) => ({ shared: { groupCommit: true }, solo: { groupCommit: false } })[name],
-  covers: (keys) => [...keys].every((key) => held.includes(key)),
+  mayHold: (key) => held.includes(key),
+  maxKeys: 4,
 })
 
 test('no job may run before an earlier one that shares a key, or without all its keys', () => {

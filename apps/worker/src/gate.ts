@@ -4,8 +4,8 @@ import type { Connection, Statement } from '#db'
 const endsTransaction =
   /^(?:\s|;|--.*|\/\*[^*]*\*\/)*(?:commit|end|abort|prepare\s+transaction|rollback(?!\s+(?:work\s+|transaction\s+)?to\b))\b/i
 
-// The extended protocol takes one statement at a time, and a prepared one costs one round trip.
-const queryOptions = { prepare: true, simple: false }
+// A long list of values makes a new text for each length, and each would be kept on the server.
+const maxPreparedParameters = 64
 
 /**
  * One job's way to its transaction, with the two methods that drizzle asks of postgres.js.
@@ -39,7 +39,9 @@ export class Gate {
     this.#beforeFirstQuery?.()
     this.#beforeFirstQuery = undefined
 
-    const query = this.#sql.unsafe<postgres.Row[]>(text, parameters, queryOptions)
+    // The extended protocol takes one statement at a time, and a prepared one costs one round trip.
+    const options = { simple: false, prepare: parameters.length <= maxPreparedParameters }
+    const query = this.#sql.unsafe<postgres.Row[]>(text, parameters, options)
     // Only a rollback succeeds in an aborted transaction, so any success means that it is sound.
     const settled = Promise.prototype.then.call(
       query.execute(),

@@ -1,50 +1,54 @@
-import { limits } from '#client'
 import { type App, batched, findDefinition } from '#core'
-import { type Line, type Place, type Pool, peekAtLines } from '#db'
+import { type Place, type Pool, peekAtLines } from '#db'
 import { type Rules, runnable } from './runnable.ts'
 
-/** A key whose first job may run now. */
-export interface ReadyKey {
-  key: string
-  first: Place
-  slow: boolean
-}
-
-const maxKeysPerLook = 1_000
+export const maxKeysPerLook = 256
 
 /** Looks at lines without a lease or a slot, so that a key with nothing to do costs neither. */
 export class Lookout {
-  readonly #pool: Pool
-  readonly #rules: Rules
-  readonly #headOf: (key: string) => Promise<Line>
+  readonly #app: App
+  /** For any lease of any size. */
+  readonly rules: Rules
+  readonly #headOf: (key: string) => Promise<Place | undefined>
 
   constructor(app: App, pool: Pool) {
-    this.#pool = pool
-    this.#rules = {
+    this.#app = app
+    this.rules = {
       definitionOf: (mutation) => findDefinition(app, mutation),
-      covers: (keys) => keys.size <= limits.maxKeysPerJob,
+      mayHold: () => true,
+      maxKeys: Number.POSITIVE_INFINITY,
     }
-    this.#headOf = batched((keys) => peekAtLines(pool, keys, 1), {
-      maxInFlight: 2,
-      maxWeight: maxKeysPerLook,
-    })
+    this.#headOf = batched(
+      async (keys) => {
+        const heads = new Map((await peekAtLines(pool, keys, 1)).map((head) => [head.line, head]))
+        return keys.map((key) => heads.get(key))
+      },
+      { maxInFlight: 2, maxWeight: 4 * maxKeysPerLook },
+    )
   }
 
-  /** Oldest first. A job that heads several of the lines is given once. */
-  async ready(keys: readonly string[]): Promise<ReadyKey[]> {
-    const byJob = new Map<string, ReadyKey>()
-    for (const { key, places, slow } of await Promise.all(keys.map((key) => this.#headOf(key)))) {
-      const [first] = runnable(places, this.#rules)
-      if (first && !byJob.has(first.id)) byJob.set(first.id, { key, first, slow })
+  /** The first job of each line, if it may run now. Oldest first, and each job once. */
+  async ready(keys: readonly string[]): Promise<Place[]> {
+    const byJob = new Map<number, Place>()
+    for (const head of await Promise.all(keys.map((key) => this.#headOf(key)))) {
+      if (head && !byJob.has(head.seq) && runnable([head], this.rules).length > 0) {
+        byJob.set(head.seq, head)
+      }
     }
-    return [...byJob.values()].sort((a, b) => a.first.seq - b.first.seq)
+    return [...byJob.values()].sort((a, b) => a.seq - b.seq)
   }
 
-  /** The keys that a lease needs, if the jobs behind the first are to share its transaction. */
-  async keysOfGroup({ key, first }: ReadyKey, depth: number): Promise<readonly string[]> {
-    if (first.keys.length === 1 || depth === 1) return first.keys
-    const [line] = await peekAtLines(this.#pool, [key], depth)
-    const group = runnable(line?.places ?? [], this.#rules)
-    return group.length > 0 ? [...new Set(group.flatMap((job) => job.keys))] : first.keys
+  /** Sorts heads into what one slot each can take on: a single line, or many of one resource. */
+  bundle(heads: readonly Place[]): Place[][] {
+    const bundles = new Map<object, Place[]>()
+    for (const head of heads) {
+      const definition = findDefinition(this.#app, head.mutation)
+      const shares = definition?.groupCommit && head.suspicion === 0 && !head.slow
+      const together = (shares && definition.resource) || head
+      const bundle = bundles.get(together) ?? []
+      bundle.push(head)
+      bundles.set(together, bundle)
+    }
+    return [...bundles.values()]
   }
 }

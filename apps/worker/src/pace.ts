@@ -1,12 +1,22 @@
+import { type App, findDefinition } from '#core'
+import type { Place } from '#db'
+
 /** How long a transaction takes on further jobs. Each waits for the others' commit. */
 export const groupBudgetMs = 50
 
 /** Past 64 savepoints with writes in one transaction, all of Postgres slows down. */
 export const maxGroupSavepoints = 60
 
+const maxResourceJobs = 2_000
+
 /** How long each mutation's handler has taken lately in this process. */
 export class Pace {
+  readonly #app: App
   readonly #typicalMs = new Map<string, number>()
+
+  constructor(app: App) {
+    this.#app = app
+  }
 
   record(mutation: string, ms: number): void {
     // Quick to rise and slower to fall, so that a mutation that is often slow counts as slow.
@@ -19,9 +29,13 @@ export class Pace {
     return (this.#typicalMs.get(mutation) ?? Number.POSITIVE_INFINITY) < groupBudgetMs
   }
 
-  /** How much of a line is worth reading when this mutation heads it. */
-  depthFor(mutation: string): number {
-    const fitting = Math.ceil((2 * groupBudgetMs) / (this.#typicalMs.get(mutation) ?? 0))
-    return Math.min(fitting, maxGroupSavepoints)
+  /** How much of each line is worth reading when these jobs head them. */
+  depthFor(heads: readonly Place[]): number {
+    const { mutation } = heads[0] as Place
+    const most = findDefinition(this.#app, mutation)?.resource
+      ? maxResourceJobs
+      : maxGroupSavepoints
+    const fitting = (2 * groupBudgetMs) / (this.#typicalMs.get(mutation) ?? 0)
+    return Math.ceil(Math.min(fitting, most) / heads.length)
   }
 }

@@ -1,5 +1,5 @@
 import { announce, type Stores } from '#core'
-import { describeError, isUnreachable, StaleFenceError, type Verdict } from '#db'
+import { describeError, isUnreachable, type Place, StaleFenceError, type Verdict } from '#db'
 import { LeaseLostError, RedisUnreachableError } from '#locks'
 import { HungError } from './group.ts'
 
@@ -7,12 +7,14 @@ import { HungError } from './group.ts'
 export function reportStored(
   stores: Stores,
   namespace: string | undefined,
-  key: string,
+  jobs: readonly Place[],
   verdicts: readonly Verdict[],
 ): void {
   const ended = verdicts.filter(({ status }) => status !== 'pending').map(({ id }) => id)
   announce(stores.link, namespace, ended)
+  const lineOf = new Map(jobs.map(({ id, line }) => [id, line]))
   for (const verdict of verdicts) {
+    const key = lineOf.get(verdict.id) as string
     // The message and stack may quote the input, so they stay with the job.
     const fields = { job: verdict.id, key, attempts: verdict.attempts }
     if (verdict.status === 'failed') {

@@ -1,5 +1,4 @@
-import type { App } from '#core'
-import { type Definition, findDefinition } from '#core'
+import { type Definition, findDefinition, type Transaction } from '#core'
 import {
   endBackend,
   GuardedTransaction,
@@ -13,29 +12,31 @@ import {
   type Verdict,
 } from '#db'
 import type { WorkerLease } from '#locks'
-import { type GroupRunner, HungError } from './group.ts'
+import type { Gate } from './gate.ts'
+import { Group, type GroupParts, HungError } from './group.ts'
 import { groupBudgetMs, maxGroupSavepoints } from './pace.ts'
-import { runnable } from './runnable.ts'
+import { type Rules, runnable } from './runnable.ts'
+import { Steps } from './steps.ts'
 import { mustRunAlone } from './suspicion.ts'
+import { Tally } from './tally.ts'
 import { judge } from './verdict.ts'
 
-/** One transaction's work on one key's line, under a lease. */
+/** One transaction's work on the fronts of some lines, under a lease. */
 export interface Round {
-  key: string
+  lines: readonly string[]
   lease: WorkerLease
   depth: number
   /** Nothing else runs in this process. */
   alone: boolean
-  /** Asked just before the commit, which then marks the keys slow. */
-  usedUpSlice(): boolean
+  sliceEndsAt: number
 }
 
-export interface RoundParts {
-  app: App
+export interface RoundParts extends GroupParts {
+  rules: Rules
   transactionPool: Pool
   ownPool: Pool
-  runner: GroupRunner
-  onStored(key: string, verdicts: Verdict[]): void
+  makeTx(gate: Gate): Transaction
+  onStored(jobs: readonly PlacedJob[], verdicts: readonly Verdict[]): void
 }
 
 /** Safety rests on these transactions alone. A fault throws, and costs the jobs nothing. */
@@ -46,97 +47,89 @@ export class Rounds {
     this.#parts = parts
   }
 
-  async play(round: Round): Promise<void> {
-    if (round.lease.followsLapse) return await this.#suspectFrontOfLine(round)
-    const toRedo = await this.#applyGroup(round)
-    for (let done = 0; done < toRedo; done++) await this.#applyGroup({ ...round, depth: 1 })
-  }
-
-  /** Returns the number of jobs to redo singly, to find the one that Postgres would not commit. */
-  async #applyGroup(round: Round): Promise<number> {
-    const { key, lease } = round
+  /** True if the visit has used up its time slice. */
+  async play(round: Round, maxJobs = Number.POSITIVE_INFINITY): Promise<boolean> {
+    const { lines, lease, depth } = round
+    if (lease.followsLapse) return await this.#suspectFrontOfLines(round)
     let jobs: PlacedJob[] = []
-    let verdicts: Verdict[] = []
+    let tally = new Tally()
     try {
       await using transaction = await GuardedTransaction.reserve(this.#parts.transactionPool)
       const openedAt = performance.now()
-      jobs = this.#choose(await transaction.open(lease, key, round.depth), round)
+      const places = await transaction.open(lease, lines, Math.min(depth, maxJobs))
+      jobs = this.#choose(places, round).slice(0, maxJobs)
       if (jobs[0]?.suspicion) await recordStarted(this.#parts.ownPool, jobs[0].id, true)
-      verdicts = await this.#parts.runner.apply(transaction, jobs, lease.signal)
+      const steps = new Steps(transaction, this.#parts.makeTx, lease.signal)
+      tally = await new Group(this.#parts, steps, lines.length > 1).apply(jobs)
       // The watchdog would learn of a loss only at its next renewal.
       if (performance.now() - openedAt > groupBudgetMs) await lease.confirm()
-      await this.#commit(transaction, round, verdicts, jobs[0])
-      return 0
+      return await this.#commit(transaction, round, jobs, tally)
     } catch (error) {
-      const [first] = jobs
-      if (verdicts.length > 1 && isCommitRefusal(error)) return verdicts.length
-      const verdict = first && (await this.#blame(first, error, verdicts, lease))
-      if (!verdict) {
-        if (first?.suspicion)
-          await recordStarted(this.#parts.ownPool, first.id, false).catch(() => {})
-        throw error
-      }
-      await using transaction = await GuardedTransaction.reserve(this.#parts.transactionPool)
-      await transaction.open(lease, key, 0)
-      await this.#commit(transaction, round, [verdict], first)
-      return 0
+      return await this.#recover(round, jobs, tally, error)
     }
   }
 
-  #choose(line: PlacedJob[], { lease, alone }: Round): PlacedJob[] {
-    if (line[0] && mustRunAlone(line[0]) && !alone) return []
+  #choose(places: PlacedJob[], { lease, alone }: Round): PlacedJob[] {
     const held = new Set(lease.keys)
-    return runnable(line, {
-      definitionOf: (mutation) => findDefinition(this.#parts.app, mutation),
-      covers: (keys) => [...keys].every((key) => held.has(key)),
-    })
+    const jobs = runnable(places, { ...this.#parts.rules, mayHold: (key) => held.has(key) })
+    return !alone && jobs.some(mustRunAlone) ? [] : jobs
   }
 
   async #commit(
     transaction: GuardedTransaction,
-    { key, lease, usedUpSlice }: Round,
-    verdicts: Verdict[],
-    first: PlacedJob | undefined,
-  ): Promise<void> {
-    const slow = usedUpSlice()
-    if (!first || verdicts.length === 0) return
+    { lines, lease, sliceEndsAt }: Round,
+    jobs: PlacedJob[],
+    { verdicts, lockedKeys, isEmpty }: Tally,
+  ): Promise<boolean> {
+    const usedUpSlice = performance.now() > sliceEndsAt
+    if (isEmpty) return usedUpSlice
     lease.signal.throwIfAborted()
+    // Many lines that fill a slice together are not slow. A locked key is: it will wait by itself.
+    const slowKeys = usedUpSlice && lines.length === 1 ? lines : lockedKeys
     const { sql } = transaction
     await transaction.commit(
-      [storeVerdicts(sql, verdicts), ...(slow ? [markSlow(sql, lease.keys)] : [])],
-      this.#definitionOf(first).timeoutMs,
+      [storeVerdicts(sql, verdicts), ...(slowKeys.length > 0 ? [markSlow(sql, slowKeys)] : [])],
+      this.#definitionOf(jobs[0] as PlacedJob).timeoutMs,
     )
-    this.#parts.onStored(key, verdicts)
+    this.#parts.onStored(jobs, verdicts)
+    return usedUpSlice
   }
 
-  /** A verdict if the first job lost its transaction by its own doing, or it would do so for ever. */
-  async #blame(
-    job: PlacedJob,
-    error: unknown,
-    verdicts: Verdict[],
-    lease: WorkerLease,
-  ): Promise<Verdict | undefined> {
-    if (error instanceof HungError) {
-      const stillBusy = await endBackend(this.#parts.ownPool, lease.fence)
-      return stillBusy ? error.verdict : undefined
+  /** A job that loses its transaction by its own doing must pay for it, or would do so for ever. */
+  async #recover(round: Round, jobs: PlacedJob[], tally: Tally, error: unknown): Promise<boolean> {
+    const { ownPool, transactionPool } = this.#parts
+    const refused = !tally.isEmpty && isCommitRefusal(error)
+    if (refused && jobs.length > 1) return await this.#redoApart(round, tally.verdicts.length)
+
+    const hung = error instanceof HungError && (await endBackend(ownPool, round.lease.fence))
+    const [job] = jobs
+    if (!job || !(refused || hung)) {
+      if (job?.suspicion) await recordStarted(ownPool, job.id, false).catch(() => {})
+      throw error
     }
-    if (verdicts.length !== 1 || !isCommitRefusal(error)) return undefined
-    return judge(job, { kind: 'threw', error }, this.#definitionOf(job))
+    const blame = new Tally()
+    blame.record(
+      job,
+      hung ? error.verdict : judge(job, { kind: 'threw', error }, this.#definitionOf(job)),
+    )
+    await using transaction = await GuardedTransaction.reserve(transactionPool)
+    await transaction.open(round.lease, round.lines, 0)
+    return await this.#commit(transaction, round, jobs, blame)
+  }
+
+  /** Finds the job for which Postgres refused a commit: by halves among many, then singly. */
+  async #redoApart(round: Round, count: number): Promise<boolean> {
+    if (count > maxGroupSavepoints) return await this.play(round, count >> 1)
+    for (let done = 1; done < count; done++) await this.play(round, 1)
+    return await this.play(round, 1)
   }
 
   // The last worker on these keys died or froze, and any job that it may have been running is a suspect.
-  async #suspectFrontOfLine({ key, lease }: Round): Promise<void> {
+  async #suspectFrontOfLines({ lines, lease, depth }: Round): Promise<false> {
     await using transaction = await GuardedTransaction.reserve(this.#parts.transactionPool)
-    const suspects = runnable(await transaction.open(lease, key, maxGroupSavepoints), {
-      definitionOf: (mutation) => findDefinition(this.#parts.app, mutation),
-      covers: () => true,
-    })
-    await transaction.commit([
-      raiseSuspicion(
-        transaction.sql,
-        suspects.map(({ id }) => id),
-      ),
-    ])
+    const suspects = runnable(await transaction.open(lease, lines, depth), this.#parts.rules)
+    await transaction.commit([raiseSuspicion(transaction.sql, suspects)])
+    return false
   }
 
   #definitionOf(job: PlacedJob): Definition {

@@ -13,10 +13,12 @@ import {
 import { closePool, openAppPool } from '#db'
 import { createWorkerLeases } from '#locks'
 import { transactionMaker } from './drizzle-tx.ts'
-import { GroupRunner } from './group.ts'
 import { serveLane } from './lane.ts'
+import { Leaser } from './leaser.ts'
 import { Lookout } from './lookout.ts'
+import { Pace } from './pace.ts'
 import { reportFault, reportStored } from './reports.ts'
+import { ResourceStore } from './resource-store.ts'
 import { Rounds } from './rounds.ts'
 import { Slots } from './slots.ts'
 import { sweepUntil } from './sweeper.ts'
@@ -63,16 +65,21 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const slots = new Slots(slotCount)
   const leases = createWorkerLeases({ link: stores.link, namespace, leaseMs })
   const lookout = new Lookout(app, stores.pool)
-  const runner = new GroupRunner(app, transactionMaker(app, transactionPool))
+  const { rules } = lookout
+  const leaser = new Leaser(leases, stores.pool, rules, slotCount)
+  const pace = new Pace(app)
   const onFault = (error: unknown, key?: string): void => reportFault(stores, error, key)
   const rounds = new Rounds({
     app,
     transactionPool,
     ownPool: stores.pool,
-    runner,
-    onStored: (key, verdicts) => reportStored(stores, namespace, key, verdicts),
+    pace,
+    rules,
+    store: new ResourceStore(app),
+    makeTx: transactionMaker(app, transactionPool),
+    onStored: (jobs, verdicts) => reportStored(stores, namespace, jobs, verdicts),
   })
-  const visits = new Visits({ leases, lookout, pace: runner.pace, rounds, slots, turns, onFault })
+  const visits = new Visits({ leaser, lookout, pace, rounds, slots, turns, onFault })
 
   const turnParts = { lookout, slots, turns, visits }
   const serve = (lane: Lane, turnsAtOnce: number): (() => Promise<void>) =>

@@ -58,7 +58,7 @@ async function sweep(from: string, parts: SweeperParts): Promise<string> {
     const held = await leases.held(uncovered)
     const ready = await lookout.ready(uncovered.filter((_, index) => !held[index]))
     // Taken here, where the mutations are known. What finds no slot goes to the queue.
-    await takeTurn({ lines: ready.map(({ key }) => ({ key })) })
+    await takeTurn({ lines: ready.map(({ line }) => ({ key: line })) })
     afterKey = heads[keysPerPage - 1]?.key ?? ''
   } while (afterKey !== '' && performance.now() < outOfTimeAt)
   return afterKey

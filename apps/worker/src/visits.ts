@@ -1,6 +1,7 @@
 import type { Turns } from '#core'
-import type { WorkerLease, WorkerLeases } from '#locks'
-import type { Lookout, ReadyKey } from './lookout.ts'
+import type { Place } from '#db'
+import type { Leaser } from './leaser.ts'
+import type { Lookout } from './lookout.ts'
 import type { Pace } from './pace.ts'
 import type { Rounds } from './rounds.ts'
 import type { Slot, Slots } from './slots.ts'
@@ -10,16 +11,16 @@ import { mustRunAlone } from './suspicion.ts'
 const timeSliceMs = 100
 
 export interface VisitParts {
-  leases: WorkerLeases
+  leaser: Leaser
   lookout: Lookout
   pace: Pace
   rounds: Rounds
   slots: Slots
   turns: Turns
-  onFault(error: unknown, key: string): void
+  onFault(error: unknown, key: string | undefined): void
 }
 
-/** A visit is a slot's stay with a key: lease, commit, let go and look again, for one time slice. */
+/** A visit is a slot's stay with some lines: lease, commit, let go and look again, for a time slice. */
 export class Visits {
   readonly #parts: VisitParts
   readonly #underWay = new Set<Promise<void>>()
@@ -29,11 +30,11 @@ export class Visits {
     this.#parts = parts
   }
 
-  /** After a fault the key is left to the sweeper. */
-  start(ready: ReadyKey, slot: Slot): void {
-    const visit: Promise<void> = (mustRunAlone(ready.first) ? this.#visitAlone : this.#visit)
-      .call(this, ready, slot)
-      .catch((error: unknown) => this.#parts.onFault(error, ready.key))
+  /** After a fault the keys are left to the sweeper. */
+  start(heads: Place[], slot: Slot): void {
+    const visit: Promise<void> = (heads.some(mustRunAlone) ? this.#visitAlone : this.#visit)
+      .call(this, heads, slot)
+      .catch((error: unknown) => this.#parts.onFault(error, heads[0]?.line))
       .finally(() => {
         slot.release()
         this.#underWay.delete(visit)
@@ -47,57 +48,45 @@ export class Visits {
     while (this.#underWay.size > 0) await Promise.all(this.#underWay)
   }
 
-  async #visit(first: ReadyKey, slot: Slot): Promise<void> {
-    const { lookout, pace, rounds, turns } = this.#parts
+  async #visit(firstHeads: Place[], slot: Slot): Promise<void> {
+    const { leaser, lookout, pace, rounds } = this.#parts
     const alone = slot.claim === 'all'
     const sliceEndsAt = performance.now() + timeSliceMs
-    let usedUp = false
-    const usedUpSlice = (): boolean => {
-      usedUp = performance.now() > sliceEndsAt
-      return usedUp
-    }
 
-    for (let ready: ReadyKey | undefined = first; ready; ) {
-      const depth = pace.depthFor(ready.first.mutation)
-      const lease = await this.#lease(ready, depth)
-      // Never wait in a slot: the holder looks again after it lets go.
-      if (!lease) return
-      try {
-        await rounds.play({ key: ready.key, lease, depth, alone, usedUpSlice })
-      } finally {
-        await lease.release()
-      }
+    for (let heads: Place[] = firstHeads; heads.length > 0; ) {
+      const lines = heads.map(({ line }) => line)
+      const depth = pace.depthFor(heads)
+      const played = await leaser.withLease(heads, depth, async (lease) => ({
+        keys: lease.keys,
+        usedUpSlice: await rounds.play({ lines, lease, depth, alone, sliceEndsAt }),
+      }))
+      if (!played) return
 
-      const next = await lookout.ready([...new Set([ready.key, ...lease.keys])])
-      const staying = !usedUp && !alone && !this.#draining
-      ready = staying ? next.find((candidate) => mayUse(slot, candidate)) : undefined
-      const others = next.filter((candidate) => candidate !== ready)
-      turns.forSlowKeys(others.filter(({ slow }) => slow).map(({ key }) => key))
-      turns.forKeys(
-        'passed on',
-        others.filter(({ slow }) => !slow).map(({ key }) => key),
-      )
+      const ready = await lookout.ready([...new Set([...lines, ...played.keys])])
+      const staying = !played.usedUpSlice && !alone && !this.#draining
+      heads = lookout.bundle(ready.filter((head) => staying && fits(slot, head)))[0] ?? []
+      const kept = new Set(heads)
+      this.#passOn(ready.filter((head) => !kept.has(head)))
     }
   }
 
-  async #visitAlone(ready: ReadyKey, slot: Slot): Promise<void> {
-    const held = await this.#parts.leases.held(ready.first.keys)
-    if (held.includes(true)) return
+  async #visitAlone(heads: Place[], slot: Slot): Promise<void> {
+    if (await this.#parts.leaser.isHeld(heads[0] as Place)) return
     slot.release()
     using everySlot = await this.#parts.slots.take('all')
-    if (everySlot) await this.#visit(ready, everySlot)
+    if (everySlot) await this.#visit(heads, everySlot)
   }
 
-  async #lease(ready: ReadyKey, depth: number): Promise<WorkerLease | null> {
-    const { leases, lookout } = this.#parts
-    const keys = await lookout.keysOfGroup(ready, depth)
-    const lease = await leases.tryAcquire(keys)
-    // The first job must not wait for a key that only those behind it need.
-    const askedForMore = keys.length > ready.first.keys.length
-    return lease ?? (askedForMore ? await leases.tryAcquire(ready.first.keys) : null)
+  #passOn(heads: Place[]): void {
+    const { turns } = this.#parts
+    turns.forSlowKeys(heads.filter(({ slow }) => slow).map(({ line }) => line))
+    turns.forKeys(
+      'passed on',
+      heads.filter(({ slow }) => !slow).map(({ line }) => line),
+    )
   }
 }
 
-function mayUse(slot: Slot, { first, slow }: ReadyKey): boolean {
-  return !mustRunAlone(first) && (!slow || slot.claim === 'back')
+function fits(slot: Slot, head: Place): boolean {
+  return !mustRunAlone(head) && (!head.slow || slot.claim === 'back')
 }

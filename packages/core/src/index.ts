@@ -26,4 +26,11 @@ export { type MigrateOptions, migrate } from './migrate.ts'
 export { type HandlerContext, type Mutation, type MutationOptions, mutation } from './mutation.ts'
 export { type Refusal, reject } from './refusal.ts'
 export type { Caller, Db, Register, Transaction } from './register.ts'
+export {
+  type ApplyContext,
+  type Change,
+  type LoadingJob,
+  type Resource,
+  resource,
+} from './resource.ts'
 export type { ConnectOptions } from './stores.ts'

@@ -4,6 +4,7 @@ import type { AsJson, JobError } from '#client'
 import { aDurationMs, aFunction, checkOptions } from './options.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Db, Transaction } from './register.ts'
+import type { ResourceHandler } from './resource.ts'
 
 export interface JobInfo {
   id: string
@@ -23,16 +24,12 @@ export interface HandlerContext {
 
 type Awaitable<Value> = Value | Promise<Value>
 
-export interface MutationOptions<
+/** What every kind of mutation takes. */
+export interface JobOptions<
   InputSchema extends StandardSchemaV1 = StandardSchemaV1,
-  Returned = unknown,
   ConstraintCode extends string = string,
 > {
   input: InputSchema
-  /** The resources that the job changes. Jobs that share a key run one at a time, in order. */
-  key(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
-  /** Return a result to commit, return `reject(…)` to refuse, or throw to try again. */
-  run(input: StandardSchemaV1.InferOutput<InputSchema>, context: HandlerContext): Returned
   /** False answers 403. Repeats are checked too. */
   authorize?(
     input: StandardSchemaV1.InferOutput<InputSchema>,
@@ -56,10 +53,25 @@ export interface MutationOptions<
   groupCommit?: boolean
 }
 
+export interface MutationOptions<
+  InputSchema extends StandardSchemaV1 = StandardSchemaV1,
+  Returned = unknown,
+  ConstraintCode extends string = string,
+> extends JobOptions<InputSchema, ConstraintCode> {
+  /** The resources that the job changes. Jobs that share a key run one at a time, in order. */
+  key(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
+  /** Return a result to commit, return `reject(…)` to refuse, or throw to try again. */
+  run(input: StandardSchemaV1.InferOutput<InputSchema>, context: HandlerContext): Returned
+}
+
 type Defaulted = 'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'groupCommit' | 'internal' | 'refusals'
+type Settled = JobOptions & Required<Pick<JobOptions, Defaulted>>
+
+export type PlainDefinition = Settled & MutationOptions & { resource?: never }
+export type ResourceDefinition = Settled & Pick<MutationOptions, 'key'> & ResourceHandler
 
 /** A mutation as the API and the workers see it: defaults filled in, types erased. */
-export type Definition = MutationOptions & Required<Pick<MutationOptions, Defaulted>>
+export type Definition = PlainDefinition | ResourceDefinition
 
 export interface Mutation<Input = unknown, Result = unknown, Refused = unknown> {
   readonly kind: 'mutation'
@@ -74,13 +86,19 @@ type AsJobError<Returned> =
     ? JobError<Code, Detail extends undefined ? undefined : AsJson<Detail>>
     : never
 
-const optionShape: z.ZodRawShape = {
+export type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode> = Mutation<
+  StandardSchemaV1.InferInput<InputSchema>,
+  AsJson<Exclude<Returned, Refusal>>,
+  AsJobError<
+    Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)
+  >
+>
+
+export const jobOptionShape: z.ZodRawShape = {
   input: z.custom(
     (value) => '~standard' in Object(value),
     'expected a Standard Schema, such as z.object({ … })',
   ),
-  key: aFunction,
-  run: aFunction,
   authorize: aFunction.optional(),
   dedupeBy: aFunction.optional(),
   dedupeWindowMs: aDurationMs.optional(),
@@ -99,24 +117,19 @@ export function mutation<
   const ConstraintCode extends string = never,
 >(
   options: MutationOptions<InputSchema, Returned, ConstraintCode>,
-): Mutation<
-  StandardSchemaV1.InferInput<InputSchema>,
-  AsJson<Exclude<Awaited<Returned>, Refusal>>,
-  AsJobError<
-    Awaited<Returned> | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)
-  >
-> {
-  checkOptions('mutation()', optionShape, options)
+): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode> {
+  checkOptions('mutation()', { ...jobOptionShape, key: aFunction, run: aFunction }, options)
+  return { kind: 'mutation', '~definition': withDefaults(options) }
+}
+
+export function withDefaults<Options extends JobOptions>(options: Options): Options & Settled {
   return {
-    kind: 'mutation',
-    '~definition': {
-      ...options,
-      internal: options.internal ?? false,
-      maxAttempts: options.maxAttempts ?? 5,
-      backoffMs: options.backoffMs ?? 100,
-      timeoutMs: options.timeoutMs ?? 30_000,
-      refusals: options.refusals ?? {},
-      groupCommit: options.groupCommit ?? true,
-    },
+    ...options,
+    internal: options.internal ?? false,
+    maxAttempts: options.maxAttempts ?? 5,
+    backoffMs: options.backoffMs ?? 100,
+    timeoutMs: options.timeoutMs ?? 30_000,
+    refusals: options.refusals ?? {},
+    groupCommit: options.groupCommit ?? true,
   }
 }

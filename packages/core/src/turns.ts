@@ -60,11 +60,19 @@ export class Turns {
     this.#send(() => this.queues.front.add('submitted', { lines, since }))
   }
 
-  /** For keys that have waited already, so the turn goes ahead of those from new submits. */
-  forKeys(reason: string, keys: readonly string[], since?: number): void {
+  forKeys(reason: string, keys: readonly string[]): void {
     if (keys.length === 0) return
+    this.#send(() => this.queues.front.add(reason, { lines: keys.map((key) => ({ key })) }))
+  }
+
+  /** Returns a turn's keys to the front, in halves, so that they spread over the workers quickly. */
+  handBack(keys: readonly string[], since: number | undefined): void {
     const lines = keys.map((key) => ({ key }))
-    this.#send(() => this.queues.front.add(reason, { lines, since }, { lifo: true }))
+    const middle = Math.ceil(lines.length / 2)
+    for (const half of [lines.slice(middle), lines.slice(0, middle)]) {
+      if (half.length === 0) continue
+      this.#send(() => this.queues.front.add('handed back', { lines: half, since }, { lifo: true }))
+    }
   }
 
   /** A key stands in the back lane once, however often it is sent. */

@@ -62,7 +62,9 @@ export function isTransient(error: unknown): boolean {
 /** Whether Postgres turned a commit down for what the transaction did, as a deferred check does. */
 export function isCommitRefusal(error: unknown): boolean {
   const code = serverError(error)?.code
-  return code !== undefined && !/^(08|53|57|58|25P03|IT001)/.test(code) && !isTransient(error)
+  return (
+    code !== undefined && !/^(08|53|57|58|25P0[23]|55P03|IT001)/.test(code) && !isTransient(error)
+  )
 }
 
 export function isLockTimeout(error: unknown): boolean {

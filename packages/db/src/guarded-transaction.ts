@@ -3,12 +3,12 @@ import { StaleFenceError } from './errors.ts'
 import type { Fenceable } from './fenced.ts'
 import { pinPlans, type Statement, unpinPlans } from './planner.ts'
 import { type Connection, type Pool, statementTimeoutMs } from './pool.ts'
-import { type PlacedJob, readLine } from './read-lines.ts'
+import { type PlacedJob, readLines } from './read-lines.ts'
 
 /** A worker's transaction on the keys of a lease. Opening and committing take a round trip each. */
 export class GuardedTransaction implements AsyncDisposable {
   readonly #sql: postgres.ReservedSql
-  #savepoint: number | undefined
+  #savepoints = 0
   #committed = false
 
   private constructor(sql: postgres.ReservedSql) {
@@ -23,8 +23,8 @@ export class GuardedTransaction implements AsyncDisposable {
     return this.#sql
   }
 
-  /** Begins, locks the keys, checks the fence, and reads the front of one key's line. */
-  async open(lease: Fenceable, key: string, depth: number): Promise<PlacedJob[]> {
+  /** Begins, locks the keys, checks the fence, and reads the fronts of some lines. */
+  async open(lease: Fenceable, lines: readonly string[], depth: number): Promise<PlacedJob[]> {
     const sql = this.#sql
     const [, , [claim], jobs] = await bounded(
       sql.batch([
@@ -33,7 +33,7 @@ export class GuardedTransaction implements AsyncDisposable {
         pinPlans(sql),
         sql<[{ fence: number }]>`
           select inturn.claim(${[...lease.keys]}::text[], ${lease.fence}::bigint)::float8 as fence`,
-        readLine(sql, key, depth),
+        readLines(sql, lines, depth),
         unpinPlans(sql),
       ]),
     )
@@ -42,18 +42,21 @@ export class GuardedTransaction implements AsyncDisposable {
     throw new StaleFenceError(lease.fence, claim.fence)
   }
 
-  /** Starts a job's savepoint. Nothing waits for it: it travels with the job's first query. */
-  savepoint(seq: number): void {
-    const release =
-      this.#savepoint === undefined ? '' : `release savepoint job_${this.#savepoint}; `
-    this.#savepoint = seq
-    // Should this fail, so will the job's queries and its rollback, and the transaction is lost.
-    this.#sql.unsafe(`${release}savepoint job_${seq}`).catch(() => {})
+  /** Nothing waits for it: it travels with the next query. */
+  savepoint(): void {
+    const last = this.#savepoints++
+    const release = last === 0 ? '' : `release savepoint step_${last}; `
+    // Each has its own name. So if this fails, the rollback fails too, and undoes no earlier step.
+    this.#sql.unsafe(`${release}savepoint step_${last + 1}`).catch(() => {})
   }
 
-  /** Undoes a job's writes, if it made any query. */
-  async rollBackTo(seq: number): Promise<void> {
-    if (this.#savepoint === seq) await bounded(this.#sql.unsafe(`rollback to savepoint job_${seq}`))
+  async rollBackToSavepoint(): Promise<void> {
+    await bounded(this.#sql.unsafe(`rollback to savepoint step_${this.#savepoints}`))
+  }
+
+  /** Null lifts the limit. It travels with the next query, which fails if this does. */
+  limitLockWaits(ms: number | null): void {
+    this.#sql`select set_config('lock_timeout', ${ms && `${ms}ms`}, true)`.catch(() => {})
   }
 
   /** Runs the statements and commits, or does neither. Deferred checks may take up to `timeoutMs`. */

@@ -50,8 +50,9 @@ function insertAndLineUp(sql: Pool, jobs: readonly NewJob[]): Statement<Inserted
       -- ON CONFLICT alone would wait for a worker that is storing the known job's outcome.
       where (select true from inturn.jobs known where known.id = job.id) is null
     ), inserted as (
-      insert into inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id)
-      select id, seq, mutation, keys, "inputJson"::json, fingerprint, "callerJson"::json, "callerId"
+      insert into inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes)
+      select id, seq, mutation, keys, "inputJson"::json, fingerprint, "callerJson"::json, "callerId",
+        octet_length("inputJson") + octet_length("callerJson")
       from submitted order by id
       on conflict (id) do nothing
       returning id, seq, keys, accepted_at

@@ -1,3 +1,4 @@
+export * from './app-rows.ts'
 export * from './browse-jobs.ts'
 export * from './errors.ts'
 export * from './fenced.ts'

@@ -3,6 +3,8 @@ import type { Connection, Pool } from './pool.ts'
 
 /** A pending job, as seen from one of its lines. */
 export interface Place {
+  /** That line's key. */
+  line: string
   id: string
   seq: number
   mutation: string
@@ -11,6 +13,8 @@ export interface Place {
   behind: number[]
   backingOff: boolean
   suspicion: number
+  /** Whether one of its keys used up its time slice lately. Known from a peek at heads only. */
+  slow?: boolean
 }
 
 export interface PlacedJob extends Place {
@@ -20,66 +24,64 @@ export interface PlacedJob extends Place {
   acceptedAtMs: number
 }
 
-export interface Line {
-  key: string
-  places: Place[]
-  /** Whether the first job has a key that used up its time slice lately. */
-  slow: boolean
-}
+const maxReadBytes = 16 * 1024 * 1024
 
 /** Measured to when the first job came, so that the mark outlasts any wait in the back line. */
 const slowForMs = 5_000
 
 // Sequence numbers become visible out of order, so every read starts from the head.
-function frontOfLine(sql: Connection, depth: number): Statement {
+function frontsOfLines(sql: Connection, keys: readonly string[], depth: number): Statement {
   return sql`
-    lateral (
-      select job_id from inturn.line where key = wanted order by seq limit ${depth}
-    ) place,
+    unnest(${[...new Set(keys)]}::text[]) wanted,
+    lateral (select job_id from inturn.line where key = wanted order by seq limit ${depth}) place,
     lateral (select * from inturn.jobs where id = place.job_id limit 1) job`
 }
 
 function placeColumns(sql: Connection): Statement {
   return sql`
-    job.id, job.seq::float8 as seq, job.mutation, job.keys, job.suspicion,
+    wanted as line, job.id, job.seq::float8 as seq, job.mutation, job.keys, job.suspicion,
     (job.retry_at > clock_timestamp()) is true as "backingOff",
-    array(
+    case when cardinality(job.keys) = 1 then '{}' else array(
       select ahead.seq::float8 from unnest(job.keys) other, lateral (
         select seq from inturn.line where key = other and seq < job.seq order by seq desc limit 1
       ) ahead
       where other <> wanted
-    ) as behind`
+    ) end as behind`
 }
 
-/** The first `depth` places of each key's line, from one snapshot and without taking a lock. */
+/** The first `depth` places of each key's line, by `seq`, from one snapshot and without a lock. */
 export async function peekAtLines(
   sql: Pool,
   keys: readonly string[],
   depth: number,
-): Promise<Line[]> {
-  const lines = new Map(keys.map((key): [string, Line] => [key, { key, places: [], slow: false }]))
-  const rows = await runPinned(
+): Promise<Place[]> {
+  return await runPinned(
     sql,
-    sql<(Place & { key: string; slow: boolean })[]>`
-      select wanted as key, ${placeColumns(sql)}, (
-        select max((select slow_at from inturn.keys where key = own)) from unnest(job.keys) own
-      ) + ${slowForMs}::float8 * interval '1 ms' > job.accepted_at is true as slow
-      from unnest(${[...lines.keys()]}::text[]) wanted, ${frontOfLine(sql, depth)}
+    sql<Place[]>`
+      select ${placeColumns(sql)}, ${depth} = 1 and exists (
+        select from unnest(job.keys) own,
+          lateral (select slow_at from inturn.keys where key = own limit 1) mark
+        where slow_at + ${slowForMs}::float8 * interval '1 ms' > job.accepted_at
+      ) as slow
+      from ${frontsOfLines(sql, keys, depth)}
       order by job.seq`,
   )
-  for (const { key, slow, ...place } of rows) {
-    const line = lines.get(key) as Line
-    if (line.places.push(place) === 1) line.slow = slow
-  }
-  return keys.map((key) => lines.get(key) as Line)
 }
 
-/** The first `depth` jobs of one line, with all that their handlers need. */
-export function readLine(sql: Connection, key: string, depth: number): Statement<PlacedJob> {
+/** The same with all that handlers need, as far as it fits in `maxReadBytes`. */
+export function readLines(
+  sql: Connection,
+  keys: readonly string[],
+  depth: number,
+): Statement<PlacedJob> {
   return sql<PlacedJob[]>`
     select ${placeColumns(sql)}, job.input::text as "inputJson", job.caller::text as "callerJson",
-      job.attempts, floor(extract(epoch from job.accepted_at) * 1000)::float8 as "acceptedAtMs"
-    from (select ${key}::text as wanted) asked, ${frontOfLine(sql, depth)}
+      job.attempts, floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs"
+    from (
+      select wanted, job.*, sum(job.bytes) over (order by job.seq rows unbounded preceding) as read
+      from ${frontsOfLines(sql, keys, depth)}
+    ) job
+    where read <= ${maxReadBytes}
     order by job.seq`
 }
 

@@ -177,10 +177,12 @@ if not knewOfGrant then redis.call('DEL', base .. 'place:' .. owner) end
 return 1
 `
 
-/** ARGV: keys… Returns 1 or 0 for each. */
+/** ARGV: keys… Returns 1 for each that has a holder or a live waiter, else 0. */
 const held = `${prelude}
 local answers = {}
-for i = 1, #ARGV do answers[i] = redis.call('EXISTS', base .. 'held:' .. ARGV[i]) end
+for i, key in ipairs(ARGV) do
+  answers[i] = (redis.call('EXISTS', base .. 'held:' .. key) == 1 or firstWaiter(key)) and 1 or 0
+end
 return answers
 `
 

@@ -8,7 +8,7 @@ import { LeaseStore } from './store.ts'
 export interface WorkerLeases {
   /** Null if any of the keys is held, or has a live waiter. */
   tryAcquire(keys: readonly string[]): Promise<WorkerLease | null>
-  /** Whether anyone holds each key. */
+  /** Whether anyone holds each key, or waits for it. */
   held(keys: readonly string[]): Promise<boolean[]>
   /** Aborts and releases the leases still held. The link stays open. */
   close(): Promise<void>

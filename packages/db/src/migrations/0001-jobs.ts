@@ -11,6 +11,8 @@ create table inturn.jobs (
   fingerprint text not null,
   caller      json not null,
   caller_id   text not null,
+  -- Of input and caller, so that a worker can bound a read before making it.
+  bytes       integer not null default 0,
   -- A 'repeat' is no job. It holds the id of a submit that fell into another job's dedupe window.
   status      text not null default 'pending',
   repeat_of   uuid,

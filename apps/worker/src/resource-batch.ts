@@ -1,0 +1,137 @@
+import { isDeepStrictEqual } from 'node:util'
+import { klona } from 'klona/full'
+import { ProblemError } from '#client'
+import {
+  type ApplyContext,
+  collectRefusals,
+  type JobInfo,
+  keyOf,
+  type LoadingJob,
+  parseInput,
+  type Refusal,
+  type ResourceDefinition,
+  type ResourceSource,
+} from '#core'
+import type { PlacedJob } from '#db'
+import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './endings.ts'
+import { groupBudgetMs } from './pace.ts'
+import type { Insert, ResourceStore } from './resource-store.ts'
+import type { Work } from './steps.ts'
+import type { Tally } from './tally.ts'
+import { type Ending, judge } from './verdict.ts'
+
+export interface ResourceJob {
+  job: PlacedJob
+  definition: ResourceDefinition
+}
+
+export interface Batch {
+  source: ResourceSource
+  jobs: readonly ResourceJob[]
+  waitForLocks: boolean
+  /** Takes the verdicts. They hold only if the work returns. */
+  draft: Tally
+}
+
+interface Parsed extends LoadingJob {
+  on: string | string[]
+  info: JobInfo
+}
+
+/** Loads once, applies the jobs in memory, and saves once. */
+export function batchWork(store: ResourceStore, batch: Batch): Work {
+  const { source, jobs, waitForLocks, draft } = batch
+  return async (tx) => {
+    const parsed = await Promise.all(jobs.map((job) => parse(job).catch(endingOfBadInput)))
+    const loading = parsed.filter((job): job is Parsed => !('kind' in job))
+    const { states, locked } = await store.load(tx, source, loading, waitForLocks)
+
+    const changed = new Map<string, object>()
+    const inserts: Insert[] = []
+    const fullAt = performance.now() + groupBudgetMs
+    for (const [index, { job, definition }] of jobs.entries()) {
+      const next = parsed[index] as Parsed | Ending
+      if (!draft.admits(job)) continue
+      if ('kind' in next) {
+        draft.record(job, judge(job, next, definition))
+      } else if (next.ids.some((id) => locked.has(id))) {
+        draft.recordLocked(job)
+      } else {
+        const trial = tryOut(definition, next, (id) => changed.get(id) ?? states.get(id))
+        const verdict = judge(job, trial.ending, definition)
+        draft.record(job, verdict)
+        if (verdict.status === 'committed') {
+          for (const [id, state] of trial.copies) changed.set(id, state)
+          inserts.push(...trial.inserts)
+          // A later job might be meant for the new row, which was not there to be loaded.
+          if ('table' in source && trial.inserts.some(({ table }) => table === source.table)) {
+            draft.closed = true
+          }
+        }
+      }
+      if (performance.now() > fullAt) draft.closed = true
+    }
+
+    const changes = Array.from(changed, ([id, after]) => ({
+      id,
+      before: states.get(id) as object,
+      after,
+    }))
+    await store.insert(tx, inserts)
+    await store.save(
+      tx,
+      source,
+      changes.filter(({ before, after }) => !isDeepStrictEqual(before, after)),
+    )
+    return { kind: 'returned', result: undefined }
+  }
+}
+
+async function parse({ job, definition }: ResourceJob): Promise<Parsed> {
+  const input = await parseInput(definition.input, job.inputJson)
+  const on = definition.on(input)
+  const ids = typeof on === 'string' ? [on] : on
+  if (ids.some((id) => !job.keys.includes(keyOf(definition.resource, id)))) {
+    throw new ProblemError('invalid_input', 'on() gives other ids than when the job was accepted.')
+  }
+  const info = infoOf(job)
+  return { mutation: job.mutation, ids, input, caller: info.caller, on, info }
+}
+
+interface Trial {
+  ending: Ending
+  copies: Map<string, object>
+  inserts: Insert[]
+}
+
+/** Applies a job to copies, so that one that does not commit leaves no trace. */
+function tryOut(
+  definition: ResourceDefinition,
+  { on, ids, input, info }: Parsed,
+  stateOf: (id: string) => object | undefined,
+): Trial {
+  // One id is one object: a transfer from an account to itself must not mint money.
+  const copies = new Map<string, object>()
+  const inserts: Insert[] = []
+  const ended = (ending: Ending): Trial => ({ ending, copies, inserts })
+  for (const id of ids) {
+    const state = stateOf(id)
+    if (!state) return ended({ kind: 'refused', refusal: { code: 'not_found', detail: { id } } })
+    copies.set(id, klona(state))
+  }
+
+  const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
+  const context: ApplyContext = {
+    job: info,
+    insert: (table, row) => void inserts.push({ table, row: klona(row) }),
+  }
+  const refusals: Refusal[] = []
+  try {
+    const result = collectRefusals(refusals, () => definition.apply(state, input, context))
+    // The job fails for returning a promise, and its rejection must not end the process too.
+    if (result instanceof Promise) result.catch(() => {})
+    return ended(endingOfReturn(result, refusals))
+  } catch (error) {
+    return ended(endingOfThrow(error))
+  }
+}

@@ -1,0 +1,82 @@
+import type { Transaction } from '#core'
+import type { GuardedTransaction } from '#db'
+import { Gate } from './gate.ts'
+import type { Ending } from './verdict.ts'
+
+/** The app's code. `abandoned` aborts when nothing that it does will be heard any more. */
+export type Work = (tx: Transaction, abandoned: AbortController) => Promise<Ending>
+
+/** Runs the app's code in a transaction, one piece after another, each with a gate and a savepoint. */
+export class Steps {
+  /** Savepoints that were kept. */
+  savepoints = 0
+  readonly transaction: GuardedTransaction
+  readonly #makeTx: (gate: Gate) => Transaction
+  readonly #leaseSignal: AbortSignal
+  #lastMadeQueries = false
+
+  constructor(
+    transaction: GuardedTransaction,
+    makeTx: (gate: Gate) => Transaction,
+    leaseSignal: AbortSignal,
+  ) {
+    this.transaction = transaction
+    this.#makeTx = makeTx
+    this.#leaseSignal = leaseSignal
+  }
+
+  /** Until the work ends or its time is up. Throws if the lease is lost. */
+  async run(limitMs: number, work: Work): Promise<Ending> {
+    const signal = this.#leaseSignal
+    signal.throwIfAborted()
+    this.#lastMadeQueries = false
+    const gate = new Gate(this.transaction.sql, () => {
+      this.#lastMadeQueries = true
+      this.savepoints++
+      this.transaction.savepoint()
+    })
+    const abandoned = new AbortController()
+    const abandon = (reason: unknown): void => {
+      gate.slam()
+      abandoned.abort(reason)
+    }
+
+    let onLeaseLost!: () => void
+    let timer: NodeJS.Timeout | undefined
+    try {
+      return await new Promise<Ending>((resolve, reject) => {
+        onLeaseLost = () => {
+          abandon(signal.reason)
+          reject(signal.reason)
+        }
+        signal.addEventListener('abort', onLeaseLost)
+        timer = setTimeout(() => {
+          abandon(new DOMException('The job ran out of time.', 'TimeoutError'))
+          resolve({ kind: 'timed-out' })
+        }, limitMs)
+        runToEnd(() => work(this.#makeTx(gate), abandoned), gate).then(resolve)
+      })
+    } finally {
+      clearTimeout(timer)
+      signal.removeEventListener('abort', onLeaseLost)
+      this.savepoints += gate.savepoints
+    }
+  }
+
+  /** A lost connection shows here, whatever the app's code made of it, and so costs no attempt. */
+  async undoLast(): Promise<void> {
+    if (this.#lastMadeQueries) await this.transaction.rollBackToSavepoint()
+  }
+}
+
+async function runToEnd(work: () => Promise<Ending>, gate: Gate): Promise<Ending> {
+  const ending = await work().catch((error: unknown): Ending => ({ kind: 'threw', error }))
+  const leftQueries = gate.busy
+  await gate.close()
+  if (ending.kind !== 'returned') return ending
+  // Whatever was to follow such a query is now refused, so to commit would be to commit a part.
+  const error = leftQueries
+    ? new Error('The handler returned while a query was running. Await it.')
+    : gate.abortedBy
+  return error ? { kind: 'threw', error } : ending
+}

@@ -1,0 +1,48 @@
+import type { Place, Verdict } from '#db'
+
+/** What has become of a transaction's jobs so far. */
+export class Tally {
+  readonly verdicts: Verdict[] = []
+  /** Keys whose next job met a row that someone else has locked. */
+  readonly lockedKeys: string[] = []
+  /** No further job may run in this transaction. */
+  closed = false
+  readonly #stoppedKeys: Set<string>
+
+  /** A draft starts from another tally, which hears of it only through `adopt`. */
+  constructor(from?: Tally) {
+    this.#stoppedKeys = new Set(from ? from.#stoppedKeys : [])
+  }
+
+  get isEmpty(): boolean {
+    return this.verdicts.length === 0 && this.lockedKeys.length === 0
+  }
+
+  /** Ask in order: a job that stands behind one that did not end holds back its own keys in turn. */
+  admits(job: Place): boolean {
+    const isHeldBack = this.closed || job.keys.some((key) => this.#stoppedKeys.has(key))
+    if (isHeldBack) this.#stop(job)
+    return !isHeldBack
+  }
+
+  record(job: Place, verdict: Verdict): void {
+    this.verdicts.push(verdict)
+    if (verdict.status === 'pending') this.#stop(job)
+  }
+
+  recordLocked(job: Place): void {
+    this.lockedKeys.push(...job.keys)
+    this.#stop(job)
+  }
+
+  adopt(draft: Tally): void {
+    this.verdicts.push(...draft.verdicts)
+    this.lockedKeys.push(...draft.lockedKeys)
+    this.closed ||= draft.closed
+    for (const key of draft.#stoppedKeys) this.#stoppedKeys.add(key)
+  }
+
+  #stop({ keys }: Place): void {
+    for (const key of keys) this.#stoppedKeys.add(key)
+  }
+}

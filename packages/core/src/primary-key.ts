@@ -1,0 +1,56 @@
+import { getTableColumns, getTableName } from 'drizzle-orm'
+import { getTableConfig, type PgColumn, type PgTable } from 'drizzle-orm/pg-core'
+
+interface PrimaryKey {
+  field: string
+  column: PgColumn
+}
+
+const known = new WeakMap<PgTable, PrimaryKey>()
+
+/** The one column of a table's primary key, and its name in a row. */
+export function primaryKeyOf(table: PgTable): PrimaryKey {
+  const key = known.get(table) ?? findPrimaryKey(table)
+  known.set(table, key)
+  return key
+}
+
+function findPrimaryKey(table: PgTable): PrimaryKey {
+  const declared = getTableConfig(table).primaryKeys.flatMap(({ columns }) => columns)
+  const [first, ...more] = Object.entries(getTableColumns(table)).filter(
+    ([, column]) => column.primary || declared.some(({ name }) => name === column.name),
+  )
+  if (!first || more.length > 0) {
+    throw new TypeError(
+      `The table ${getTableName(table)} has no primary key of one column. Give the resource load and save in place of table.`,
+    )
+  }
+  return { field: first[0], column: first[1] }
+}
+
+const integerBits: Record<string, number> = {
+  smallint: 16,
+  smallserial: 16,
+  integer: 32,
+  serial: 32,
+  bigint: 64,
+  bigserial: 64,
+}
+
+/** Two spellings of one row's id must make one key. */
+export function canonicalId(column: PgColumn, id: string): string {
+  const type = column.getSQLType()
+  if (type === 'uuid') return id.toLowerCase()
+  return type in integerBits && /^[+-]?\d{1,40}$/.test(id) ? String(BigInt(id)) : id
+}
+
+/** False for an id that Postgres would answer with an error, where the truth is that no row has it. */
+export function fitsColumn(column: PgColumn, id: string): boolean {
+  const type = column.getSQLType()
+  if (type === 'uuid') return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id)
+  if (column.columnType.startsWith('PgEnum')) return column.enumValues?.includes(id) ?? false
+  const bits = integerBits[type]
+  return (
+    bits === undefined || (/^-?\d+$/.test(id) && BigInt.asIntN(bits, BigInt(id)) === BigInt(id))
+  )
+}

@@ -1,0 +1,149 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+import { is } from 'drizzle-orm'
+import { PgTable } from 'drizzle-orm/pg-core'
+import { z } from 'zod'
+import {
+  type JobInfo,
+  type JobOptions,
+  jobOptionShape,
+  type MutationOf,
+  withDefaults,
+} from './mutation.ts'
+import { aFunction, checkOptions } from './options.ts'
+import { canonicalId, primaryKeyOf } from './primary-key.ts'
+import type { Refusal } from './refusal.ts'
+import type { Caller, Transaction } from './register.ts'
+
+export type ResourceId = string | number | bigint
+
+export interface ApplyContext {
+  job: JobInfo
+  /** Adds a row, such as a ledger line, if the job commits. */
+  insert<Table extends PgTable>(table: Table, row: Table['$inferInsert']): void
+}
+
+/** A job that is about to be applied to what `load` gives. */
+export interface LoadingJob {
+  mutation: string
+  ids: string[]
+  input: unknown
+  caller: Caller
+}
+
+export interface Change<State> {
+  id: string
+  /** As it was loaded. */
+  before: State
+  after: State
+}
+
+export interface TableResourceOptions<Table extends PgTable = PgTable> {
+  /** Keys are `<name>:<id>`. */
+  name: string
+  /** Its primary key is one column, and is the id. */
+  table: Table
+}
+
+export interface LoadedResourceOptions<State extends object = object> {
+  /** Keys are `<name>:<id>`. */
+  name: string
+  /** The state of each id that exists. Lock what you read if anything else may write it. */
+  load(tx: Transaction, ids: string[], jobs: LoadingJob[]): Promise<Map<string, State>>
+  save(tx: Transaction, changed: Change<State>[]): Promise<unknown>
+}
+
+export type ResourceSource = TableResourceOptions | LoadedResourceOptions
+
+type StateFor<Ids, State> = Ids extends readonly unknown[]
+  ? { -readonly [Index in keyof Ids]: State }
+  : State
+
+export interface ResourceMutationOptions<
+  State = object,
+  InputSchema extends StandardSchemaV1 = StandardSchemaV1,
+  Ids extends ResourceId | readonly ResourceId[] = ResourceId | readonly ResourceId[],
+  Returned = unknown,
+  ConstraintCode extends string = string,
+> extends JobOptions<InputSchema, ConstraintCode> {
+  /** One id, which gives `apply` one state; or an array, which gives it an array. */
+  on(input: StandardSchemaV1.InferOutput<InputSchema>): Ids
+  /** Changes the state in place, synchronously. Returns, refuses and throws as `run` does. */
+  apply(
+    state: StateFor<Ids, State>,
+    input: StandardSchemaV1.InferOutput<InputSchema>,
+    context: ApplyContext,
+  ): Returned
+}
+
+export interface Resource<State> {
+  mutation<
+    InputSchema extends StandardSchemaV1,
+    const Ids extends ResourceId | readonly ResourceId[],
+    Returned,
+    const ConstraintCode extends string = never,
+  >(
+    options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode>,
+  ): MutationOf<InputSchema, Returned | NotFound, ConstraintCode>
+}
+
+type NotFound = Refusal<'not_found', { id: string }>
+
+/** What a resource adds to a definition. */
+export interface ResourceHandler {
+  resource: ResourceSource
+  /** Ids as they stand in keys. */
+  on(input: unknown): string | string[]
+  apply(state: unknown, input: unknown, context: ApplyContext): unknown
+}
+
+const name = z.string().regex(/^[^:]+$/, 'expected a name with no colon')
+const tableShape = { name, table: z.custom((value) => is(value, PgTable), 'expected a pgTable') }
+const loadedShape = { name, load: aFunction, save: aFunction }
+
+const aSyncFunction = aFunction.refine(
+  (value) => Object(value).constructor.name !== 'AsyncFunction',
+  'must not be async. For queries, use mutation()',
+)
+
+/**
+ * Defines state that jobs change in memory. One transaction loads it, applies a whole backlog and
+ * saves it once, which is what makes a hot key fast.
+ */
+export function resource<Table extends PgTable>(
+  options: TableResourceOptions<Table>,
+): Resource<Table['$inferSelect']>
+export function resource<State extends object>(
+  options: LoadedResourceOptions<State>,
+): Resource<State>
+export function resource(source: ResourceSource): Resource<object> {
+  checkOptions('resource()', 'table' in Object(source) ? tableShape : loadedShape, source)
+  const idColumn = 'table' in source ? primaryKeyOf(source.table).column : undefined
+
+  function toId(id: unknown): string {
+    if (!['string', 'number', 'bigint'].includes(typeof id)) {
+      throw new TypeError(`on() must return an id or an array of them, not ${typeof id}.`)
+    }
+    return idColumn ? canonicalId(idColumn, String(id)) : String(id)
+  }
+
+  return {
+    mutation(options) {
+      const shape = { ...jobOptionShape, on: aFunction, apply: aSyncFunction }
+      checkOptions(`${source.name}.mutation()`, shape, options)
+      const on = (input: unknown): string | string[] => {
+        const ids = options.on(input)
+        return Array.isArray(ids) ? ids.map(toId) : toId(ids)
+      }
+      const key = (input: unknown): string[] => [on(input)].flat().map((id) => keyOf(source, id))
+      const { apply } = options as Pick<ResourceHandler, 'apply'>
+      return {
+        kind: 'mutation',
+        '~definition': { ...withDefaults(options), resource: source, on, key, apply },
+      }
+    },
+  }
+}
+
+export function keyOf(source: ResourceSource, id: string): string {
+  return `${source.name}:${id}`
+}
