@@ -88,7 +88,7 @@ describe('guards', () => {
       system.call('transfer', { from: known, to: 'nobody', cents: 1 }),
       system.call('transfer', { from: 'nobody', to: known, cents: 1 }),
     ])
-    expect(tally(jobs)).toEqual({ 'rejected unknown_account': 4 })
+    expect(tally(jobs)).toEqual({ 'rejected unknown_account': 2, 'rejected not_found': 2 })
     expect(await balanceOf(known)).toBe(100)
   })
 

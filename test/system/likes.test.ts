@@ -61,7 +61,7 @@ test('an unknown post is refused, and reads as 404', async () => {
     await system.call('like', { postId: 'nothing' }),
     await system.call('setLike', { postId: 'nothing', liked: true }),
   ]
-  expect(tally(jobs)).toEqual({ 'rejected unknown_post': 2 })
+  expect(tally(jobs)).toEqual({ 'rejected not_found': 2 })
   expect((await system.get('/posts/nothing')).status).toBe(404)
   expect((await system.get('/posts/a%00b')).status).toBe(404)
 })
