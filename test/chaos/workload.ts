@@ -14,6 +14,10 @@ const kinds = [
   // More is asked for than is paid in, so that balances stay low and order decides who is refused.
   { mutation: 'withdraw', keys: 1, share: 4 },
   { mutation: 'transfer', keys: 2, share: 3 },
+  // The same three, as resources.
+  { mutation: 'credit', keys: 1, share: 3 },
+  { mutation: 'debit', keys: 1, share: 4 },
+  { mutation: 'pay', keys: 2, share: 3 },
 ]
 const kindsByShare = kinds.flatMap((kind) => range(kind.share).map(() => kind))
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eq, inArray, sql } from 'drizzle-orm'
-import { defineApp, type HandlerContext, mutation, reject } from 'inturn'
+import { defineApp, type HandlerContext, mutation, reject, resource } from 'inturn'
 import { Redis } from 'ioredis'
 import { z } from 'zod'
 import { obeyOrders } from './orders.ts'
@@ -44,8 +44,54 @@ function moving(signs: number[]) {
   return mutation({ input, key, run, maxAttempts: 3, backoffMs: 10 })
 }
 
+const byTable = resource({ name: 'account', table: accounts })
+
+const byHand = resource({
+  name: 'account',
+  async load(tx, ids) {
+    const rows = await tx.select().from(accounts).where(inArray(accounts.id, ids))
+    return new Map(rows.map((row) => [row.id, row]))
+  },
+  async save(tx, changed) {
+    for (const { id, after } of changed)
+      await tx.update(accounts).set(after).where(eq(accounts.id, id))
+  },
+})
+
+/** The same on a resource. It too changes the state before it throws or refuses. */
+function movingInMemory(account: typeof byTable, signs: number[]) {
+  return account.mutation({
+    input,
+    on: (order) => order.accounts,
+    maxAttempts: 3,
+    backoffMs: 10,
+    apply(rows, order, { job, insert }) {
+      const before = structuredClone(rows)
+      for (const [index, row] of rows.entries()) {
+        row.cents += signs[index] * order.cents
+        row.version += 1
+        insert(entries, {
+          label: order.label,
+          account: row.id,
+          cents: row.cents,
+          version: row.version,
+        })
+      }
+      if (job.attempt <= order.throws) throw new Error('As scripted.')
+      return rows.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : rows
+    },
+  })
+}
+
 export default defineApp({
-  mutations: { deposit: moving([1]), withdraw: moving([-1]), transfer: moving([-1, 1]) },
+  mutations: {
+    deposit: moving([1]),
+    withdraw: moving([-1]),
+    transfer: moving([-1, 1]),
+    credit: movingInMemory(byTable, [1]),
+    debit: movingInMemory(byHand, [-1]),
+    pay: movingInMemory(byTable, [-1, 1]),
+  },
   migrations: './drizzle',
 })
 

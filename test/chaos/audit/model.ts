@@ -6,10 +6,18 @@ const maxAttempts = 3
 /** The balances afterwards, or nothing for a refusal. */
 type Rule = (balances: number[], input: Input) => number[] | undefined
 
+const deposit: Rule = ([own], { cents }) => [own + cents]
+const withdraw: Rule = ([own], { cents }) => (own >= cents ? [own - cents] : undefined)
+const transfer: Rule = ([from, to], { cents }) =>
+  from >= cents ? [from - cents, to + cents] : undefined
+
 const rules: Record<string, Rule> = {
-  deposit: ([own], { cents }) => [own + cents],
-  withdraw: ([own], { cents }) => (own >= cents ? [own - cents] : undefined),
-  transfer: ([from, to], { cents }) => (from >= cents ? [from - cents, to + cents] : undefined),
+  deposit,
+  withdraw,
+  transfer,
+  credit: deposit,
+  debit: withdraw,
+  pay: transfer,
 }
 
 /** The job's accounts after it, or nothing if it is refused. */
