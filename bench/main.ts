@@ -1,0 +1,76 @@
+import { mkdir, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type Options, parseOptions } from './options.ts'
+import { Crews } from './processes/crews.ts'
+import { findRuntime } from './processes/runtime.ts'
+import { drawChart } from './report/chart.ts'
+import { describeEnvironment } from './report/environment.ts'
+import { figure } from './report/figure.ts'
+import { type Report, summarize } from './report/summary.ts'
+import { writeTables } from './report/tables.ts'
+import { rows } from './rows.ts'
+import { startDelay } from './stores/delay.ts'
+import { startStores } from './stores/stores.ts'
+import { type Bench, type Cell, runTrial, type Trial } from './trial.ts'
+
+const trialOverrunMs = 90_000
+
+// As a rejection, so that the stores are stopped and their gigabytes deleted.
+const interrupted = new Promise<never>((_, reject) => {
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => reject(new Error(signal)))
+})
+interrupted.catch(() => {})
+
+async function measure(options: Options): Promise<Report> {
+  const runtime = await findRuntime()
+  const cells = options.cells.filter((cell) => runtime.runsPgBoss || cell.contender !== 'pg-boss')
+  await using stores = await startStores(options.profile)
+  const isDelayed = cells.some(({ row }) => rows[row].isDelayed)
+  await using delay = isDelayed ? await startDelay(runtime, stores) : undefined
+  for (const { row } of cells) await Promise.race([stores.database(rows[row].filled), interrupted])
+  await using crews = new Crews(runtime)
+  const profileFolder = options.profile ? join(options.out, 'profiles') : undefined
+  const bench = { stores, crews, delay, windowMs: options.seconds * 1_000, profileFolder }
+
+  const trials: Trial[] = []
+  for (let round = 1; round <= options.rounds; round++) {
+    // Back and forth, so that a machine that drifts favours nobody.
+    for (const cell of round % 2 === 1 ? cells : cells.toReversed()) {
+      trials.push(await runAndTell(bench, cell, round))
+    }
+  }
+  const environment = await describeEnvironment(options, runtime, stores, delay)
+  return { environment, ...summarize(trials), trials }
+}
+
+async function runAndTell(bench: Bench, cell: Cell, round: number): Promise<Trial> {
+  const name = `Round ${round}, ${cell.row}, ${cell.contender}`
+  const startedAt = performance.now()
+  const overran = sleep(bench.windowMs + trialOverrunMs, null, { ref: false }).then(() => {
+    throw new Error('It did not finish.')
+  })
+  const trial = await Promise.race([runTrial(bench, cell, round), overran, interrupted]).catch(
+    (error) => {
+      throw new Error(`${name}: ${error.message}`)
+    },
+  )
+  const took = figure((performance.now() - startedAt) / 1_000)
+  console.error(`${name}: ${figure(trial.rate)}/s, p50 ${figure(trial.p50Ms)} ms (took ${took} s)`)
+  return trial
+}
+
+try {
+  const options = parseOptions()
+  await mkdir(options.out, { recursive: true })
+  const report = await measure(options)
+  const tables = writeTables(report)
+  await writeFile(join(options.out, 'results.md'), tables)
+  await writeFile(join(options.out, 'results.json'), `${JSON.stringify(report, null, 2)}\n`)
+  await writeFile(join(options.out, 'results.svg'), drawChart(report))
+  console.log(tables)
+  console.error(`Wrote ${options.out} after ${figure(process.uptime() / 60)} minutes`)
+} catch (error) {
+  console.error(error instanceof Error ? error.message : error)
+  process.exit(1)
+}

@@ -1,0 +1,63 @@
+import assert from 'node:assert'
+import { writeFile } from 'node:fs/promises'
+import { Session } from 'node:inspector/promises'
+import { type ContenderName, moduleOf } from '../contenders/catalog.ts'
+import type { Contender, Setup } from '../contenders/contender.ts'
+import { type RowName, rows } from '../rows.ts'
+import { backlog } from '../work/job.ts'
+import { announce, offer } from './remote.ts'
+
+const { contender }: { contender: Contender } = await import(
+  moduleOf(process.argv[2] as ContenderName)
+)
+const inspector = new Session()
+let closeServer: () => Promise<number>
+
+const methods = {
+  async serve(setup: Setup) {
+    assert(contender.serve)
+    backlog.isDropped = false
+    const server = await contender.serve(setup)
+    let peakBytes = 0
+    const sampler = setInterval(() => {
+      peakBytes = Math.max(peakBytes, process.memoryUsage.rss())
+    }, 50)
+    closeServer = async () => {
+      clearInterval(sampler)
+      await server.close()
+      return peakBytes
+    }
+  },
+
+  dropBacklog() {
+    backlog.isDropped = true
+  },
+
+  /** Gives the most memory that was resident while it served. */
+  stopServing: () => closeServer(),
+
+  async load(plan: { row: RowName; setup: Setup; warmUpMs: number; windowMs: number }) {
+    backlog.isDropped = false
+    const client = await contender.connect(plan.setup)
+    const measurement = await rows[plan.row].load({ ...plan, client, onWindow: announce })
+    const kept = await client.countKept?.()
+    await client.close()
+    return { ...measurement, kept }
+  },
+
+  async startProfile() {
+    inspector.connect()
+    await inspector.post('Profiler.enable')
+    await inspector.post('Profiler.start')
+  },
+
+  async saveProfile(file: string) {
+    const { profile } = await inspector.post('Profiler.stop')
+    inspector.disconnect()
+    await writeFile(file, JSON.stringify(profile))
+  },
+}
+
+export type ContenderMethods = typeof methods
+
+offer(methods)

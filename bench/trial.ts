@@ -1,0 +1,115 @@
+import assert from 'node:assert'
+import { join } from 'node:path'
+import { freePort } from '#local'
+import { type ContenderName, catalog } from './contenders/catalog.ts'
+import { connectionBudget, inturnSlots, type Setup } from './contenders/contender.ts'
+import type { Crew, Crews } from './processes/crews.ts'
+import { type Costs, costNames, meterCosts, profileCrew } from './profile.ts'
+import { quantile } from './report/statistics.ts'
+import { type RowName, rows } from './rows.ts'
+import type { Delay } from './stores/delay.ts'
+import { resetStores } from './stores/reset.ts'
+import type { Stores } from './stores/stores.ts'
+import { auditAccepted, auditOutcomes, auditRecord } from './work/audit.ts'
+
+export interface Cell {
+  row: RowName
+  contender: ContenderName
+}
+
+export type Metric = 'rate' | 'p50Ms' | 'p99Ms' | 'workerMb' | 'connections'
+
+/** A figure that does not apply is NaN. */
+export interface Trial extends Cell, Record<Metric, number> {
+  round: number
+  isLatencyLow: boolean
+  perJob: Costs | undefined
+}
+
+export interface Bench {
+  stores: Stores
+  crews: Crews
+  delay: Delay | undefined
+  windowMs: number
+  profileFolder: string | undefined
+}
+
+const usualWarmUpMs = 500
+const compileMs = 1_500
+
+/** One contender on one row, once: reset, warm up, measure, stop, audit. */
+export async function runTrial(bench: Bench, cell: Cell, round: number): Promise<Trial> {
+  const { stores, crews, windowMs, profileFolder } = bench
+  const row = rows[cell.row]
+  const { kind, hasServer, jobTables } = catalog[cell.contender]
+  const delay = row.isDelayed ? bench.delay : undefined
+  const crew = await crews.of(cell.contender, hasServer ? (row.workers ?? 1) : 0)
+  const { sql, url } = await stores.database(row.filled)
+  const setup: Setup = {
+    ...(delay?.urls ?? { ...stores.urls, database: url }),
+    clients: row.clients,
+    isContended: row.isContended ?? false,
+    slots: row.slots ?? inturnSlots,
+    httpPort: await freePort(),
+  }
+
+  await resetStores(sql, stores.redis, row.filled ? undefined : jobTables)
+  const [{ now }] = await sql<[{ now: string }]>`select now()::text`
+  const prefix = profileFolder && join(profileFolder, `${cell.row}.${cell.contender}.${round}`)
+  const saveProfiles = prefix && kind === 'inturn' ? await profileCrew(crew, prefix) : undefined
+  await Promise.all(crew.workers.map((worker) => worker.call('serve', setup)))
+  await delay?.set(true)
+
+  const warmUpMs = (row.warmUpMs ?? usualWarmUpMs) + (crew.isFresh ? compileMs : 0)
+  const [{ connections, costs }, measured] = await Promise.all([
+    watchWindow(stores, crew, prefix).then(async (seen) => {
+      await delay?.set(false)
+      // The standing backlog is for the next round too.
+      if (row.filled !== 'pending')
+        await Promise.all(crew.workers.map((w) => w.call('dropBacklog')))
+      return seen
+    }),
+    crew.client.call('load', { row: cell.row, setup, warmUpMs, windowMs }),
+  ])
+  const peakBytes = await Promise.all(crew.workers.map((worker) => worker.call('stopServing')))
+  await saveProfiles?.()
+
+  if (row.filled === 'pending') await auditRecord(sql, now)
+  else if (measured.kept !== undefined) auditAccepted(measured.kept, measured.tally)
+  else await auditOutcomes(sql, measured.tally)
+  assert(
+    crew.workers.length > 1 || connections <= connectionBudget,
+    `It held ${connections} connections, and the budget is ${connectionBudget}.`,
+  )
+
+  return {
+    ...cell,
+    round,
+    rate: measured.jobs / measured.seconds,
+    p50Ms: quantile(measured.latenciesMs, 0.5),
+    p99Ms: quantile(measured.latenciesMs, 0.99),
+    isLatencyLow: measured.isLatencyLow,
+    workerMb: hasServer ? Math.max(...peakBytes) / 1e6 : Number.NaN,
+    connections,
+    perJob:
+      costs &&
+      (Object.fromEntries(costNames.map((name) => [name, costs[name] / measured.jobs])) as Costs),
+  }
+}
+
+async function watchWindow(stores: Stores, crew: Crew, profilePrefix: string | undefined) {
+  const [readCosts] = await Promise.all([
+    crew.client
+      .next('opened')
+      .then(() => (profilePrefix ? meterCosts(stores, crew, profilePrefix) : undefined)),
+    crew.client.next('closed'),
+  ])
+  // Pools keep what they have opened, so the count at the end is the highest.
+  const [[{ connections }], costs] = await Promise.all([
+    stores.sql<[{ connections: number }]>`
+      select count(*)::int as connections from pg_stat_activity
+      where backend_type = 'client backend' and application_name <> 'referee'`,
+    readCosts?.(),
+  ])
+  return { connections, costs }
+}
