@@ -43,7 +43,8 @@ export async function runTrial(bench: Bench, cell: Cell, round: number): Promise
   const row = rows[cell.row]
   const { kind, hasServer, jobTables } = catalog[cell.contender]
   const delay = row.isDelayed ? bench.delay : undefined
-  const crew = await crews.of(cell.contender, hasServer ? (row.workers ?? 1) : 0)
+  const workerCount = hasServer ? (row.workers ?? 1) : 0
+  const crew = await crews.of(cell.contender, workerCount, row.filled !== undefined)
   const { sql, url } = await stores.database(row.filled)
   const setup: Setup = {
     ...(delay?.urls ?? { ...stores.urls, database: url }),

@@ -17,15 +17,17 @@ const entry = new URL('./contender-process.ts', import.meta.url)
 /** Each contender's processes. They last the whole run, so that V8 warms up once. */
 export class Crews {
   readonly #runtime: Runtime
-  readonly #members = new Map<ContenderName, Member[]>()
+  readonly #members = new Map<string, Member[]>()
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime
   }
 
-  async of(name: ContenderName, workerCount: number): Promise<Crew> {
-    const members = this.#members.get(name) ?? []
-    this.#members.set(name, members)
+  /** A process seldom gives memory back, so rows that judge it have a crew that is set `apart`. */
+  async of(name: ContenderName, workerCount: number, apart: boolean): Promise<Crew> {
+    const key = apart ? `${name} apart` : name
+    const members = this.#members.get(key) ?? []
+    this.#members.set(key, members)
     const missing = Math.max(0, 1 + workerCount - members.length)
     const start = async () => members.push(await startRemote(this.#runtime, entry, [name]))
     await Promise.all(Array.from({ length: missing }, start))
