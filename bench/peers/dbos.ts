@@ -63,7 +63,10 @@ export const contender: Contender = {
         ),
       async dropWaiting() {
         const rows = await sql<{ id: string }[]>`
-          delete from dbos.workflow_status where status = 'ENQUEUED' returning workflow_uuid as id`
+          delete from dbos.workflow_status where workflow_uuid in (
+            select workflow_uuid from dbos.workflow_status where status = 'ENQUEUED'
+            for update skip locked
+          ) returning workflow_uuid as id`
         for (const { id } of rows) outcomes.jobs.settle(id, { status: 'dropped' })
       },
       async close() {

@@ -58,9 +58,11 @@ export const contender: Contender = {
           boss.send(queue, job, { id, singletonKey: keyOf(job.account) }),
         ),
       async dropWaiting() {
-        const { rows } = await boss
-          .getDb()
-          .executeSql("delete from pgboss.job where state = 'created' returning id")
+        // To wait for a row would deadlock with a batch that is being completed.
+        const { rows } = await boss.getDb().executeSql(`
+          delete from pgboss.job where id in (
+            select id from pgboss.job where state = 'created' for update skip locked
+          ) returning id`)
         for (const { id } of rows) outcomes.jobs.settle(id, { status: 'dropped' })
       },
       async close() {
