@@ -17,6 +17,9 @@ const node: Program = {
   },
 }
 
+/** The default up to Node 22. With that of 24, importing drizzle alone leaves 200 MB resident. */
+export const youngHeapFlag = '--max-semi-space-size=16'
+
 export interface Runtime {
   execPath: string
   execArgv: string[]
@@ -29,14 +32,14 @@ export async function findRuntime(): Promise<Runtime> {
   try {
     const { path } = await findProgram(node, { sources: ['system', 'conda'] })
     const version = execFileSync(path, ['--version'], { encoding: 'utf8' }).trim()
-    return { execPath: path, execArgv: [], version, runsPgBoss: true }
+    return { execPath: path, execArgv: [youngHeapFlag], version, runsPgBoss: true }
   } catch (error) {
     if (!(error instanceof LocalError)) throw error
     console.error(`Leaving out pg-boss. ${error.message}`)
     const { execPath, version } = process
     return {
       execPath,
-      execArgv: ['--import', import.meta.resolve('tsx')],
+      execArgv: [youngHeapFlag, '--import', import.meta.resolve('tsx')],
       version,
       runsPgBoss: false,
     }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs'
 import { availableParallelism, cpus, release, totalmem, type } from 'node:os'
 import { connectionBudget } from '../contenders/contender.ts'
 import type { Options } from '../options.ts'
-import type { Runtime } from '../processes/runtime.ts'
+import { type Runtime, youngHeapFlag } from '../processes/runtime.ts'
 import type { Delay } from '../stores/delay.ts'
 import { postgresSettings, type Stores } from '../stores/stores.ts'
 import { figure } from './figure.ts'
@@ -27,7 +27,7 @@ export async function describeEnvironment(
   return {
     Date: new Date().toISOString(),
     Machine: `${availableParallelism()} cores of ${cpus()[0]?.model}, ${memory}, ${type()} ${release()}`,
-    Node: runtime.version,
+    Node: `${runtime.version} ${youngHeapFlag}`,
     Postgres: settings.map(({ name, value }) => `${name} ${value}`).join(', '),
     Redis: `${(await redis.info('server')).match(/redis_version:(\S+)/)?.[1]}, no persistence`,
     Packages: packages.map((pair) => pair.join(' ')).join(', '),
