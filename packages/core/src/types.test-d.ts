@@ -1,6 +1,7 @@
+import { integer, pgTable, text } from 'drizzle-orm/pg-core'
 import { expectTypeOf, test } from 'vitest'
 import { z } from 'zod'
-import { connect, defineApp, mutation, reject } from './index.ts'
+import { connect, defineApp, mutation, reject, resource } from './index.ts'
 
 const pay = mutation({
   input: z.object({ id: z.string(), cents: z.string().transform(BigInt) }),
@@ -37,4 +38,28 @@ test('wrong names and inputs do not compile', async () => {
   await inturn.submit('pay', { id: 'a', cents: 1n })
   // @ts-expect-error: only a committed job has a result
   ;(await inturn.call('ping', null)).result
+})
+
+test("a resource's state follows its ids, and not_found is among its refusals", async () => {
+  const table = pgTable('accounts', { id: text().primaryKey(), cents: integer().notNull() })
+  const account = resource({ name: 'account', table })
+  const input = z.object({ from: z.string(), to: z.string() })
+  const mutations = {
+    one: account.mutation({ input, on: ({ from }) => from, apply: (row) => row.cents }),
+    two: account.mutation({
+      input,
+      on: ({ from, to }) => [from, to],
+      apply([from, to], _, { insert }) {
+        // @ts-expect-error: the row lacks its cents
+        insert(table, { id: 'new' })
+        return from.cents < to.cents ? reject('poorer') : to
+      },
+    }),
+  }
+  const client = connect({ app: defineApp({ mutations }), database: '', redis: '' })
+  const job = await client.call('two', { from: 'a', to: 'b' })
+  if (job.status === 'committed')
+    expectTypeOf(job.result).toEqualTypeOf<{ id: string; cents: number }>()
+  if (job.status === 'rejected')
+    expectTypeOf(job.error.code).toEqualTypeOf<'poorer' | 'not_found'>()
 })
