@@ -43,11 +43,18 @@ function openPool(database: Database, defaults: PoolOptions, overrides: PoolOpti
     // The default grows to 20 s, which would keep keys stuck long after an outage has ended.
     backoff: (retries: number) => Math.min(0.05 * retries, 0.25),
     onnotice: () => {},
+    // A pooler that is too old for prepared statements also takes the server away after the first
+    // of several pipelined queries, and the replies to the rest never come.
+    ...(isUnprepared(url, chosen) && { max_pipeline: 1 }),
     ...defaults,
     ...chosen,
     ...overrides,
     connection: { application_name: 'inturn', ...(chosen as PoolOptions).connection },
   })
+}
+
+function isUnprepared(url: string, { prepare }: PoolOptions): boolean {
+  return prepare === undefined ? /[?&]prepare=false(&|$)/.test(url) : !prepare
 }
 
 export async function closePool(pool: Pool): Promise<void> {
