@@ -38,7 +38,8 @@ export async function chooseStores(choice: StoreChoice): Promise<SystemStores> {
     databaseUrl,
     redisUrl,
     env: { DATABASE_URL: databaseUrl, REDIS_URL: redisUrl, INTURN_NAMESPACE: namespace },
-    openSql: () => postgres(databaseUrl, { max: 4, onnotice: () => {} }),
+    // PgBouncer may lose the replies to pipelined queries.
+    openSql: () => postgres(databaseUrl, { max: 4, max_pipeline: 1, onnotice: () => {} }),
     // A test may stop Redis on purpose. A command that fails still rejects.
     openRedis: () =>
       (isCluster ? new Cluster([redisUrl]) : new Redis(redisUrl)).on('error', () => {}),

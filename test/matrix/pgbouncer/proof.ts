@@ -1,7 +1,8 @@
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { createGate, scriptedApp, write } from '../../apps/scripted/controls.ts'
-import { shareSystem } from '../../support/system.ts'
+import { fromClients, tally } from '../../support/crowd.ts'
+import { shareSystem, startSystem } from '../../support/system.ts'
 
 const system = shareSystem({ app: scriptedApp, apis: 1, workers: 1 })
 
@@ -36,4 +37,15 @@ test('a connection keeps nothing from one transaction to the next', async () => 
   await sql`set work_mem = '77MB'`
   const [{ work_mem: afterwards }] = await sql`show work_mem`
   expect(afterwards).not.toBe('77MB')
+})
+
+test('reads that outnumber the connections all get their own replies', async () => {
+  await using bank = await startSystem({ app: 'examples/bank/app.ts', apis: 1, workers: 1 })
+  const jobs = await fromClients(64, 640, async (index) => {
+    const signal = AbortSignal.timeout(20_000)
+    const id = index % 2 ? 'alice' : 'bob'
+    expect((await bank.get(`/accounts/${id}`, { signal })).body).toMatchObject({ id })
+    return bank.call('deposit', { accountId: id, cents: index + 1 }, { signal })
+  })
+  expect(tally(jobs)).toEqual({ committed: 640 })
 })
