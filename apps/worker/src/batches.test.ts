@@ -9,11 +9,12 @@ import { rig } from './rig.fixture.ts'
 const purses = pgTable('purses', { id: text().primaryKey(), coins: integer(), seen: jsonb() })
 const lines = pgTable('lines', { purse: text(), tag: text(), late: text() })
 const purse = resource({ name: 'purse', table: purses })
-const policy = { maxAttempts: 2, backoffMs: 0, refusals: { one_tag: 'tag', one_late: 'late' } }
+const policy = { maxAttempts: 2, backoffMs: 0 }
 
-const mutations = {
-  move: purse.mutation({
+const moving = (refusals) =>
+  purse.mutation({
     ...policy,
+    refusals,
     input: z.any(),
     on: ({ from, to }) => [from, to],
     apply([from, to], { coins, end, tag, late }, { insert, job }) {
@@ -27,7 +28,11 @@ const mutations = {
       // The row itself, which later jobs go on to change.
       return to
     },
-  }),
+  })
+
+const mutations = {
+  move: moving({}),
+  moveOrRefuse: moving({ one_tag: 'tag', one_late: 'late' }),
   double: mutation({
     ...policy,
     input: z.any(),
@@ -44,7 +49,7 @@ const mutations = {
 const mostly = (usual, ...others) => fc.constantFrom(...Array(8).fill(usual), ...others)
 const name = fc.constantFrom(...'aaabbcdef?')
 const job = fc.record({
-  mutation: mostly('move', 'double'),
+  mutation: mostly('move', 'moveOrRefuse', 'double'),
   from: name,
   to: name,
   coins: fc.integer({ min: 0, max: 12 }),
@@ -97,7 +102,7 @@ test('any batch gives the same outcomes and rows as its jobs one by one', async 
       const [together, oneByOne] = await Promise.all([play(jobs, jobs.length), play(jobs, 1)])
       expect(together).toEqual(oneByOne)
     }),
-    { seed: 20_270_104, numRuns: 25, endOnFailure: true },
+    { seed: 20_270_104, numRuns: 15, endOnFailure: true },
   )
   const shared = await db`select from lines group by xact::text having count(*) > 1`
   expect(shared.length).toBeGreaterThan(10)

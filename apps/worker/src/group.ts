@@ -12,8 +12,11 @@ import { type Ending, judge } from './verdict.ts'
 /** Work that holds up the commit of earlier jobs for this long is undone, and goes first next time. */
 const maxHoldUpMs = 500
 
-/** How long a batch waits for a lock, which may be in the way of just one of its jobs. */
-const batchLockWaitMs = 20
+/** A batch of many keys that takes this long is broken up, since one of them may be the cause. */
+const maxSharedBatchMs = 1_000
+
+/** How long a batch waits for a row lock: briefly if it is in the way of one job among several. */
+const lockWaitMs = { together: 20, alone: 250 }
 
 /** A job timed out, and its transaction did not come back. */
 export class HungError extends Error {
@@ -64,9 +67,7 @@ export class Group {
     for (let next = defined[0]; next; next = defined[0]) {
       const { job, definition } = next
       if (this.#isFull() || !(tally.isEmpty || pace.isQuick(job.mutation))) break
-      const { resource } = definition
-      const other = resource ? defined.findIndex((it) => it.definition.resource !== resource) : 1
-      const run = defined.splice(0, other === -1 ? defined.length : other)
+      const run = defined.splice(0, lengthOfStep(defined))
       const [startedAt, endedBefore] = [performance.now(), tally.verdicts.length]
 
       if (isProvenToCrash(job)) tally.record(job, judge(job, crashed, definition))
@@ -83,48 +84,61 @@ export class Group {
 
   async #applyPlain(job: PlacedJob, definition: Definition & { resource?: never }): Promise<void> {
     const limitMs = this.#limitFor(definition.timeoutMs)
+    this.#steps.transaction.limitLockWaits(null)
     const ending = await this.#steps.run(limitMs, plainWork(job, definition))
     await this.#conclude(job, definition, ending, limitMs)
   }
 
-  /** A batch that fails is halved, until the job at fault is alone and can be judged. */
-  async #applyBatch(jobs: readonly ResourceJob[]): Promise<void> {
-    const tally = this.#tally
-    const probe = new Tally(tally)
-    const [first, ...rest] = jobs.filter(({ job }) => probe.admits(job))
-    if (!first || this.#isFull()) return tally.adopt(probe)
+  async #applyBatch(run: readonly ResourceJob[]): Promise<void> {
+    // The jobs that are held back stop their keys only for those behind them.
+    const heldBack = new Tally(this.#tally)
+    const jobs = run.filter(({ job }) => heldBack.admits(job))
+    if (jobs.length > 0 && !this.#isFull()) await this.#tryBatch(jobs)
+    this.#tally.adopt(heldBack)
+  }
 
-    const mayWait = tally.isEmpty && !this.#amongStrangers
-    const waitForLocks = mayWait && rest.length === 0
-    const limitMs = this.#limitFor(Math.min(...jobs.map((it) => it.definition.timeoutMs)))
+  /** A batch that fails is halved, until the job at fault is alone and can be judged. */
+  async #tryBatch(jobs: readonly ResourceJob[]): Promise<void> {
+    const tally = this.#tally
+    const first = jobs[0] as ResourceJob
+    const keepsNobodyWaiting = tally.isEmpty && !this.#amongStrangers
+    const waitForLocks = keepsNobodyWaiting && jobs.length === 1
+    const timeoutMs = Math.min(...jobs.map(({ definition }) => definition.timeoutMs))
+    const limitMs = Math.min(
+      this.#limitFor(timeoutMs),
+      this.#amongStrangers ? maxSharedBatchMs : timeoutMs,
+    )
+    const waitMs = Math.min(waitForLocks ? lockWaitMs.alone : lockWaitMs.together, limitMs / 2)
+
     const draft = new Tally(tally)
     const batch = { source: first.definition.resource, jobs, waitForLocks, draft }
-    const { transaction } = this.#steps
-    if (!waitForLocks) transaction.limitLockWaits(batchLockWaitMs)
+    this.#steps.transaction.limitLockWaits(Math.ceil(waitMs))
     const ending = await this.#steps.run(limitMs, batchWork(this.#parts.store, batch))
-
-    const metLock = ending.kind === 'threw' && !waitForLocks && isLockTimeout(ending.error)
-    const isOwnFault = ending.kind !== 'returned' && rest.length === 0 && !metLock
-    if (isOwnFault) await this.#conclude(first.job, first.definition, ending, limitMs)
-    else if (ending.kind !== 'returned') await this.#steps.undoLast()
-    if (!waitForLocks) transaction.limitLockWaits(null)
-
-    if (isOwnFault) return tally.adopt(probe)
     if (ending.kind === 'returned') {
-      // The first job's own row is locked, and there is nobody whom a wait would keep.
-      if (mayWait && draft.verdicts.length === 0) await this.#applyBatch([first])
-      else return tally.adopt(draft)
-    } else if (rest.length === 0) {
-      tally.recordLocked(first.job)
-      return tally.adopt(probe)
-    } else if (ending.kind === 'timed-out') {
-      if (tally.isEmpty) await this.#applyBatch([first])
-    } else {
-      const middle = jobs.indexOf(rest[(rest.length - 1) >> 1] as ResourceJob)
-      await this.#applyBatch(jobs.slice(0, middle))
-      return await this.#applyBatch(jobs.slice(middle))
+      const firstIsLocked = draft.verdicts.length === 0 && !waitForLocks
+      return firstIsLocked && keepsNobodyWaiting
+        ? await this.#tryFirstOnly(first)
+        : tally.adopt(draft)
     }
-    tally.closed = true
+
+    const timedOut = ending.kind === 'timed-out'
+    const metLock = ending.kind === 'threw' && isLockTimeout(ending.error)
+    const mustStandAside = timedOut ? this.#amongStrangers : metLock && jobs.length === 1
+    if (jobs.length === 1 && !mustStandAside) {
+      return await this.#conclude(first.job, first.definition, ending, limitMs)
+    }
+    await this.#steps.undoLast()
+    if (mustStandAside) for (const { job } of jobs) tally.standAside(job)
+    else if (timedOut) await this.#tryFirstOnly(first)
+    else {
+      await this.#applyBatch(jobs.slice(0, jobs.length >> 1))
+      await this.#applyBatch(jobs.slice(jobs.length >> 1))
+    }
+  }
+
+  async #tryFirstOnly(first: ResourceJob): Promise<void> {
+    if (this.#tally.isEmpty) await this.#tryBatch([first])
+    this.#tally.closed = true
   }
 
   /** Records the verdict on the last step, which was this job's alone, and undoes it unless it commits. */
@@ -157,4 +171,19 @@ export class Group {
     tally.closed ||= spent && !tally.isEmpty
     return tally.closed
   }
+}
+
+/** How many of the first jobs can share a load and a save. */
+function lengthOfStep(jobs: readonly { job: PlacedJob; definition: Definition }[]): number {
+  const resource = jobs[0]?.definition.resource
+  if (!resource) return 1
+  // A job that relies on constraints must be saved by itself, or Postgres never sees its state.
+  const relying = new Map<string, boolean>()
+  for (const [index, { job, definition }] of jobs.entries()) {
+    const relies = Object.keys(definition.refusals).length > 0
+    const clashes = job.keys.some((key) => relying.has(key) && (relies || relying.get(key)))
+    if (clashes || definition.resource !== resource) return index
+    for (const key of job.keys) relying.set(key, relies)
+  }
+  return jobs.length
 }

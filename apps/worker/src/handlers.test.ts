@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { sql } from 'drizzle-orm'
 import { bigint, jsonb, pgTable, timestamp } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
@@ -252,3 +253,34 @@ test("a handler gets the app's schema and casing, its job, and the usual planner
     job: { id, attempt: 1, caller, acceptedAt: new Date(acceptedAt) },
   })
 })
+
+test("a handler may idle for longer than the server's own limit allows", async () => {
+  const { inturn, work, options } = await rig({ idle: on(() => sleep(400)) })
+  const connection = { idle_in_transaction_session_timeout: 100 }
+  await work({ database: { url: options.database, connection } })
+  expect(await inturn.call('idle', { key })).toMatchObject({ status: 'committed' })
+})
+
+test('a deferred check that never ends costs the job an attempt, and the key moves on', async () => {
+  const stuck = on((_, { tx }) => write(tx, 'stuck'), { timeoutMs: 500, maxAttempts: 1 })
+  const { work, queue, db } = await rig({ note, stuck })
+  await db.unsafe(`
+    create function hang() returns trigger language plpgsql as 'begin perform pg_sleep(600); end';
+    create constraint trigger hang after insert on notes initially deferred
+      for each row when (new.text = 'stuck') execute function hang()`)
+  const outcomes = await queue(['stuck', { key }], ['note', { key, text: 'next' }])
+  await work()
+  expect(await outcomes()).toMatchObject([{ status: 'failed' }, { status: 'committed' }])
+})
+
+test.each([10, 10_000])(
+  'a wait gives the job as it is stored, with %i characters of result',
+  async (n) => {
+    const { inturn, work } = await rig({ text: on(() => 'x'.repeat(n)) })
+    await work()
+    for (let call = 0; call < 10; call++) {
+      const job = await inturn.call('text', { key })
+      expect(job).toEqual(await inturn.ticket('text', job.id).outcome())
+    }
+  },
+)

@@ -53,10 +53,6 @@ export class Leaser {
     return undefined
   }
 
-  async isHeld({ keys }: Place): Promise<boolean> {
-    return (await this.#leases.held(keys)).includes(true)
-  }
-
   async #placesThatAddKeys(heads: readonly Place[], depth: number): Promise<readonly Place[]> {
     const useful = Math.min(depth, Math.floor(maxKeysPerLease / heads.length))
     if (useful <= 1 || heads.every(({ keys }) => keys.length === 1)) return heads

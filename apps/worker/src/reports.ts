@@ -9,9 +9,9 @@ export function reportStored(
   namespace: string | undefined,
   jobs: readonly Place[],
   verdicts: readonly Verdict[],
+  finishedAtMs: number,
 ): void {
-  const ended = verdicts.filter(({ status }) => status !== 'pending').map(({ id }) => id)
-  announce(stores.link, namespace, ended)
+  announce(stores.link, namespace, verdicts, finishedAtMs)
   const lineOf = new Map(jobs.map(({ id, line }) => [id, line]))
   for (const verdict of verdicts) {
     const key = lineOf.get(verdict.id) as string

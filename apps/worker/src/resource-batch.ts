@@ -55,7 +55,7 @@ export function batchWork(store: ResourceStore, batch: Batch): Work {
       if ('kind' in next) {
         draft.record(job, judge(job, next, definition))
       } else if (next.ids.some((id) => locked.has(id))) {
-        draft.recordLocked(job)
+        draft.standAside(job)
       } else {
         const trial = tryOut(definition, next, (id) => changed.get(id) ?? states.get(id))
         const verdict = judge(job, trial.ending, definition)

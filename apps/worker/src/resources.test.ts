@@ -4,7 +4,7 @@ import * as pg from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { resource } from '#core'
-import { on, rig } from './rig.fixture.ts'
+import { latch, on, rig } from './rig.fixture.ts'
 
 const counters = pg.pgTable('counters', { id: pg.integer().primaryKey(), n: pg.integer() })
 const notes = pg.pgTable('notes', { text: pg.text() })
@@ -177,4 +177,89 @@ test('a wrong resource names its fault', () => {
   expect(() => resource({ name: 'note', table: notes })).toThrow('load and save')
   expect(() => resource({ name: 'a:b', table: counters })).toThrow('no colon')
   expect(() => change(counter, async () => {})).toThrow('must not be async')
+})
+
+test('with refusals, a constraint sees the state after every job', async () => {
+  const add = change(counter, (row, { n }) => (row.n += n), { refusals: { in_credit: 'short' } })
+  const { submitAll, work, db } = await withCounters({ add })
+  await db`alter table counters add constraint in_credit check (n >= 0)`
+  const tickets = await submitAll(
+    'add',
+    [1, -5, 9].map((n) => ({ id: 1, n })),
+  )
+  await work()
+  expect(await outcomesOf(tickets)).toMatchObject([
+    { result: 1 },
+    { error: { code: 'short' } },
+    { result: 10 },
+  ])
+})
+
+/** A resource whose load calls `trouble` first whenever it is asked for the id 1. */
+const troubled = (trouble) =>
+  resource({
+    name: 'counter',
+    async load(_, ids) {
+      if (ids.includes('1')) await trouble()
+      return new Map(ids.map((id) => [id, { n: 0 }]))
+    },
+    async save() {},
+  })
+
+test("a job pays nothing for another key's load that throws", async () => {
+  const add = change(
+    troubled(() => Promise.reject(new Error('bad row'))),
+    count,
+    { backoffMs: 1e6 },
+  )
+  const { submitAll, work } = await withCounters({ add })
+  const tickets = await submitAll(
+    'add',
+    [1, 1, 1, 1, 2].map((id) => ({ id })),
+  )
+  await work()
+  expect(await tickets[4].outcome()).toMatchObject({ status: 'committed', attempts: 1 })
+})
+
+test("keys do not wait out another key's load that hangs", async () => {
+  const { open, opened } = latch()
+  const add = change(
+    troubled(() => opened),
+    count,
+    { timeoutMs: 1e6 },
+  )
+  const { submitAll, work } = await withCounters({ add })
+  const [hanging, ...others] = await submitAll(
+    'add',
+    range(5).map((id) => ({ id })),
+  )
+  await work()
+  await outcomesOf(others)
+  open()
+  expect(await hanging.outcome()).toMatchObject({ status: 'committed', attempts: 1 })
+})
+
+test('a row that stays locked for longer than the timeout costs its job neither an attempt nor a slot', async () => {
+  const add = change(counter, count, { timeoutMs: 400, maxAttempts: 1 })
+  const { inturn, work, db } = await withCounters({ add }, 2)
+  await using outsider = await db.reserve()
+  await outsider`begin`
+  await outsider`update counters set n = 100 where id = 1`
+  await work({ concurrency: 1 })
+  const waiting = await inturn.submit('add', { id: 1 })
+  await outsider`select pg_sleep(0.6)`
+  await inturn.call('add', { id: 2 })
+  await outsider`commit`
+  expect(await waiting.outcome()).toMatchObject({ result: 101, attempts: 1 })
+})
+
+test('a table may be named like a built-in type', async () => {
+  const box = resource({
+    name: 'box',
+    table: pg.pgTable('box', { id: pg.text().primaryKey(), n: pg.integer() }),
+  })
+  const { inturn, work, db } = await rig({ add: change(box, count) })
+  await db`create table box as select 'a' as id, 0 as n`
+  await work()
+  expect(await inturn.call('add', { id: 'a' })).toMatchObject({ result: 1 })
 })

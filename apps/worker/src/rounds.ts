@@ -1,8 +1,8 @@
 import { type Definition, findDefinition, type Transaction } from '#core'
 import {
+  CommitRefusedError,
   endBackend,
   GuardedTransaction,
-  isCommitRefusal,
   markSlow,
   type PlacedJob,
   type Pool,
@@ -36,8 +36,11 @@ export interface RoundParts extends GroupParts {
   transactionPool: Pool
   ownPool: Pool
   makeTx(gate: Gate): Transaction
-  onStored(jobs: readonly PlacedJob[], verdicts: readonly Verdict[]): void
+  onStored(jobs: readonly PlacedJob[], verdicts: readonly Verdict[], finishedAtMs: number): void
 }
+
+/** A key with this many plain jobs for one transaction is hot. */
+const hotBacklog = 3
 
 /** Safety rests on these transactions alone. A fault throws, and costs the jobs nothing. */
 export class Rounds {
@@ -79,26 +82,28 @@ export class Rounds {
     transaction: GuardedTransaction,
     { lines, lease, sliceEndsAt }: Round,
     jobs: PlacedJob[],
-    { verdicts, lockedKeys, isEmpty }: Tally,
+    { verdicts, asideKeys, isEmpty }: Tally,
   ): Promise<boolean> {
     const usedUpSlice = performance.now() > sliceEndsAt
     if (isEmpty) return usedUpSlice
     lease.signal.throwIfAborted()
-    // Many lines that fill a slice together are not slow. A locked key is: it will wait by itself.
-    const slowKeys = usedUpSlice && lines.length === 1 ? lines : lockedKeys
+    // Many lines that fill a slice together are not slow, and a resource's backlog costs next to nothing.
+    const first = this.#definitionOf(jobs[0] as PlacedJob)
+    const isHot = !first.resource && verdicts.length >= hotBacklog
+    const slowKeys = lines.length === 1 && (usedUpSlice || isHot) ? lines : asideKeys
     const { sql } = transaction
-    await transaction.commit(
+    const [stored] = await transaction.commit(
       [storeVerdicts(sql, verdicts), ...(slowKeys.length > 0 ? [markSlow(sql, slowKeys)] : [])],
-      this.#definitionOf(jobs[0] as PlacedJob).timeoutMs,
+      first.timeoutMs,
     )
-    this.#parts.onStored(jobs, verdicts)
+    this.#parts.onStored(jobs, verdicts, stored?.[0]?.finishedAtMs)
     return usedUpSlice
   }
 
   /** A job that loses its transaction by its own doing must pay for it, or would do so for ever. */
   async #recover(round: Round, jobs: PlacedJob[], tally: Tally, error: unknown): Promise<boolean> {
     const { ownPool, transactionPool } = this.#parts
-    const refused = !tally.isEmpty && isCommitRefusal(error)
+    const refused = error instanceof CommitRefusedError
     if (refused && jobs.length > 1) return await this.#redoApart(round, tally.verdicts.length)
 
     const hung = error instanceof HungError && (await endBackend(ownPool, round.lease.fence))

@@ -77,7 +77,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     rules,
     store: new ResourceStore(app),
     makeTx: transactionMaker(app, transactionPool),
-    onStored: (jobs, verdicts) => reportStored(stores, namespace, jobs, verdicts),
+    onStored: (...stored) => reportStored(stores, namespace, ...stored),
   })
   const visits = new Visits({ leaser, lookout, pace, rounds, slots, turns, onFault })
 

@@ -3,8 +3,8 @@ import type { Place, Verdict } from '#db'
 /** What has become of a transaction's jobs so far. */
 export class Tally {
   readonly verdicts: Verdict[] = []
-  /** Keys whose next job met a row that someone else has locked. */
-  readonly lockedKeys: string[] = []
+  /** Keys whose next job met a locked row or a slow load, and is to be tried by itself at no cost. */
+  readonly asideKeys: string[] = []
   /** No further job may run in this transaction. */
   closed = false
   readonly #stoppedKeys: Set<string>
@@ -15,7 +15,7 @@ export class Tally {
   }
 
   get isEmpty(): boolean {
-    return this.verdicts.length === 0 && this.lockedKeys.length === 0
+    return this.verdicts.length === 0 && this.asideKeys.length === 0
   }
 
   /** Ask in order: a job that stands behind one that did not end holds back its own keys in turn. */
@@ -30,14 +30,14 @@ export class Tally {
     if (verdict.status === 'pending') this.#stop(job)
   }
 
-  recordLocked(job: Place): void {
-    this.lockedKeys.push(...job.keys)
+  standAside(job: Place): void {
+    this.asideKeys.push(...job.keys)
     this.#stop(job)
   }
 
   adopt(draft: Tally): void {
     this.verdicts.push(...draft.verdicts)
-    this.lockedKeys.push(...draft.lockedKeys)
+    this.asideKeys.push(...draft.asideKeys)
     this.closed ||= draft.closed
     for (const key of draft.#stoppedKeys) this.#stoppedKeys.add(key)
   }

@@ -32,8 +32,7 @@ export class Visits {
 
   /** After a fault the keys are left to the sweeper. */
   start(heads: Place[], slot: Slot): void {
-    const visit: Promise<void> = (heads.some(mustRunAlone) ? this.#visitAlone : this.#visit)
-      .call(this, heads, slot)
+    const visit: Promise<void> = this.#visit(heads, slot)
       .catch((error: unknown) => this.#parts.onFault(error, heads[0]?.line))
       .finally(() => {
         slot.release()
@@ -50,16 +49,19 @@ export class Visits {
 
   async #visit(firstHeads: Place[], slot: Slot): Promise<void> {
     const { leaser, lookout, pace, rounds } = this.#parts
-    const alone = slot.claim === 'all'
+    const alone = firstHeads.some(mustRunAlone)
     const sliceEndsAt = performance.now() + timeSliceMs
 
     for (let heads: Place[] = firstHeads; heads.length > 0; ) {
       const lines = heads.map(({ line }) => line)
       const depth = pace.depthFor(heads)
-      const played = await leaser.withLease(heads, depth, async (lease) => ({
-        keys: lease.keys,
-        usedUpSlice: await rounds.play({ lines, lease, depth, alone, sliceEndsAt }),
-      }))
+      const played = await leaser.withLease(heads, depth, async (lease) => {
+        // Waited for under the lease, so that no other worker empties itself for the same job.
+        const waits = alone && !lease.followsLapse
+        using everySlot = waits ? await this.#takeEverySlot(slot) : undefined
+        const round = { lines, lease, depth, alone: everySlot !== undefined, sliceEndsAt }
+        return { keys: lease.keys, usedUpSlice: await rounds.play(round) }
+      })
       if (!played) return
 
       const ready = await lookout.ready([...new Set([...lines, ...played.keys])])
@@ -70,11 +72,9 @@ export class Visits {
     }
   }
 
-  async #visitAlone(heads: Place[], slot: Slot): Promise<void> {
-    if (await this.#parts.leaser.isHeld(heads[0] as Place)) return
-    slot.release()
-    using everySlot = await this.#parts.slots.take('all')
-    if (everySlot) await this.#visit(heads, everySlot)
+  #takeEverySlot(own: Slot): Promise<Slot | undefined> {
+    own.release()
+    return this.#parts.slots.take('all')
   }
 
   #passOn(heads: Place[]): void {

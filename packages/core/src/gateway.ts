@@ -48,7 +48,10 @@ export class Gateway {
     this.#appPool = openAppPool(database, 10)
     this.#insertPool = openOwnPool(database, 4)
     this.db = drizzle(this.#appPool, { schema: app.schema as Schema, casing: app.casing })
-    this.#record = createRecorder(this.#insertPool, (jobs) => this.stores.turns.forJobs(jobs))
+    this.#record = createRecorder(this.#insertPool, (jobs) => {
+      this.#waiters.expect(jobs.map(({ id }) => id))
+      this.stores.turns.forJobs(jobs)
+    })
     this.#read = batched((ids) => readJobs(this.stores.pool, ids), {
       maxInFlight: 2,
       maxWeight: limits.maxBatchJobs,
@@ -87,7 +90,7 @@ export class Gateway {
 
   /** Waits through outages of either store, until the job ends or the signal aborts. */
   async outcome(job: Job, signal?: AbortSignal): Promise<FinalJob> {
-    return job.status === 'pending' ? await this.#waiters.outcome(job.id, signal) : job
+    return job.status === 'pending' ? await this.#waiters.outcome(job, signal) : job
   }
 
   /** Makes a lost database the problem `unavailable`, and leaves other errors as they are. */

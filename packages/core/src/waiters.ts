@@ -1,9 +1,10 @@
-import { type FinalJob, ProblemError } from '#client'
+import { type FinalJob, type PendingJob, ProblemError } from '#client'
 import type { StoredJob } from '#db'
-import type { Listener } from './announcements.ts'
+import type { Ended, Listener } from './announcements.ts'
 import { viewOf } from './job-view.ts'
 
 interface Waiter {
+  job: PendingJob
   resolve(job: FinalJob): void
   reject(error: unknown): void
 }
@@ -19,6 +20,7 @@ export class Waiters {
   readonly #read: (id: string) => Promise<StoredJob | undefined>
   readonly #listen: (listener: Listener) => () => void
   readonly #byJob = new Map<string, Set<Waiter>>()
+  readonly #unannounced = new Set<string>()
   #stopListening: (() => void) | undefined
   #rereading: NodeJS.Timeout | undefined
   #closed: ProblemError | undefined
@@ -31,7 +33,13 @@ export class Waiters {
     this.#listen = listen
   }
 
-  async outcome(id: string, signal?: AbortSignal): Promise<FinalJob> {
+  /** Notes new jobs before their turn is sent. Until one is announced, a wait for it needs no read. */
+  expect(ids: readonly string[]): void {
+    if (this.#stopListening) for (const id of ids) this.#unannounced.add(id)
+  }
+
+  async outcome(job: PendingJob, signal?: AbortSignal): Promise<FinalJob> {
+    const { id } = job
     signal?.throwIfAborted()
     if (this.#closed) throw this.#closed
     this.#start()
@@ -41,10 +49,10 @@ export class Waiters {
     const abort = (): void => waiter.reject(signal?.reason)
     try {
       return await new Promise((resolve, reject) => {
-        waiter = { resolve, reject }
+        waiter = { job, resolve, reject }
         waiters.add(waiter)
         signal?.addEventListener('abort', abort)
-        void this.#check(id)
+        if (!this.#unannounced.has(id)) void this.#check(id)
       })
     } finally {
       signal?.removeEventListener('abort', abort)
@@ -68,15 +76,30 @@ export class Waiters {
   #start(): void {
     if (this.#stopListening) return
     const checkAll = (): void => {
+      this.#unannounced.clear()
       for (const id of this.#byJob.keys()) void this.#check(id)
     }
     this.#rereading = setInterval(checkAll, rereadEveryMs)
     this.#stopListening = this.#listen({
       onListening: checkAll,
-      onEnded: (ids) => {
-        for (const id of ids) if (this.#byJob.has(id)) void this.#check(id)
+      onEnded: (jobs) => {
+        for (const ended of jobs) this.#hear(ended)
       },
     })
+  }
+
+  #hear([id, outcome]: Ended): void {
+    this.#unannounced.delete(id)
+    const waiters = this.#byJob.get(id)
+    if (!waiters) return
+    if (!outcome) return void this.#check(id)
+    for (const { job, resolve } of waiters) {
+      const times = {
+        acceptedAt: new Date(job.acceptedAt),
+        finishedAt: new Date(outcome.finishedAtMs),
+      }
+      resolve(viewOf({ ...job, ...outcome, ...times }) as FinalJob)
+    }
   }
 
   async #check(id: string): Promise<void> {

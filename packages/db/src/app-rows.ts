@@ -116,7 +116,9 @@ export class AppRows {
       })
       return `{${members.join()}}`
     })
-    return sql`json_populate_recordset(null::${this.#table}, ${`[${records.join()}]`}::text::json)`
+    // Not null::table, which would take a table named line or money for the built-in type.
+    const rowType = sql`(select inturn_row from ${this.#table} inturn_row limit 0)`
+    return sql`json_populate_recordset(${rowType}, ${`[${records.join()}]`}::text::json)`
   }
 
   #column(field: string): PgColumn {

@@ -26,6 +26,15 @@ export class StaleFenceError extends Error {
   }
 }
 
+/** Postgres turned a commit down for what the transaction did, as a deferred check does. */
+export class CommitRefusedError extends Error {
+  override readonly name = 'CommitRefusedError'
+
+  constructor(cause: unknown) {
+    super('Postgres refused the commit.', { cause })
+  }
+}
+
 /** drizzle's wrapper hides the SQLSTATE, and its message lists the query's parameters. */
 function unwrap(error: unknown): unknown {
   return error instanceof DrizzleQueryError ? error.cause : error
@@ -57,14 +66,6 @@ export function isTransient(error: unknown): boolean {
   const stalePlan = cause.routine === 'RevalidateCachedQuery' || cause.code === '26000'
   const deadlockOrDiskFull = ['40001', '40P01', '53100'].includes(cause.code)
   return stalePlan || deadlockOrDiskFull
-}
-
-/** Whether Postgres turned a commit down for what the transaction did, as a deferred check does. */
-export function isCommitRefusal(error: unknown): boolean {
-  const code = serverError(error)?.code
-  return (
-    code !== undefined && !/^(08|53|57|58|25P0[23]|55P03|IT001)/.test(code) && !isTransient(error)
-  )
 }
 
 export function isLockTimeout(error: unknown): boolean {

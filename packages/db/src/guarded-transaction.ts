@@ -1,5 +1,5 @@
 import type postgres from 'postgres'
-import { StaleFenceError } from './errors.ts'
+import { CommitRefusedError, isTransient, StaleFenceError, serverError } from './errors.ts'
 import type { Fenceable } from './fenced.ts'
 import { pinPlans, type Statement, unpinPlans } from './planner.ts'
 import { type Connection, type Pool, statementTimeoutMs } from './pool.ts'
@@ -9,6 +9,7 @@ import { type PlacedJob, readLines } from './read-lines.ts'
 export class GuardedTransaction implements AsyncDisposable {
   readonly #sql: postgres.ReservedSql
   #savepoints = 0
+  #lockWaitMs: number | null = null
   #committed = false
 
   private constructor(sql: postgres.ReservedSql) {
@@ -31,8 +32,13 @@ export class GuardedTransaction implements AsyncDisposable {
         // The line must be read from a snapshot taken after the claim, whatever the default level.
         sql`begin isolation level read committed`,
         pinPlans(sql),
+        // The job's own timeout bounds this transaction. One of the server's would end it at no cost
+        // to the job, which would then be tried for ever.
         sql<[{ fence: number }]>`
-          select inturn.claim(${[...lease.keys]}::text[], ${lease.fence}::bigint)::float8 as fence`,
+          select inturn.claim(${[...lease.keys]}::text[], ${lease.fence}::bigint)::float8 as fence,
+            set_config('idle_in_transaction_session_timeout', '0', true),
+            case when current_setting('transaction_timeout', true) is not null
+              then set_config('transaction_timeout', '0', true) end`,
         readLines(sql, lines, depth),
         unpinPlans(sql),
       ]),
@@ -56,15 +62,23 @@ export class GuardedTransaction implements AsyncDisposable {
 
   /** Null lifts the limit. It travels with the next query, which fails if this does. */
   limitLockWaits(ms: number | null): void {
+    if (ms === this.#lockWaitMs) return
+    this.#lockWaitMs = ms
     this.#sql`select set_config('lock_timeout', ${ms && `${ms}ms`}, true)`.catch(() => {})
   }
 
   /** Runs the statements and commits, or does neither. Deferred checks may take up to `timeoutMs`. */
-  async commit(statements: Statement[], timeoutMs = 0): Promise<void> {
+  async commit(statements: Statement[], timeoutMs = 0): Promise<postgres.Row[][]> {
     const sql = this.#sql
+    this.limitLockWaits(null)
     const batch = sql.batch([pinPlans(sql), ...statements, sql`commit`])
-    await bounded(batch, Math.max(timeoutMs, statementTimeoutMs))
+    const [, ...results] = await bounded(batch, Math.max(timeoutMs, statementTimeoutMs)).catch(
+      (error: unknown) => {
+        throw isRefusal(error, statements.length + 1) ? new CommitRefusedError(error) : error
+      },
+    )
     this.#committed = true
+    return results
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -72,6 +86,14 @@ export class GuardedTransaction implements AsyncDisposable {
     if (!this.#committed) await bounded(this.#sql`rollback`).catch(() => {})
     this.#sql.release()
   }
+}
+
+function isRefusal(error: unknown, commitIndex: number): boolean {
+  const cause = serverError(error)
+  if (!cause || isTransient(cause)) return false
+  // Cancelled: by inturn, because the deferred checks outlasted the job's timeout.
+  if (cause.code === '57014') return cause.index === commitIndex
+  return !/^(08|53|57|58|25P0[23]|55P03|IT001)/.test(cause.code)
 }
 
 /** The pool has no query timeout, since handlers share it. postgres.js drops a silent connection. */
@@ -87,7 +109,7 @@ async function bounded<Result>(work: Promise<Result>, ms = statementTimeoutMs): 
     return await work
   } catch (error) {
     if (!late) throw error
-    throw Object.assign(new Error(`Postgres did not answer in ${ms} ms.`), {
+    throw Object.assign(new Error(`Postgres did not answer in ${ms} ms.`, { cause: error }), {
       code: 'QUERY_TIMEOUT',
     })
   } finally {

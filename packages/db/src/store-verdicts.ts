@@ -8,7 +8,7 @@ export type Verdict = { id: string; attempts: number; failure?: string } & (
 )
 
 /**
- * Stores verdicts, and takes the jobs that ended out of their lines.
+ * Stores verdicts, and takes the jobs that ended out of their lines. Gives `finishedAtMs`.
  * Aborts the transaction unless every job was still pending.
  */
 export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): Statement {
@@ -34,7 +34,9 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
         ) place
         where judged.finished_at is not null))
     )
-    select inturn.require(count(*) = ${verdicts.length}, 'A job had ended already.') from judged`
+    select inturn.require(count(*) = ${verdicts.length}, 'A job had ended already.'),
+      floor(date_part('epoch', max(finished_at)) * 1000 + 0.0005) as "finishedAtMs"
+    from judged`
 }
 
 export function markSlow(sql: Connection, keys: readonly string[]): Statement {
