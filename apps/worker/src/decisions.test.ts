@@ -159,3 +159,13 @@ test('slow keys never take the last quarter of the slots, and a lone job has the
     { ...seeded, numRuns: 100 },
   )
 })
+
+test('a narrowed back lane admits keys one by one, but a long job does not keep it shut', async () => {
+  const slots = new Slots(16)
+  slots.narrowBackLane(() => 0)
+  expect(await slots.take('back', 0)).toBeDefined()
+  expect(await slots.take('back', 0)).toBeUndefined()
+  const sampling = setInterval(() => slots.narrowBackLane(() => 0), 10)
+  expect(await slots.take('back')).toBeDefined()
+  clearInterval(sampling)
+})

@@ -19,12 +19,12 @@ export class Gate {
   abortedBy: unknown
   readonly #sql: Connection
   readonly #running = new Map<Statement, Promise<void>>()
-  #beforeFirstQuery: (() => void) | undefined
+  #sendFirstQuery: ((query: Statement) => void) | undefined
   #closed = false
 
-  constructor(sql: Connection, beforeFirstQuery: () => void) {
+  constructor(sql: Connection, sendFirstQuery: (query: Statement) => void) {
     this.#sql = sql
-    this.#beforeFirstQuery = beforeFirstQuery
+    this.#sendFirstQuery = sendFirstQuery
   }
 
   get busy(): boolean {
@@ -36,12 +36,15 @@ export class Gate {
     if (endsTransaction.test(text)) {
       throw new Error('A handler cannot end its transaction. Return, reject or throw instead.')
     }
-    this.#beforeFirstQuery?.()
-    this.#beforeFirstQuery = undefined
 
     // The extended protocol takes one statement at a time, and a prepared one costs one round trip.
     const options = { simple: false, prepare: parameters.length <= maxPreparedParameters }
     const query = this.#sql.unsafe<postgres.Row[]>(text, parameters, options)
+    // Building throws for an undefined value. Left until later, that would take the savepoint with it.
+    void query.text
+    this.#sendFirstQuery?.(query)
+    this.#sendFirstQuery = undefined
+
     // Only a rollback succeeds in an aborted transaction, so any success means that it is sound.
     const settled = Promise.prototype.then.call(
       query.execute(),

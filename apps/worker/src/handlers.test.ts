@@ -284,3 +284,21 @@ test.each([10, 10_000])(
     }
   },
 )
+
+test.each([
+  ['has an undefined value', () => sql`select ${sql.param(undefined)}`],
+  ['has a value that cannot be sent', () => sql`select ${Object.create(null)}::int`],
+  ['is not SQL', () => sql`selec ${1}`],
+])('a first query that %s costs its own job an attempt', async (_, query) => {
+  const bad = on((_, { tx }) => tx.execute(query()), { maxAttempts: 2 })
+  const { work, queue, notes } = await rig({ note, bad })
+  const outcomes = await queue(
+    ...['a', 'b'].flatMap((text) => [
+      ['bad', { key }],
+      ['note', { key, text }],
+    ]),
+  )
+  await work()
+  expect((await outcomes()).map(({ attempts }) => attempts)).toEqual([2, 1, 2, 1])
+  expect(await notes()).toEqual(['a', 'b'])
+})

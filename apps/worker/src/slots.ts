@@ -14,10 +14,16 @@ interface Waiter {
   grant(slot: Slot | undefined): void
 }
 
+/** A visit that has lasted longer is waiting for something, and leaves the event loop to others. */
+const recentMs = 120
+
 /** Shares a worker's slots in order of asking. Slow keys get three quarters of them at most. */
 export class Slots {
   readonly #size: number
   readonly #backLimit: number
+  #backWidth: number
+  /** When each of the back lane's slots was taken. */
+  readonly #backSince = new Set<{ at: number }>()
   readonly #taken: Record<Claim, number> = { front: 0, back: 0, all: 0 }
   readonly #waiters = new Set<Waiter>()
   #closed = false
@@ -25,6 +31,7 @@ export class Slots {
   constructor(size: number) {
     this.#size = size
     this.#backLimit = Math.max(1, Math.floor((size * 3) / 4))
+    this.#backWidth = this.#backLimit
   }
 
   /** Nothing if no slot came within `waitMs`, or the worker is closing. */
@@ -52,6 +59,12 @@ export class Slots {
     slot?.release()
   }
 
+  /** Sets how many slow keys may have started lately: at least one. Slots that are taken stay so. */
+  narrowBackLane(resize: (width: number) => number): void {
+    this.#backWidth = Math.max(1, Math.min(resize(this.#backWidth), this.#backLimit))
+    this.#serve()
+  }
+
   close(): void {
     this.#closed = true
     this.#serve()
@@ -69,16 +82,22 @@ export class Slots {
   #fits(claim: Claim): boolean {
     const { front, back, all } = this.#taken
     if (claim === 'all') return front + back + all === 0
-    return all === 0 && front + back < this.#size && (claim === 'front' || back < this.#backLimit)
+    if (all > 0 || front + back >= this.#size) return false
+    if (claim === 'front') return true
+    const recent = [...this.#backSince].filter(({ at }) => performance.now() - at < recentMs)
+    return back < this.#backLimit && recent.length < this.#backWidth
   }
 
   #occupy(claim: Claim): Slot {
     this.#taken[claim]++
+    const since = { at: performance.now() }
+    if (claim === 'back') this.#backSince.add(since)
     let released = false
     const release = (): void => {
       if (released) return
       released = true
       this.#taken[claim]--
+      this.#backSince.delete(since)
       this.#serve()
     }
     return { claim, release, [Symbol.dispose]: release }

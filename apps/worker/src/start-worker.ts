@@ -13,6 +13,7 @@ import {
 import { closePool, openAppPool } from '#db'
 import { createWorkerLeases } from '#locks'
 import { transactionMaker } from './drizzle-tx.ts'
+import { keepHeadroom } from './headroom.ts'
 import { serveLane } from './lane.ts'
 import { Leaser } from './leaser.ts'
 import { Lookout } from './lookout.ts'
@@ -96,6 +97,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
       onError: (error) => stores.redisOutage.failed(error),
     })
   const laneStoppers = [serve('front', Math.min(4, Math.ceil(slotCount / 4))), serve('back', 1)]
+  const stopKeepingHeadroom = keepHeadroom(slots)
   const stopSweeping = new AbortController()
   void sweepUntil(stopSweeping.signal, {
     app,
@@ -109,6 +111,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
 
   async function drain(): Promise<void> {
     stopSweeping.abort()
+    stopKeepingHeadroom()
     const lanesStopped = Promise.all(laneStoppers.map((stop) => stop()))
     slots.close()
     const drained = visits.drain()

@@ -30,10 +30,10 @@ export class Steps {
     const signal = this.#leaseSignal
     signal.throwIfAborted()
     this.#lastMadeQueries = false
-    const gate = new Gate(this.transaction.sql, () => {
+    const gate = new Gate(this.transaction.sql, (query) => {
       this.#lastMadeQueries = true
       this.savepoints++
-      this.transaction.savepoint()
+      this.transaction.savepoint(query)
     })
     const abandoned = new AbortController()
     const abandon = (reason: unknown): void => {

@@ -1,7 +1,14 @@
+import { readFile } from 'node:fs/promises'
+import { join } from 'node:path'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../../../test/support/stores.ts'
+import {
+  freshDatabase,
+  freshFolder,
+  freshNamespace,
+  testRedisUrl,
+} from '../../../test/support/stores.ts'
 import { anonymous } from './caller.ts'
 import { Gateway } from './gateway.ts'
 import { deriveId, fingerprintOf } from './identity.ts'
@@ -193,4 +200,10 @@ test('migration folders are relative to the module that defines the app', () => 
   expect(defineApp({ mutations: {}, migrations: './drizzle' }).migrations).toEqual([
     `${import.meta.dirname}/drizzle`,
   ])
+})
+
+test("a failure to reach something else is not taken for the database's", async () => {
+  const { gateway } = await setUp()
+  const missing = await readFile(join(await freshFolder(), 'key.pem')).catch((error) => error)
+  expect(gateway.explain(missing)).toBe(missing)
 })

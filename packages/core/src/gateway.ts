@@ -95,7 +95,11 @@ export class Gateway {
 
   /** Makes a lost database the problem `unavailable`, and leaves other errors as they are. */
   explain(error: unknown): Error {
-    if (!isUnreachable(error) && !isLockTimeout(error)) {
+    // The app's own code may fail to reach a file or another service, with the same error codes.
+    const { syscall, port } = Object(error)
+    const isElsewhere =
+      syscall && !('query' in Object(error)) && !this.#appPool.options.port.includes(port)
+    if (isElsewhere || (!isUnreachable(error) && !isLockTimeout(error))) {
       return error instanceof Error
         ? error
         : new Error('The app threw a non-error.', { cause: error })

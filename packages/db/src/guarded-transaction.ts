@@ -48,12 +48,16 @@ export class GuardedTransaction implements AsyncDisposable {
     throw new StaleFenceError(lease.fence, claim.fence)
   }
 
-  /** Nothing waits for it: it travels with the next query. */
-  savepoint(): void {
+  /** Sends a query that has not run yet behind a new savepoint, in one round trip with one reply. */
+  savepoint(query: Statement): void {
     const last = this.#savepoints++
-    const release = last === 0 ? '' : `release savepoint step_${last}; `
-    // Each has its own name. So if this fails, the rollback fails too, and undoes no earlier step.
-    this.#sql.unsafe(`${release}savepoint step_${last + 1}`).catch(() => {})
+    // Each has its own name. So if one fails, the rollback fails too, and undoes no earlier step.
+    const texts = [...(last > 0 ? [`release step_${last}`] : []), `savepoint step_${last + 1}`]
+    const controls = texts.map((text) =>
+      this.#sql.unsafe(text, [], { prepare: true, simple: false }),
+    )
+    // The query rejects for whatever fails the batch.
+    this.#sql.batch([...controls, query]).catch(() => {})
   }
 
   async rollBackToSavepoint(): Promise<void> {

@@ -77,6 +77,7 @@ export function openRedis(source: RedisSource): RedisLink {
         if (client.status !== 'ready') return fail(unreachable())
         if (overdue.size > 0) return fail(silence())
         try {
+          gatherWrites(client)
           reply = command(client)
           reply.then((value) => {
             settle()
@@ -110,6 +111,14 @@ export function openRedis(source: RedisSource): RedisLink {
   }
 
   return { client, run, close: () => (closing ??= quit()) }
+}
+
+/** The commands of one turn of the event loop share a system call, which is most of their cost. */
+function gatherWrites(client: Redis | Cluster): void {
+  if (isCluster(client) || client.stream.writableCorked) return
+  const { stream } = client
+  stream.cork()
+  setImmediate(() => stream.uncork())
 }
 
 function silence(): RedisUnreachableError {
