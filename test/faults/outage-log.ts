@@ -22,7 +22,14 @@ export function watchOutageLog(system: System, store: 'Postgres' | 'Redis') {
       .map(({ msg }) => msg)
       .filter((msg) => !msg.startsWith('A lease was lost'))
 
-  return async function expectLoggedOnce(): Promise<void> {
+  /** An idle worker meets an outage of Postgres only when it is the one to sweep. */
+  async function untilAllHaveMetIt(): Promise<void> {
+    await expect.poll(() => services.every((one) => saidBy(one).length > 0), patiently).toBe(true)
+  }
+
+  return Object.assign(expectLoggedOnce, { untilAllHaveMetIt })
+
+  async function expectLoggedOnce(): Promise<void> {
     const isOverForAll = async () => {
       // An API learns that a store is back only by using it.
       for (const api of system.apis.filter((one) => one.isRunning())) {

@@ -72,6 +72,7 @@ test.each([
     letGo()
     // A script's retries take 60 ms in all, which this outlasts many times over.
     await expectUnavailableFor(2_500)
+    await expectLoggedOnce.untilAllHaveMetIt()
     await system.revivePostgres()
 
     await expectResumed(lines)
@@ -96,6 +97,7 @@ test('the same holds while Postgres is silent, though timeouts run out and retri
   system.toPostgres.stall(true)
   letGo()
   await expectUnavailableFor(8_000)
+  await expectLoggedOnce.untilAllHaveMetIt()
   system.toPostgres.stall(false)
 
   await expectResumed(lines)

@@ -53,15 +53,8 @@ test('transfers from 16 clients keep the total and each key’s order, with no d
   const { sql } = system
   const random = seededRandom(2)
   const ids = await openAccounts('crowd', 4, 100_000)
-  await sql`create table moves (position serial, account text, cents int)`
-  await sql`create function record_move() returns trigger language plpgsql as $$ begin
-    insert into moves (account, cents) values (new.id, abs(new.cents - old.cents));
-    return null;
-  end $$`
-  await sql`create trigger record_move after update on accounts
-    for each row execute function record_move()`
 
-  // Each transfer has an amount of its own, which names it in `moves`.
+  // Each transfer has an amount of its own, which names it in the ledger.
   let clock = 0
   const sent = await fromClients(16, 240, async (index) => {
     const input = { ...pickPair(ids, random), cents: index + 1 }
@@ -76,7 +69,8 @@ test('transfers from 16 clients keep the total and each key’s order, with no d
   const balances = await balancesOf(ids)
   expect(Object.values(balances).reduce((sum, cents) => sum + cents)).toBe(400_000)
   for (const id of ids) {
-    const moves = await sql`select cents from moves where account = ${id} order by position`
+    const moves = await sql`
+      select abs(cents)::int as cents from ledger where account_id = ${id} order by line`
     const applied = moves.map(({ cents }) => sent[cents - 1])
     expect(applied.toSorted((a, b) => a.cents - b.cents)).toEqual(
       sent.filter(({ from, to }) => from === id || to === id),
