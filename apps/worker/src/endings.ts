@@ -1,6 +1,6 @@
 import { ProblemError } from '#client'
 import { isRefusal, type JobInfo, type Refusal } from '#core'
-import type { PlacedJob } from '#db'
+import type { NewEvent, PlacedJob } from '#db'
 import type { Ending } from './verdict.ts'
 
 // What the two kinds of handler have in common.
@@ -20,9 +20,13 @@ export function endingOfBadInput(error: unknown): Ending {
     : { kind: 'threw', error }
 }
 
-export function endingOfReturn(result: unknown, [forgotten]: readonly Refusal[]): Ending {
+export function endingOfReturn(
+  result: unknown,
+  [forgotten]: readonly Refusal[],
+  events: readonly NewEvent[],
+): Ending {
   if (isRefusal(result)) return { kind: 'refused', refusal: result }
-  if (!forgotten) return { kind: 'returned', result }
+  if (!forgotten) return { kind: 'returned', result, events }
   const reason = `reject('${forgotten.code}') was called but not returned. Write \`return reject(…)\`.`
   return { kind: 'hopeless', code: 'refusal_not_returned', reason }
 }

@@ -1,5 +1,6 @@
 import { collectRefusals, type PlainDefinition, parseInput, type Refusal } from '#core'
 import type { PlacedJob } from '#db'
+import { Emitted } from './emitted.ts'
 import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './endings.ts'
 import type { Work } from './steps.ts'
 
@@ -12,8 +13,10 @@ export function plainWork(job: PlacedJob, definition: PlainDefinition): Work {
       return endingOfBadInput(error)
     }
 
+    const emitted = new Emitted(job, definition)
     const context = {
       tx,
+      emit: emitted.emit,
       job: infoOf(job),
       // Node makes a signal when it is first asked for, and most handlers never ask.
       get signal(): AbortSignal {
@@ -23,9 +26,11 @@ export function plainWork(job: PlacedJob, definition: PlainDefinition): Work {
     const refusals: Refusal[] = []
     try {
       const result = await collectRefusals(refusals, () => definition.run(input, context))
-      return endingOfReturn(result, refusals)
+      return endingOfReturn(result, refusals, emitted.events)
     } catch (error) {
       return endingOfThrow(error)
+    } finally {
+      emitted.close()
     }
   }
 }

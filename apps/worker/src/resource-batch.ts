@@ -13,6 +13,7 @@ import {
   type ResourceSource,
 } from '#core'
 import type { PlacedJob } from '#db'
+import { Emitted } from './emitted.ts'
 import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './endings.ts'
 import { groupBudgetMs } from './pace.ts'
 import type { Insert, ResourceStore } from './resource-store.ts'
@@ -57,7 +58,7 @@ export function batchWork(store: ResourceStore, batch: Batch): Work {
       } else if (next.ids.some((id) => locked.has(id))) {
         draft.standAside(job)
       } else {
-        const trial = tryOut(definition, next, (id) => changed.get(id) ?? states.get(id))
+        const trial = tryOut({ job, definition }, next, (id) => changed.get(id) ?? states.get(id))
         const verdict = judge(job, trial.ending, definition)
         draft.record(job, verdict)
         if (verdict.status === 'committed') {
@@ -106,7 +107,7 @@ interface Trial {
 
 /** Applies a job to copies, so that one that does not commit leaves no trace. */
 function tryOut(
-  definition: ResourceDefinition,
+  { job, definition }: ResourceJob,
   { on, ids, input, info }: Parsed,
   stateOf: (id: string) => object | undefined,
 ): Trial {
@@ -121,8 +122,10 @@ function tryOut(
   }
 
   const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
+  const emitted = new Emitted(job, definition)
   const context: ApplyContext = {
     job: info,
+    emit: emitted.emit,
     insert: (table, row) => void inserts.push({ table, row: klona(row) }),
   }
   const refusals: Refusal[] = []
@@ -130,8 +133,10 @@ function tryOut(
     const result = collectRefusals(refusals, () => definition.apply(state, input, context))
     // The job fails for returning a promise, and its rejection must not end the process too.
     if (result instanceof Promise) result.catch(() => {})
-    return ended(endingOfReturn(result, refusals))
+    return ended(endingOfReturn(result, refusals, emitted.events))
   } catch (error) {
     return ended(endingOfThrow(error))
+  } finally {
+    emitted.close()
   }
 }

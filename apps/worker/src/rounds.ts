@@ -8,6 +8,7 @@ import {
   type Pool,
   raiseSuspicion,
   recordStarted,
+  storeEvents,
   storeVerdicts,
   type Verdict,
 } from '#db'
@@ -92,10 +93,10 @@ export class Rounds {
     const isHot = !first.resource && verdicts.length >= hotBacklog
     const slowKeys = lines.length === 1 && (usedUpSlice || isHot) ? lines : asideKeys
     const { sql } = transaction
-    const [stored] = await transaction.commit(
-      [storeVerdicts(sql, verdicts), ...(slowKeys.length > 0 ? [markSlow(sql, slowKeys)] : [])],
-      first.timeoutMs,
-    )
+    const statements = [storeVerdicts(sql, verdicts)]
+    if (verdicts.some(({ events }) => events)) statements.push(storeEvents(sql, verdicts))
+    if (slowKeys.length > 0) statements.push(markSlow(sql, slowKeys))
+    const [stored] = await transaction.commit(statements, first.timeoutMs)
     this.#parts.onStored(jobs, verdicts, stored?.[0]?.finishedAtMs)
     return usedUpSlice
   }

@@ -1,11 +1,11 @@
 import { inspect } from 'node:util'
 import { type FailureCode, limits } from '#client'
-import { type Definition, findJsonFault, type Refusal, toJson } from '#core'
-import { isTransient, serverError, type Verdict } from '#db'
+import { type Definition, encodeJson, type Refusal, toJson } from '#core'
+import { isTransient, type NewEvent, serverError, type Verdict } from '#db'
 
 /** How a run of a job ended. */
 export type Ending =
-  | { kind: 'returned'; result: unknown }
+  | { kind: 'returned'; result: unknown; events?: readonly NewEvent[] }
   | { kind: 'refused'; refusal: Pick<Refusal, 'code' | 'detail'> }
   | { kind: 'threw'; error: unknown }
   | { kind: 'timed-out' }
@@ -28,7 +28,7 @@ const maxFailureLength = 16_000
 export function judge(job: Judged, ending: Ending, policy: Policy): Verdict {
   switch (ending.kind) {
     case 'returned':
-      return conclude(job, 'committed', ending.result)
+      return conclude(job, 'committed', ending.result, ending.events)
     case 'refused':
       return conclude(job, 'rejected', { code: ending.refusal.code, detail: ending.refusal.detail })
     case 'threw':
@@ -58,16 +58,16 @@ function spend(job: Judged, code: FailureCode, failure: string, policy: Policy):
   return { id: job.id, status: 'pending', attempts, retryInMs, failure }
 }
 
-function conclude(job: Judged, status: 'committed' | 'rejected', outcome: unknown): Verdict {
+function conclude(
+  job: Judged,
+  status: 'committed' | 'rejected',
+  outcome: unknown,
+  events?: readonly NewEvent[],
+): Verdict {
   try {
-    const fault = findJsonFault(outcome)
-    if (fault)
-      throw new TypeError(`The outcome${fault.field && ` at ${fault.field}`} ${fault.message}.`)
-    const outcomeJson = toJson(outcome)
-    if (Buffer.byteLength(outcomeJson) > limits.maxResultBytes) {
-      throw new RangeError(`The outcome is over the limit of ${limits.maxResultBytes} bytes.`)
-    }
-    return { id: job.id, status, attempts: job.attempts + 1, outcomeJson }
+    const outcomeJson = encodeJson(outcome, 'The outcome', limits.maxResultBytes)
+    const verdict = { id: job.id, status, attempts: job.attempts + 1, outcomeJson }
+    return events?.length ? { ...verdict, events } : verdict
   } catch (error) {
     return fail(job, 'invalid_result', traceOf(error))
   }

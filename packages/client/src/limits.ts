@@ -1,6 +1,9 @@
 export const limits = {
   maxInputBytes: 256 * 1024,
   maxResultBytes: 256 * 1024,
+  maxEventBytes: 256 * 1024,
+  maxEventsPerJob: 1_000,
+  maxEmittedBytes: 1024 * 1024,
   maxCallerBytes: 16 * 1024,
   maxNesting: 64,
   maxKeyBytes: 512,

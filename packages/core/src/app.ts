@@ -5,7 +5,7 @@ import callsites from 'callsites'
 import { z } from 'zod'
 import type { Definition, Mutation } from './mutation.ts'
 import { aFunction, checkOptions } from './options.ts'
-import type { Caller } from './register.ts'
+import type { Caller, Db } from './register.ts'
 
 export type Mutations = Record<string, Mutation>
 
@@ -20,6 +20,8 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
   casing?: 'snake_case' | 'camelCase'
   /** Gives the caller, or nothing for 401. Without it, everyone is one anonymous caller. */
   authenticate?(headers: IncomingHttpHeaders): Authenticated | Promise<Authenticated>
+  /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
+  canWatch?(key: string, context: { caller: Caller; db: Db }): boolean | Promise<boolean>
 }
 
 export interface App<Defined extends Mutations = Mutations>
@@ -46,6 +48,7 @@ const optionShape: z.ZodRawShape = {
   schema: z.custom((value) => typeof value === 'object', 'expected the tables by name').optional(),
   casing: z.enum(['snake_case', 'camelCase']).optional(),
   authenticate: aFunction.optional(),
+  canWatch: aFunction.optional(),
 }
 
 export function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined> {

@@ -5,6 +5,7 @@ export {
   type JobError,
   type JobStatus,
   type Json,
+  type KeyEvent,
   type Problem,
   type ProblemCode,
   ProblemError,
@@ -21,6 +22,7 @@ export {
   type Ticket,
   type WaitOptions,
 } from './connect.ts'
+export type { Emit, EmitOptions } from './emit.ts'
 export type { Logger } from './log.ts'
 export { type MigrateOptions, migrate } from './migrate.ts'
 export { type HandlerContext, type Mutation, type MutationOptions, mutation } from './mutation.ts'

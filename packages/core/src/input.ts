@@ -22,17 +22,23 @@ export function encodeInput(input: unknown): string {
 export async function parseInput(schema: StandardSchemaV1, inputJson: string): Promise<unknown> {
   const parsed = await schema['~standard'].validate(JSON.parse(inputJson))
   if (!parsed.issues) return parsed.value
-  throw invalidInput(
-    parsed.issues.slice(0, maxListedErrors).map(({ path = [], message }) => ({
-      field: fieldName(Array.from(path, (step) => (typeof step === 'object' ? step.key : step))),
-      message,
-    })),
-  )
+  throw invalidInput(fieldErrorsOf(parsed.issues))
+}
+
+export function fieldErrorsOf(issues: readonly StandardSchemaV1.Issue[]): FieldError[] {
+  return issues.slice(0, maxListedErrors).map(({ path = [], message }) => ({
+    field: fieldName(Array.from(path, (step) => (typeof step === 'object' ? step.key : step))),
+    message,
+  }))
+}
+
+export function listFaults(errors: readonly FieldError[], whole: string): string {
+  return errors
+    .slice(0, maxDetailedErrors)
+    .map(({ field, message }) => `${field || whole}: ${message}`)
+    .join('; ')
 }
 
 function invalidInput(errors: FieldError[]): ProblemError {
-  const faults = errors
-    .slice(0, maxDetailedErrors)
-    .map(({ field, message }) => `${field || 'input'}: ${message}`)
-  return new ProblemError('invalid_input', faults.join('; '), { errors })
+  return new ProblemError('invalid_input', listFaults(errors, 'input'), { errors })
 }

@@ -12,6 +12,15 @@ export function toJson(value: unknown): string {
   return JSON.stringify(value, withBigints) ?? 'null'
 }
 
+/** The JSON of something that the app made. `what` names it in the error, if it has none. */
+export function encodeJson(value: unknown, what: string, maxBytes: number): string {
+  const fault = findJsonFault(value)
+  if (fault) throw new TypeError(`${what}${fault.field && ` at ${fault.field}`} ${fault.message}.`)
+  const json = toJson(value)
+  if (Buffer.byteLength(json) <= maxBytes) return json
+  throw new RangeError(`${what} is over the limit of ${maxBytes} bytes.`)
+}
+
 /** Postgres refuses NUL in text, and silently replaces half of a surrogate pair. */
 export function findTextFault(text: string): string | undefined {
   if (text.includes('\0')) return 'holds a NUL character, which Postgres cannot store'

@@ -1,6 +1,13 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { z } from 'zod'
 import type { AsJson, JobError } from '#client'
+import {
+  type Emit,
+  type EventSchemas,
+  type EventsFrom,
+  eventTypeRule,
+  isEventType,
+} from './emit.ts'
 import { aDurationMs, aFunction, checkOptions } from './options.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Db, Transaction } from './register.ts'
@@ -14,12 +21,13 @@ export interface JobInfo {
   acceptedAt: Date
 }
 
-export interface HandlerContext {
+export interface HandlerContext<Events extends EventSchemas = never> {
   /** Closes when the job ends: a query that comes later is refused. */
   tx: Transaction
   /** Aborts on a timeout, a lost lease or a forced shutdown. */
   signal: AbortSignal
   job: JobInfo
+  emit: Emit<Events>
 }
 
 type Awaitable<Value> = Value | Promise<Value>
@@ -28,8 +36,11 @@ type Awaitable<Value> = Value | Promise<Value>
 export interface JobOptions<
   InputSchema extends StandardSchemaV1 = StandardSchemaV1,
   ConstraintCode extends string = string,
+  Events extends EventSchemas = EventSchemas,
 > {
   input: InputSchema
+  /** A schema for each type of event. It types `emit` and clients' `watch`, and checks the data. */
+  events?: Events
   /** False answers 403. Repeats are checked too. */
   authorize?(
     input: StandardSchemaV1.InferOutput<InputSchema>,
@@ -57,28 +68,29 @@ export interface MutationOptions<
   InputSchema extends StandardSchemaV1 = StandardSchemaV1,
   Returned = unknown,
   ConstraintCode extends string = string,
-> extends JobOptions<InputSchema, ConstraintCode> {
+  Events extends EventSchemas = never,
+> extends JobOptions<InputSchema, ConstraintCode, Events> {
   /** The resources that the job changes. Jobs that share a key run one at a time, in order. */
   key(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
   /** Return a result to commit, return `reject(…)` to refuse, or throw to try again. */
-  run(input: StandardSchemaV1.InferOutput<InputSchema>, context: HandlerContext): Returned
+  run(input: StandardSchemaV1.InferOutput<InputSchema>, context: HandlerContext<Events>): Returned
 }
 
 type Defaulted = 'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'groupCommit' | 'internal' | 'refusals'
 type Settled = JobOptions & Required<Pick<JobOptions, Defaulted>>
 
-export type PlainDefinition = Settled & MutationOptions & { resource?: never }
+export type PlainDefinition = Settled & Pick<MutationOptions, 'key' | 'run'> & { resource?: never }
 export type ResourceDefinition = Settled & Pick<MutationOptions, 'key'> & ResourceHandler
 
 /** A mutation as the API and the workers see it: defaults filled in, types erased. */
 export type Definition = PlainDefinition | ResourceDefinition
 
-export interface Mutation<Input = unknown, Result = unknown, Refused = unknown> {
+export interface Mutation<Input = unknown, Result = unknown, Refused = unknown, Emits = unknown> {
   readonly kind: 'mutation'
   /** For inturn's own use. */
   readonly '~definition': Definition
   /** Carries types to clients, and is never set. */
-  readonly '~types'?: { input: Input; result: Result; refused: Refused }
+  readonly '~types'?: { input: Input; result: Result; refused: Refused; event: Emits }
 }
 
 type AsJobError<Returned> =
@@ -86,19 +98,32 @@ type AsJobError<Returned> =
     ? JobError<Code, Detail extends undefined ? undefined : AsJson<Detail>>
     : never
 
-export type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode> = Mutation<
+export type MutationOf<
+  InputSchema extends StandardSchemaV1,
+  Returned,
+  ConstraintCode,
+  Events extends EventSchemas,
+> = Mutation<
   StandardSchemaV1.InferInput<InputSchema>,
   AsJson<Exclude<Returned, Refusal>>,
   AsJobError<
     Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)
-  >
+  >,
+  EventsFrom<Events>
 >
 
+const aSchema = z.custom(
+  (value) => '~standard' in Object(value),
+  'expected a Standard Schema, such as z.object({ … })',
+)
+
 export const jobOptionShape: z.ZodRawShape = {
-  input: z.custom(
-    (value) => '~standard' in Object(value),
-    'expected a Standard Schema, such as z.object({ … })',
-  ),
+  input: aSchema,
+  events: z
+    .record(z.string().refine(isEventType), aSchema, {
+      error: ({ code }) => (code === 'invalid_key' ? eventTypeRule : undefined),
+    })
+    .optional(),
   authorize: aFunction.optional(),
   dedupeBy: aFunction.optional(),
   dedupeWindowMs: aDurationMs.optional(),
@@ -115,11 +140,12 @@ export function mutation<
   InputSchema extends StandardSchemaV1,
   Returned,
   const ConstraintCode extends string = never,
+  Events extends EventSchemas = never,
 >(
-  options: MutationOptions<InputSchema, Returned, ConstraintCode>,
-): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode> {
+  options: MutationOptions<InputSchema, Returned, ConstraintCode, Events>,
+): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, Events> {
   checkOptions('mutation()', { ...jobOptionShape, key: aFunction, run: aFunction }, options)
-  return { kind: 'mutation', '~definition': withDefaults(options) }
+  return { kind: 'mutation', '~definition': withDefaults(options) as PlainDefinition }
 }
 
 export function withDefaults<Options extends JobOptions>(options: Options): Options & Settled {

@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { is } from 'drizzle-orm'
 import { PgTable } from 'drizzle-orm/pg-core'
 import { z } from 'zod'
+import type { Emit, EventSchemas } from './emit.ts'
 import {
   type JobInfo,
   type JobOptions,
@@ -16,8 +17,9 @@ import type { Caller, Transaction } from './register.ts'
 
 export type ResourceId = string | number | bigint
 
-export interface ApplyContext {
+export interface ApplyContext<Events extends EventSchemas = never> {
   job: JobInfo
+  emit: Emit<Events>
   /** Adds a row, such as a ledger line, if the job commits. */
   insert<Table extends PgTable>(table: Table, row: Table['$inferInsert']): void
 }
@@ -64,14 +66,15 @@ export interface ResourceMutationOptions<
   Ids extends ResourceId | readonly ResourceId[] = ResourceId | readonly ResourceId[],
   Returned = unknown,
   ConstraintCode extends string = string,
-> extends JobOptions<InputSchema, ConstraintCode> {
+  Events extends EventSchemas = never,
+> extends JobOptions<InputSchema, ConstraintCode, Events> {
   /** One id, which gives `apply` one state; or an array, which gives it an array. */
   on(input: StandardSchemaV1.InferOutput<InputSchema>): Ids
   /** Changes the state in place, synchronously. Returns, refuses and throws as `run` does. */
   apply(
     state: StateFor<Ids, State>,
     input: StandardSchemaV1.InferOutput<InputSchema>,
-    context: ApplyContext,
+    context: ApplyContext<Events>,
   ): Returned
 }
 
@@ -81,9 +84,10 @@ export interface Resource<State> {
     const Ids extends ResourceId | readonly ResourceId[],
     Returned,
     const ConstraintCode extends string = never,
+    Events extends EventSchemas = never,
   >(
-    options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode>,
-  ): MutationOf<InputSchema, Returned | NotFound, ConstraintCode>
+    options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events>,
+  ): MutationOf<InputSchema, Returned | NotFound, ConstraintCode, Events>
 }
 
 type NotFound = Refusal<'not_found', { id: string }>

@@ -1,6 +1,7 @@
 export * from './app-rows.ts'
 export * from './browse-jobs.ts'
 export * from './errors.ts'
+export * from './events.ts'
 export * from './fenced.ts'
 export * from './guarded-transaction.ts'
 export * from './insert-jobs.ts'

@@ -1,8 +1,15 @@
+import type { NewEvent } from './events.ts'
 import type { Statement } from './planner.ts'
 import type { Connection } from './pool.ts'
 
 /** What became of a job in one run: an outcome, or a wait before the next attempt. */
-export type Verdict = { id: string; attempts: number; failure?: string } & (
+export type Verdict = {
+  id: string
+  attempts: number
+  failure?: string
+  /** Only with a job that committed. */
+  events?: readonly NewEvent[]
+} & (
   | { status: 'committed' | 'rejected' | 'failed'; outcomeJson: string }
   | { status: 'pending'; retryInMs: number }
 )
@@ -12,7 +19,7 @@ export type Verdict = { id: string; attempts: number; failure?: string } & (
  * Aborts the transaction unless every job was still pending.
  */
 export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): Statement {
-  const byId = Object.fromEntries(verdicts.map((verdict) => [verdict.id, verdict]))
+  const byId = Object.fromEntries(verdicts.map(({ id, events: _, ...verdict }) => [id, verdict]))
   // A lookup in place of a join, and finished_at in place of the indexed status: no plan to get wrong.
   // The subselect reads the clock once: rows are updated in id order, which is not their line's.
   return sql`

@@ -39,10 +39,23 @@ create table inturn.line (
         autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 
 create table inturn.keys (
-  key     text collate "C" primary key,
-  fence   bigint not null,
-  slow_at timestamptz
+  key        text collate "C" primary key,
+  fence      bigint not null,
+  slow_at    timestamptz,
+  last_event bigint not null default 0
 ) with (fillfactor = 70);
+
+create table inturn.events (
+  key        text collate "C" not null,
+  id         bigint not null,
+  type       text not null,
+  data       json not null,
+  -- So that a reader can bound a read before making it.
+  bytes      integer generated always as (octet_length(data::text)) stored,
+  job_id     uuid not null,
+  emitted_at timestamptz not null default clock_timestamp(),
+  primary key (key, id)
+);
 
 create table inturn.dedupe_windows (
   id        uuid primary key,

@@ -1,0 +1,59 @@
+import { limits } from '#client'
+import {
+  type Definition,
+  type Emit,
+  encodeJson,
+  eventTypeRule,
+  fieldErrorsOf,
+  isEventType,
+  listFaults,
+} from '#core'
+import type { NewEvent, Place } from '#db'
+
+/** Collects what one run of a job emits. Data is copied at once, since a handler may go on to change it. */
+export class Emitted {
+  readonly events: NewEvent[] = []
+  readonly #keys: readonly string[]
+  readonly #schemas: Definition['events']
+  #bytes = 0
+  #closed = false
+
+  constructor(job: Place, definition: Definition) {
+    this.#keys = job.keys
+    this.#schemas = definition.events
+  }
+
+  readonly emit: Emit = (type, data, { key = this.#keys[0] as string } = {}) => {
+    if (this.#closed) throw new Error('This job has ended, and can emit no more events.')
+    if (!this.#keys.includes(key)) {
+      throw new RangeError(`emit() was given a key that the job lacks. Its keys: ${this.#keys}.`)
+    }
+    const dataJson = encodeJson(this.#check(type, data), 'The event', limits.maxEventBytes)
+    this.#bytes += Buffer.byteLength(dataJson)
+    if (this.events.length >= limits.maxEventsPerJob || this.#bytes > limits.maxEmittedBytes) {
+      throw new RangeError(
+        `A job may emit ${limits.maxEventsPerJob} events, of ${limits.maxEmittedBytes} bytes in all.`,
+      )
+    }
+    this.events.push({ key, type, dataJson })
+  }
+
+  close(): void {
+    this.#closed = true
+  }
+
+  #check(type: string, data: unknown): unknown {
+    if (!isEventType(type)) throw new TypeError(`Wrong call of emit(): ${eventTypeRule}.`)
+    if (!this.#schemas) return data
+    const schema = Object.hasOwn(this.#schemas, type) ? this.#schemas[type] : undefined
+    if (!schema) throw new TypeError(`The event ${type} is not among this mutation's events.`)
+    const checked = schema['~standard'].validate(data)
+    if (checked instanceof Promise) {
+      checked.catch(() => {})
+      throw new TypeError(`The schema of the event ${type} must not be async.`)
+    }
+    if (!checked.issues) return checked.value
+    const faults = listFaults(fieldErrorsOf(checked.issues), 'data')
+    throw new TypeError(`The event ${type} does not fit its schema (${faults}).`)
+  }
+}

@@ -1,0 +1,1 @@
+export type { KeyEvent } from './event.ts'

@@ -1,0 +1,88 @@
+import { runPinned, type Statement } from './planner.ts'
+import type { Connection, Pool } from './pool.ts'
+
+export interface NewEvent {
+  key: string
+  type: string
+  dataJson: string
+}
+
+export interface StoredEvent {
+  id: number
+  type: string
+  /** One line of JSON. */
+  dataJson: string
+}
+
+/**
+ * Numbers events in array order and stores them. The keys' rows are locked by this transaction,
+ * so each key's numbers commit in order, and one that is undone leaves no gap.
+ */
+export function storeEvents(
+  sql: Connection,
+  jobs: readonly { id: string; events?: readonly NewEvent[] }[],
+): Statement {
+  const counts = new Map<string, number>()
+  const rows = jobs.flatMap(({ id: jobId, events = [] }) =>
+    events.map((event) => {
+      const nth = (counts.get(event.key) ?? 0) + 1
+      counts.set(event.key, nth)
+      return { ...event, jobId, nth }
+    }),
+  )
+  const countOf = JSON.stringify(Object.fromEntries(counts))
+  return sql`
+    with added as materialized (select ${countOf}::text::jsonb as count_of), counted as (
+      update inturn.keys set last_event = last_event + ((select count_of from added) ->> key)::int
+      where key = any(${[...counts.keys()]}::text[])
+      returning key, last_event - ((select count_of from added) ->> key)::int as before
+    )
+    insert into inturn.events (key, id, type, data, job_id)
+    select key, ((select jsonb_object_agg(key, before) from counted) ->> key)::bigint + nth,
+      type, "dataJson"::json, "jobId"
+    from json_to_recordset(${JSON.stringify(rows)}::text::json)
+      as event(key text, nth int, type text, "dataJson" text, "jobId" uuid)`
+}
+
+export interface EventCursor {
+  key: string
+  after: number
+}
+
+export const maxEventsPerRead = 1_000
+const maxBytesPerRead = 1024 * 1024
+
+/** For each cursor, the events that follow it: one at least, if there is any, and a bounded amount. */
+export async function readEvents(
+  pool: Pool,
+  cursors: readonly EventCursor[],
+): Promise<StoredEvent[][]> {
+  const rows = await runPinned(
+    pool,
+    pool<(StoredEvent & { cursor: number })[]>`
+      select wanted.n::int - 1 as cursor, event.id::float8 as id, type, data::text as "dataJson"
+      from unnest(${cursors.map(({ key }) => key)}::text[], ${cursors.map(({ after }) => after)}::bigint[])
+        with ordinality wanted(key, after, n),
+      lateral (
+        select *, sum(bytes) over (order by id rows unbounded preceding) - bytes as before
+        from inturn.events where key = wanted.key and id > wanted.after
+        order by id limit ${maxEventsPerRead}
+      ) event
+      where before < ${maxBytesPerRead}
+      order by wanted.n, event.id`,
+  )
+  const pages = cursors.map((): StoredEvent[] => [])
+  for (const { cursor, ...event } of rows) pages[cursor]?.push(event)
+  return pages
+}
+
+/** The number of each key's latest event, or 0. */
+export async function readLastEvents(pool: Pool, keys: readonly string[]): Promise<number[]> {
+  const rows = await runPinned(
+    pool,
+    pool<{ last: number }[]>`
+      select coalesce((select last_event from inturn.keys where key = wanted.key), 0)::float8 as last
+      from unnest(${[...keys]}::text[]) with ordinality wanted(key, n) order by n`,
+  )
+  return rows.map(({ last }) => last)
+}
