@@ -17,11 +17,13 @@ const moving = (refusals) =>
     refusals,
     input: z.any(),
     on: ({ from, to }) => [from, to],
-    apply([from, to], { coins, end, tag, late }, { insert, job }) {
+    apply([from, to], { coins, end, tag, late }, { insert, emit, job }) {
       from.coins -= coins
       to.coins += coins
       to.seen.coins.push(coins)
       insert(lines, { purse: to.id, tag: tag && to.id + tag, late: late && to.id + late })
+      emit('paid', from)
+      emit('got', to, { key: `purse:${to.id}` })
       if (from.coins < 0) return reject('short', from.coins)
       if (end === 'throw' || (end === 'throw once' && job.attempt === 1)) throw new Error(end)
       if (end === 'forget') reject('forgotten')
@@ -37,12 +39,15 @@ const mutations = {
     ...policy,
     input: z.any(),
     key: ({ to }) => `purse:${to}`,
-    run: async ({ to }, { tx }) =>
-      await tx
+    async run({ to }, { tx, emit }) {
+      const doubled = await tx
         .update(purses)
         .set({ coins: sql`coins * 2 % 97` })
         .where(eq(purses.id, to))
-        .returning({ coins: purses.coins }),
+        .returning({ coins: purses.coins })
+      emit('doubled', doubled)
+      return doubled
+    },
   }),
 }
 
@@ -58,7 +63,7 @@ const job = fc.record({
   late: mostly(undefined, 'x'),
 })
 
-test('any batch gives the same outcomes and rows as its jobs one by one', async () => {
+test('any batch gives the same outcomes, rows and events as its jobs one by one', async () => {
   const { options, db, work } = await rig(mutations)
   await db.unsafe(`create table purses (id text primary key, coins int, seen jsonb);
     create table lines (n serial, purse text, tag text constraint one_tag unique,
@@ -93,6 +98,8 @@ test('any batch gives the same outcomes and rows as its jobs one by one', async 
       ]),
       purses: await db`select * from purses where id ^@ ${world} order by id`,
       lines: await db`select purse, tag, late from lines where purse ^@ ${world} order by purse, n`,
+      events: await db`
+        select key, id, type, data from inturn.events where key ^@ ${`purse:${world}`} order by 1, 2`,
     }
     return JSON.parse(JSON.stringify(seen).replaceAll(world, ''))
   }
@@ -101,6 +108,7 @@ test('any batch gives the same outcomes and rows as its jobs one by one', async 
     fc.asyncProperty(fc.array(job, { minLength: 10, maxLength: 40, size: 'max' }), async (jobs) => {
       const [together, oneByOne] = await Promise.all([play(jobs, jobs.length), play(jobs, 1)])
       expect(together).toEqual(oneByOne)
+      expect(together.events).not.toEqual([])
     }),
     { seed: 20_270_104, numRuns: 15, endOnFailure: true },
   )

@@ -64,14 +64,23 @@ function checkKeys(given: string | readonly string[]): string[] {
     if (typeof key !== 'string') {
       throw new TypeError(`key() must return a string or an array of them, not ${typeof key}.`)
     }
-    const bytes = Buffer.byteLength(key)
-    const fault =
-      bytes === 0 || bytes > limits.maxKeyBytes
-        ? `has ${bytes} bytes, and a key takes 1 to ${limits.maxKeyBytes}`
-        : findTextFault(key)
+    const fault = findKeyFault(key)
     if (fault) throw new ProblemError('invalid_key', `A key made from the input ${fault}.`)
   }
   return keys
+}
+
+/** For a key that is given as it is, to watch. */
+export function checkKey(key: string): void {
+  const fault = typeof key === 'string' ? findKeyFault(key) : 'is not a string'
+  if (fault) throw new ProblemError('invalid_key', `The key ${fault}.`)
+}
+
+function findKeyFault(key: string): string | undefined {
+  const bytes = Buffer.byteLength(key)
+  return bytes === 0 || bytes > limits.maxKeyBytes
+    ? `has ${bytes} bytes, and a key takes 1 to ${limits.maxKeyBytes}`
+    : findTextFault(key)
 }
 
 function checkIdempotencyKey(key: string | undefined): string | undefined {

@@ -1,10 +1,6 @@
 import type { StoredStatus, Verdict } from '#db'
 import { createRedis, dropRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
 
-function channelOf(namespace: string | undefined): string {
-  return `${redisPrefix(namespace)}:ended`
-}
-
 /** A job that has ended. A long outcome is left out, and read from Postgres by whoever wants it. */
 export type Ended = [id: string] | [id: string, outcome: AnnouncedOutcome]
 
@@ -15,43 +11,67 @@ export interface AnnouncedOutcome {
   finishedAtMs: number
 }
 
+interface Topics {
+  ended: Ended
+  /** A key that has new events. */
+  emitted: string
+}
+
+function channelOf(namespace: string | undefined, topic: keyof Topics): string {
+  return `${redisPrefix(namespace)}:${topic}`
+}
+
 const maxAnnouncedLength = 1_024
 
-/** Tells waiters of verdicts that have committed. It is a hint, so a failure is of no account. */
+/** Tells waiters and watchers what has committed. It is a hint, so a failure is of no account. */
 export function announce(
   link: RedisLink,
   namespace: string | undefined,
   verdicts: readonly Verdict[],
   finishedAtMs: number,
 ): void {
+  function publish<Topic extends keyof Topics>(topic: Topic, news: Topics[Topic][]): void {
+    if (news.length === 0) return
+    const channel = channelOf(namespace, topic)
+    link.run((client) => client.publish(channel, JSON.stringify(news))).catch(() => {})
+  }
+
   const ended = verdicts.flatMap((verdict): Ended[] => {
     if (verdict.status === 'pending') return []
     const { id, status, attempts, outcomeJson } = verdict
     if (outcomeJson.length > maxAnnouncedLength) return [[id]]
     return [[id, { status, attempts, outcomeJson, finishedAtMs }]]
   })
-  if (ended.length === 0) return
-  link.run((client) => client.publish(channelOf(namespace), JSON.stringify(ended))).catch(() => {})
+  const emitted = new Set<string>()
+  for (const { events } of verdicts) if (events) for (const { key } of events) emitted.add(key)
+  publish('ended', ended)
+  publish('emitted', [...emitted])
 }
 
-export interface Listener {
-  onEnded(jobs: Ended[]): void
+export interface Listener<News> {
+  onNews(news: News): void
   /** Announcements may have been missed until now. */
   onListening(): void
 }
 
 /** Returns a function that stops listening. */
-export function listen(
+export type Listen<News> = (listener: Listener<News>) => () => void
+
+export function listenFor<Topic extends keyof Topics>(
+  topic: Topic,
   redis: RedisSource,
   namespace: string | undefined,
-  { onEnded, onListening }: Listener,
-): () => void {
-  const client = createRedis(redis)
-  const subscribe = (): void => {
-    client.subscribe(channelOf(namespace)).then(onListening, () => {})
+): Listen<Topics[Topic]> {
+  return ({ onNews, onListening }) => {
+    const client = createRedis(redis)
+    const subscribe = (): void => {
+      client.subscribe(channelOf(namespace, topic)).then(onListening, () => {})
+    }
+    client.on('message', (_: string, message: string) => {
+      for (const news of JSON.parse(message)) onNews(news)
+    })
+    client.on('ready', subscribe)
+    subscribe()
+    return () => dropRedis(client)
   }
-  client.on('message', (_: string, message: string) => onEnded(JSON.parse(message)))
-  client.on('ready', subscribe)
-  subscribe()
-  return () => dropRedis(client)
 }

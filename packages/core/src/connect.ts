@@ -1,10 +1,10 @@
-import type { FinalJob, Job } from '#client'
+import type { FinalJob, Job, KeyEvent } from '#client'
 import type { Mutations } from './app.ts'
 import { anonymous } from './caller.ts'
-import { Gateway } from './gateway.ts'
+import { Gateway, type Snapshot } from './gateway.ts'
 import type { Mutation } from './mutation.ts'
 import { checkOptions } from './options.ts'
-import type { Caller } from './register.ts'
+import type { Caller, Transaction } from './register.ts'
 import { type ConnectOptions, connectOptionShape } from './stores.ts'
 import { unknownJob } from './waiters.ts'
 
@@ -16,6 +16,22 @@ export type OutcomeOf<Defined extends Mutation> = FinalJob<
   TypesOf<Defined>['result'],
   TypesOf<Defined>['refused']
 >
+
+type DeclaredEvent<Defined extends Mutations> = TypesOf<Defined[keyof Defined]>['event']
+
+/** The events that the mutations declare, or any event if none does. */
+export type EventOf<Defined extends Mutations> = [
+  Extract<DeclaredEvent<Defined>, KeyEvent<string, unknown>>,
+] extends [never]
+  ? KeyEvent
+  : DeclaredEvent<Defined>
+
+export interface WatchOptions {
+  /** The last event that is known, or 0 for all. Without it, the watch starts when iteration does. */
+  after?: number | undefined
+  /** Ends the iteration, without an error. */
+  signal?: AbortSignal | undefined
+}
 
 export interface SubmitOptions {
   idempotencyKey?: string | undefined
@@ -54,6 +70,13 @@ export interface Inturn<Defined extends Mutations = Mutations> extends AsyncDisp
     name: Name,
     id: string,
   ): Ticket<OutcomeOf<Defined[Name]>>
+  /** A key's events, once each and in order. `canWatch` is not asked. */
+  watch(key: string, options?: WatchOptions): AsyncIterable<EventOf<Defined>>
+  /** Reads state and the key's last event from one database snapshot, to watch from without a gap. */
+  snapshot<State>(
+    key: string,
+    read: (tx: Transaction) => State | Promise<State>,
+  ): Promise<Snapshot<State>>
   close(): Promise<void>
 }
 
@@ -93,8 +116,17 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<De
         if (job.mutation !== mutation) throw unknownJob()
         return job
       }),
+    async *watch(key, { after, signal = new AbortController().signal } = {}) {
+      for await (const events of await gateway.watch(key, { after, signal })) {
+        for (const { id, type, dataJson } of events) {
+          if (signal.aborted) return
+          yield { id, type, data: JSON.parse(dataJson) }
+        }
+      }
+    },
+    snapshot: (key, read) => gateway.snapshot(key, read),
     close: () => gateway.close(),
     [Symbol.asyncDispose]: () => gateway.close(),
   }
-  return client as Inturn<Defined>
+  return client as unknown as Inturn<Defined>
 }

@@ -9,16 +9,18 @@ import {
   openOwnPool,
   type Pool,
   readJobs,
+  readLastEventIn,
   type StoredJob,
 } from '#db'
-import { admit, type Sender, type Submission } from './admit.ts'
-import { listen } from './announcements.ts'
+import { admit, checkKey, type Sender, type Submission } from './admit.ts'
+import { listenFor } from './announcements.ts'
 import type { App } from './app.ts'
 import { batched } from './batched.ts'
+import { Feeds, type Watch } from './feeds.ts'
 import { isJobId } from './identity.ts'
 import { viewOf } from './job-view.ts'
 import { createRecorder, type RecordedJob } from './recorder.ts'
-import type { Caller, Db, Schema } from './register.ts'
+import type { Caller, Db, Schema, Transaction } from './register.ts'
 import { type ConnectOptions, Stores } from './stores.ts'
 import { unknownJob, Waiters } from './waiters.ts'
 
@@ -28,7 +30,13 @@ export interface Accepted {
   duplicate: boolean
 }
 
-/** The way in for jobs and the way out for outcomes, behind both HTTP and `connect`. */
+export interface Snapshot<State> {
+  state: State
+  /** The number of the last event that `state` reflects. */
+  after: number
+}
+
+/** The way in for jobs and the way out for outcomes and events, behind both HTTP and `connect`. */
 export class Gateway {
   readonly app: App
   readonly stores: Stores
@@ -39,6 +47,7 @@ export class Gateway {
   readonly #record: (jobs: NewJob[]) => Promise<(RecordedJob | undefined)[]>
   readonly #read: (id: string) => Promise<StoredJob | undefined>
   readonly #waiters: Waiters
+  readonly #feeds: Feeds
   #closing: Promise<void> | undefined
 
   constructor(options: ConnectOptions) {
@@ -56,7 +65,12 @@ export class Gateway {
       maxInFlight: 2,
       maxWeight: limits.maxBatchJobs,
     })
-    this.#waiters = new Waiters(this.#read, (listener) => listen(redis, namespace, listener))
+    this.#waiters = new Waiters(this.#read, listenFor('ended', redis, namespace))
+    this.#feeds = new Feeds(
+      this.stores.pool,
+      (query) => this.#reach(query),
+      listenFor('emitted', redis, namespace),
+    )
   }
 
   /** Throws a ProblemError, or whatever the app's own functions threw. */
@@ -93,6 +107,43 @@ export class Gateway {
     return job.status === 'pending' ? await this.#waiters.outcome(job, signal) : job
   }
 
+  /** Throws a ProblemError unless the app lets this caller watch the key. */
+  async checkWatch(key: string, caller: Caller): Promise<void> {
+    checkKey(key)
+    const { app, db } = this
+    if (!app.canWatch) {
+      throw new ProblemError('forbidden', 'No key can be watched, since the app has no canWatch.')
+    }
+    try {
+      if (await app.canWatch(key, { caller, db })) return
+    } catch (error) {
+      throw this.explain(error)
+    }
+    throw new ProblemError('forbidden', 'You may not watch this key.')
+  }
+
+  /** Checks no access. Once begun, it waits through outages of either store. */
+  async watch(
+    key: string,
+    { after, signal }: { after?: number | undefined; signal: AbortSignal },
+  ): Promise<Watch> {
+    checkKey(key)
+    return await this.#feeds.watch(key, after, signal)
+  }
+
+  async snapshot<State>(
+    key: string,
+    read: (tx: Transaction) => State | Promise<State>,
+  ): Promise<Snapshot<State>> {
+    checkKey(key)
+    return await this.db
+      .transaction(
+        async (tx) => ({ after: await readLastEventIn(tx, key), state: await read(tx) }),
+        { isolationLevel: 'repeatable read', accessMode: 'read only' },
+      )
+      .catch((error: unknown) => Promise.reject(this.explain(error)))
+  }
+
   /** Makes a lost database the problem `unavailable`, and leaves other errors as they are. */
   explain(error: unknown): Error {
     // The app's own code may fail to reach a file or another service, with the same error codes.
@@ -115,6 +166,7 @@ export class Gateway {
   close(): Promise<void> {
     this.#closing ??= (async (): Promise<void> => {
       this.#waiters.close()
+      this.#feeds.close()
       await Promise.all([closePool(this.#insertPool), closePool(this.#appPool)])
       await this.stores.close()
     })()

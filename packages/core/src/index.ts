@@ -15,14 +15,17 @@ export type { RedisSource } from '#locks'
 export { type App, type AppOptions, defineApp } from './app.ts'
 export {
   connect,
+  type EventOf,
   type InputOf,
   type Inturn,
   type OutcomeOf,
   type SubmitOptions,
   type Ticket,
   type WaitOptions,
+  type WatchOptions,
 } from './connect.ts'
 export type { Emit, EmitOptions } from './emit.ts'
+export type { Snapshot } from './gateway.ts'
 export type { Logger } from './log.ts'
 export { type MigrateOptions, migrate } from './migrate.ts'
 export { type HandlerContext, type Mutation, type MutationOptions, mutation } from './mutation.ts'

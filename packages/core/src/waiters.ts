@@ -1,6 +1,6 @@
 import { type FinalJob, type PendingJob, ProblemError } from '#client'
 import type { StoredJob } from '#db'
-import type { Ended, Listener } from './announcements.ts'
+import type { Ended, Listen } from './announcements.ts'
 import { viewOf } from './job-view.ts'
 
 interface Waiter {
@@ -18,17 +18,14 @@ export function unknownJob(): ProblemError {
 /** Waits for jobs to end. Announcements make that prompt; rereading Postgres makes it certain. */
 export class Waiters {
   readonly #read: (id: string) => Promise<StoredJob | undefined>
-  readonly #listen: (listener: Listener) => () => void
+  readonly #listen: Listen<Ended>
   readonly #byJob = new Map<string, Set<Waiter>>()
   readonly #unannounced = new Set<string>()
   #stopListening: (() => void) | undefined
   #rereading: NodeJS.Timeout | undefined
   #closed: ProblemError | undefined
 
-  constructor(
-    read: (id: string) => Promise<StoredJob | undefined>,
-    listen: (listener: Listener) => () => void,
-  ) {
+  constructor(read: (id: string) => Promise<StoredJob | undefined>, listen: Listen<Ended>) {
     this.#read = read
     this.#listen = listen
   }
@@ -82,9 +79,7 @@ export class Waiters {
     this.#rereading = setInterval(checkAll, rereadEveryMs)
     this.#stopListening = this.#listen({
       onListening: checkAll,
-      onEnded: (jobs) => {
-        for (const ended of jobs) this.#hear(ended)
-      },
+      onNews: (ended) => this.#hear(ended),
     })
   }
 

@@ -1,3 +1,4 @@
+import { sql as drizzleSql, type SQL } from 'drizzle-orm'
 import { runPinned, type Statement } from './planner.ts'
 import type { Connection, Pool } from './pool.ts'
 
@@ -50,17 +51,24 @@ export interface EventCursor {
 }
 
 export const maxEventsPerRead = 1_000
-const maxBytesPerRead = 1024 * 1024
+export const maxBytesPerRead = 1024 * 1024
+
+export interface EventPage {
+  events: StoredEvent[]
+  /** It met a bound, so more may follow. */
+  full: boolean
+}
 
 /** For each cursor, the events that follow it: one at least, if there is any, and a bounded amount. */
 export async function readEvents(
   pool: Pool,
   cursors: readonly EventCursor[],
-): Promise<StoredEvent[][]> {
+): Promise<EventPage[]> {
   const rows = await runPinned(
     pool,
-    pool<(StoredEvent & { cursor: number })[]>`
-      select wanted.n::int - 1 as cursor, event.id::float8 as id, type, data::text as "dataJson"
+    pool<(StoredEvent & { cursor: number; read: number })[]>`
+      select wanted.n::int - 1 as cursor, event.id::float8 as id, type, data::text as "dataJson",
+        (before + bytes)::int as read
       from unnest(${cursors.map(({ key }) => key)}::text[], ${cursors.map(({ after }) => after)}::bigint[])
         with ordinality wanted(key, after, n),
       lateral (
@@ -71,8 +79,11 @@ export async function readEvents(
       where before < ${maxBytesPerRead}
       order by wanted.n, event.id`,
   )
-  const pages = cursors.map((): StoredEvent[] => [])
-  for (const { cursor, ...event } of rows) pages[cursor]?.push(event)
+  const pages = cursors.map((): EventPage => ({ events: [], full: false }))
+  for (const { cursor, read, ...event } of rows) {
+    const page = pages[cursor] as EventPage
+    page.full = page.events.push(event) === maxEventsPerRead || read >= maxBytesPerRead
+  }
   return pages
 }
 
@@ -85,4 +96,13 @@ export async function readLastEvents(pool: Pool, keys: readonly string[]): Promi
       from unnest(${[...keys]}::text[]) with ordinality wanted(key, n) order by n`,
   )
   return rows.map(({ last }) => last)
+}
+
+/** The same for one key, as a drizzle transaction sees it. */
+export async function readLastEventIn(
+  tx: { execute(query: SQL): PromiseLike<Record<string, unknown>[]> },
+  key: string,
+): Promise<number> {
+  const [row] = await tx.execute(drizzleSql`select last_event from inturn.keys where key = ${key}`)
+  return Number(row?.last_event ?? 0)
 }

@@ -1,0 +1,130 @@
+import { ProblemError } from '#client'
+import {
+  type EventCursor,
+  type EventPage,
+  type Pool,
+  readEvents,
+  readLastEvents,
+  type StoredEvent,
+} from '#db'
+import type { Listen } from './announcements.ts'
+import { batched } from './batched.ts'
+import { Feed } from './feed.ts'
+
+/** A key's events, some at a time. They are read as they are pulled, so a slow reader holds nothing. */
+export interface Watch extends AsyncIterable<StoredEvent[]> {
+  /** The number of the event that comes before the first. */
+  readonly after: number
+}
+
+/** Runs a query, and turns a lost database into a problem. */
+export type Reach = <Result>(query: Promise<Result>) => Promise<Result>
+
+const rereadEveryMs = 1_000
+
+/** Follows keys' events. Announcements make that prompt; rereading Postgres makes it certain. */
+export class Feeds {
+  readonly #readLast: (key: string) => Promise<number>
+  readonly #readPage: (cursor: EventCursor) => Promise<EventPage>
+  readonly #listen: Listen<string>
+  readonly #byKey = new Map<string, Feed>()
+  #stopListening: (() => void) | undefined
+  #rereading: NodeJS.Timeout | undefined
+  #closed = false
+
+  constructor(pool: Pool, reach: Reach, listen: Listen<string>) {
+    this.#listen = listen
+    this.#readLast = batched((keys) => reach(readLastEvents(pool, keys)), {
+      maxInFlight: 1,
+      maxWeight: 1_000,
+    })
+    // Few at once, since each may bring a full page.
+    this.#readPage = batched((cursors) => reach(readEvents(pool, cursors)), {
+      maxInFlight: 2,
+      maxWeight: 32,
+    })
+  }
+
+  /** From now, unless `after` is given. It goes on until the signal aborts or the feeds close. */
+  async watch(key: string, after: number | undefined, signal: AbortSignal): Promise<Watch> {
+    if (after !== undefined && !(Number.isSafeInteger(after) && after >= 0)) {
+      throw new ProblemError(
+        'invalid_request',
+        '`after` takes an event number, or 0 for the start.',
+      )
+    }
+    const last = await this.#readLast(key)
+    const start = after ?? last
+    // To wait for that number would silently skip the events up to it.
+    if (start > last) {
+      const detail = `\`after\` is ${start}, but the last event of this key is ${last}.`
+      throw new ProblemError('invalid_request', detail)
+    }
+    return { after: start, [Symbol.asyncIterator]: () => this.#follow(key, start, last, signal) }
+  }
+
+  close(): void {
+    this.#closed = true
+    clearInterval(this.#rereading)
+    this.#stopListening?.()
+    for (const feed of this.#byKey.values()) feed.wake()
+  }
+
+  async *#follow(
+    key: string,
+    start: number,
+    last: number,
+    signal: AbortSignal,
+  ): AsyncGenerator<StoredEvent[]> {
+    const isOver = (): boolean => signal.aborted || this.#closed
+    if (isOver()) return
+    const feed = this.#join(key, last)
+    let joined = true
+    const leave = (): void => {
+      if (joined && --feed.watchers === 0) this.#byKey.delete(key)
+      joined = false
+    }
+    // A reader that is dropped may never pull again, and so never reach the `finally`.
+    signal.addEventListener('abort', leave)
+    try {
+      for (let after = start; !isOver(); ) {
+        const events = await feed.following(after, signal)
+        after += events.length
+        if (events.length > 0 && !isOver()) yield events
+      }
+    } finally {
+      signal.removeEventListener('abort', leave)
+      leave()
+    }
+  }
+
+  #join(key: string, last: number): Feed {
+    this.#start()
+    const feed = this.#byKey.get(key) ?? new Feed(last, (after) => this.#readPage({ key, after }))
+    this.#byKey.set(key, feed)
+    // Nobody listened for this key while `last` was on its way.
+    if (feed.watchers++ === 0) void feed.refresh()
+    return feed
+  }
+
+  #start(): void {
+    if (this.#stopListening) return
+    this.#rereading = setInterval(() => {
+      for (const feed of this.#byKey.values()) feed.age()
+      this.#checkAll()
+    }, rereadEveryMs)
+    this.#stopListening = this.#listen({
+      onListening: () => this.#checkAll(),
+      onNews: (key) => void this.#byKey.get(key)?.refresh(),
+    })
+  }
+
+  #checkAll(): void {
+    for (const [key, feed] of this.#byKey) {
+      this.#readLast(key).then(
+        (last) => (last > feed.head ? feed.refresh() : undefined),
+        () => {},
+      )
+    }
+  }
+}
