@@ -1,6 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { runLockTrial } from './locks/trial.ts'
 import { type Options, parseOptions } from './options.ts'
 import { Crews } from './processes/crews.ts'
 import { findRuntime } from './processes/runtime.ts'
@@ -12,7 +13,7 @@ import { writeTables } from './report/tables.ts'
 import { rows } from './rows.ts'
 import { startDelay } from './stores/delay.ts'
 import { startStores } from './stores/stores.ts'
-import { type Bench, type Cell, runTrial, type Trial } from './trial.ts'
+import { type Bench, type Cell, runJobTrial, type Trial } from './trial.ts'
 
 const trialOverrunMs = 90_000
 
@@ -42,6 +43,12 @@ async function measure(options: Options): Promise<Report> {
   }
   const environment = await describeEnvironment(options, runtime, stores, delay)
   return { environment, ...summarize(trials), trials }
+}
+
+function runTrial(bench: Bench, cell: Cell, round: number): Promise<Trial> {
+  const row = rows[cell.row]
+  if (row.kind === 'locks') return runLockTrial(bench, row, cell, round)
+  return runJobTrial(bench, row, cell, round)
 }
 
 async function runAndTell(bench: Bench, cell: Cell, round: number): Promise<Trial> {

@@ -65,8 +65,13 @@ async function readMeters({ pids, redis }: Stores, { client, workers }: Crew): P
     postgresCpuUs: cpuUs(pids.postgres),
     redisCpuUs: cpuUs(pids.redis),
     statements: 0,
-    redisCommands: Number((await redis.info('stats')).match(/commands_processed:(\d+)/)?.[1]),
+    redisCommands: await executedCommands(redis),
   }
+}
+
+/** Since Redis started, those inside scripts included. */
+export async function executedCommands(redis: Stores['redis']): Promise<number> {
+  return Number((await redis.info('stats')).match(/commands_processed:(\d+)/)?.[1])
 }
 
 function readProcess(name: string): { pid: number; parent: number; ticks: number }[] {

@@ -5,26 +5,39 @@ import { mostlyRefused, onAnyKey, onOneKey, toMerchant } from './load/jobs.ts'
 import type { Load } from './load/load.ts'
 import { standingBacklog } from './load/standing-backlog.ts'
 
-export interface Row {
+interface AnyRow {
   title: string
   contenders: ContenderName[]
   /** Run only if asked for by name: they are far behind here, and the run has to stay short. */
   onRequest?: ContenderName[]
-  load: Load
   clients: number
-  isContended?: boolean
   /** Both stores are reached through the delaying proxy. */
   isDelayed?: boolean
   /** A database that is filled once, in place of tables that are emptied for each trial. */
   filled?: 'pending' | 'retained'
-  workers?: number
-  slots?: number
-  warmUpMs?: number
   /** What the chart shows. By default, jobs a second. */
   headline?: 'p50Ms'
   /** Rows with the same panel are charted side by side. */
   panel?: string
 }
+
+export interface JobRow extends AnyRow {
+  kind?: 'jobs'
+  load: Load
+  isContended?: boolean
+  workers?: number
+  slots?: number
+  warmUpMs?: number
+}
+
+/** Its rate is of grants, and its latencies are the waits for them. */
+export interface LockRow extends AnyRow {
+  kind: 'locks'
+  processes: number
+  commits: boolean
+}
+
+export type Row = JobRow | LockRow
 
 const inturn: ContenderName[] = ['inturn-plain', 'inturn-resource']
 const quickPeers: ContenderName[] = ['bullmq-mutex', 'groupmq', 'for-update']
@@ -36,6 +49,14 @@ const oneKey = { load: closedLoop(onOneKey), clients: 1_000, isContended: true }
 const oneKeyAgain = { ...oneKey, contenders: quick, onRequest: slowPeers }
 const manyKeys = { load: closedLoop(onAnyKey), clients: 1_000 }
 
+const locked = {
+  kind: 'locks',
+  contenders: ['inturn-locks', 'redis-semaphore', 'redlock', 'redlock-10ms'],
+  clients: 64,
+  processes: 2,
+  commits: false,
+} satisfies Partial<LockRow>
+
 const scaled = (workers: number): Row => ({
   title: `20 ms handlers, ${workers} × 2 slots`,
   contenders: ['inturn-plain'],
@@ -46,7 +67,7 @@ const scaled = (workers: number): Row => ({
   panel: '20 ms handlers, 2 slots a worker',
 })
 
-const cold = (others: Parameters<typeof coldKeyBeside>[0], busyClients: number): Row => ({
+const cold = (others: Parameters<typeof coldKeyBeside>[0], busyClients: number): JobRow => ({
   title: `A cold key beside ${others === 'idle' ? 'no other' : `200 ${others} keys`}, two workers`,
   contenders: ['inturn-plain'],
   load: coldKeyBeside(others),
@@ -105,6 +126,15 @@ const table = {
   // A key is known to be slow only once it has run, and 200 take this long.
   'cold-slow': { ...cold('slow', 400), warmUpMs: 1_500 },
   'cold-locked': cold('locked', 400),
+  'lock-64': { ...locked, title: 'A lock, 64 contenders' },
+  'lock-64-commit': { ...locked, title: 'A lock around a commit, 64 contenders', commits: true },
+  'lock-1': {
+    ...locked,
+    title: 'A lock, uncontended',
+    contenders: ['inturn-locks', 'redis-semaphore', 'redlock'],
+    clients: 1,
+    processes: 1,
+  },
 } satisfies Record<string, Row>
 
 export type RowName = keyof typeof table

@@ -6,7 +6,10 @@ export interface Target {
   row: RowName
   contender: ContenderName
   metric: Metric
-  /** What it is divided by: the same row and contender, but for what is named here. */
+  /**
+   * What it is divided by: the same row and contender, but for what is named here. The best peer
+   * is the best in this metric.
+   */
   over?: { row?: RowName; contender?: ContenderName | 'best peer' }
   /** With neither bound, the figure is only reported. */
   atLeast?: number
@@ -58,6 +61,17 @@ export const targets: Target[] = [
       atMost: 5,
     }),
   ),
+  ...(['lock-64', 'lock-64-commit'] as const).flatMap((row): Target[] => [
+    {
+      row,
+      contender: 'inturn-locks',
+      metric: 'p99Ms',
+      over: { contender: 'best peer' },
+      atMost: 0.2,
+    },
+    rate(row, 'inturn-locks', 'best peer', 0.8),
+  ]),
+  rate('lock-1', 'inturn-locks', 'best peer', 0.9),
   ...(['one-key-256', 'one-key-16', 'one-key-1ms'] as const).flatMap((row) => [
     ...both.map((contender) => rate(row, contender, 'best peer')),
     rate(row, resource, 'bare-update'),

@@ -6,7 +6,7 @@ import { connectionBudget, inturnSlots, type Setup } from './contenders/contende
 import type { Crew, Crews } from './processes/crews.ts'
 import { type Costs, costNames, meterCosts, profileCrew } from './profile.ts'
 import { quantile } from './report/statistics.ts'
-import { type RowName, rows } from './rows.ts'
+import type { JobRow, RowName } from './rows.ts'
 import type { Delay } from './stores/delay.ts'
 import { resetStores } from './stores/reset.ts'
 import type { Stores } from './stores/stores.ts'
@@ -19,11 +19,18 @@ export interface Cell {
 
 export type Metric = 'rate' | 'p50Ms' | 'p99Ms' | 'workerMb' | 'connections'
 
+export const lockingNames = ['longestWaitMs', 'sentPerGrant', 'executedPerGrant'] as const
+
+/** Redis commands: those that clients sent, and all that it executed, inside scripts too. */
+export type Locking = Record<(typeof lockingNames)[number], number>
+
 /** A figure that does not apply is NaN. */
 export interface Trial extends Cell, Record<Metric, number> {
   round: number
   isLatencyLow: boolean
   perJob: Costs | undefined
+  /** In a lock row. */
+  locking?: Locking
 }
 
 export interface Bench {
@@ -34,13 +41,19 @@ export interface Bench {
   profileFolder: string | undefined
 }
 
-const usualWarmUpMs = 500
 const compileMs = 1_500
 
+export const warmUpOf = (crew: Crew, warmUpMs = 500): number =>
+  warmUpMs + (crew.isFresh ? compileMs : 0)
+
 /** One contender on one row, once: reset, warm up, measure, stop, audit. */
-export async function runTrial(bench: Bench, cell: Cell, round: number): Promise<Trial> {
+export async function runJobTrial(
+  bench: Bench,
+  row: JobRow,
+  cell: Cell,
+  round: number,
+): Promise<Trial> {
   const { stores, crews, windowMs, profileFolder } = bench
-  const row = rows[cell.row]
   const { kind, hasServer, jobTables } = catalog[cell.contender]
   const delay = row.isDelayed ? bench.delay : undefined
   const workerCount = hasServer ? (row.workers ?? 1) : 0
@@ -61,7 +74,7 @@ export async function runTrial(bench: Bench, cell: Cell, round: number): Promise
   await Promise.all(crew.workers.map((worker) => worker.call('serve', setup)))
   await delay?.set(true)
 
-  const warmUpMs = (row.warmUpMs ?? usualWarmUpMs) + (crew.isFresh ? compileMs : 0)
+  const warmUpMs = warmUpOf(crew, row.warmUpMs)
   const [{ connections, costs }, measured] = await Promise.all([
     watchWindow(stores, crew, prefix).then(async (seen) => {
       await delay?.set(false)

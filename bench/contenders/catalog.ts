@@ -1,6 +1,6 @@
 interface Entry {
   kind: 'inturn' | 'peer' | 'limit'
-  /** Exports `contender`. It is loaded only in that contender's processes. */
+  /** Exports `contender`, or for a lock `openLock`. It is loaded only in that contender's processes. */
   module: string
   hasServer: boolean
   /** The schema and the pattern of the tables that are emptied before each trial. */
@@ -25,6 +25,10 @@ const entries = {
   dbos: { ...peer, module: '../peers/dbos.ts', jobTables: ['dbos', '^(workflow|operation)_'] },
   'for-update': { kind: 'peer', hasServer: false, module: './for-update.ts' },
   'bare-update': { kind: 'limit', hasServer: false, module: './bare-update.ts' },
+  'inturn-locks': { kind: 'inturn', hasServer: false, module: '../strategies/inturn-locks.ts' },
+  'redis-semaphore': { kind: 'peer', hasServer: false, module: '../peers/redis-semaphore.ts' },
+  redlock: { kind: 'peer', hasServer: false, module: '../peers/redlock.ts' },
+  'redlock-10ms': { kind: 'peer', hasServer: false, module: '../peers/redlock-10ms.ts' },
 } satisfies Record<string, Entry>
 
 export type ContenderName = keyof typeof entries

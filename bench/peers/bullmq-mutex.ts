@@ -7,6 +7,7 @@ import { backlog, type Job, keyOf, type Outcome } from '../work/job.ts'
 import { openPreparedDb } from '../work/prepared-db.ts'
 import { AwaitedJobs } from './awaited-jobs.ts'
 import { openQueue, queueName } from './bullmq-queue.ts'
+import { patient } from './redis-semaphore.ts'
 
 export const contender: Contender = {
   async serve({ database, redis, isContended }) {
@@ -19,8 +20,7 @@ export const contender: Contender = {
 
     async function underMutex(job: Job): Promise<Outcome> {
       if (backlog.isDropped) return { status: 'dropped' }
-      // The mutex polls and is unfair: the default of 10 s would fail a job that keeps losing.
-      const mutex = new Mutex(connection, keyOf(job.account), { acquireTimeout: 120_000 })
+      const mutex = new Mutex(connection, keyOf(job.account), patient)
       await mutex.acquire()
       try {
         // The mutex keeps a key's jobs apart, so they need no transaction.

@@ -3,11 +3,13 @@ import { writeFile } from 'node:fs/promises'
 import { Session } from 'node:inspector/promises'
 import { type ContenderName, moduleOf } from '../contenders/catalog.ts'
 import type { Contender, Setup } from '../contenders/contender.ts'
-import { type RowName, rows } from '../rows.ts'
+import { type Contest, contend } from '../locks/contend.ts'
+import { type JobRow, type RowName, rows } from '../rows.ts'
+import type { OpenLock } from '../strategies/lock.ts'
 import { backlog } from '../work/job.ts'
 import { announce, offer } from './remote.ts'
 
-const { contender }: { contender: Contender } = await import(
+const { contender, openLock }: { contender: Contender; openLock: OpenLock } = await import(
   moduleOf(process.argv[2] as ContenderName)
 )
 const inspector = new Session()
@@ -39,11 +41,17 @@ const methods = {
   async load(plan: { row: RowName; setup: Setup; warmUpMs: number; windowMs: number }) {
     backlog.isDropped = false
     const client = await contender.connect(plan.setup)
-    const measurement = await rows[plan.row].load({ ...plan, client, onWindow: announce })
+    const measurement = await (rows[plan.row] as JobRow).load({
+      ...plan,
+      client,
+      onWindow: announce,
+    })
     const kept = await client.countKept?.()
     await client.close()
     return { ...measurement, kept }
   },
+
+  contend: (contest: Contest) => contend(openLock, contest),
 
   async startProfile() {
     inspector.connect()

@@ -42,8 +42,9 @@ export function drawChart({ environment, results }: Report): string {
 }
 
 function drawPanel(title: string, results: Result[]): string {
-  const metric = rows[(results[0] as Result).row].headline ?? 'rate'
-  const unit = metric === 'rate' ? 'jobs a second' : 'p50 ms, lower is better'
+  const { headline: metric = 'rate', kind } = rows[(results[0] as Result).row]
+  const counted = kind === 'locks' ? 'grants' : 'jobs'
+  const unit = metric === 'rate' ? `${counted} a second` : 'p50 ms, lower is better'
   const scale = longestBar / Math.max(...results.map((result) => result[metric].max))
   const bars = results.flatMap((result, index) => {
     const { median, min, max } = result[metric]

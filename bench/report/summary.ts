@@ -2,12 +2,13 @@ import { catalog } from '../contenders/catalog.ts'
 import { type Costs, costNames } from '../profile.ts'
 import { rows } from '../rows.ts'
 import { type Target, targets } from '../targets.ts'
-import type { Cell, Metric, Trial } from '../trial.ts'
+import { type Cell, type Locking, lockingNames, type Metric, type Trial } from '../trial.ts'
 import { median, type Spread, spreadOf } from './statistics.ts'
 
 export interface Result extends Cell, Record<Metric, Spread> {
   isLatencyLow: boolean
   perJob: Costs | undefined
+  locking: Locking | undefined
 }
 
 /** Ratios are taken within each round, where both sides met the same machine. */
@@ -36,9 +37,8 @@ function trialsOf(trials: Trial[], cell: Cell): Trial[] {
   return trials.filter(({ row, contender }) => row === cell.row && contender === cell.contender)
 }
 
-function resultOf({ row, contender, perJob }: Trial, rounds: Trial[]): Result {
+function resultOf({ row, contender, perJob, locking }: Trial, rounds: Trial[]): Result {
   const spread = (metric: Metric) => spreadOf(rounds.map((trial) => trial[metric]))
-  const cost = (name: keyof Costs) => median(rounds.flatMap((trial) => trial.perJob?.[name] ?? []))
   return {
     row,
     contender,
@@ -48,8 +48,27 @@ function resultOf({ row, contender, perJob }: Trial, rounds: Trial[]): Result {
     workerMb: spread('workerMb'),
     connections: spread('connections'),
     isLatencyLow: rounds.some((trial) => trial.isLatencyLow),
-    perJob: perJob && (Object.fromEntries(costNames.map((name) => [name, cost(name)])) as Costs),
+    perJob:
+      perJob &&
+      mediansOf(
+        costNames,
+        rounds.flatMap((trial) => trial.perJob ?? []),
+      ),
+    locking:
+      locking &&
+      mediansOf(
+        lockingNames,
+        rounds.flatMap((trial) => trial.locking ?? []),
+      ),
   }
+}
+
+function mediansOf<Name extends string>(
+  names: readonly Name[],
+  rounds: Record<Name, number>[],
+): Record<Name, number> {
+  const medians = names.map((name) => [name, median(rounds.map((figures) => figures[name]))])
+  return Object.fromEntries(medians)
 }
 
 function compare(target: Target, results: Result[], trials: Trial[]): Comparison[] {
@@ -66,7 +85,9 @@ function compare(target: Target, results: Result[], trials: Trial[]): Comparison
   const isRival = (name: Cell['contender']): boolean =>
     wanted === 'best peer' ? catalog[name].kind === 'peer' : name === wanted
   const rivals = results.filter((result) => result.row === row && isRival(result.contender))
-  const [best] = rivals.toSorted((a, b) => b.rate.median - a.rate.median)
+  const best = rivals
+    .toSorted((a, b) => a[metric].median - b[metric].median)
+    .at(metric === 'rate' ? -1 : 0)
   if (!best) return []
   const theirs = trialsOf(trials, best)
   const spread = spreadOf(own.map((trial, at) => trial[metric] / (theirs[at] as Trial)[metric]))

@@ -1,5 +1,6 @@
 import { costNames } from '../profile.ts'
 import { rows } from '../rows.ts'
+import { lockingNames } from '../trial.ts'
 import { figure } from './figure.ts'
 import type { Spread } from './statistics.ts'
 import type { Comparison, Report, Result } from './summary.ts'
@@ -7,15 +8,35 @@ import type { Comparison, Report, Result } from './summary.ts'
 const latencyNote =
   '≥ marks latencies taken while the line was still filling. In a long run their mean is the number of clients over the rate.'
 
+const lockNote =
+  'Sent and Executed are Redis commands per grant: those from clients, and all, inside scripts too. A wait that outlasts the load counts until then, and ≥ marks latencies that this may have lowered.'
+
 /** Markdown, padded so that it reads in a terminal too. */
 export function writeTables({ environment, results, comparisons }: Report): string {
+  const jobs = results.filter(({ locking }) => !locking)
+  const locks = results.filter(({ locking }) => locking)
   const sections = [
     table(['Setting', 'Value'], Object.entries(environment)),
     table(
       ['Row', 'Contender', 'Jobs/s', 'Range', 'p50 ms', 'p99 ms', 'Connections', 'Worker MB'],
-      results.map(resultLine),
+      jobs.map(resultLine),
     ),
-    results.some(({ isLatencyLow }) => isLatencyLow) ? latencyNote : '',
+    jobs.some(({ isLatencyLow }) => isLatencyLow) ? latencyNote : '',
+    table(
+      [
+        'Row',
+        'Lock',
+        'Grants/s',
+        'Range',
+        'p50 wait ms',
+        'p99 wait ms',
+        'Longest',
+        'Sent',
+        'Executed',
+      ],
+      locks.map(resultLine),
+    ),
+    locks.length > 0 ? lockNote : '',
     table(
       ['Row', 'Contender', 'Figure', 'Median', 'Range', 'Target', 'Verdict'],
       comparisons.map(comparisonLine),
@@ -31,6 +52,8 @@ export function writeTables({ environment, results, comparisons }: Report): stri
 }
 
 function resultLine(result: Result): string[] {
+  const { locking, connections, workerMb } = result
+  const rest = locking ? lockingNames.map((name) => locking[name]) : [connections.max, workerMb.max]
   const latency = ({ median }: Spread) => `${result.isLatencyLow ? '≥ ' : ''}${figure(median)}`
   return [
     rows[result.row].title,
@@ -39,8 +62,7 @@ function resultLine(result: Result): string[] {
     range(result.rate),
     latency(result.p50Ms),
     latency(result.p99Ms),
-    figure(result.connections.max),
-    figure(result.workerMb.max),
+    ...rest.map(figure),
   ]
 }
 
