@@ -1,10 +1,12 @@
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type Job, limits, ProblemError } from '#client'
-import { type Accepted, anonymous, type Caller, type Gateway, type Submission } from '#core'
+import type { Accepted, Gateway, Submission } from '#core'
+import { authenticate } from './access.ts'
 import { readBatch } from './batch.ts'
 import { idempotencyKeyOf, waitSecondsOf } from './headers.ts'
 import { maxBodyBytes, readJson, wrongContentType } from './json-body.ts'
 import type { LongPolls } from './long-polls.ts'
+import { exposingHeaders } from './origins.ts'
 import { problemFor, retryAfterSeconds } from './problems.ts'
 
 interface Posted {
@@ -19,7 +21,7 @@ export async function jobRoutes(
   const { app } = gateway
   const jobsPath = `${server.prefix.replace(/\/$/, '')}/jobs`
   // Hidden from a host's OpenAPI document: ours describes them better.
-  const reading = { schema: { hide: true } }
+  const reading = { schema: { hide: true }, config: exposingHeaders }
   const posting = { ...reading, bodyLimit: maxBodyBytes, errorHandler: explainBodyFault }
 
   // Bytes, whatever their type, so that nothing is parsed for a caller who is then turned away.
@@ -33,7 +35,7 @@ export async function jobRoutes(
     posting,
     async (request, reply) => {
       const { headers, body, params } = request
-      const caller = await callerOf(request)
+      const caller = await authenticate(app, headers)
       refuseQuery(request)
       const { value: input, assertExact } = readJson(headers, body)
       assertExact(input)
@@ -50,7 +52,7 @@ export async function jobRoutes(
 
   server.post<Posted>('/mutations', posting, async (request, reply) => {
     const { headers, body } = request
-    const caller = await callerOf(request)
+    const caller = await authenticate(app, headers)
     refuseQuery(request)
     if (headers['idempotency-key'] !== undefined) {
       const detail = 'A batch takes no Idempotency-Key header. Give each job an idempotencyKey.'
@@ -67,15 +69,9 @@ export async function jobRoutes(
   })
 
   server.get<{ Params: { id: string } }>('/jobs/:id', reading, async (request, reply) => {
-    const job = await gateway.find(request.params.id, await callerOf(request))
+    const job = await gateway.find(request.params.id, await authenticate(app, request.headers))
     return sendJob(reply, await waitIfPreferred(job, request, reply))
   })
-
-  async function callerOf({ headers }: FastifyRequest): Promise<Caller> {
-    const caller = app.authenticate ? await app.authenticate(headers) : anonymous
-    if (caller) return caller
-    throw new ProblemError('unauthenticated', 'The credentials are missing or wrong.')
-  }
 
   function waitIfPreferred(
     job: Job,

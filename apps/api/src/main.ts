@@ -31,6 +31,7 @@ export async function runApi(modulePath: string | undefined): Promise<void> {
     redis: await chooseRedis(module, settings, logger),
     namespace: settings.namespace,
     adminToken: settings.adminToken,
+    allowedOrigins: settings.allowedOrigins,
     logger,
   })
 

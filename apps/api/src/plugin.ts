@@ -2,6 +2,7 @@ import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
 import {
   aFunction,
+  anOrigin,
   assertMigrated,
   type ConnectOptions,
   checkOptions,
@@ -12,14 +13,19 @@ import {
 import type { Routes } from './app-routes.ts'
 import { boardRoutes } from './board/board-routes.ts'
 import { docsRoutes } from './docs-routes.ts'
+import { eventRoutes } from './event-routes.ts'
 import { healthRoutes } from './health-routes.ts'
 import { jobRoutes } from './job-routes.ts'
 import { LongPolls } from './long-polls.ts'
+import { allowOrigins } from './origins.ts'
 import { problemFor, sendProblem } from './problems.ts'
+import { stompRoutes } from './stomp/stomp-routes.ts'
 
 export interface ApiOptions extends ConnectOptions {
   /** Opens `/admin`, which is off without one. */
   adminToken?: string | undefined
+  /** Other origins whose pages may call the API, such as `https://shop.example`, or `*`. */
+  allowedOrigins?: readonly string[] | undefined
   /** The app module's `routes`. */
   // A method, so that routes typed for one app fit: Fastify's `register` cannot infer which.
   routes?(...parameters: Parameters<Routes>): Promise<void>
@@ -28,6 +34,7 @@ export interface ApiOptions extends ConnectOptions {
 const optionShape: z.ZodRawShape = {
   ...connectOptionShape,
   adminToken: z.string().optional(),
+  allowedOrigins: z.array(anOrigin).optional(),
   routes: aFunction.optional(),
   // Fastify hands a plugin its own options too.
   prefix: z.unknown().optional(),
@@ -38,6 +45,7 @@ const optionShape: z.ZodRawShape = {
 /** inturn's routes, as a Fastify plugin. It keeps to its own scope, and closes with the server. */
 export async function inturnApi(server: FastifyInstance, options: ApiOptions): Promise<void> {
   checkOptions('inturnApi', optionShape, options)
+  const allowedOrigins = z.array(anOrigin).parse(options.allowedOrigins ?? [])
   await assertMigrated(options)
   const gateway = new Gateway({ ...options, logger: options.logger ?? server.log })
   const polls = new LongPolls(gateway)
@@ -54,7 +62,10 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
   )
 
   try {
+    await allowOrigins(server, allowedOrigins)
     await server.register(jobRoutes, { gateway, polls })
+    await server.register(eventRoutes, { gateway })
+    await server.register(stompRoutes, { gateway, allowedOrigins })
     await server.register(healthRoutes, { gateway })
     await server.register(docsRoutes, { app: options.app })
     if (options.adminToken) {

@@ -44,6 +44,8 @@ export async function createServer(options: ServerOptions): Promise<FastifyInsta
 function dropUnusedConnectionsOnClose(server: FastifyInstance): void {
   const sockets = new Set<Socket>()
   server.server.on('connection', (socket) => {
+    // A connection comes again after each upgrade that was declined.
+    if (sockets.has(socket)) return
     sockets.add(socket)
     socket.once('close', () => sockets.delete(socket))
   })
@@ -56,7 +58,8 @@ function refuseUnknownRoute(request: FastifyRequest, reply: FastifyReply): Fasti
   const { server, method, url } = request
   const path = url.split('?', 1)[0] as string
   const allowed = server.supportedMethods
-    .filter((other) => server.findRoute({ method: other, url: path }))
+    // With CORS on, every path takes OPTIONS.
+    .filter((other) => other !== 'OPTIONS' && server.findRoute({ method: other, url: path }))
     .join(', ')
   if (allowed === '' || allowed.includes(method)) {
     const detail = `There is nothing at ${method} ${path}. The routes are listed at /docs.`

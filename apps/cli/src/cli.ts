@@ -8,6 +8,7 @@ Settings, from the environment:
   HOST, PORT               where to listen (127.0.0.1, 3000)
   INTURN_WORKER_PORT       serves a worker's /healthz and /readyz (off)
   INTURN_ADMIN_TOKEN       opens /admin (off; dev makes one)
+  INTURN_ALLOWED_ORIGINS   other origins whose pages may call the API (none)
   INTURN_LEASE_MS          how long a silent worker keeps its keys (10000)
   INTURN_CONCURRENCY       slots of a worker (16)
   INTURN_DRAIN_MS          time to finish after SIGTERM (25000)

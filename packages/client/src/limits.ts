@@ -12,4 +12,8 @@ export const limits = {
   maxBatchJobs: 1_000,
   maxBatchBytes: 8 * 1024 * 1024,
   maxWaitSeconds: 60,
+  maxFrameBytes: 1024 * 1024,
+  maxFrameHeaderBytes: 16 * 1024,
+  maxSubscriptions: 100,
+  maxJobsInFlight: 1_000,
 } as const

@@ -13,6 +13,8 @@ const statusOfCode = {
   too_large: 413,
   unsupported_media_type: 415,
   idempotency_key_reused: 422,
+  too_many_jobs: 429,
+  too_many_subscriptions: 429,
   internal_error: 500,
   unavailable: 503,
 } as const

@@ -9,4 +9,5 @@ export {
   stopRequested,
 } from './lifecycle.ts'
 export { createServiceLogger } from './logger.ts'
+export { anOrigin } from './origin.ts'
 export { readSettings, type Settings } from './settings.ts'

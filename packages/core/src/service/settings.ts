@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { StartError } from './failure.ts'
+import { anOrigin } from './origin.ts'
 
 // Node fires a longer timer at once, and the exit deadline adds a few seconds.
 const maxDurationMs = 2_000_000_000
@@ -26,6 +27,11 @@ const variables = z.object({
     .string()
     .regex(/^[!-~]+$/, 'must be printable ASCII without spaces, to fit in an HTTP header')
     .optional(),
+  INTURN_ALLOWED_ORIGINS: z
+    .string()
+    .transform((list) => list.split(/[\s,]+/).filter(Boolean))
+    .pipe(z.array(anOrigin))
+    .default([]),
   INTURN_LEASE_MS: wholeNumber(100, maxDurationMs, ' of milliseconds').default(10_000),
   INTURN_CONCURRENCY: wholeNumber(1, 1_000).default(16),
   INTURN_DRAIN_MS: wholeNumber(0, maxDurationMs, ' of milliseconds').default(25_000),
@@ -43,6 +49,7 @@ export interface Settings {
   port: number
   workerPort: number | undefined
   adminToken: string | undefined
+  allowedOrigins: string[]
   leaseMs: number
   concurrency: number
   drainMs: number
@@ -57,7 +64,7 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
   if (error) {
     // Values are left out, since a secret may have landed in the wrong variable.
     const problems = error.issues.map(({ path, message }) => `${String(path[0])} ${message}.`)
-    throw new StartError(problems.join(' '))
+    throw new StartError([...new Set(problems)].join(' '))
   }
   return {
     databaseUrl: data.DATABASE_URL,
@@ -66,6 +73,7 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
     port: data.PORT,
     workerPort: data.INTURN_WORKER_PORT,
     adminToken: data.INTURN_ADMIN_TOKEN,
+    allowedOrigins: data.INTURN_ALLOWED_ORIGINS,
     leaseMs: data.INTURN_LEASE_MS,
     concurrency: data.INTURN_CONCURRENCY,
     drainMs: data.INTURN_DRAIN_MS,

@@ -1,0 +1,96 @@
+import type { OutgoingHttpHeaders, ServerResponse } from 'node:http'
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
+import { ProblemError } from '#client'
+import type { Gateway, StoredEvent } from '#core'
+import { authenticate, keepChecking } from './access.ts'
+import { eventNumberOf } from './headers.ts'
+import { outletsOf, type Wire } from './outlet.ts'
+import { problemFor } from './problems.ts'
+
+const keepAliveMs = 15_000
+
+/** A key's events, as server-sent events. */
+export async function eventRoutes(
+  server: FastifyInstance,
+  { gateway }: { gateway: Gateway },
+): Promise<void> {
+  const openOutlet = outletsOf(server)
+  const options = { schema: { hide: true }, exposeHeadRoute: false }
+
+  // A wildcard, since a named parameter takes no slash and at most 100 characters.
+  server.get<{ Params: { '*': string } }>('/keys/*', options, async (request, reply) => {
+    const key = /^(.*)\/events$/s.exec(request.params['*'])?.[1]
+    if (key === undefined) {
+      throw new ProblemError('not_found', "A key's events are at /keys/{key}/events.")
+    }
+    const check = async (): Promise<void> =>
+      await gateway.checkWatch(key, await authenticate(gateway.app, request.headers))
+    const done = new AbortController()
+    reply.raw.once('close', () => done.abort())
+    if (request.raw.destroyed) done.abort()
+
+    await check()
+    const watch = await gateway.watch(key, { after: startOf(request), signal: done.signal })
+    beginStream(reply)
+    if (done.signal.aborted) return
+
+    const outlet = openOutlet(wireOf(reply.raw))
+    const endWith = (error: unknown): void => {
+      void outlet.send(`: ${problemFor(error, request, gateway).code}\n\n`)
+      outlet.end()
+    }
+    outlet.every(keepAliveMs, () => void outlet.send(':\n\n'))
+    keepChecking(gateway, { check, onLost: endWith, signal: outlet.signal })
+    try {
+      // With this, a client that watches from now can resume before it has seen an event.
+      await outlet.send(`id: ${watch.after}\n\n`)
+      for await (const events of watch) {
+        if (outlet.signal.aborted) break
+        await outlet.send(events.map(encode).join(''))
+      }
+      outlet.end()
+    } catch (error) {
+      endWith(error)
+    }
+  })
+}
+
+/** The header wins: an EventSource adds it to the URL that it first asked for. */
+function startOf({ headers, query }: FastifyRequest): number | undefined {
+  const { after, ...others } = query as Record<string, unknown>
+  const [stray] = Object.keys(others)
+  if (stray !== undefined) {
+    // Were a mistyped `after` ignored, the client would miss events and never know.
+    const detail = `There is no query parameter ${JSON.stringify(stray)}. This route takes after.`
+    throw new ProblemError('invalid_request', detail)
+  }
+  return (
+    eventNumberOf('Last-Event-ID', headers['last-event-id'] || undefined) ??
+    eventNumberOf('after', after)
+  )
+}
+
+/** Takes the response from Fastify, so that no hook of a host can compress or gather it. */
+function beginStream(reply: FastifyReply): void {
+  reply.headers({
+    'content-type': 'text/event-stream; charset=utf-8',
+    'cache-control': 'no-store, no-transform',
+    'x-accel-buffering': 'no',
+  })
+  // Left open after its stream, a connection would hold up a server that is closing.
+  if (reply.request.raw.httpVersionMajor === 1) reply.header('connection', 'close')
+  reply.hijack().raw.writeHead(200, reply.getHeaders() as OutgoingHttpHeaders)
+}
+
+function wireOf(response: ServerResponse): Wire {
+  return {
+    write: (text, onWritten) => response.write(text, onWritten),
+    end: () => response.end(),
+    destroy: () => response.destroy(),
+    onClose: (listener) => response.once('close', listener),
+  }
+}
+
+function encode({ id, type, dataJson }: StoredEvent): string {
+  return `id: ${id}\nevent: ${type}\ndata: ${dataJson}\n\n`
+}

@@ -1,0 +1,18 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import type { Problem } from '#client'
+import type { Caller, Gateway } from '#core'
+import type { Outlet } from '../outlet.ts'
+
+/** An open WebSocket. */
+export interface Link {
+  gateway: Gateway
+  outlet: Outlet
+  handshake: IncomingHttpHeaders
+  problemFor(error: unknown): Problem
+}
+
+/** A client whose CONNECT was accepted. */
+export interface Peer extends Link {
+  /** As of the latest check. */
+  caller: Caller
+}

@@ -1,0 +1,72 @@
+import type { Socket } from 'node:net'
+import websocket, { type WebSocket } from '@fastify/websocket'
+import type { FastifyInstance } from 'fastify'
+import { limits, ProblemError } from '#client'
+import type { Gateway } from '#core'
+import { trustedHeaders } from '../origins.ts'
+import { outletsOf, type Wire } from '../outlet.ts'
+import { problemFor } from '../problems.ts'
+import { Connection } from './connection.ts'
+import { upgradesAt } from './upgrades.ts'
+
+/** Above the limit on a frame, so that most frames that are too large get an ERROR that says so. */
+const maxMessageBytes = 4 * limits.maxFrameBytes
+
+/** STOMP 1.2 over WebSocket. */
+export async function stompRoutes(
+  server: FastifyInstance,
+  { gateway, allowedOrigins }: { gateway: Gateway; allowedOrigins: string[] },
+): Promise<void> {
+  const openOutlet = outletsOf(server)
+  // A host's own copy already sends every upgrade through the router.
+  if (!server.hasDecorator('websocketServer')) {
+    await server.register(websocket, {
+      options: {
+        server: upgradesAt(server.server, `${server.prefix.replace(/\/$/, '')}/stomp`),
+        maxPayload: maxMessageBytes,
+        handleProtocols: (offered) => offered.has('v12.stomp') && 'v12.stomp',
+      },
+      // These are a client's faults, and ws has already closed with the code that names them.
+      errorHandler: () => {},
+    })
+  }
+
+  server.route({
+    method: 'GET',
+    url: '/stomp',
+    schema: { hide: true },
+    onRequest: async (request) => void trustedHeaders(request, allowedOrigins),
+    handler() {
+      const detail =
+        'This is STOMP over WebSocket. If a proxy stands between, let it pass the Upgrade and Connection headers.'
+      throw new ProblemError('invalid_request', detail)
+    },
+    wsHandler(socket, request) {
+      new Connection(socket, {
+        gateway,
+        outlet: openOutlet(wireOf(socket, request.raw.socket)),
+        handshake: trustedHeaders(request, allowedOrigins),
+        problemFor: (error) => problemFor(error, request, gateway),
+      }).listen()
+    },
+  })
+}
+
+function wireOf(socket: WebSocket, tcp: Socket | undefined): Wire {
+  return {
+    write(text, onWritten) {
+      // Frames that are sent together share one system call.
+      if (tcp?.writableCorked === 0) {
+        tcp.cork()
+        process.nextTick(() => tcp.uncork())
+      }
+      socket.send(text, onWritten)
+    },
+    end() {
+      socket.resume()
+      socket.close(1000)
+    },
+    destroy: () => socket.terminate(),
+    onClose: (listener) => socket.once('close', listener),
+  }
+}
