@@ -1,1 +1,7 @@
+export type { Client, SendOptions, Ticket, WaitOptions, WatchOptions } from './client.ts'
+export { type ClientOptions, createClient } from './create-client.ts'
 export type { KeyEvent } from './event.ts'
+export type { EventOf, InputOf, OutcomeOf } from './inferred.ts'
+export type { FailureCode, FinalJob, Job, JobError, JobStatus, Json } from './job.ts'
+export { type FieldError, type ProblemCode, ProblemError } from './problem.ts'
+export { GaveUpError } from './retries.ts'

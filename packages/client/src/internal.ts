@@ -1,4 +1,6 @@
+export type * from './client.ts'
 export type * from './event.ts'
+export type * from './inferred.ts'
 export type * from './job.ts'
 export * from './limits.ts'
 export * from './problem.ts'

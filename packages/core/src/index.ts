@@ -1,28 +1,28 @@
 export {
+  type EventOf,
   type FailureCode,
   type FinalJob,
+  type InputOf,
   type Job,
   type JobError,
   type JobStatus,
   type Json,
   type KeyEvent,
+  type OutcomeOf,
   type Problem,
   type ProblemCode,
   ProblemError,
+  type Ticket,
+  type WaitOptions,
+  type WatchOptions,
 } from '#client'
 export type { Database } from '#db'
 export type { RedisSource } from '#locks'
 export { type App, type AppOptions, defineApp } from './app.ts'
 export {
   connect,
-  type EventOf,
-  type InputOf,
   type Inturn,
-  type OutcomeOf,
   type SubmitOptions,
-  type Ticket,
-  type WaitOptions,
-  type WatchOptions,
 } from './connect.ts'
 export type { Emit, EmitOptions } from './emit.ts'
 export type { Snapshot } from './gateway.ts'

@@ -1,0 +1,55 @@
+import type { EventOf, InputOf, OutcomeOf, TypedMutations } from './inferred.ts'
+import type { FinalJob } from './job.ts'
+
+export interface WaitOptions {
+  /** Ends the wait, not the job. */
+  signal?: AbortSignal | undefined
+}
+
+export interface SendOptions extends WaitOptions {
+  /** Submits with the same key are one job. By default, each submit mints its own. */
+  idempotencyKey?: string | undefined
+}
+
+export interface WatchOptions {
+  /** The last event that is known, or 0 for all. Without it, the watch starts when iteration does. */
+  after?: number | undefined
+  /** Ends the iteration, without an error. */
+  signal?: AbortSignal | undefined
+}
+
+export interface Ticket<Outcome = FinalJob> {
+  readonly id: string
+  /** The job existed before this ticket. */
+  readonly duplicate: boolean
+  /** The job once it has ended. A refusal or a failure is an outcome, and is not thrown. */
+  outcome(options?: WaitOptions): Promise<Outcome>
+}
+
+/** What is offered both over HTTP and, by `connect`, without it. */
+export interface Client<
+  Defined extends TypedMutations = TypedMutations,
+  Options = SendOptions,
+  // A parameter, or one app's client would not count as a client of any app.
+  Emitted = EventOf<Defined>,
+> {
+  /** Resolves once the job is recorded. Throws a ProblemError if it is turned down. */
+  submit<Name extends keyof Defined & string>(
+    name: Name,
+    input: InputOf<Defined[Name]>,
+    options?: Options,
+  ): Promise<Ticket<OutcomeOf<Defined[Name]>>>
+  /** Submits, and waits for the outcome. */
+  call<Name extends keyof Defined & string>(
+    name: Name,
+    input: InputOf<Defined[Name]>,
+    options?: Options & WaitOptions,
+  ): Promise<OutcomeOf<Defined[Name]>>
+  /** Resumes a job that was submitted earlier. */
+  ticket<Name extends keyof Defined & string>(
+    name: Name,
+    id: string,
+  ): Ticket<OutcomeOf<Defined[Name]>>
+  /** A key's committed events, each once and in order. */
+  watch(key: string, options?: WatchOptions): AsyncIterable<Emitted>
+}

@@ -1,0 +1,30 @@
+import type { KeyEvent } from './event.ts'
+import type { FinalJob } from './job.ts'
+
+/** As much of a mutation as a client needs, so that no server type is named here. */
+export interface TypedMutation<Result = unknown, Refused = unknown, Emits = unknown> {
+  readonly kind: 'mutation'
+  readonly '~types'?: { input: unknown; result: Result; refused: Refused; event: Emits }
+}
+
+export type TypedMutations = Record<string, TypedMutation>
+
+type TypesOf<Defined extends TypedMutation> = NonNullable<Defined['~types']>
+
+export type InputOf<Defined extends TypedMutation> = TypesOf<Defined>['input']
+
+export type OutcomeOf<Defined extends TypedMutation> = FinalJob<
+  TypesOf<Defined>['result'],
+  TypesOf<Defined>['refused']
+>
+
+/** The events that the mutations declare, or any event if none does. */
+export type EventOf<Defined extends TypedMutations> = OrAnyEvent<
+  TypesOf<Defined[keyof Defined]>['event']
+>
+
+type OrAnyEvent<Declared> = [Declared] extends [never]
+  ? KeyEvent
+  : unknown extends Declared
+    ? KeyEvent<string, unknown>
+    : Declared

@@ -1,0 +1,65 @@
+import { pause } from './waits.ts'
+
+const firstPauseMs = 100
+const maxPauseMs = 5_000
+
+/** A fault that another try may not meet: a lost request, a 5xx, a 408 or a 429. */
+export class Setback extends Error {
+  constructor(
+    override readonly cause: Error,
+    readonly retryAfterMs = 0,
+  ) {
+    super(cause.message)
+  }
+}
+
+/** Tries kept failing for `retryForMs`. `cause` is the last fault. */
+export class GaveUpError extends Error {
+  override readonly name = 'GaveUpError'
+  /** After a submit, whose job may exist: submit with this key again to get that job. */
+  readonly idempotencyKey: string | undefined
+
+  constructor(cause: Error, idempotencyKey?: string) {
+    // Node's fetch says only "fetch failed", and keeps the reason in a cause of its own.
+    const reason = Object(cause.cause).message || Object(cause.cause).code
+    const remedy = idempotencyKey
+      ? " The job may exist: submit with this error's idempotencyKey."
+      : ''
+    const fault = `${cause.message.replace(/\.$/, '')}${reason ? ` (${reason})` : ''}`
+    super(`Gave up on the API: ${fault}.${remedy}`, { cause })
+    this.idempotencyKey = idempotencyKey
+  }
+}
+
+export interface RetryOptions {
+  /** Counted from the first fault. */
+  retryForMs: number
+  signal: AbortSignal | undefined
+  idempotencyKey?: string
+}
+
+/** Paces the tries of one request. */
+export class Retries {
+  readonly #options: RetryOptions
+  #pauseMs = firstPauseMs
+  #deadline: number | undefined
+
+  constructor(options: RetryOptions) {
+    this.#options = options
+  }
+
+  /** Resolves when the next try is due. Throws if there is to be none. */
+  async after(fault: unknown): Promise<void> {
+    const { retryForMs, signal, idempotencyKey } = this.#options
+    signal?.throwIfAborted()
+    if (!(fault instanceof Setback)) throw fault
+    this.#deadline ??= performance.now() + retryForMs
+    // At random, or all the clients of a process that died would come back together.
+    const pauseMs = fault.retryAfterMs + this.#pauseMs * (0.5 + Math.random() / 2)
+    if (performance.now() + pauseMs > this.#deadline) {
+      throw new GaveUpError(fault.cause, idempotencyKey)
+    }
+    this.#pauseMs = Math.min(this.#pauseMs * 2, maxPauseMs)
+    await pause(pauseMs, signal)
+  }
+}

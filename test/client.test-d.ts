@@ -1,0 +1,80 @@
+import { fastify } from 'fastify'
+import { connect, defineApp, mutation, reject } from 'inturn'
+import { inturnApi, type Routes } from 'inturn/api'
+import { type Client, createClient, type EventOf, type Json, type KeyEvent } from 'inturn/client'
+import { expectTypeOf, test } from 'vitest'
+import { z } from 'zod'
+
+const pay = mutation({
+  input: z.object({ id: z.string(), cents: z.string().transform(BigInt) }),
+  key: ({ id }) => id,
+  events: { paid: z.object({ cents: z.bigint() }) },
+  run: ({ cents }) => (cents > 9n ? reject('too_much', { most: 9n }) : { at: new Date() }),
+})
+const close = mutation({
+  input: z.string(),
+  key: (id) => id,
+  events: { closed: z.object({ why: z.unknown() }) },
+  run() {},
+})
+const ping = mutation({ input: z.null(), key: () => 'ping', run() {} })
+const app = defineApp({ mutations: { pay, close, ping } })
+const client = createClient<typeof app>({ url: '/' })
+
+test('results and refusals are inferred, as they travel', async () => {
+  const job = await client.call('pay', { id: 'a', cents: '1' })
+  if (job.status === 'committed') expectTypeOf(job.result).toEqualTypeOf<{ at: string }>()
+  if (job.status === 'rejected') {
+    expectTypeOf(job.error.code).toEqualTypeOf<'too_much'>()
+    expectTypeOf(job.error.detail).toEqualTypeOf<{ most: string }>()
+  }
+  const ticket = await client.submit('pay', { id: 'a', cents: '1' })
+  expectTypeOf(await ticket.outcome()).toEqualTypeOf<typeof job>()
+  expectTypeOf(client.ticket('pay', 'id')).toEqualTypeOf<typeof ticket>()
+})
+
+test("an event's type narrows its data", async () => {
+  for await (const event of client.watch('a')) {
+    expectTypeOf(event).toEqualTypeOf<EventOf<typeof app.mutations>>()
+    expectTypeOf(event.type).toEqualTypeOf<'paid' | 'closed'>()
+    if (event.type === 'paid') expectTypeOf(event.data).toEqualTypeOf<{ cents: string }>()
+    // @ts-expect-error: only one type of event has cents
+    event.data.cents
+  }
+})
+
+test('wrong names, inputs, codes and options do not compile', async () => {
+  // @ts-expect-error: no such mutation
+  client.ticket('pai', 'id')
+  // @ts-expect-error: the caller sends what the schema takes, not what it gives
+  await client.submit('pay', { id: 'a', cents: 1n })
+  // @ts-expect-error: the input of another mutation
+  await client.call('close', null)
+  // @ts-expect-error: over HTTP, the headers say who calls
+  await client.call('ping', null, { caller: { id: 'admin' } })
+  const job = await client.call('pay', { id: 'a', cents: '1' })
+  // @ts-expect-error: only a committed job has a result
+  job.result
+  // @ts-expect-error: no such refusal
+  job.status === 'rejected' && job.error.code === 'too_little'
+  // @ts-expect-error: it takes the app's type, not its mutations'
+  createClient<typeof app.mutations>({ url: '/' })
+})
+
+test('without the type of an app, anything may be sent and JSON comes back', async () => {
+  const untyped = createClient({ url: '/' })
+  const job = await untyped.call('any', { thing: 1 })
+  if (job.status === 'committed') expectTypeOf(job.result).toEqualTypeOf<Json>()
+  if (job.status === 'rejected') expectTypeOf(job.error.code).toEqualTypeOf<string>()
+  expectTypeOf(untyped.watch('a')).toEqualTypeOf<AsyncIterable<KeyEvent>>()
+})
+
+test('code that takes a client also takes what connect() gives', () => {
+  const inturn = connect({ app, database: '', redis: '' })
+  expectTypeOf(inturn).toExtend<Client<typeof app.mutations, { idempotencyKey?: string }>>()
+})
+
+test('routes that are typed for an app with events fit the plugin', () => {
+  const routes: Routes<typeof app> = async () => {}
+  fastify().register(inturnApi, { app, database: '', redis: '', routes })
+})

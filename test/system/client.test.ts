@@ -1,0 +1,182 @@
+import { randomUUID } from 'node:crypto'
+import { getEventListeners } from 'node:events'
+import { writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { createClient, GaveUpError, ProblemError } from 'inturn/client'
+import { describe, expect, onTestFinished, test, vi } from 'vitest'
+import type app from '../apps/notes/app.ts'
+import { startProxy } from '../support/proxy.ts'
+import { freshFolder } from '../support/stores.ts'
+import { shareSystem } from '../support/system.ts'
+
+const system = shareSystem({ app: 'test/apps/notes/app.ts', apis: 2, workers: 1 })
+
+const portOf = (index: number) => Number(new URL(system.apis[index].url).port)
+
+/** A client behind a proxy, which counts its tries; and one that goes round the proxy. */
+async function setUp({ tokens = ['ann'], retryForMs = 30_000 } = {}) {
+  const proxy = await startProxy(portOf(0))
+  onTestFinished(proxy.close)
+  const headers = vi.fn(async () => ({
+    authorization: tokens.length > 1 ? (tokens.shift() as string) : tokens[0],
+  }))
+  const key = randomUUID()
+  const direct = createClient<typeof app>({
+    url: system.apis[1].url,
+    headers: { authorization: 'ann' },
+  })
+  return {
+    proxy,
+    key,
+    direct,
+    client: createClient<typeof app>({
+      url: `http://127.0.0.1:${proxy.port}`,
+      headers,
+      retryForMs,
+    }),
+    tries: () => headers.mock.calls.length,
+    seeTries: (count: number) =>
+      vi.waitUntil(() => headers.mock.calls.length >= count, { timeout: 30_000, interval: 5 }),
+    note: (...texts: string[]) => direct.call('note', { key, texts }),
+    countJobs: async () =>
+      (await system.sql`select from inturn.jobs where ${key} = any(keys)`).length,
+  }
+}
+
+async function closedGate() {
+  const gate = join(await freshFolder(), 'gate')
+  const open = () => writeFile(gate, '')
+  onTestFinished(open)
+  return { gate, open }
+}
+
+/** The clock runs as ever, and can be put forward. */
+function controlTimers(): void {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true })
+  onTestFinished(() => void vi.useRealTimers())
+}
+
+describe('jobs', () => {
+  test('a call takes one request, and gives a result or a refusal', async () => {
+    const { client, key, tries } = await setUp()
+    const { signal } = new AbortController()
+    const committed = await client.call('note', { key, texts: ['a'] }, { signal })
+    expect(committed).toMatchObject({ status: 'committed', result: { by: 'ann' } })
+    const refused = await client.call('note', { key, texts: ['a', ''] }, { signal })
+    expect(refused).toMatchObject({
+      status: 'rejected',
+      error: { code: 'empty', detail: { at: 1 } },
+    })
+    expect(tries()).toBe(2)
+    expect(getEventListeners(signal, 'abort')).toEqual([])
+  })
+
+  test('inputs travel as they do through connect()', async () => {
+    const { client } = await setUp()
+    const job = await client.call('echo', { big: 2n ** 70n, at: new Date(0), text: '김\u2028🙂' })
+    expect(job).toMatchObject({
+      result: { big: '1180591620717411303424', at: '1970-01-01T00:00:00.000Z', text: '김\u2028🙂' },
+    })
+    expect(await client.call('echo', undefined)).toMatchObject({ result: null })
+  })
+
+  test('a ticket is resumed by its id, under its own mutation and caller only', async () => {
+    const { client, direct, key, tries, seeTries } = await setUp()
+    const { gate, open } = await closedGate()
+    const { id, duplicate } = await direct.submit('note', { key, texts: [], gate })
+    const outcome = client.ticket('note', id).outcome()
+    await seeTries(2)
+    await expect(direct.ticket('echo', id).outcome()).rejects.toMatchObject({ code: 'unknown_job' })
+    const stranger = createClient({ url: system.apis[0].url })
+    await expect(stranger.ticket('note', id).outcome()).rejects.toMatchObject({ status: 404 })
+    await open()
+    expect(await outcome).toMatchObject({ id, status: 'committed' })
+    expect([duplicate, tries()]).toEqual([false, 2])
+  })
+
+  test('an idempotency key names one job, whatever its spaces and quotes', async () => {
+    const { client, key } = await setUp()
+    const send = (idempotencyKey: string) =>
+      client.submit('note', { key, texts: [] }, { idempotencyKey })
+    const tickets = await Promise.all(['k', ' k ', '"k"', 'k\\'].map(send))
+    expect(new Set(tickets.map(({ id }) => id)).size).toBe(4)
+    expect(await send('"k"')).toMatchObject({ id: tickets[2].id, duplicate: true })
+  })
+
+  test('a problem is thrown with its fields, and is not retried', async () => {
+    const { client, tries } = await setUp()
+    const error = await client.submit('note', { key: 'a', texts: [7 as never] }).catch((e) => e)
+    expect(error).toBeInstanceOf(ProblemError)
+    expect(error).toMatchObject({
+      status: 400,
+      code: 'invalid_input',
+      errors: [{ field: 'texts[0]' }],
+    })
+    expect(tries()).toBe(1)
+  })
+
+  test('a submit whose reply is lost is sent again, and makes one job', async () => {
+    const { client, proxy, key, tries, countJobs } = await setUp()
+    void proxy.dropReplyTo(/^POST/)
+    expect(await client.call('note', { key, texts: [] })).toMatchObject({ status: 'committed' })
+    expect([tries(), await countJobs()]).toEqual([2, 1])
+  })
+
+  test('a submit that meets silence is sent again, and makes one job', async () => {
+    const { client, proxy, key, seeTries, countJobs } = await setUp()
+    controlTimers()
+    proxy.stall(true)
+    const submitted = client.submit('note', { key, texts: [] })
+    await seeTries(1)
+    await vi.advanceTimersByTimeAsync(15_000)
+    await seeTries(2)
+    proxy.stall(false)
+    await (await submitted).outcome()
+    expect(await countJobs()).toBe(1)
+  })
+
+  test('a 5xx is retried, with fresh headers each time', async () => {
+    const { client, key } = await setUp({ tokens: ['broken', 'broken', 'bob'] })
+    expect(await client.call('note', { key, texts: [] })).toMatchObject({ result: { by: 'bob' } })
+  })
+
+  test('a submit that is given up leaves the key that finds its job', async () => {
+    const { client, proxy, key, countJobs } = await setUp({ retryForMs: 200 })
+    void proxy.dropReplyTo(/^POST/).then(() => proxy.refuse(true))
+    const error = await client.submit('note', { key, texts: [] }).catch((e) => e)
+    expect(error).toBeInstanceOf(GaveUpError)
+    proxy.refuse(false)
+    const { idempotencyKey } = error
+    const ticket = await client.submit('note', { key, texts: [] }, { idempotencyKey })
+    expect([ticket.duplicate, await countJobs()]).toEqual([true, 1])
+  })
+
+  test('the wait for an accepted job outlasts an outage, and moves to another API', async () => {
+    const { client, proxy, key, seeTries } = await setUp({ retryForMs: 0 })
+    const { gate, open } = await closedGate()
+    const outcome = (await client.submit('note', { key, texts: [], gate })).outcome()
+    proxy.refuse(true)
+    proxy.cut()
+    await seeTries(4)
+    await open()
+    proxy.retarget(portOf(1))
+    proxy.refuse(false)
+    expect(await outcome).toMatchObject({ status: 'committed' })
+  })
+
+  test('a signal ends the wait with its reason, and the job goes on', async () => {
+    const { client, key, seeTries, countJobs } = await setUp()
+    const { gate, open } = await closedGate()
+    const input = { key, texts: [], gate }
+    await expect(client.call('note', input, { signal: AbortSignal.abort('no') })).rejects.toBe('no')
+    const ticket = await client.submit('note', input)
+    const leaving = new AbortController()
+    const waiting = ticket.outcome({ signal: leaving.signal })
+    await seeTries(2)
+    leaving.abort('left')
+    await expect(waiting).rejects.toBe('left')
+    await open()
+    expect(await ticket.outcome()).toMatchObject({ status: 'committed' })
+    expect(await countJobs()).toBe(1)
+  })
+})
