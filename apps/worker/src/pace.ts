@@ -7,7 +7,8 @@ export const groupBudgetMs = 50
 /** Past 64 savepoints with writes in one transaction, all of Postgres slows down. */
 export const maxGroupSavepoints = 60
 
-const maxResourceJobs = 2_000
+/** More gain nothing, and every slot may hold this many in memory. */
+const maxResourceJobs = 1_000
 
 /** How long each mutation's handler has taken lately in this process. */
 export class Pace {

@@ -1,9 +1,8 @@
-import { randomUUID } from 'node:crypto'
 import { limits, ProblemError } from '#client'
 import type { NewJob } from '#db'
 import { type App, findDefinition } from './app.ts'
 import { encodeCaller } from './caller.ts'
-import { deriveId, fingerprintOf } from './identity.ts'
+import { deriveId, fingerprintOf, freshId } from './identity.ts'
 import { encodeInput, parseInput } from './input.ts'
 import { findTextFault } from './json.ts'
 import type { Caller, Db } from './register.ts'
@@ -32,7 +31,7 @@ export async function admit(
     const name = JSON.stringify(String(mutation).slice(0, 100))
     throw new ProblemError('unknown_mutation', `There is no mutation named ${name}.`)
   }
-  const stored = encodeCaller(caller)
+  const { callerId, callerJson } = encodeCaller(caller)
   const inputJson = encodeInput(rawInput)
   const input = await parseInput(definition.input, inputJson)
   const keys = checkKeys(definition.key(input))
@@ -44,18 +43,17 @@ export async function admit(
   }
 
   const fingerprint = fingerprintOf(inputJson)
-  const id =
-    repeatKey === undefined ? randomUUID() : deriveId('job', stored.callerId, mutation, repeatKey)
-  const job: NewJob = { id, mutation, keys, inputJson, fingerprint, ...stored }
+  const id = repeatKey === undefined ? freshId() : deriveId('job', callerId, mutation, repeatKey)
+  const job: NewJob = { id, mutation, keys, inputJson, fingerprint, callerId, callerJson }
   if (definition.dedupeWindowMs) {
-    job.windowId = deriveId('window', stored.callerId, mutation, fingerprint)
+    job.windowId = deriveId('window', callerId, mutation, fingerprint)
     job.windowMs = definition.dedupeWindowMs
   }
   return job
 }
 
 function checkKeys(given: string | readonly string[]): string[] {
-  const keys = [...new Set([given].flat())]
+  const keys = Array.isArray(given) ? [...new Set<string>(given)] : [given as string]
   if (keys.length === 0 || keys.length > limits.maxKeysPerJob) {
     const detail = `The input names ${keys.length} keys, and a job takes 1 to ${limits.maxKeysPerJob}.`
     throw new ProblemError('invalid_key', detail)

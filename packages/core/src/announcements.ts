@@ -1,15 +1,9 @@
-import type { StoredStatus, Verdict } from '#db'
+import type { Verdict } from '#db'
 import { createRedis, dropRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
+import type { StoredOutcome } from './job-view.ts'
 
 /** A job that has ended. A long outcome is left out, and read from Postgres by whoever wants it. */
-export type Ended = [id: string] | [id: string, outcome: AnnouncedOutcome]
-
-export interface AnnouncedOutcome {
-  status: StoredStatus
-  attempts: number
-  outcomeJson: string
-  finishedAtMs: number
-}
+export type Ended = [id: string] | [id: string, outcome: StoredOutcome]
 
 interface Topics {
   ended: Ended

@@ -18,7 +18,7 @@ import type { App } from './app.ts'
 import { batched } from './batched.ts'
 import { Feeds, type Watch } from './feeds.ts'
 import { isJobId } from './identity.ts'
-import { viewOf } from './job-view.ts'
+import { pendingView, viewOf } from './job-view.ts'
 import { createRecorder, type RecordedJob } from './recorder.ts'
 import type { Caller, Db, Schema, Transaction } from './register.ts'
 import { type ConnectOptions, Stores } from './stores.ts'
@@ -75,9 +75,15 @@ export class Gateway {
 
   /** Throws a ProblemError, or whatever the app's own functions threw. */
   async submit(submission: Submission, sender: Sender): Promise<Accepted> {
-    const [answer] = await this.submitAll([submission], sender)
-    if (answer instanceof Error) throw answer
-    return answer as Accepted
+    try {
+      const job = await admit(this.app, this.db, submission, sender)
+      const [record] = await this.#record([job])
+      const answer = await this.#answer(job, record)
+      if (answer instanceof Error) throw answer
+      return answer
+    } catch (error) {
+      throw this.explain(error)
+    }
   }
 
   /** Queues jobs in array order, and answers for each. Throws if Postgres does not answer. */
@@ -175,13 +181,8 @@ export class Gateway {
 
   async #answer(job: NewJob, record: RecordedJob | undefined): Promise<Accepted | Error> {
     if (record) {
-      const untouched = {
-        status: 'pending',
-        attempts: 0,
-        outcomeJson: null,
-        finishedAt: null,
-      } as const
-      return { job: viewOf({ ...record, ...untouched }), duplicate: false }
+      this.stores.postgresOutage.worked()
+      return { job: pendingView(record, 0, record.acceptedAtMs), duplicate: false }
     }
     // A second statement, since the insert's snapshot may predate the job that it ran into.
     const first = await this.#reach(this.#read(job.id))

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { deriveId, fingerprintOf, isJobId } from './identity.ts'
+import { deriveId, fingerprintOf, freshId, isJobId } from './identity.ts'
 
 const seeded = { seed: 20_270_104, numRuns: 1_000 }
 
@@ -50,4 +50,17 @@ test('the parts of an id cannot run into one another', () => {
     }),
     seeded,
   )
+})
+
+test('fresh ids are distinct version 7 UUIDs that begin with their time', () => {
+  const before = Date.now()
+  const ids = Array.from({ length: 1_000 }, freshId)
+  const after = Date.now()
+
+  expect(new Set(ids).size).toBe(ids.length)
+  for (const id of ids) {
+    expect(isJobId(id) && id).toMatch(/^.{14}7.{4}[89ab]/)
+    const time = Number.parseInt(id.replace('-', '').slice(0, 12), 16)
+    expect(time >= before && time <= after).toBe(true)
+  }
 })

@@ -12,7 +12,7 @@ import {
 } from '#db'
 import { batched } from './batched.ts'
 
-export type RecordedJob = NewJob & InsertedJob
+export type RecordedJob = Pick<NewJob, 'mutation' | 'keys'> & InsertedJob
 
 /** One request's jobs. They are recorded together, so that their order holds. */
 type Submit = readonly NewJob[]
@@ -30,12 +30,14 @@ export function createRecorder(
 ): (submit: Submit) => Promise<Receipt> {
   async function insertTogether(submits: Submit[]): Promise<Receipt[]> {
     const firstWithId = new Map<string, NewJob>()
-    for (const job of submits.flat()) if (!firstWithId.has(job.id)) firstWithId.set(job.id, job)
+    for (const submit of submits) {
+      for (const job of submit) if (!firstWithId.has(job.id)) firstWithId.set(job.id, job)
+    }
 
     const recorded = new Map<NewJob, RecordedJob>()
-    for (const row of await insertJobs(pool, [...firstWithId.values()])) {
-      const job = firstWithId.get(row.id) as NewJob
-      recorded.set(job, { ...job, ...row })
+    for (const { id, seq, acceptedAtMs } of await insertJobs(pool, [...firstWithId.values()])) {
+      const job = firstWithId.get(id) as NewJob
+      recorded.set(job, { id, mutation: job.mutation, keys: job.keys, seq, acceptedAtMs })
     }
     if (recorded.size > 0) onRecorded([...recorded.values()])
     return submits.map((submit) => submit.map((job) => recorded.get(job)))

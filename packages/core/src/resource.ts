@@ -138,7 +138,10 @@ export function resource(source: ResourceSource): Resource<object> {
         const ids = options.on(input)
         return Array.isArray(ids) ? ids.map(toId) : toId(ids)
       }
-      const key = (input: unknown): string[] => [on(input)].flat().map((id) => keyOf(source, id))
+      const key = (input: unknown): string | string[] => {
+        const ids = on(input)
+        return Array.isArray(ids) ? ids.map((id) => keyOf(source, id)) : keyOf(source, ids)
+      }
       const { apply } = options as Pick<ResourceHandler, 'apply'>
       return {
         kind: 'mutation',

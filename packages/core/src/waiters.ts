@@ -1,7 +1,7 @@
 import { type FinalJob, type PendingJob, ProblemError } from '#client'
 import type { StoredJob } from '#db'
 import type { Ended, Listen } from './announcements.ts'
-import { viewOf } from './job-view.ts'
+import { finalView, viewOf } from './job-view.ts'
 
 interface Waiter {
   job: PendingJob
@@ -88,13 +88,7 @@ export class Waiters {
     const waiters = this.#byJob.get(id)
     if (!waiters) return
     if (!outcome) return void this.#check(id)
-    for (const { job, resolve } of waiters) {
-      const times = {
-        acceptedAt: new Date(job.acceptedAt),
-        finishedAt: new Date(outcome.finishedAtMs),
-      }
-      resolve(viewOf({ ...job, ...outcome, ...times }) as FinalJob)
-    }
+    for (const { job, resolve } of waiters) resolve(finalView(job, outcome))
   }
 
   async #check(id: string): Promise<void> {

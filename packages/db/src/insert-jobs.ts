@@ -17,7 +17,7 @@ export interface NewJob {
 export interface InsertedJob {
   id: string
   seq: number
-  acceptedAt: Date
+  acceptedAtMs: number
 }
 
 /** Short, so that a submit that is blocked can be set apart before it stalls its neighbours. */
@@ -72,7 +72,9 @@ function insertAndLineUp(sql: Pool, jobs: readonly NewJob[]): Statement<Inserted
     ), placed as (
       insert into inturn.line (key, seq, job_id) select unnest(keys), seq, id from fresh
     )
-    select id, seq::float8 as seq, accepted_at as "acceptedAt" from fresh`
+    select id, seq::float8 as seq,
+      floor(date_part('epoch', accepted_at) * 1000 + 0.0005) as "acceptedAtMs"
+    from fresh`
 }
 
 // A row that opened no window got no place in line. It stays, so that its id names the first job.

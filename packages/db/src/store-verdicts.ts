@@ -19,7 +19,7 @@ export type Verdict = {
  * Aborts the transaction unless every job was still pending.
  */
 export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): Statement {
-  const byId = Object.fromEntries(verdicts.map(({ id, events: _, ...verdict }) => [id, verdict]))
+  const byId = `{${verdicts.map((verdict) => `"${verdict.id}":${encode(verdict)}`).join()}}`
   // A lookup in place of a join, and finished_at in place of the indexed status: no plan to get wrong.
   // The subselect reads the clock once: rows are updated in id order, which is not their line's.
   return sql`
@@ -30,9 +30,9 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
           coalesce(verdict.failure, job.failure),
           clock_timestamp() + "retryInMs" * interval '1 ms',
           case when verdict.status <> 'pending' then (select clock_timestamp()) end, false
-        from jsonb_to_record((select ${JSON.stringify(byId)}::text::jsonb) -> job.id::text)
+        from jsonb_to_record((select ${byId}::text::jsonb) -> job.id::text)
           as verdict(status text, attempts int, "outcomeJson" text, failure text, "retryInMs" float8))
-      where id = any(${Object.keys(byId)}::uuid[]) and finished_at is null
+      where id = any(${verdicts.map(({ id }) => id)}::uuid[]) and finished_at is null
       returning keys, seq, finished_at
     ), left_line as (
       delete from inturn.line where ctid = any(array(
@@ -44,6 +44,15 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
     select inturn.require(count(*) = ${verdicts.length}, 'A job had ended already.'),
       floor(date_part('epoch', max(finished_at)) * 1000 + 0.0005) as "finishedAtMs"
     from judged`
+}
+
+function encode(verdict: Verdict): string {
+  const { status, attempts, failure } = verdict
+  return JSON.stringify(
+    status === 'pending'
+      ? { status, attempts, failure, retryInMs: verdict.retryInMs }
+      : { status, attempts, failure, outcomeJson: verdict.outcomeJson },
+  )
 }
 
 export function markSlow(sql: Connection, keys: readonly string[]): Statement {
