@@ -3,7 +3,7 @@ import { is } from 'drizzle-orm/entity'
 import { type PgQueryResultHKT, PgTransaction } from 'drizzle-orm/pg-core'
 import { NotMigratedError, StaleFenceError, serverError } from './errors.ts'
 
-/** What `fenced` needs of a lease from `inturn/locks`. */
+/** What `fenced` needs of an exclusive lease from `inturn/locks`. */
 export interface Fenceable {
   readonly keys: readonly string[]
   readonly fence: number
@@ -24,6 +24,11 @@ export async function fenced<
 >(tx: PgTransaction<Result, Schema, Tables>, lease: Fenceable): Promise<void> {
   if (!is(tx as unknown, PgTransaction)) {
     throw new TypeError('fenced guards a transaction. Pass it the tx of db.transaction(), not db.')
+  }
+  if (typeof lease?.fence !== 'number') {
+    throw new TypeError(
+      "fenced needs an exclusive lease. One with mode: 'shared' or with permits has no fence.",
+    )
   }
   lease.signal.throwIfAborted()
   const keys = sql`array(select json_array_elements_text(${JSON.stringify(lease.keys)}::text::json))`

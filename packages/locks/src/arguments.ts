@@ -3,29 +3,32 @@ import { inspect } from 'node:util'
 const minLeaseMs = 10
 // Node fires a longer timer at once.
 const maxLeaseMs = 2 ** 31 - 1
+// Redis serves nobody else while a script runs, and Lua passes at most 8 000 values to a command.
+const maxKeys = 2_000
+
+export type Keys = string | readonly string[]
+
+export function checkKey(key: string): string {
+  if (typeof key === 'string' && key !== '') return key
+  throw new TypeError(`A key must be a non-empty string, not ${inspect(key)}.`)
+}
 
 /** Returns the distinct keys, in the order given, as a copy that the caller cannot change. */
-export function checkKeys(keys: string | readonly string[]): readonly string[] {
-  const list: readonly string[] = Array.isArray(keys) ? keys : [keys]
-  if (list.length === 0) throw new TypeError('Name at least one key to lock.')
-  for (const key of list) {
-    if (typeof key !== 'string' || key === '') {
-      throw new TypeError(`A key must be a non-empty string, not ${inspect(key)}.`)
-    }
+export function checkKeys(keys: Keys): readonly string[] {
+  if (!Array.isArray(keys)) return Object.freeze([checkKey(keys as string)])
+  const distinct = Array.from(new Set(keys), checkKey)
+  if (distinct.length === 0) throw new TypeError('Name at least one key to lock.')
+  if (distinct.length > maxKeys) {
+    throw new RangeError(`A lease can have ${maxKeys} keys, not ${distinct.length}.`)
   }
-  return Object.freeze(list.length === 1 ? [...list] : [...new Set(list)])
+  return Object.freeze(distinct)
 }
 
-export function checkLeaseMs(leaseMs: number): number {
-  if (Number.isInteger(leaseMs) && leaseMs >= minLeaseMs && leaseMs <= maxLeaseMs) return leaseMs
+export function checkLeaseMs(ms: number, name = 'leaseMs'): number {
+  if (Number.isInteger(ms) && ms >= minLeaseMs && ms <= maxLeaseMs) return ms
   throw new RangeError(
-    `leaseMs must be a whole number from ${minLeaseMs} to ${maxLeaseMs}, not ${inspect(leaseMs)}.`,
+    `${name} must be a whole number from ${minLeaseMs} to ${maxLeaseMs}, not ${inspect(ms)}.`,
   )
-}
-
-export function checkWaitMs(waitMs: number): number {
-  if (typeof waitMs === 'number' && waitMs >= 0) return waitMs
-  throw new RangeError(`waitMs must be 0 or more, or Infinity, not ${inspect(waitMs)}.`)
 }
 
 /** A mistyped option would otherwise fall back to its default without a word. */

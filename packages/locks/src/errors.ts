@@ -1,6 +1,6 @@
 const maxKeysNamed = 5
 
-function nameKeys(keys: readonly string[]): string {
+export function nameKeys(keys: readonly string[]): string {
   const named = keys.slice(0, maxKeysNamed).map((key) => JSON.stringify(key))
   const more = keys.length - named.length
   return named.join(', ') + (more > 0 ? ` and ${more} more` : '')
@@ -27,6 +27,15 @@ export class LeaseLostError extends Error {
   constructor(keys: readonly string[], reason = 'it is no longer held') {
     super(`Lost the lease on ${nameKeys(keys)}: ${reason}.`)
     this.keys = keys
+  }
+}
+
+/** The call came after `close()`, or was still waiting then. Nothing is held. */
+export class LocksClosedError extends Error {
+  override readonly name = 'LocksClosedError'
+
+  constructor() {
+    super('These locks have been closed.')
   }
 }
 

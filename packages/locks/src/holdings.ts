@@ -1,31 +1,37 @@
+import { LocksClosedError } from './errors.ts'
 import { HeldLease } from './lease.ts'
+import type { Settings } from './options.ts'
+import type { RedisSource } from './redis-client.ts'
 import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
+import { WaitingRoom } from './waiting.ts'
+
+export type Answer<Held> = { readonly granted: true; readonly lease: Held } | Blocked
 
 /** The leases and requests of one client, kept so that closing it leaves nothing in Redis. */
 export class Holdings {
   readonly #store: LeaseStore
+  readonly #waitingRoom: WaitingRoom
   readonly #leases = new Set<HeldLease>()
   readonly #withdrawals = new Set<Promise<void>>()
   readonly #requests = new Set<(reason: unknown) => void>()
   readonly #forget = (lease: HeldLease) => this.#leases.delete(lease)
   #isClosed = false
 
-  constructor(store: LeaseStore) {
+  constructor(store: LeaseStore, source: RedisSource) {
     this.#store = store
+    this.#waitingRoom = new WaitingRoom(store, source)
   }
 
   /**
-   * Makes a lease of the grant that `ask` obtains. If it fails, or the signal aborts, or the client
-   * closes, this rejects at once and withdraws the claim.
+   * Asks for the keys, ranking among waiters by `ticket` unless that is 0. If Redis fails, or the
+   * signal aborts, or the client closes, this rejects at once and withdraws the claim.
    */
-  request(
-    claim: Claim,
-    { renew, signal }: { renew: boolean; signal?: AbortSignal | undefined },
-    ask: () => Promise<Grant | Blocked>,
-  ): Promise<HeldLease | null> {
+  request(keys: readonly string[], settings: Settings, ticket = 0): Promise<Answer<HeldLease>> {
+    const { waitMs, renew, signal } = settings
     return new Promise((resolve, reject) => {
-      if (this.#isClosed) throw closedError()
+      this.assertOpen()
       signal?.throwIfAborted()
+      const claim = this.#store.claim(keys, settings, ticket)
 
       const end = () => {
         signal?.removeEventListener('abort', onAbort)
@@ -40,23 +46,31 @@ export class Holdings {
       signal?.addEventListener('abort', onAbort)
       this.#requests.add(fail)
 
-      ask().then((answer) => {
+      const asking =
+        waitMs > 0 ? this.#waitingRoom.wait(claim, waitMs) : this.#store.acquire(claim, false)
+      asking.then((answer) => {
         if (!end()) return
-        if (answer.granted) return resolve(this.#hold(claim, answer, renew))
+        if (answer.granted)
+          return resolve({ granted: true, lease: this.#hold(claim, answer, renew) })
         if (claim.ticket !== 0) this.#withdraw(claim)
-        resolve(null)
+        resolve(answer)
       }, fail)
     })
   }
 
+  assertOpen(): void {
+    if (this.#isClosed) throw new LocksClosedError()
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true
-    for (const fail of this.#requests) fail(closedError())
+    for (const fail of this.#requests) fail(new LocksClosedError())
     const releases = [...this.#leases].map((lease) => {
       lease.lose('its client was closed')
       return lease.release()
     })
     await Promise.all([...releases, ...this.#withdrawals])
+    this.#waitingRoom.close()
   }
 
   #hold(claim: Claim, grant: Grant, renew: boolean): HeldLease {
@@ -70,8 +84,4 @@ export class Holdings {
     this.#withdrawals.add(withdrawal)
     void withdrawal.then(() => this.#withdrawals.delete(withdrawal))
   }
-}
-
-function closedError(): Error {
-  return new Error('These locks have been closed.')
 }

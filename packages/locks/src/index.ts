@@ -1,4 +1,11 @@
-export { LeaseLostError, LockTimeoutError, RedisUnreachableError } from './errors.ts'
-export type { Lease } from './lease.ts'
-export { type AcquireOptions, createLocks, type Locks, type LocksOptions } from './locks.ts'
+export {
+  LeaseLostError,
+  LocksClosedError,
+  LockTimeoutError,
+  RedisUnreachableError,
+} from './errors.ts'
+export type { LockHolder, LockState } from './inspection.ts'
+export type { Lease, SharedLease } from './lease.ts'
+export { createLocks, type Locks, type LocksOptions } from './locks.ts'
+export type { AcquireOptions, ExclusiveOptions } from './options.ts'
 export type { RedisSource } from './redis-client.ts'

@@ -1,16 +1,27 @@
+import { checkLeaseMs } from './arguments.ts'
 import { LeaseLostError } from './errors.ts'
+import type { Sharing } from './options.ts'
 import type { Claim, Grant, LeaseStore } from './store.ts'
 import { Watchdog } from './watchdog.ts'
 
-/** The exclusive hold on some keys, until it is released or lost. */
-export interface Lease extends AsyncDisposable {
+/** A hold on some keys, until it is released or lost. Others may hold them too, so it has no fence. */
+export interface SharedLease extends AsyncDisposable {
   readonly keys: readonly string[]
-  /** Higher than that of any earlier grant in the namespace. */
-  readonly fence: number
   /** Aborts with LeaseLostError, by a local deadline if Redis is silent. Not on release. */
   readonly signal: AbortSignal
+  /**
+   * Makes the lease last at least `ms` from now, renewed or not. It never shortens one.
+   * Rejects with LeaseLostError if the lease has ended.
+   */
+  extend(ms: number): Promise<void>
   /** Never rejects, and never frees another's lease. Calling it twice is fine. */
   release(): Promise<void>
+}
+
+/** The exclusive hold on some keys. */
+export interface Lease extends SharedLease {
+  /** Higher than that of any earlier grant in the namespace. */
+  readonly fence: number
   /**
    * For a store that has seen the higher `fence`: gives this lease up as lost, and makes later
    * grants exceed that fence. The lease must still be released. Never rejects.
@@ -26,6 +37,22 @@ export interface WorkerLease extends Lease {
    * deadline alone decides.
    */
   confirm(): Promise<void>
+  /** Releases a lease under which nothing was done, and leaves `followsLapse` to the next. */
+  giveBack(): Promise<void>
+}
+
+/** Hides the fence of a lease that is not exclusive, so that no store can take it for one. */
+export function shownAs(sharing: Sharing, lease: Lease): SharedLease {
+  if (sharing === 'exclusive') return lease
+  return {
+    keys: lease.keys,
+    get signal() {
+      return lease.signal
+    },
+    extend: (ms) => lease.extend(ms),
+    release: () => lease.release(),
+    [Symbol.asyncDispose]: () => lease.release(),
+  }
 }
 
 export class HeldLease implements WorkerLease {
@@ -68,10 +95,23 @@ export class HeldLease implements WorkerLease {
     return this.#claim.ticket || this.fence
   }
 
+  get sharing(): Sharing {
+    return this.#claim.sharing
+  }
+
   get signal(): AbortSignal {
     // Code that has just blocked the event loop reads this before any timer can run.
     this.#watchdog.checkDeadline()
     return this.#loss.signal
+  }
+
+  async extend(ms: number): Promise<void> {
+    checkLeaseMs(ms, 'The ms of extend')
+    this.#assertHeld()
+    const askedAt = performance.now()
+    if (await this.#store.renew(this.#claim, ms)) this.#watchdog.extend(askedAt, ms)
+    else this.lose('Redis no longer has it')
+    this.#assertHeld()
   }
 
   async confirm(): Promise<void> {
@@ -95,13 +135,23 @@ export class HeldLease implements WorkerLease {
   }
 
   release(): Promise<void> {
-    this.#watchdog.stop()
-    this.#releasing ??= this.#store.release(this.#claim).then(() => this.#onReleased(this))
-    return this.#releasing
+    return (
+      this.#releasing ?? this.#end(this.#store.release(this.#claim, this.#watchdog.remainingMs))
+    )
+  }
+
+  giveBack(): Promise<void> {
+    return this.#releasing ?? this.#end(this.#store.withdraw(this.#claim))
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.release()
+  }
+
+  #end(freeing: Promise<void>): Promise<void> {
+    this.#watchdog.stop()
+    this.#releasing = freeing.then(() => this.#onReleased(this))
+    return this.#releasing
   }
 
   #assertHeld(): void {

@@ -1,13 +1,15 @@
-import { checkKeys, checkLeaseMs, checkOptionNames, checkWaitMs } from './arguments.ts'
+import { checkKey, checkKeys, checkLeaseMs, checkOptionNames, type Keys } from './arguments.ts'
+import { decorator, type KeysOfCall, type LockedDecorator } from './decorator.ts'
 import { LockTimeoutError } from './errors.ts'
 import { Holdings } from './holdings.ts'
-import type { HeldLease, Lease } from './lease.ts'
+import { forceRelease, inspect, type LockState } from './inspection.ts'
+import { type HeldLease, type Lease, type SharedLease, shownAs } from './lease.ts'
 import { redisPrefix } from './namespace.ts'
+import { type AcquireOptions, type ExclusiveOptions, type Settings, settle } from './options.ts'
 import type { RedisSource } from './redis-client.ts'
 import { openRedis } from './redis-link.ts'
 import { Reentry } from './reentry.ts'
 import { LeaseStore } from './store.ts'
-import { WaitingRoom } from './waiting.ts'
 
 export interface LocksOptions {
   redis: RedisSource
@@ -17,104 +19,112 @@ export interface LocksOptions {
   leaseMs?: number | undefined
 }
 
-export interface AcquireOptions {
-  /** How long to wait for keys that are taken. Default 30 000, but 0 for `tryAcquire`. */
-  waitMs?: number | undefined
-  leaseMs?: number | undefined
-  /** With false the lease ends after `leaseMs`. Default true: it is renewed until released. */
-  renew?: boolean | undefined
-  /** Ends the wait, with the signal's reason. It has no effect on a lease once granted. */
-  signal?: AbortSignal | undefined
-}
+type Work<Held, T> = (lease: Held) => T | PromiseLike<T>
 
 export interface Locks extends AsyncDisposable {
   /** Takes all the keys or none, in arrival order. Throws LockTimeoutError after `waitMs`. */
-  acquire(keys: string | readonly string[], options?: AcquireOptions): Promise<Lease>
+  acquire(keys: Keys, options?: ExclusiveOptions): Promise<Lease>
+  /** With `mode: 'shared'` or `permits`, others may hold the keys too, and there is no fence. */
+  acquire(keys: Keys, options?: AcquireOptions): Promise<SharedLease>
   /** As `acquire`, but gives null instead of a timeout, and by default does not wait. */
-  tryAcquire(keys: string | readonly string[], options?: AcquireOptions): Promise<Lease | null>
+  tryAcquire(keys: Keys, options?: ExclusiveOptions): Promise<Lease | null>
+  tryAcquire(keys: Keys, options?: AcquireOptions): Promise<SharedLease | null>
   /**
    * Holds the keys while `work` runs, re-entering those that an enclosing `withLock` holds.
    * Throws LeaseLostError if the lease was lost before `work` returned.
    */
-  withLock<T>(
-    keys: string | readonly string[],
-    work: (lease: Lease) => T | PromiseLike<T>,
+  withLock<T>(keys: Keys, work: Work<Lease, T>, options?: ExclusiveOptions): Promise<T>
+  withLock<T>(keys: Keys, work: Work<SharedLease, T>, options?: AcquireOptions): Promise<T>
+  /** Decorates an async method, so that each call of it runs inside `withLock`. */
+  locked<Args extends unknown[] = [], This = unknown>(
+    keys: KeysOfCall<Args, This>,
     options?: AcquireOptions,
-  ): Promise<T>
+  ): LockedDecorator<Args, This>
+  /** Who holds the key, for how much longer, and how many wait for it. */
+  inspect(key: string): Promise<LockState>
+  /**
+   * Takes the key from whoever holds it, and says whether anyone did. They learn of it at their next
+   * renewal, and until then only a fence stops them.
+   */
+  forceRelease(key: string): Promise<boolean>
   /** Rejects the waiters, aborts and releases the leases still held, and disconnects. */
   close(): Promise<void>
 }
 
-interface Settings {
-  waitMs: number
-  leaseMs: number
-  renew: boolean
-  signal: AbortSignal | undefined
-}
-
 const defaultLeaseMs = 10_000
 const defaultWaitMs = 30_000
-const acquireOptionNames = ['waitMs', 'leaseMs', 'renew', 'signal']
 
 export function createLocks(options: LocksOptions): Locks {
   // Check everything before connecting, so that a throw leaves no socket open.
   checkOptionNames(options, ['redis', 'namespace', 'leaseMs'])
-  const clientLeaseMs = checkLeaseMs(options.leaseMs ?? defaultLeaseMs)
+  const leaseMs = checkLeaseMs(options.leaseMs ?? defaultLeaseMs)
   redisPrefix(options.namespace)
+  const patient = { leaseMs, waitMs: defaultWaitMs }
+  const impatient = { leaseMs, waitMs: 0 }
 
   const link = openRedis(options.redis)
-  const store = new LeaseStore(link, options.namespace)
-  const holdings = new Holdings(store)
-  const waitingRoom = new WaitingRoom(store, options.redis)
+  const store = new LeaseStore(link, options.namespace, 'direct')
+  const holdings = new Holdings(store, options.redis)
   const reentry = new Reentry()
   let closing: Promise<void> | undefined
-
-  function settle(given: AcquireOptions, usualWaitMs: number): Settings {
-    checkOptionNames(given, acquireOptionNames)
-    const { waitMs = usualWaitMs, leaseMs = clientLeaseMs, renew = true, signal } = given
-    if (typeof renew !== 'boolean') throw new TypeError('renew must be true or false.')
-    if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') {
-      throw new TypeError('signal must be an AbortSignal.')
-    }
-    return { waitMs: checkWaitMs(waitMs), leaseMs: checkLeaseMs(leaseMs), renew, signal }
-  }
-
-  function request(keys: readonly string[], settings: Settings, ticket = 0) {
-    const claim = store.claim(keys, settings.leaseMs, false)
-    claim.ticket = ticket
-    return holdings.request(claim, settings, () =>
-      settings.waitMs > 0 ? waitingRoom.wait(claim, settings.waitMs) : store.acquire(claim, false),
-    )
-  }
 
   async function demand(
     keys: readonly string[],
     settings: Settings,
     ticket = 0,
   ): Promise<HeldLease> {
-    const lease = await request(keys, settings, ticket)
-    if (!lease) throw new LockTimeoutError(keys, settings.waitMs)
-    return lease
+    const answer = await holdings.request(keys, settings, ticket)
+    if (!answer.granted) throw new LockTimeoutError(keys, settings.waitMs)
+    return answer.lease
+  }
+
+  async function acquire(keys: Keys, given: AcquireOptions = {}): Promise<SharedLease> {
+    const settings = settle(given, patient)
+    return shownAs(settings.sharing, await demand(checkKeys(keys), settings))
+  }
+
+  async function tryAcquire(keys: Keys, given: AcquireOptions = {}): Promise<SharedLease | null> {
+    const settings = settle(given, impatient)
+    const answer = await holdings.request(checkKeys(keys), settings)
+    return answer.granted ? shownAs(settings.sharing, answer.lease) : null
+  }
+
+  async function withLock<T>(keys: Keys, work: Work<SharedLease, T>, given: AcquireOptions = {}) {
+    if (typeof work !== 'function') {
+      throw new TypeError('withLock takes the keys, then a function, then the options.')
+    }
+    const settings = settle(given, patient)
+    settings.signal?.throwIfAborted()
+    holdings.assertOpen()
+    const acquireRest = (rest: readonly string[], ticket: number) => demand(rest, settings, ticket)
+    return reentry.run(checkKeys(keys), settings.sharing, acquireRest, work)
   }
 
   async function shutDown(): Promise<void> {
     await holdings.close()
-    waitingRoom.close()
     reentry.close()
     await link.close()
   }
   const close = () => (closing ??= shutDown())
 
   return {
-    acquire: async (keys, given = {}) => demand(checkKeys(keys), settle(given, defaultWaitMs)),
-    tryAcquire: async (keys, given = {}) => request(checkKeys(keys), settle(given, 0)),
-    async withLock(keys, work, given = {}) {
-      if (typeof work !== 'function') {
-        throw new TypeError('withLock takes the keys, then a function, then the options.')
-      }
-      const settings = settle(given, defaultWaitMs)
-      settings.signal?.throwIfAborted()
-      return reentry.run(checkKeys(keys), (rest, ticket) => demand(rest, settings, ticket), work)
+    // Whether a lease has a fence follows from the options, which only the overloads can say.
+    acquire: acquire as Locks['acquire'],
+    tryAcquire: tryAcquire as Locks['tryAcquire'],
+    withLock: withLock as Locks['withLock'],
+    locked(keys, given = {}) {
+      // A mistake shows when the class is defined, not at the first call.
+      if (typeof keys !== 'function') checkKeys(keys)
+      settle(given, patient)
+      return decorator(keys, (wanted, work) => withLock(wanted, work, given))
+    },
+    async inspect(key) {
+      holdings.assertOpen()
+      return inspect(store, checkKey(key))
+    },
+    async forceRelease(key) {
+      holdings.assertOpen()
+      return forceRelease(store, checkKey(key))
     },
     close,
     [Symbol.asyncDispose]: close,

@@ -18,8 +18,7 @@ const roles: Record<string, () => Promise<void>> = {
   },
 
   async worker() {
-    const lease = await createWorkerLeases({ link, namespace, leaseMs }).tryAcquire(['a'])
-    say(lease?.fence)
+    say((await createWorkerLeases({ link, namespace, leaseMs }).take(['a'])).granted)
     await once(process, 'message')
   },
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { scene, timed } from './scene.fixture.ts'
-import { placeMs } from './scripts.ts'
+import { placeMs } from './scripts/prelude.ts'
 
 test('three processes that lock [a, b], [b, a] and [a] lose no update', async () => {
   const { process, redis, namespace } = scene()

@@ -5,6 +5,8 @@ import { createRedis, dropRedis, isCluster, type RedisSource } from './redis-cli
 /** A connection on which nothing waits for long. */
 export interface RedisLink {
   client: Redis | Cluster
+  /** For a further connection, such as a subscriber. */
+  source: RedisSource
   /**
    * Waits for the first connection, but fails at once while Redis is known to be down, so that
    * commands never pile up. Connection trouble rejects with RedisUnreachableError, after which the
@@ -77,7 +79,6 @@ export function openRedis(source: RedisSource): RedisLink {
         if (client.status !== 'ready') return fail(unreachable())
         if (overdue.size > 0) return fail(silence())
         try {
-          gatherWrites(client)
           reply = command(client)
           reply.then((value) => {
             settle()
@@ -110,15 +111,7 @@ export function openRedis(source: RedisSource): RedisLink {
     dropRedis(client)
   }
 
-  return { client, run, close: () => (closing ??= quit()) }
-}
-
-/** The commands of one turn of the event loop share a system call, which is most of their cost. */
-function gatherWrites(client: Redis | Cluster): void {
-  if (isCluster(client) || client.stream.writableCorked) return
-  const { stream } = client
-  stream.cork()
-  setImmediate(() => stream.uncork())
+  return { client, source, run, close: () => (closing ??= quit()) }
 }
 
 function silence(): RedisUnreachableError {

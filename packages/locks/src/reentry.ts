@@ -1,5 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import type { HeldLease, Lease } from './lease.ts'
+import { LeaseLostError, nameKeys } from './errors.ts'
+import { type HeldLease, type Lease, type SharedLease, shownAs } from './lease.ts'
+import type { Sharing } from './options.ts'
 
 /** A lease that nested calls share. The last of them to end releases it. */
 interface Hold {
@@ -23,12 +25,14 @@ export class Reentry {
 
   async run<T>(
     keys: readonly string[],
+    sharing: Sharing,
     acquire: Acquire,
-    work: (lease: Lease) => T | PromiseLike<T>,
+    work: (lease: SharedLease) => T | PromiseLike<T>,
   ): Promise<T> {
     const outer = nearestOpen(this.#calls.getStore())
     const available = holdsOf(outer)
     const holds = available.filter(({ lease }) => lease.keys.some((key) => keys.includes(key)))
+    for (const { lease } of holds) assertCovers(lease, sharing)
     const missing = keys.filter((key) => !holds.some(({ lease }) => lease.keys.includes(key)))
     const call: Call = { holds, outer, isOpen: true }
     const throwIfLost = () => {
@@ -46,7 +50,11 @@ export class Reentry {
         holds.push({ lease, users: 1 })
         throwIfLost()
       }
-      const result = await this.#calls.run(call, work, leaseFor(call, keys))
+      const result = await this.#calls.run(
+        call,
+        work,
+        shownAs(sharing, leaseFor(call, keys, sharing)),
+      )
       if (call.isOpen) throwIfLost()
       return result
     } finally {
@@ -58,6 +66,15 @@ export class Reentry {
   close(): void {
     this.#calls.disable()
   }
+}
+
+// Waiting instead would be a deadlock, since the flow would wait for its own lease to end.
+function assertCovers(lease: HeldLease, wanted: Sharing): void {
+  if (lease.sharing === 'exclusive' || lease.sharing === wanted) return
+  throw new TypeError(
+    `An enclosing call shares ${nameKeys(lease.keys)}, and this one asks with another mode or ` +
+      'other permits. Make the outer call exclusive, or end it first.',
+  )
 }
 
 function nearestOpen(call: Call | undefined): Call | undefined {
@@ -82,12 +99,12 @@ async function leave(call: Call): Promise<void> {
 }
 
 // A fence vouches only for the keys granted with it, so a call that spans grants shows the newest.
-function leaseFor(call: Call, keys: readonly string[]): Lease {
+function leaseFor(call: Call, keys: readonly string[], sharing: Sharing): Lease {
   const leases = call.holds.map(({ lease }) => lease)
   const newest = leases.reduce((a, b) => (a.fence > b.fence ? a : b))
   let anyLost: AbortSignal | undefined
   return {
-    keys: keys.filter((key) => newest.keys.includes(key)),
+    keys: sharing === 'exclusive' ? keys.filter((key) => newest.keys.includes(key)) : keys,
     fence: newest.fence,
     get signal() {
       if (leases.length === 1) return newest.signal
@@ -95,6 +112,10 @@ function leaseFor(call: Call, keys: readonly string[]): Lease {
       const signals = leases.map((lease) => lease.signal)
       anyLost ??= AbortSignal.any(signals)
       return anyLost
+    },
+    async extend(ms) {
+      if (!call.isOpen) throw new LeaseLostError(keys, 'it has been released')
+      await Promise.all(leases.map((lease) => lease.extend(ms)))
     },
     release: () => leave(call),
     yieldTo: (fence) => newest.yieldTo(fence),

@@ -64,7 +64,11 @@ export function scene(url = testRedisUrl()) {
       const link = openRedis(redis)
       const leases = createWorkerLeases({ link, namespace, leaseMs })
       onTestFinished(() => leases.close().then(link.close))
-      return leases
+      const tryAcquire = async (keys: string[]) => {
+        const answer = await leases.take(keys)
+        return answer.granted ? answer.lease : null
+      }
+      return { ...leases, tryAcquire }
     },
 
     async proxy() {

@@ -1,14 +1,15 @@
-import { randomBytes } from 'node:crypto'
 import { redisPrefix } from './namespace.ts'
+import type { Settings, Sharing } from './options.ts'
+import { nameClient, type Party } from './owner.ts'
 import type { RedisLink } from './redis-link.ts'
-import { scripts } from './scripts.ts'
+import { scripts } from './scripts/index.ts'
 
 /** One request for keys, from its first try to its release. */
 export interface Claim {
   readonly owner: string
   readonly keys: readonly string[]
   readonly leaseMs: number
-  readonly isWorker: boolean
+  readonly sharing: Sharing
   /** Its rank among waiters; 0 until it has had to wait. */
   ticket: number
   /** The reply to its latest try, which can outlast the caller's patience. */
@@ -29,6 +30,20 @@ export interface Grant {
 export interface Blocked {
   readonly granted: false
   readonly blockedMs: number
+  /** One for each key, if a worker asked without waiting. */
+  readonly takers: readonly Taker[]
+}
+
+/** Who holds a key or is in line for it. A worker counts before a direct lease. */
+export type Taker = Party['kind'] | 'nobody'
+
+export interface Inspection {
+  /** 0 unless the holder is exclusive. */
+  fence: number
+  /** 0 unless the holders are counted. */
+  permits: number
+  owners: { owner: string; remainingMs: number }[]
+  waiters: number
 }
 
 type Script = keyof typeof scripts
@@ -44,10 +59,11 @@ export class LeaseStore {
   readonly #link: RedisLink
   readonly #commands: Commands
   readonly #fenceKey: string
-  readonly #id = randomBytes(12).toString('base64url')
+  readonly #id: string
   #claimCount = 0
 
-  constructor(link: RedisLink, namespace: string | undefined) {
+  constructor(link: RedisLink, namespace: string | undefined, kind: Party['kind']) {
+    this.#id = nameClient(kind)
     const prefix = `${redisPrefix(namespace)}:locks`
     this.channel = `${prefix}:wake:${this.#id}`
     this.#fenceKey = `${prefix}:fence`
@@ -58,14 +74,20 @@ export class LeaseStore {
     this.#commands = link.client as unknown as Commands
   }
 
-  claim(keys: readonly string[], leaseMs: number, isWorker: boolean): Claim {
-    return { owner: `${this.#id}.${++this.#claimCount}`, keys, leaseMs, isWorker, ticket: 0 }
+  claim(keys: readonly string[], { leaseMs, sharing }: Settings, ticket: number): Claim {
+    return { owner: `${this.#id}/${++this.#claimCount}`, keys, leaseMs, sharing, ticket }
   }
 
   /** Takes all the keys or none. With `wait`, a blocked claim takes or keeps a place in line. */
   async acquire(claim: Claim, wait: boolean): Promise<Grant | Blocked> {
-    const { owner, leaseMs, isWorker, ticket, keys } = claim
-    const args = [owner, leaseMs, Number(isWorker), wait ? this.channel : '', wait ? ticket : 0]
+    const { owner, leaseMs, sharing, ticket, keys } = claim
+    const args = [
+      owner,
+      leaseMs,
+      encodeSharing(sharing),
+      wait ? this.channel : '',
+      wait ? ticket : 0,
+    ]
     let askedAt = 0
     const reply = await this.#link.run(() => {
       // The link may have held this try back until its first connection.
@@ -74,21 +96,22 @@ export class LeaseStore {
       claim.lastTry = this.#send('inturnLockAcquire', args, keys)
       return claim.lastTry
     })
-    const [granted, number, detail] = (reply as unknown[]).map(Number) as [number, number, number]
-    if (granted) return { granted: true, fence: number, followsLapse: detail === 1, askedAt }
-    claim.ticket = number
-    return { granted: false, blockedMs: detail }
+    const [granted, number, detail, takers = []] = reply as [unknown, unknown, unknown, Taker[]?]
+    if (Number(granted)) {
+      return { granted: true, fence: Number(number), followsLapse: Number(detail) === 1, askedAt }
+    }
+    claim.ticket = Number(number)
+    return { granted: false, blockedMs: Number(detail), takers }
   }
 
-  /** Extends the lease to `leaseMs` from now, or with 0 only asks. False if it is not ours. */
-  async renew({ owner, isWorker, keys }: Claim, leaseMs: number): Promise<boolean> {
-    const reply = await this.#run('inturnLockRenew', [owner, leaseMs, Number(isWorker)], keys)
-    return Number(reply) === 1
+  /** Makes the lease last at least `ms` from now, or with 0 only asks. False if it is not ours. */
+  async renew({ owner, keys }: Claim, ms: number): Promise<boolean> {
+    return Number(await this.#run('inturnLockRenew', [owner, ms], keys)) === 1
   }
 
   /** Frees a granted claim. Never rejects. */
-  release(claim: Claim): Promise<void> {
-    return this.#free(claim, true, performance.now() + claim.leaseMs)
+  release(claim: Claim, remainingMs: number): Promise<void> {
+    return this.#free(claim, true, performance.now() + Math.max(claim.leaseMs, remainingMs))
   }
 
   /** Undoes whatever a claim's tries did, whether or not they were answered. Never rejects. */
@@ -109,23 +132,36 @@ export class LeaseStore {
     isOvertaken = !isAnswered
   }
 
-  async held(keys: readonly string[]): Promise<boolean[]> {
-    const reply = await this.#run('inturnLockHeld', [], keys)
-    return (reply as unknown[]).map((answer) => Number(answer) === 1)
+  async evict(owner: string, key: string): Promise<void> {
+    await this.#run('inturnLockRelease', [owner, 0], [key])
+  }
+
+  async takers(keys: readonly string[]): Promise<Taker[]> {
+    return (await this.#run('inturnLockTakers', [], keys)) as Taker[]
+  }
+
+  async inspect(key: string): Promise<Inspection> {
+    const reply = await this.#run('inturnLockInspect', [], [key])
+    const [held, waiters, owners] = reply as [string, unknown, [string, unknown][]]
+    return {
+      fence: Number(held.split(' ')[1] ?? 0),
+      permits: held.startsWith('*') ? Number(held.slice(1)) : 0,
+      owners: owners.map(([owner, ms]) => ({ owner, remainingMs: Number(ms) })),
+      waiters: Number(waiters),
+    }
   }
 
   async raise(fence: number): Promise<void> {
     await this.#run('inturnLockRaise', [fence], [])
   }
 
-  async #free(claim: Claim, knewOfGrant: boolean, giveUpAt: number): Promise<void> {
-    const args = [claim.owner, Number(knewOfGrant), Number(claim.isWorker)]
+  async #free(claim: Claim, usedGrant: boolean, giveUpAt: number): Promise<void> {
     try {
-      await this.#run('inturnLockRelease', args, claim.keys)
+      await this.#run('inturnLockRelease', [claim.owner, Number(usedGrant)], claim.keys)
     } catch {
       // The caller moves on, but others should not wait out a whole lease for a short outage.
       if (performance.now() >= giveUpAt || this.#link.client.status === 'end') return
-      setTimeout(() => this.#free(claim, knewOfGrant, giveUpAt), retryReleaseMs).unref()
+      setTimeout(() => this.#free(claim, usedGrant, giveUpAt), retryReleaseMs).unref()
     }
   }
 
@@ -136,6 +172,11 @@ export class LeaseStore {
   #send(script: Script, args: Argument[], keys: readonly string[]): Promise<unknown> {
     return this.#commands[script](this.#fenceKey, ...args, ...keys.map(encodeKey))
   }
+}
+
+function encodeSharing(sharing: Sharing): string {
+  if (sharing === 'exclusive') return ''
+  return `*${Number.isFinite(sharing) ? sharing : 0}`
 }
 
 // UTF-8 turns all lone surrogates into one character. No UTF-8 text starts with the byte 0xff.

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { LockTimeoutError } from './index.ts'
 import { eventually, scene, timed } from './scene.fixture.ts'
-import { keepPlaceEveryMs } from './scripts.ts'
+import { keepPlaceEveryMs } from './scripts/prelude.ts'
 
 // Sooner than a waiter would look by itself.
 const promptMs = keepPlaceEveryMs / 2

@@ -1,7 +1,7 @@
 import type { Cluster, Redis } from 'ioredis'
 import { RedisUnreachableError } from './errors.ts'
 import { createRedis, dropRedis, type RedisSource } from './redis-client.ts'
-import { keepPlaceEveryMs, placeMs } from './scripts.ts'
+import { keepPlaceEveryMs, placeMs } from './scripts/prelude.ts'
 import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
 
 const retryOutageMs = 100

@@ -22,25 +22,30 @@ export class Watchdog {
 
   constructor(lease: Watched) {
     this.#lease = lease
-    this.#extendFrom(lease.askedAt)
+    this.extend(lease.askedAt, lease.leaseMs)
+  }
+
+  get remainingMs(): number {
+    return this.#deadline - performance.now()
+  }
+
+  /** Takes note that Redis, when asked at that time, agreed to keep the lease for `ms`. */
+  extend(askedAt: number, ms: number): void {
+    const { leaseMs, renew } = this.#lease
+    this.#deadline = Math.max(this.#deadline, askedAt + ms * trustedShare - roundingMs)
+    this.#renewAt = renew ? this.#deadline - (leaseMs * 2) / 3 : Number.POSITIVE_INFINITY
     this.#schedule()
   }
 
   checkDeadline(): void {
     if (performance.now() < this.#deadline) return
     const { renew, leaseMs } = this.#lease
-    this.#lose(renew ? `it was not renewed within ${leaseMs} ms` : `its ${leaseMs} ms ran out`)
+    this.#lose(renew ? `it was not renewed within ${leaseMs} ms` : 'its time ran out')
   }
 
   stop(): void {
     this.#isStopped = true
     clearTimeout(this.#timer)
-  }
-
-  #extendFrom(askedAt: number): void {
-    const { leaseMs, renew } = this.#lease
-    this.#deadline = askedAt + leaseMs * trustedShare - roundingMs
-    this.#renewAt = renew ? askedAt + leaseMs / 3 : Number.POSITIVE_INFINITY
   }
 
   #schedule(): void {
@@ -62,12 +67,12 @@ export class Watchdog {
     this.#renewAt = Number.POSITIVE_INFINITY
     const askedAt = performance.now()
     try {
-      if (await this.#lease.renew?.()) this.#extendFrom(askedAt)
+      if (await this.#lease.renew?.()) this.extend(askedAt, this.#lease.leaseMs)
       else this.#lose('Redis no longer has it')
     } catch {
       this.#renewAt = performance.now() + Math.min(this.#lease.leaseMs / 10, maxRetryMs)
+      this.#schedule()
     }
-    this.#schedule()
   }
 
   #lose(reason: string): void {

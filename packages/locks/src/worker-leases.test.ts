@@ -15,11 +15,40 @@ test('a worker takes neither a held key nor a free one that has a waiter', async
   expect(await worker().tryAcquire(['a', 'b'])).not.toBeNull()
 })
 
-test('held answers for each key, in order, however many are asked', async () => {
+test('held names the keys that workers have, in order, however many are asked', async () => {
   const { client, worker } = scene()
   const keys = Array.from({ length: 2_500 }, (_, index) => `k${index}`)
-  await client().acquire(keys.filter((_, index) => index % 7 === 0))
+  await worker().take(keys.filter((_, index) => index % 7 === 0))
+  await client().acquire(keys.filter((_, index) => index % 7 === 1))
   expect(await worker().held(keys)).toEqual(keys.map((_, index) => index % 7 === 0))
+})
+
+test('a refusal says who has each key, and a worker in line counts before a direct lease', async () => {
+  const { client, worker, queued } = scene()
+  const [locks, leases] = [client(), worker()]
+  await leases.take(['worked on'])
+  await locks.acquire(['held', 'stood by'])
+  await locks.acquire('shared', { mode: 'shared' })
+  locks.acquire(['held', 'wanted']).catch(() => {})
+  leases.waitFor(['stood by'], 60_000, new AbortController().signal).catch(() => {})
+  await Promise.all([queued('wanted', 1), queued('stood by', 1)])
+  const keys = ['free', 'worked on', 'stood by', 'held', 'shared', 'wanted']
+  expect(await worker().take(keys)).toMatchObject({
+    takers: ['nobody', 'worker', 'worker', 'direct', 'direct', 'direct'],
+  })
+})
+
+test('a lease that was waited for and given back leaves a lapse for the next worker', async () => {
+  const { client, worker, redis, prefix, queued, leftovers } = scene()
+  await worker().take(['a'])
+  await redis.del(`${prefix}held:a`)
+  const direct = await client().acquire('a')
+  const waiting = worker().waitFor(['a'], 60_000, new AbortController().signal)
+  await queued('a', 1)
+  await direct.release()
+  await (await waiting)?.giveBack()
+  expect(await leftovers()).toEqual(['worker:a'])
+  expect((await worker().tryAcquire(['a']))?.followsLapse).toBe(true)
 })
 
 test('confirm asks Redis, and goes by the deadline when Redis is away', async () => {

@@ -1,16 +1,19 @@
 import { checkKeys, checkLeaseMs } from './arguments.ts'
-import { Holdings } from './holdings.ts'
+import { type Answer, Holdings } from './holdings.ts'
 import type { WorkerLease } from './lease.ts'
+import type { Settings } from './options.ts'
 import type { RedisLink } from './redis-link.ts'
 import { LeaseStore } from './store.ts'
 
-/** The same leases as `createLocks` gives, for callers that never wait. */
+/** The same leases as `createLocks` gives, which also tell of a worker that died holding them. */
 export interface WorkerLeases {
-  /** Null if any of the keys is held, or has a live waiter. */
-  tryAcquire(keys: readonly string[]): Promise<WorkerLease | null>
-  /** Whether anyone holds each key, or waits for it. */
+  /** Never waits. Refused if any of the keys is held or has a live waiter, and then says by whom. */
+  take(keys: readonly string[]): Promise<Answer<WorkerLease>>
+  /** Stands in line with the direct waiters. Null after `waitMs`; rejects if the signal aborts. */
+  waitFor(keys: readonly string[], waitMs: number, signal: AbortSignal): Promise<WorkerLease | null>
+  /** Whether a worker holds each key, or stands in line for it. A direct lease does not count. */
   held(keys: readonly string[]): Promise<boolean[]>
-  /** Aborts and releases the leases still held. The link stays open. */
+  /** Rejects the waiters, and aborts and releases the leases still held. The link stays open. */
   close(): Promise<void>
 }
 
@@ -23,18 +26,27 @@ export function createWorkerLeases(options: {
   leaseMs: number
 }): WorkerLeases {
   const leaseMs = checkLeaseMs(options.leaseMs)
-  const store = new LeaseStore(options.link, options.namespace)
-  const holdings = new Holdings(store)
+  const atOnce: Settings = {
+    leaseMs,
+    waitMs: 0,
+    renew: true,
+    sharing: 'exclusive',
+    signal: undefined,
+  }
+  const store = new LeaseStore(options.link, options.namespace, 'worker')
+  const holdings = new Holdings(store, options.link.source)
 
   return {
-    async tryAcquire(keys) {
-      const claim = store.claim(checkKeys(keys), leaseMs, true)
-      return holdings.request(claim, { renew: true }, () => store.acquire(claim, false))
+    take: async (keys) => holdings.request(checkKeys(keys), atOnce),
+    async waitFor(keys, waitMs, signal) {
+      const answer = await holdings.request(checkKeys(keys), { ...atOnce, waitMs, signal })
+      return answer.granted ? answer.lease : null
     },
     async held(keys) {
       const answers: boolean[] = []
       for (let start = 0; start < keys.length; start += maxKeysPerScript) {
-        answers.push(...(await store.held(keys.slice(start, start + maxKeysPerScript))))
+        const takers = await store.takers(keys.slice(start, start + maxKeysPerScript))
+        answers.push(...takers.map((taker) => taker === 'worker'))
       }
       return answers
     },

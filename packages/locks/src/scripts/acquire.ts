@@ -1,0 +1,130 @@
+import { keepPlaceEveryMs, lapseTraceMs, placeMs, prelude } from './prelude.ts'
+import { findTakers } from './takers.ts'
+
+const grant = `
+-- The clock carries the sequence over an emptied Redis, the counter over a clock set back.
+local function nextNumber()
+  local time = redis.call('TIME')
+  local number = time[1] .. string.sub('00000' .. time[2], -6)
+  local last = tonumber(redis.call('SET', KEYS[1], number, 'GET')) or 0
+  if last < tonumber(number) then return number end
+  number = string.format('%.0f', last + 1)
+  redis.call('SET', KEYS[1], number)
+  if last >= ${Number.MAX_SAFE_INTEGER} then error('the fence counter has run out') end
+  return number
+end
+
+local function grantShares(holders)
+  local number = nextNumber()
+  for i, key in ipairs(keys) do
+    if not holders[i] then
+      redis.call('DEL', base .. 'shares:' .. key)
+      redis.call('SET', base .. 'held:' .. key, sharing)
+    end
+    prolong(owner, key, sharing, leaseMs)
+  end
+  return {1, number, 0}
+end
+
+local function grant(holders)
+  if sharing ~= '' then return grantShares(holders) end
+  local fence, followsLapse = nextNumber(), '0'
+  if isWorker(owner) then
+    for _, trace in ipairs(names('worker:')) do
+      local last = redis.call('SET', trace, owner, 'PX', '${lapseTraceMs}', 'GET')
+      if last and last ~= owner then followsLapse = '1' end
+    end
+  end
+  local holder = owner .. ' ' .. fence .. ' ' .. followsLapse
+  for _, held in ipairs(names('held:')) do redis.call('SET', held, holder, 'PX', leaseMs) end
+  return {1, fence, followsLapse}
+end
+`
+
+const wait = `
+local function takePlace()
+  local ms = '${placeMs}'
+  if isWorker(owner) then
+    -- A dead worker may hold up its keys for little more than its lease time.
+    ms = math.min(${placeMs}, leaseMs + ${keepPlaceEveryMs})
+    for _, standby in ipairs(names('standby:')) do redis.call('SET', standby, '', 'PX', ms) end
+  end
+  redis.call('SET', base .. 'place:' .. owner, channel, 'PX', ms)
+  for _, queue in ipairs(names('queue:')) do
+    redis.call('ZADD', queue, ticket, owner)
+    redis.call('PEXPIRE', queue, '${placeMs}')
+  end
+end
+
+local function msLeft(name)
+  local ms = redis.call('PTTL', base .. name)
+  return ms < 0 and ${keepPlaceEveryMs} or ms
+end
+
+-- Returns nothing if the holders leave room, else the ms until they may have expired.
+local function msUntilRoom(key, holder)
+  if not holder then return nil end
+  if holder ~= sharing then return not holds(owner, key, holder) and msLeft('held:' .. key) end
+  local permits, shares, now = tonumber(string.sub(sharing, 2)), base .. 'shares:' .. key, nowMs()
+  if permits == 0 or redis.call('ZCOUNT', shares, now, '+inf') < permits then return nil end
+  if holds(owner, key, holder) then return nil end
+  return redis.call('ZRANGEBYSCORE', shares, now, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2] - now
+end
+`
+
+/**
+ * ARGV: owner, leaseMs, sharing ('' for none, else as in `held:`), channel ('' not to wait),
+ * ticket (0 for none), keys…
+ * Returns {1, fence, follows a lapse}, or {0, ticket, ms until what blocks it may have expired}.
+ * A worker that does not wait also gets the keys' takers.
+ */
+export const acquire = `${prelude(6)}
+local owner, leaseMs, sharing, channel, ticket = unpack(ARGV, 1, 5)
+${grant}
+if ticket == '0' and redis.call('EXISTS', unpack(names('queue:', names('held:')))) == 0 then
+  return grant({})
+end
+${wait}${findTakers}
+-- An earlier try may have been granted, and its reply lost.
+local holders, isGranted = redis.call('MGET', unpack(names('held:'))), true
+for i, key in ipairs(keys) do isGranted = isGranted and holds(owner, key, holders[i]) end
+if isGranted then
+  for i, key in ipairs(keys) do prolong(owner, key, holders[i], leaseMs) end
+  if sharing ~= '' then return {1, nextNumber(), 0} end
+  return {1, string.match(holders[1], ' (%d+) (%d)$')}
+end
+
+local blockedMs, isQueued, isPlaced = nil, false, false
+for i, key in ipairs(keys) do
+  local waiter = firstWaiter(key, owner)
+  -- Its ticket may be the earlier one, from an outer call or from a place that it lost.
+  if waiter and waiter ~= owner and ticket ~= '0' and not isPlaced then
+    takePlace()
+    waiter, isPlaced = firstWaiter(key, owner), true
+  end
+  isQueued = isQueued or waiter == owner
+  local isBehind = waiter and waiter ~= owner
+  local ms = isBehind and msLeft('place:' .. waiter) or msUntilRoom(key, holders[i])
+  if ms and channel == '' then return {0, 0, 0, isWorker(owner) and findTakers(holders) or nil} end
+  if ms then blockedMs = math.max(blockedMs or 0, ms) end
+end
+
+if blockedMs then
+  if ticket == '0' then
+    local score = redis.call('ZSCORE', base .. 'queue:' .. keys[1], owner)
+    ticket = score and string.format('%.0f', score) or nextNumber()
+  end
+  if not isPlaced then takePlace() end
+  return {0, ticket, blockedMs}
+end
+
+local granted = grant(holders)
+if isQueued then
+  leaveQueues(owner)
+  -- The next waiter may share too, or would sleep through the end of a lease this short.
+  if sharing ~= '' or tonumber(leaseMs) < ${keepPlaceEveryMs} then
+    for _, key in ipairs(keys) do wakeFirstWaiter(key) end
+  end
+end
+return granted
+`

@@ -1,0 +1,15 @@
+import { acquire } from './acquire.ts'
+import { inspect } from './inspect.ts'
+import { raise } from './raise.ts'
+import { release } from './release.ts'
+import { renew } from './renew.ts'
+import { takers } from './takers.ts'
+
+export const scripts = {
+  inturnLockAcquire: acquire,
+  inturnLockRenew: renew,
+  inturnLockRelease: release,
+  inturnLockTakers: takers,
+  inturnLockInspect: inspect,
+  inturnLockRaise: raise,
+}

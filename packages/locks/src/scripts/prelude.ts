@@ -1,0 +1,102 @@
+/*
+ * What Redis holds, under `{namespace}:locks:`
+ *
+ *   fence          the last number given out; the only key that stays
+ *   held:<key>     "<owner> <fence> <follows a lapse: 0 or 1>", expiring with the lease; or, while
+ *                  the key is shared, "*<permits, 0 for any number>", expiring with the last share
+ *   shares:<key>   the owners that share the key, scored by when their leases end
+ *   queue:<key>    the waiting owners, scored by ticket
+ *   place:<owner>  exists while that waiter lives; holds the channel that wakes it
+ *   worker:<key>   a worker took the key and has not released it
+ *   standby:<key>  a worker is among the key's waiters
+ *
+ * Tickets and fences come from one sequence, so all queues agree on who came first, and waiters
+ * on several keys cannot form a cycle.
+ *
+ * Every script takes the fence counter as KEYS[1], which routes it in a Cluster, and ends its ARGV
+ * with the lock keys. Each is safe to run twice, since ioredis resends after a reconnect. None has
+ * a `#!lua` line: with one, a full Redis would refuse even those that only expire and delete.
+ */
+
+/** How long a waiter keeps its place without a sign of life. */
+export const placeMs = 3_000
+/** How often a waiter gives one. */
+export const keepPlaceEveryMs = 1_000
+export const lapseTraceMs = 24 * 60 * 60 * 1_000
+
+/** Starts every script. `firstKey` is where the lock keys begin in its ARGV. */
+export const prelude = (firstKey: number): string => `
+local base = string.sub(KEYS[1], 1, -#'fence' - 1)
+local keys = {unpack(ARGV, ${firstKey})}
+
+-- A command costs more than its arguments, so one command takes the names of all keys.
+local function names(kind, after)
+  local list, start = after or {}, base .. kind
+  for _, key in ipairs(keys) do list[#list + 1] = start .. key end
+  return list
+end
+
+local function nowMs()
+  local time = redis.call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local function isWorker(owner)
+  return string.sub(owner, 1, #'worker/') == 'worker/'
+end
+
+local function isShared(holder)
+  return holder and string.sub(holder, 1, 1) == '*'
+end
+
+local function holds(owner, key, holder)
+  if not isShared(holder) then return holder and string.sub(holder, 1, #owner + 1) == owner .. ' ' end
+  local endsAt = redis.call('ZSCORE', base .. 'shares:' .. key, owner)
+  return endsAt and tonumber(endsAt) >= nowMs()
+end
+
+local function expireWithLastShare(key)
+  local held, shares = base .. 'held:' .. key, base .. 'shares:' .. key
+  local endsAt = redis.call('ZRANGE', shares, -1, -1, 'WITHSCORES')[2]
+  if not endsAt then return redis.call('DEL', held) end
+  for _, name in ipairs({held, shares}) do
+    redis.call('PEXPIREAT', name, string.format('%.0f', endsAt))
+  end
+end
+
+-- Never shortens: a renewal may follow a longer extension.
+local function prolong(owner, key, holder, ms)
+  if isShared(holder) then
+    local now = nowMs()
+    -- First, since a full Redis lets a script add only after it has written something.
+    redis.call('ZREMRANGEBYSCORE', base .. 'shares:' .. key, 0, now - 1)
+    redis.call('ZADD', base .. 'shares:' .. key, 'GT', now + ms, owner)
+    expireWithLastShare(key)
+  elseif redis.call('PTTL', base .. 'held:' .. key) < tonumber(ms) then
+    redis.call('PEXPIRE', base .. 'held:' .. key, ms)
+  end
+end
+
+-- Returns the first live waiter and its channel, and drops the dead ones before it.
+local function firstWaiter(key, knownAlive)
+  while true do
+    local waiter = redis.call('ZRANGE', base .. 'queue:' .. key, '0', '0')[1]
+    if not waiter or waiter == knownAlive then return waiter end
+    local channel = redis.call('GET', base .. 'place:' .. waiter)
+    if channel then return waiter, channel end
+    redis.call('ZREM', base .. 'queue:' .. key, waiter)
+  end
+end
+
+local function wakeFirstWaiter(key)
+  local waiter, channel = firstWaiter(key)
+  -- Only a hint, so a user whose ACL forbids the channel can still lock and unlock.
+  if waiter then redis.pcall('PUBLISH', channel, waiter) end
+end
+
+local function leaveQueues(owner)
+  for _, queue in ipairs(names('queue:')) do redis.call('ZREM', queue, owner) end
+  local place = {base .. 'place:' .. owner}
+  redis.call('DEL', unpack(isWorker(owner) and names('standby:', place) or place))
+end
+`
