@@ -5,6 +5,7 @@ import { join } from 'node:path'
 import { createClient, GaveUpError, ProblemError } from 'inturn/client'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import type app from '../apps/notes/app.ts'
+import { range } from '../support/crowd.ts'
 import { startProxy } from '../support/proxy.ts'
 import { freshFolder } from '../support/stores.ts'
 import { shareSystem } from '../support/system.ts'
@@ -178,5 +179,93 @@ describe('jobs', () => {
     await open()
     expect(await ticket.outcome()).toMatchObject({ status: 'committed' })
     expect(await countJobs()).toBe(1)
+  })
+})
+
+async function take(events: AsyncIterator<{ id: number; data: string }>, count: number) {
+  const taken: string[] = []
+  while (taken.length < count) {
+    const { id, data } = (await events.next()).value
+    taken.push(`${id} ${data}`)
+  }
+  return taken
+}
+
+describe('watch', () => {
+  /** Ends with the test. */
+  function watch(client: Awaited<ReturnType<typeof setUp>>['client'], key: string, after?: number) {
+    const leaving = new AbortController()
+    onTestFinished(() => leaving.abort())
+    const events = client.watch(key, { after, signal: leaving.signal })[Symbol.asyncIterator]()
+    return { events, leave: () => leaving.abort() }
+  }
+
+  test('any key and any text come through, and a signal ends the iteration', async () => {
+    const { client } = await setUp()
+    const key = '방/7?a=%2F#b ..'
+    const texts = ['skipped', 'a\n\nid: 9\r\ndata: 1', '김'.repeat(80_000), 'unread']
+    await client.call('note', { key, texts })
+    const { events, leave } = watch(client, key, 1)
+    expect((await events.next()).value).toEqual({ id: 2, type: 'noted', data: texts[1] })
+    expect((await events.next()).value).toEqual({ id: 3, type: 'noted', data: texts[2] })
+    leave()
+    expect(await events.next()).toEqual({ done: true, value: undefined })
+  })
+
+  test('a watch from now that is cut before its first event misses nothing', async () => {
+    const { client, proxy, key, note, seeTries } = await setUp({ retryForMs: 0 })
+    await note('before')
+    const reads = vi.spyOn(TextDecoder.prototype, 'decode')
+    onTestFinished(() => reads.mockRestore())
+    const taken = take(watch(client, key).events, 1)
+    await vi.waitUntil(() => reads.mock.results.some(({ value }) => /^id: 1$/m.test(value)), 30_000)
+    proxy.refuse(true)
+    proxy.cut()
+    await note('meanwhile')
+    await seeTries(3)
+    proxy.refuse(false)
+    expect(await taken).toEqual(['2 meanwhile'])
+  })
+
+  test('cuts in mid-stream, and changes of API, cause no gap and no repeat', async () => {
+    const { client, proxy, key, note, tries } = await setUp()
+    const texts = range(300).map((index) => `${index}`.padEnd(2_000, '.'))
+    const { events } = watch(client, key, 0)
+    const taken: string[] = []
+    for (const round of range(6)) {
+      await note(...texts.slice(round * 50, round * 50 + 50))
+      taken.push(...(await take(events, round * 50 + 1 - taken.length)))
+      proxy.retarget(portOf((round + 1) % 2))
+      proxy.cut()
+    }
+    taken.push(...(await take(events, texts.length - taken.length)))
+    expect(taken).toEqual(texts.map((text, index) => `${index + 1} ${text}`))
+    expect(tries()).toBeGreaterThanOrEqual(6)
+  })
+
+  test('a stream that falls silent is replaced', async () => {
+    const { client, proxy, key, note, seeTries } = await setUp()
+    controlTimers()
+    const { events } = watch(client, key, 0)
+    await note('first')
+    expect(await take(events, 1)).toEqual(['1 first'])
+    proxy.stall(true)
+    const taken = take(events, 2)
+    await note('second')
+    await vi.advanceTimersByTimeAsync(30_000)
+    await seeTries(2)
+    proxy.stall(false)
+    await note('third')
+    expect(await taken).toEqual(['2 second', '3 third'])
+  })
+
+  test('a watch that is turned down throws, at first or when it resumes', async () => {
+    const { client, proxy, key, note } = await setUp({ tokens: ['ann', 'ann', 'expired'] })
+    await expect(watch(client, 'secret').events.next()).rejects.toMatchObject({ code: 'forbidden' })
+    await note('first')
+    const { events } = watch(client, key, 0)
+    await events.next()
+    proxy.cut()
+    await expect(events.next()).rejects.toMatchObject({ code: 'unauthenticated' })
   })
 })
