@@ -2,7 +2,7 @@ import { expect, test } from 'vitest'
 import { formatFailure, runChaos } from './run.ts'
 import { findGaps, formatSummary, summarize } from './summary.ts'
 
-test('under every kind of fault no job is lost, doubled or reordered', {
+test('under every kind of fault no job or event is lost, doubled or reordered', {
   timeout: 600_000,
 }, async ({ signal }) => {
   const options = { minutes: 1.5, seed: 1, signal }
@@ -15,10 +15,12 @@ test('under every kind of fault no job is lost, doubled or reordered', {
 test('a run with too few jobs, or with a fault that only missed, is vacuous', () => {
   const blow = { kind: 'redis-frozen', victim: 'redis', delayMs: 0, durationMs: 1, heads: true }
   const miss = { ...blow, beganAt: 0, endedAt: 1, mixed: false, hit: false }
-  expect(findGaps(summarize([], [miss], ['redis-frozen']), 1)).toEqual(
+  expect(findGaps(summarize([], [], [miss], ['redis-frozen']), 1)).toEqual(
     expect.arrayContaining([
       'only 0 jobs were sent, of at least 200',
       'no transfer committed',
+      'no watcher got an event',
+      'no watcher reconnected',
       'redis-frozen never happened alone',
     ]),
   )

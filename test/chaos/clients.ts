@@ -4,7 +4,7 @@ import { atOnce, fromClients } from '../support/crowd.ts'
 import type { Http, Reply, SendOptions } from '../support/http.ts'
 import type { Operation, Request, Told } from './history.ts'
 import type { Random } from './random.ts'
-import { type Plan, planJob } from './workload.ts'
+import { lastJobOn, openingAccounts, type Plan, planJob } from './workload.ts'
 
 const clientCount = 6
 /** A client sends on once a job is accepted. Those still in line are what tests the order. */
@@ -30,9 +30,17 @@ export class Clients {
     this.#abandoned = abandoned
   }
 
-  /** Resolves after `finish`, once every job has ended. Rejects if one is stuck. */
+  /** Resolves after `finish`, once every job has ended, and a last one on each account. Rejects if one is stuck. */
   async run(random: Random): Promise<void> {
     await atOnce(clientCount, (index) => this.#runClient(`c${index}`, random.fork()))
+    await Promise.all(
+      openingAccounts.map(async ({ id }) => {
+        const operation = lastJobOn(id)
+        this.operations.push(operation)
+        const job = await this.#post(operation, 'submit', deadline())
+        await this.#follow({ operation, thinkMs: 0, sequel: undefined }, job, deadline())
+      }),
+    )
   }
 
   finish(): void {

@@ -55,9 +55,26 @@ export interface Entry {
   version: number
 }
 
+/** An event, as it reached a watcher. */
+export interface Heard {
+  id: number
+  type: string
+  data: { label: string; attempt: number; cents?: number; version?: number }
+}
+
+/** It follows one account from its first event to its last. */
+export interface Watcher {
+  name: string
+  account: string
+  /** Tries included. */
+  connections: number
+  heard: Heard[]
+}
+
 export interface History {
   opening: Account[]
   operations: Operation[]
+  watchers: Watcher[]
   /** The app's tables at the end, the entries by position. */
   closing: Account[]
   entries: Entry[]

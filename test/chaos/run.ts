@@ -8,11 +8,12 @@ import { audit } from './audit/audit.ts'
 import { Clients } from './clients.ts'
 import { inflictFaults, type Struck } from './faults/inflict.ts'
 import { faults } from './faults/schedule.ts'
-import type { Account, Entry, History, Operation } from './history.ts'
+import type { Account, Entry, History } from './history.ts'
 import { createRandom } from './random.ts'
 import type { Cleanups } from './rig/restartable.ts'
 import { type Rig, startRig } from './rig/rig.ts'
 import { findGaps, type Summary, summarize } from './summary.ts'
+import { Watchers } from './watchers.ts'
 import { openingAccounts } from './workload.ts'
 
 const jobsBetweenEpisodes = 50
@@ -53,6 +54,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
   let rig: Rig | undefined
   const urls = () => rig?.members.flatMap(({ url }) => url ?? []) ?? []
   const clients = new Clients(createHttp(urls), signal)
+  const watchers = new Watchers(urls, signal)
 
   async function play(rig: Rig): Promise<void> {
     await rig.sql`insert into accounts ${rig.sql(openingAccounts)}`
@@ -71,7 +73,11 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
       },
       onHang: giveUp,
     })
-    await Promise.all([sending, striking.then(() => clients.finish())])
+    await Promise.all([
+      watchers.run(random.fork()),
+      striking.then(() => clients.finish()),
+      sending.then(() => watchers.finish()),
+    ])
     await clients.readAgain()
   }
 
@@ -80,7 +86,11 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     rig = await startRig({ folder, cleanups, signal, onDeath: giveUp })
     await Promise.race([play(rig), givenUp])
     signal.throwIfAborted()
-    history = await readHistory(rig, clients.operations)
+    history = {
+      ...(await readTables(rig)),
+      operations: clients.operations,
+      watchers: watchers.records,
+    }
   } catch (error) {
     problems.push(`cut short: ${inspect(error)}`)
   } finally {
@@ -88,7 +98,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     for (const cleanup of cleanups.reverse()) await cleanup()
   }
 
-  const summary = summarize(clients.operations, struck, kinds)
+  const summary = summarize(clients.operations, watchers.records, struck, kinds)
   if (history) {
     for (const { kind, subject, detail } of audit(history)) {
       problems.push(`${kind}: ${subject}: ${detail}`)
@@ -100,6 +110,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     options.signal?.throwIfAborted()
   } else {
     await keep(folder, 'operations', clients.operations)
+    await keep(folder, 'watchers', watchers.records)
     await keep(folder, 'entries', history?.entries ?? [])
     await keep(folder, 'faults', struck)
     await writeFile(join(folder, 'problems.txt'), `${problems.join('\n')}\n`)
@@ -109,11 +120,11 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
   return { summary, problems, folder }
 }
 
-async function readHistory({ sql }: Rig, operations: Operation[]): Promise<History> {
+async function readTables({ sql }: Rig) {
   const closing = await sql<Account[]>`select id, cents, version from accounts`
   const entries = await sql<Entry[]>`
     select position::int, label, account, cents, version from entries order by position`
-  return { opening: openingAccounts, operations, closing: [...closing], entries: [...entries] }
+  return { opening: openingAccounts, closing: [...closing], entries: [...entries] }
 }
 
 function keep(folder: string, name: string, records: object[]): Promise<void> {

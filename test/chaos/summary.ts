@@ -1,7 +1,7 @@
 import { tally } from '../support/crowd.ts'
 import { outcomeOf } from './audit/answers.ts'
 import type { Struck } from './faults/inflict.ts'
-import type { Operation } from './history.ts'
+import type { Operation, Watcher } from './history.ts'
 import { mutations } from './workload.ts'
 
 /** Far below what two busy cores manage. */
@@ -9,7 +9,12 @@ const minJobsPerMinute = 200
 
 export type Summary = ReturnType<typeof summarize>
 
-export function summarize(operations: Operation[], struck: Struck[], kinds: string[]) {
+export function summarize(
+  operations: Operation[],
+  watchers: Watcher[],
+  struck: Struck[],
+  kinds: string[],
+) {
   const requests = operations.flatMap((operation) => operation.requests)
   const outcomes = operations.flatMap((operation) => outcomeOf(operation) ?? [])
   const hits = struck.filter(({ hit }) => hit)
@@ -26,6 +31,9 @@ export function summarize(operations: Operation[], struck: Struck[], kinds: stri
     conflicts: requests.filter(({ status }) => status === 422).length,
     unanswered: requests.filter(({ status }) => status === undefined).length,
     unavailable: requests.filter(({ status }) => status === 503).length,
+    watchers: watchers.length,
+    heard: watchers.reduce((sum, { heard }) => sum + heard.length, 0),
+    reconnects: watchers.reduce((sum, { connections }) => sum + Math.max(connections - 1, 0), 0),
     faults: hits.length,
     faultsByKind: kinds.map((kind) => ({
       kind,
@@ -37,12 +45,14 @@ export function summarize(operations: Operation[], struck: Struck[], kinds: stri
 
 /** Why a clean audit of this run would prove too little. */
 export function findGaps(summary: Summary, minutes: number): string[] {
-  const { jobs, outcomes, committedMutations, repeats, faultsByKind } = summary
+  const { jobs, outcomes, committedMutations, repeats, heard, reconnects, faultsByKind } = summary
   const minJobs = Math.ceil(minJobsPerMinute * minutes)
   const endings = ['committed', 'rejected insufficient_funds', 'failed handler_error']
   return [
     jobs < minJobs && `only ${jobs} jobs were sent, of at least ${minJobs}`,
     repeats === 0 && 'no repeat was answered',
+    heard === 0 && 'no watcher got an event',
+    reconnects === 0 && 'no watcher reconnected',
     ...endings.map((ending) => !outcomes[ending] && `no job ended ${ending}`),
     ...mutations.map((name) => !committedMutations.has(name) && `no ${name} committed`),
     ...faultsByKind.map(({ kind, alone }) => alone === 0 && `${kind} never happened alone`),
@@ -62,6 +72,9 @@ export function formatSummary(summary: Summary): string {
     row('Conflicting repeats refused', summary.conflicts),
     row('Requests unanswered', summary.unanswered),
     row('Requests answered 503', summary.unavailable),
+    row('Watchers', summary.watchers),
+    row('  events received', summary.heard),
+    row('  tries to reconnect', summary.reconnects),
     row(`Faults: ${summary.faults}`, 'alone', 'mixed'),
     ...summary.faultsByKind.map(({ kind, alone, mixed }) => row(`  ${kind}`, alone, mixed)),
   ].join('\n')

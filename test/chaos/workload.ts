@@ -51,3 +51,12 @@ export function planJob(label: string, random: Random): Plan {
       : undefined,
   }
 }
+
+export const lastLabelOn = (account: string): string => `last-${account}`
+
+/** Sure to commit. A watcher that has its events has had all that will ever come. */
+export function lastJobOn(account: string): Operation {
+  const script = { cents: 1, throws: 0, idleMs: 0, queryMs: 0 }
+  const input = { label: lastLabelOn(account), accounts: [account], ...script }
+  return { mutation: 'deposit', input, requests: [] }
+}

@@ -15,12 +15,24 @@ const input = z.object({
   queryMs: z.int(),
 })
 
+/** Called before a job throws or refuses, so that each undone run has events to lose. */
+function announce(
+  label: string,
+  after: (typeof accounts.$inferSelect)[],
+  { job: { attempt }, emit }: Pick<HandlerContext, 'job' | 'emit'>,
+) {
+  emit('began', { label, attempt })
+  for (const { id, ...state } of after) {
+    emit('moved', { label, attempt, ...state }, { key: `account:${id}` })
+  }
+}
+
 /**
  * Adds `cents` times its sign to each account. It reads without a lock and writes before it throws
  * or refuses, so only inturn stands between it and a wrong balance.
  */
 function moving(signs: number[]) {
-  async function run(order: z.output<typeof input>, { tx, job }: HandlerContext) {
+  async function run(order: z.output<typeof input>, { tx, job, emit }: HandlerContext) {
     const rows = await tx.select().from(accounts).where(inArray(accounts.id, order.accounts))
     const before = order.accounts.flatMap((id) => rows.filter((row) => row.id === id))
     if (order.idleMs) await sleep(order.idleMs)
@@ -34,6 +46,7 @@ function moving(signs: number[]) {
       await tx.update(accounts).set(state).where(eq(accounts.id, id))
       await tx.insert(entries).values({ label: order.label, account: id, ...state })
     }
+    announce(order.label, after, { job, emit })
     if (order.queryMs) await tx.execute(sql`select pg_sleep(${order.queryMs / 1_000})`)
 
     if (job.attempt <= order.throws) throw new Error('As scripted.')
@@ -65,7 +78,7 @@ function movingInMemory(account: typeof byTable, signs: number[]) {
     on: (order) => order.accounts,
     maxAttempts: 3,
     backoffMs: 10,
-    apply(rows, order, { job, insert }) {
+    apply(rows, order, { job, insert, emit }) {
       const before = structuredClone(rows)
       for (const [index, row] of rows.entries()) {
         row.cents += signs[index] * order.cents
@@ -77,6 +90,7 @@ function movingInMemory(account: typeof byTable, signs: number[]) {
           version: row.version,
         })
       }
+      announce(order.label, rows, { job, emit })
       if (job.attempt <= order.throws) throw new Error('As scripted.')
       return rows.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : rows
     },
@@ -93,6 +107,7 @@ export default defineApp({
     pay: movingInMemory(byTable, [-1, 1]),
   },
   migrations: './drizzle',
+  canWatch: () => true,
 })
 
 const { CHAOS_SENTINEL, CHAOS_ORDERS } = process.env

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import type { Account, History, Operation, Request, Told } from '../history.ts'
+import type { Account, Heard, History, Operation, Request, Told } from '../history.ts'
 import { audit } from './audit.ts'
 
 const a = (cents: number, version: number): Account => ({ id: 'a', cents, version })
@@ -12,6 +12,20 @@ const refused = (...detail: Account[]) => ({
   error: { code: 'insufficient_funds', detail },
 })
 const failed = (code: string) => ({ status: 'failed', error: { code }, attempts: 3 })
+
+const began = (label: string, attempt = 1) => ({ type: 'began', data: { label, attempt } })
+const moved = (label: string, cents: number, version: number) => ({
+  type: 'moved',
+  data: { label, attempt: 1, cents, version },
+})
+const numbered = (events: Omit<Heard, 'id'>[]) =>
+  events.map((event, index) => ({ ...event, id: index + 1 }))
+const watcher = (account: string, ...events: Omit<Heard, 'id'>[]) => ({
+  name: `on ${account}`,
+  account,
+  connections: 1,
+  heard: numbered(events),
+})
 
 /** Six jobs, each accepted before the next was sent. Each has a submit and two reads. */
 function soundHistory() {
@@ -41,6 +55,10 @@ function soundHistory() {
   const history: History = {
     opening: [a(0, 0), b(0, 0)],
     operations,
+    watchers: [
+      watcher('a', began('job0'), moved('job0', 10, 1), began('job2'), moved('job2', 6, 2)),
+      watcher('b', moved('job2', 4, 1), began('job5'), moved('job5', 5, 2)),
+    ],
     closing: [a(6, 2), b(5, 2)],
     entries: [
       { position: 1, label: 'job0', account: 'a', cents: 10, version: 1 },
@@ -180,6 +198,48 @@ const crimes: [what: string, finding: string, tamper: Tamper][] = [
 
 test.for(crimes)('the auditor catches %s', ([, finding, tamper]) => {
   expect(findings(tamper)).toContain(finding)
+})
+
+type Rehear = (events: Omit<Heard, 'id'>[], history: ReturnType<typeof soundHistory>) => unknown
+
+// Numbered afresh, as if the fault lay before the numbers were drawn: only the content can tell.
+const eventCrimes: [what: string, kind: string, rehear: Rehear][] = [
+  ['a lost event', 'lost event', (events) => events.splice(1, 1)],
+  ['a lost last event', 'lost event', (events) => events.pop()],
+  ['a watcher that got nothing', 'lost event', (events) => events.splice(0)],
+  ['a doubled event', 'doubled event', (events) => events.push(events[1])],
+  ["two jobs' events swapped", 'reordered event', (events) => events.push(...events.splice(0, 2))],
+  ["one job's events swapped", 'reordered event', (events) => events.push(...events.splice(2, 1))],
+  ["a refused job's event", 'undone event', (events) => events.splice(2, 0, began('job1'))],
+  ["a failed job's event", 'undone event', (events) => events.push(began('job4', 3))],
+  [
+    'the event of an attempt that threw',
+    'undone event',
+    (events, { deposit }) => {
+      deposit.input.throws = 1
+      retell(deposit, { attempts: 2 })
+      events[1].data.attempt = 2
+      events.splice(1, 0, began('job0', 2))
+    },
+  ],
+  ["another key's event", 'wrong event', (events) => events.push(began('job5'))],
+  ['an event with other data', 'wrong event', (events) => events.push(moved('job2', 7, 2))],
+]
+
+test.for(eventCrimes)('the auditor catches %s, and nothing else', ([, kind, rehear]) => {
+  const tamper: Tamper = (history) => {
+    const [watcher] = history.watchers
+    rehear(watcher.heard, history)
+    watcher.heard = numbered(watcher.heard)
+  }
+  expect(findings(tamper)).toEqual([`${kind}: on a`])
+})
+
+test.for([[[1, 2, 4]], [[1, 2, 2]], [[2, 3, 4]]])('the auditor catches the numbers %j', ([ids]) => {
+  const renumber: Tamper = ({ watchers: [, { heard }] }) => {
+    for (const [index, event] of heard.entries()) event.id = ids[index]
+  }
+  expect(findings(renumber)).toEqual(['misnumbered event: on b'])
 })
 
 test('the auditor imports nothing of the product or the app', () => {

@@ -1,5 +1,6 @@
 import type { History } from '../history.ts'
 import { auditAnswers } from './answers.ts'
+import { auditEvents } from './events.ts'
 import { auditOrder } from './order.ts'
 import { replay } from './replay.ts'
 import type { Report, Violation } from './violation.ts'
@@ -10,5 +11,6 @@ export function audit(history: History): Violation[] {
   const report: Report = (kind, subject, detail) => void violations.push({ kind, subject, detail })
   for (const operation of history.operations) auditAnswers(operation, report)
   auditOrder(replay(history, report), report)
+  auditEvents(history, report)
   return violations
 }

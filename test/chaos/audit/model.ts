@@ -1,5 +1,5 @@
 // What each job should do, written apart from the app so that the two can disagree.
-import type { Account, Input, Operation } from '../history.ts'
+import type { Account, Entry, Heard, Input, Operation } from '../history.ts'
 
 const maxAttempts = 3
 
@@ -26,6 +26,13 @@ export function applyAlone({ mutation, input }: Operation, before: Account[]) {
   return rules[mutation](balances, input)?.map(
     (cents, index): Account => ({ ...before[index], cents, version: before[index].version + 1 }),
   )
+}
+
+/** What the job that wrote this entry emits on its account. */
+export function eventsOn({ account, cents, version }: Entry, { input }: Operation) {
+  const run = { label: input.label, attempt: scriptedEnd(input).attempts }
+  const events: Omit<Heard, 'id'>[] = [{ type: 'moved', data: { ...run, cents, version } }]
+  return account === input.accounts[0] ? [{ type: 'began', data: run }, ...events] : events
 }
 
 /** Faults cost nothing, so the script alone decides both. */

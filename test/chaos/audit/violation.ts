@@ -10,7 +10,13 @@ export interface Violation {
     | 'unscripted outcome'
     | 'wrong attempts'
     | 'wrong answer'
-  /** A job's label, or an account. */
+    | 'lost event'
+    | 'doubled event'
+    | 'reordered event'
+    | 'undone event'
+    | 'wrong event'
+    | 'misnumbered event'
+  /** A job's label, an account, or a watcher's name. */
   subject: string
   detail: string
 }
