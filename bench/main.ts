@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { runLockTrial } from './locks/trial.ts'
 import { type Options, parseOptions } from './options.ts'
 import { Crews } from './processes/crews.ts'
+import { interrupted } from './processes/interrupted.ts'
 import { findRuntime } from './processes/runtime.ts'
 import { drawChart } from './report/chart.ts'
 import { describeEnvironment } from './report/environment.ts'
@@ -17,16 +18,10 @@ import { type Bench, type Cell, runJobTrial, type Trial } from './trial.ts'
 
 const trialOverrunMs = 90_000
 
-// As a rejection, so that the stores are stopped and their gigabytes deleted.
-const interrupted = new Promise<never>((_, reject) => {
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => reject(new Error(signal)))
-})
-interrupted.catch(() => {})
-
 async function measure(options: Options): Promise<Report> {
   const runtime = await findRuntime()
   const cells = options.cells.filter((cell) => runtime.runsPgBoss || cell.contender !== 'pg-boss')
-  await using stores = await startStores(options.profile)
+  await using stores = await startStores({ wantsStatements: options.profile })
   const isDelayed = cells.some(({ row }) => rows[row].isDelayed)
   await using delay = isDelayed ? await startDelay(runtime, stores) : undefined
   for (const { row } of cells) await Promise.race([stores.database(rows[row].filled), interrupted])

@@ -8,7 +8,7 @@ import { standingBacklog } from './load/standing-backlog.ts'
 interface AnyRow {
   title: string
   contenders: ContenderName[]
-  /** Run only if asked for by name: they are far behind here, and the run has to stay short. */
+  /** Run only if asked for by name, since the run has to stay short. */
   onRequest?: ContenderName[]
   clients: number
   /** Both stores are reached through the delaying proxy. */
@@ -52,6 +52,7 @@ const manyKeys = { load: closedLoop(onAnyKey), clients: 1_000 }
 const locked = {
   kind: 'locks',
   contenders: ['inturn-locks', 'redis-semaphore', 'redlock', 'redlock-10ms'],
+  onRequest: ['spin-lock'],
   clients: 64,
   processes: 2,
   commits: false,
@@ -78,7 +79,7 @@ const cold = (others: Parameters<typeof coldKeyBeside>[0], busyClients: number):
 })
 
 const table = {
-  'one-key': { ...oneKey, title: 'One key', contenders: everyone },
+  'one-key': { ...oneKey, title: 'One key', contenders: everyone, onRequest: ['advisory-lock'] },
   'one-key-256': { ...oneKeyAgain, title: 'One key, 256 clients', clients: 256 },
   'one-key-16': { ...oneKeyAgain, title: 'One key, 16 clients', clients: 16 },
   'one-key-1ms': { ...oneKeyAgain, title: 'One key, 1 ms more per round trip', isDelayed: true },

@@ -1,6 +1,6 @@
 import postgres from 'postgres'
 import { type Contender, connectionBudget } from './contender.ts'
-import { connectionsOnOneRow } from './for-update.ts'
+import { connectionsOnOneRow } from './in-postgres.ts'
 
 /** The limit of one commit per job: no check, no ORM, prepared and pipelined. */
 export const contender: Contender = {

@@ -24,11 +24,13 @@ const entries = {
   'pg-boss': { ...peer, module: '../peers/pg-boss.ts', jobTables: ['pgboss', '^job$'] },
   dbos: { ...peer, module: '../peers/dbos.ts', jobTables: ['dbos', '^(workflow|operation)_'] },
   'for-update': { kind: 'peer', hasServer: false, module: './for-update.ts' },
+  'advisory-lock': { kind: 'peer', hasServer: false, module: './advisory-lock.ts' },
   'bare-update': { kind: 'limit', hasServer: false, module: './bare-update.ts' },
   'inturn-locks': { kind: 'inturn', hasServer: false, module: '../strategies/inturn-locks.ts' },
   'redis-semaphore': { kind: 'peer', hasServer: false, module: '../peers/redis-semaphore.ts' },
   redlock: { kind: 'peer', hasServer: false, module: '../peers/redlock.ts' },
   'redlock-10ms': { kind: 'peer', hasServer: false, module: '../peers/redlock-10ms.ts' },
+  'spin-lock': { kind: 'peer', hasServer: false, module: '../strategies/spin-lock.ts' },
 } satisfies Record<string, Entry>
 
 export type ContenderName = keyof typeof entries

@@ -27,6 +27,14 @@ export interface Runtime {
   runsPgBoss: boolean
 }
 
+/** The Node that is running, whatever its age. */
+export const thisRuntime: Runtime = {
+  execPath: process.execPath,
+  execArgv: [youngHeapFlag, '--import', import.meta.resolve('tsx')],
+  version: process.version,
+  runsPgBoss: false,
+}
+
 /** One Node for all contenders, so that none has a faster V8 than another. */
 export async function findRuntime(): Promise<Runtime> {
   try {
@@ -36,12 +44,6 @@ export async function findRuntime(): Promise<Runtime> {
   } catch (error) {
     if (!(error instanceof LocalError)) throw error
     console.error(`Leaving out pg-boss. ${error.message}`)
-    const { execPath, version } = process
-    return {
-      execPath,
-      execArgv: [youngHeapFlag, '--import', import.meta.resolve('tsx')],
-      version,
-      runsPgBoss: false,
-    }
+    return thisRuntime
   }
 }

@@ -37,12 +37,20 @@ export const postgresSettings = {
   max_wal_size: '16GB',
 }
 
-export async function startStores(wantsStatements: boolean): Promise<Stores> {
+interface StoresOptions {
+  settings?: Record<string, string>
+  wantsStatements?: boolean
+}
+
+export async function startStores({
+  settings = postgresSettings,
+  wantsStatements = false,
+}: StoresOptions): Promise<Stores> {
   const directory = await mkdtemp(join(tmpdir(), 'inturn-bench-'))
   const start = (extra = {}): Promise<Store> =>
     startPostgres({
       directory: join(directory, 'postgres'),
-      settings: { ...postgresSettings, ...extra },
+      settings: { ...settings, ...extra },
     })
   let server = await start()
   const countsStatements = wantsStatements && (await addStatementsExtension(server.url))

@@ -5,7 +5,8 @@ export interface Lock {
   close(): Promise<unknown>
 }
 
-export type OpenLock = (redisUrl: string) => Lock
+/** A lock that polls may call `onTaken` for each try that fails. */
+export type OpenLock = (redisUrl: string, onTaken?: () => void) => Lock
 
 /** Every lock's lease. It is the default of inturn and of redis-semaphore. */
 export const leaseMs = 10_000
