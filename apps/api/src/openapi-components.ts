@@ -3,6 +3,7 @@ import { type JobStatus, limits } from '#client'
 const text = { type: 'string' }
 const time = { type: 'string', format: 'date-time' }
 const idempotencyKey = { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength }
+const eventNumber = { type: 'integer', minimum: 0 }
 const job = { $ref: '#/components/schemas/Job' }
 const problem = { $ref: '#/components/schemas/Problem' }
 
@@ -62,6 +63,19 @@ export const parameters: Record<string, object> = {
     schema: text,
     example: 'wait=5',
   },
+  Key: { name: 'key', in: 'path', required: true, schema: { type: 'string', minLength: 1 } },
+  After: {
+    name: 'after',
+    in: 'query',
+    description: 'The last event that is known, or 0 for all. Without it, the stream starts now.',
+    schema: eventNumber,
+  },
+  LastEventId: {
+    name: 'Last-Event-ID',
+    in: 'header',
+    description: 'Takes the place of `after`.',
+    schema: eventNumber,
+  },
 }
 
 const submitted = {
@@ -81,6 +95,15 @@ export const responses: Record<string, object> = {
     'A job or a problem for each item, in the order sent.',
     object({ jobs: { type: 'array', items: { oneOf: [job, problem] } } }),
   ),
+  Events: {
+    description: "Server-sent events: `id` is the event's number, `event` its type, `data` JSON.",
+    content: {
+      'text/event-stream': {
+        schema: text,
+        example: 'id: 6\n\nid: 7\nevent: withdrawn\ndata: {"cents":100}\n\n',
+      },
+    },
+  },
   Refused: response('The request was turned down, and nothing was recorded.', problem),
   Fault: response('A job may exist. Try again with the same idempotency key.', problem),
 }

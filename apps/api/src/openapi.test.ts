@@ -45,6 +45,7 @@ test('recursive schemas keep their references, and those that JSON Schema cannot
       bare: taking({ '~standard': bare }),
       unwilling: taking({ '~standard': unwilling }),
     },
+    canWatch: () => true,
   })
   await using api = await startApi({ app })
   const { body, text } = await api.get('/openapi.json')
@@ -60,6 +61,6 @@ test('recursive schemas keep their references, and those that JSON Schema cannot
   expect(follow(schemas['forest.input'].properties.trees.items.$ref).required).toEqual(['children'])
   expect(schemas['dated.input'].properties).toEqual({ at: {}, room: { type: 'string' } })
   expect(Object.keys(body.paths)).toEqual(
-    expect.arrayContaining(['/mutations/bare', '/mutations/unwilling']),
+    expect.arrayContaining(['/mutations/bare', '/mutations/unwilling', '/keys/{key}/events']),
   )
 })

@@ -56,6 +56,19 @@ export function describeApi(app: App, prefix: string): object {
           responses: { 200: ref('responses', 'Found'), ...failures },
         },
       },
+      ...(app.canWatch && {
+        '/keys/{key}/events': {
+          get: {
+            tags: ['events'],
+            operationId: '_watchKey',
+            summary: "Follow a key's events",
+            description:
+              'The response does not end, so try it with `curl -N`. The same events are offered at `/stomp`, as STOMP 1.2 over WebSocket.',
+            parameters: ['Key', 'After', 'LastEventId'].map((name) => ref('parameters', name)),
+            responses: { 200: ref('responses', 'Events'), ...failures },
+          },
+        },
+      }),
     },
     components: {
       schemas: { ...Object.fromEntries(inputSchemas), ...schemas },
