@@ -8,9 +8,10 @@ import {
   checkOptions,
   clientOf,
   connectOptionShape,
+  type Db,
   Gateway,
+  type Inturn,
 } from '#core'
-import type { Routes } from './app-routes.ts'
 import { boardRoutes } from './board/board-routes.ts'
 import { docsRoutes } from './docs-routes.ts'
 import { eventRoutes } from './event-routes.ts'
@@ -28,7 +29,8 @@ export interface ApiOptions extends ConnectOptions {
   allowedOrigins?: readonly string[] | undefined
   /** The app module's `routes`. */
   // A method, so that routes typed for one app fit: Fastify's `register` cannot infer which.
-  routes?(...parameters: Parameters<Routes>): Promise<void>
+  // `Readonly` has the two clients compared by their members, and not by their apps.
+  routes?(server: FastifyInstance, options: { db: Db; inturn: Readonly<Inturn> }): Promise<void>
 }
 
 const optionShape: z.ZodRawShape = {
