@@ -21,7 +21,8 @@ export function keepChecking(gateway: Gateway, { check, onLost, signal }: Rechec
   if (signal.aborted) return
   let isChecking = false
   const timer = setInterval(async () => {
-    if (isChecking) return
+    // Or one call that hangs would leave the connection unchecked for good.
+    if (isChecking) return onLost(new ProblemError('unavailable', 'Access could not be checked.'))
     isChecking = true
     try {
       await check()

@@ -3,7 +3,7 @@ import type { ServerResponse } from 'node:http'
 import { expect, test } from 'vitest'
 import { type EventStream, eventsPath, openStream } from '../../../test/support/watchers.ts'
 import { freshStores, startApi } from './api.fixture.ts'
-import { controlIntervals, liveApp, revoked, say, shareLiveApi } from './live.fixture.ts'
+import { controlIntervals, liveApp, revoked, say, shareLiveApi, undecided } from './live.fixture.ts'
 import { detour } from './outage.fixture.ts'
 
 const api = shareLiveApi()
@@ -89,6 +89,15 @@ test('a stream ends once its caller or its key loses access, and cannot be opene
   expect(kept.comments.items).toEqual(['', ''])
 })
 
+test('a stream ends if a check of its access hangs', async () => {
+  const skip = controlIntervals()
+  const stream = await watch('undecided')
+  undecided.add('undecided')
+  await skip(60_000)
+  await stream.closed
+  expect(stream.comments.items.at(-1)).toBe('unavailable')
+})
+
 test('a stream outlasts a check that finds Postgres away', async () => {
   const stores = { ...(await freshStores()), database: api.stores.database as string }
   await using postgres = await detour(stores.database)
@@ -114,7 +123,7 @@ test('a watcher that stops reading holds little, delays nobody, is dropped, and 
   for (let job = 0; job < 30; job++) await say(api, 'flood', ['a', 'b', 'c', 'd'], 200_000)
   expect(await idsOf(quick, 120)).toEqual(all)
   expect(response.writableLength).toBeGreaterThan(0)
-  expect(response.writableLength).toBeLessThan(3_000_000)
+  expect(response.writableLength).toBeLessThan(2 * 200_000)
 
   await skip(30_000)
   expect(response.destroyed).toBe(true)

@@ -4,7 +4,7 @@ import { ProblemError } from '#client'
 import type { Gateway, StoredEvent } from '#core'
 import { authenticate, keepChecking } from './access.ts'
 import { eventNumberOf } from './headers.ts'
-import { outletsOf, type Wire } from './outlet.ts'
+import { maxUnsentChars, outletsOf, type Wire } from './outlet.ts'
 import { problemFor } from './problems.ts'
 
 const keepAliveMs = 15_000
@@ -46,7 +46,7 @@ export async function eventRoutes(
       await outlet.send(`id: ${watch.after}\n\n`)
       for await (const events of watch) {
         if (outlet.signal.aborted) break
-        await outlet.send(events.map(encode).join(''))
+        for (const piece of encode(events)) await outlet.send(piece)
       }
       outlet.end()
     } catch (error) {
@@ -91,6 +91,15 @@ function wireOf(response: ServerResponse): Wire {
   }
 }
 
-function encode({ id, type, dataJson }: StoredEvent): string {
-  return `id: ${id}\nevent: ${type}\ndata: ${dataJson}\n\n`
+/** In pieces, since watchers share the events but each holds its own copy of what it has not taken. */
+function* encode(events: StoredEvent[]): Generator<string> {
+  let piece = ''
+  for (const { id, type, dataJson } of events) {
+    if (piece.length >= maxUnsentChars) {
+      yield piece
+      piece = ''
+    }
+    piece += `id: ${id}\nevent: ${type}\ndata: ${dataJson}\n\n`
+  }
+  yield piece
 }

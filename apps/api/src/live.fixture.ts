@@ -8,6 +8,9 @@ import { workOn } from './worker.fixture.ts'
 /** Users and keys that have lost their access. */
 export const revoked = new Set<string>()
 
+/** Keys for which `canWatch` never answers. */
+export const undecided = new Set<string>()
+
 export const liveApp = defineApp({
   mutations: {
     ...mutations,
@@ -26,6 +29,7 @@ export const liveApp = defineApp({
   },
   async canWatch(key, { db }) {
     if (key === 'broken') throw new Error('A secret of the app.')
+    if (undecided.has(key)) await new Promise(() => {})
     await db.execute(sql`select 1`)
     return !revoked.has(key)
   },

@@ -9,7 +9,7 @@ export interface Wire {
   onClose(listener: () => void): void
 }
 
-const maxUnsentChars = 64 * 1024
+export const maxUnsentChars = 64 * 1024
 const stallCheckMs = 15_000
 const endWithinMs = 1_000
 
@@ -20,10 +20,14 @@ export class Outlet {
   readonly #heldBack: (() => void)[] = []
   #unsentChars = 0
   #isStalled = false
+  #wasLeft = false
 
   constructor(wire: Wire) {
     this.#wire = wire
-    wire.onClose(() => this.#ending.abort())
+    wire.onClose(() => {
+      this.#wasLeft = !this.signal.aborted
+      this.#ending.abort()
+    })
     this.signal.addEventListener('abort', () => this.#letGo())
     this.every(stallCheckMs, () => {
       if (this.#isStalled) this.drop()
@@ -34,6 +38,11 @@ export class Outlet {
   /** Aborts once nothing more can be sent. */
   get signal(): AbortSignal {
     return this.#ending.signal
+  }
+
+  /** It was the server that ended the connection, and not the client that left. */
+  get isDismissed(): boolean {
+    return this.signal.aborted && !this.#wasLeft
   }
 
   /** Writes at once, and resolves when there is room for more. */

@@ -57,7 +57,8 @@ export class Connection {
     this.#isServing = true
     let frame: Frame | undefined
     try {
-      for (let served = 1; !this.#link.outlet.signal.aborted; served++) {
+      // What a client sent just before it left is still served: a closing page waits for nothing.
+      for (let served = 1; !this.#link.outlet.isDismissed; served++) {
         // Cleared first, so that a frame that cannot be read is not blamed on the one before.
         frame = undefined
         frame = this.#reader.next()
