@@ -14,7 +14,13 @@ export class Inbox<Item> {
 
   readonly add = (item: Item): void => {
     this.items.push(item)
-    this.#changes.emit('change')
+    this.#changes.emit('change', item)
+  }
+
+  /** Hands on every item, past and future. */
+  each(take: (item: Item) => void): void {
+    for (const item of this.items) take(item)
+    this.#changes.on('change', take)
   }
 
   /** All items, once there are at least this many. */

@@ -59,6 +59,11 @@ test('every wrong setting is named', async () => {
   expect(line).toMatch(/PORT must be .* to 65535. INTURN_LEASE_MS must be .* of milliseconds/)
 })
 
+test('a list of origins that holds a bare host is refused, with an example', async () => {
+  const line = await complaint(['api'], { INTURN_ALLOWED_ORIGINS: 'https://a.example, b.example' })
+  expect(line).toContain('INTURN_ALLOWED_ORIGINS must list origins, such as https://')
+})
+
 test.for(['DATABASE_URL', 'REDIS_URL'])('a missing %s is named', async (name) => {
   expect(await complaint(['api'], { [name]: '' })).toContain(`${name} is not set. Set it to`)
 })
