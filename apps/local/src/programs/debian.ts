@@ -37,6 +37,7 @@ export const debian: Installer = {
 
   layout(program, prefix) {
     const folders = ['/usr/bin', '/usr/sbin', ...(program.folders ?? [])]
+    const subfolders = ['', ...(program.packages.debian.libraryFolders ?? [])]
     const libraries = [join(prefix, 'usr/lib'), join(prefix, 'lib')]
       .filter((folder) => existsSync(folder))
       .flatMap((folder) => [
@@ -45,9 +46,15 @@ export const debian: Installer = {
           .filter((name) => name.includes('-linux-'))
           .map((name) => join(folder, name)),
       ])
+      .flatMap((folder) => subfolders.map((name) => join(folder, name)))
+    const data = join(prefix, 'usr/share')
     return {
       folders: folders.map((folder) => join(prefix, folder)),
-      env: { LD_LIBRARY_PATH: libraries.join(delimiter) },
+      env: {
+        LD_LIBRARY_PATH: libraries.join(delimiter),
+        // fontconfig looks there even on a system that has no configuration for it.
+        ...(existsSync(join(data, 'fonts')) && { XDG_DATA_HOME: data }),
+      },
     }
   },
 }

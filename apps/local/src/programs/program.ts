@@ -14,8 +14,13 @@ export interface Program {
   /** What makes it print its version, if not `--version`. */
   versionArgs?: string[]
   packages: {
-    /** Each pattern matches whole package names, and its newest match is unpacked. */
-    debian: { patterns: string[]; install: string }
+    debian: {
+      /** Each matches whole package names, and its newest match is unpacked. */
+      patterns: string[]
+      install: string
+      /** Subfolders of the library folder that its libraries look for by an absolute path. */
+      libraryFolders?: string[]
+    }
     /** A conda-forge match spec, such as `redis-server=8.2`. */
     conda?: string
     brew: string
