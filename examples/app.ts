@@ -2,17 +2,33 @@ import { defineApp } from 'inturn'
 import type { Routes } from 'inturn/api'
 import bank, { routes as bankRoutes } from './bank/app.ts'
 import likes, { routes as likesRoutes } from './likes/app.ts'
+import rooms, { routes as roomsRoutes } from './rooms/app.ts'
+import { authenticateDiner, isDiner } from './rooms/diners.ts'
 import stays, { routes as staysRoutes } from './stays/app.ts'
+import { setStage } from './tour/mutations.ts'
+import { routes as tourRoutes } from './tour/routes.ts'
 
 export default defineApp({
-  mutations: { ...bank.mutations, ...stays.mutations, ...likes.mutations },
-  migrations: [...bank.migrations, ...stays.migrations, ...likes.migrations],
-  // DEMO ONLY: the caller is whoever the `x-user` header names.
-  authenticate: likes.authenticate,
+  mutations: {
+    ...bank.mutations,
+    ...stays.mutations,
+    ...likes.mutations,
+    ...rooms.mutations,
+    setStage,
+  },
+  migrations: [...bank.migrations, ...stays.migrations, ...likes.migrations, ...rooms.migrations],
+  async authenticate(headers) {
+    if ('x-diner-secret' in headers) return authenticateDiner(headers)
+    // DEMO ONLY: the caller is whoever the `x-user` header names. But not a diner: rooms show
+    // their members' ids.
+    const named = await likes.authenticate?.(headers)
+    return named && !isDiner(named) ? named : undefined
+  },
+  canWatch: rooms.canWatch,
 })
 
 export const routes: Routes = async (server, context) => {
-  await bankRoutes(server, context)
-  await staysRoutes(server, context)
-  await likesRoutes(server, context)
+  for (const add of [bankRoutes, staysRoutes, likesRoutes, roomsRoutes, tourRoutes]) {
+    await add(server, context)
+  }
 }

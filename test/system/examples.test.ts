@@ -1,9 +1,11 @@
+import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { tally } from '../support/crowd.ts'
-import { startSystem } from '../support/system.ts'
+import { shareSystem } from '../support/system.ts'
 
-test('the joined app has the tables, mutations, routes and caller of all three examples', async () => {
-  await using system = await startSystem({ app: 'examples/app.ts', apis: 1, workers: 1 })
+const system = shareSystem({ app: 'examples/app.ts', apis: 1, workers: 1 })
+
+test('the joined app has the tables, mutations, routes and caller of the bank, stays and likes', async () => {
   const checkIn = new Date(Date.now() + 7 * 86_400_000).toISOString().slice(0, 10)
   const jobs = await Promise.all([
     system.call('withdraw', { accountId: 'alice', cents: 100 }),
@@ -17,4 +19,29 @@ test('the joined app has the tables, mutations, routes and caller of all three e
   expect((await system.get('/posts/hello')).body.likes).toBe(0)
   const stock = await system.get(`/stock?roomType=double&checkIn=${checkIn}&nights=1`)
   expect(stock.body).toMatchObject([{ roomsLeft: 99 }])
+})
+
+test('nothing that a room shows lets one act as a member, or watch more than rooms', async () => {
+  const roomId = randomUUID()
+  const secret = randomUUID()
+  const member = { headers: { 'x-diner-secret': secret } }
+  const items = [{ name: 'Stew', price: 9_000, quantity: 1 }]
+  await system.call('openRoom', { roomId, title: 'Dinner', items }, member)
+  await system.call('joinRoom', { roomId, name: 'Ada' }, member)
+  const { body: shown } = await system.get(`/rooms/${roomId}/state`)
+  expect(JSON.stringify(shown)).not.toContain(secret)
+
+  const [{ id }] = shown.room.members
+  const leave = async (headers) => {
+    const options = { headers, waitSeconds: 30 }
+    const { body } = await system.post('/mutations/leaveRoom', { roomId }, options)
+    return body.code ?? body.error?.code ?? body.status
+  }
+  expect(await leave({ 'x-user': id })).toBe('unauthenticated')
+  expect(await leave({ 'x-user': 'Ada' })).toBe('forbidden')
+  expect(await leave({ 'x-diner-secret': id })).toBe('unauthenticated')
+  expect(await leave({ 'x-diner-secret': id.replace('diner:', '') })).toBe('not_a_member')
+  expect(await leave(member.headers)).toBe('committed')
+
+  expect((await system.get('/keys/account:alice/events', member)).status).toBe(403)
 })

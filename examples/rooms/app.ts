@@ -1,0 +1,21 @@
+import { defineApp } from 'inturn'
+import { authenticateDiner } from './diners.ts'
+import {
+  dropItem,
+  joinRoom,
+  leaveRoom,
+  markReady,
+  openRoom,
+  pickItem,
+  settleRoom,
+} from './mutations.ts'
+
+export { routes } from './routes.ts'
+
+export default defineApp({
+  mutations: { openRoom, joinRoom, leaveRoom, pickItem, dropItem, markReady, settleRoom },
+  migrations: './drizzle',
+  authenticate: authenticateDiner,
+  // Whoever has a room's link may look on, before joining too. No other key can be watched.
+  canWatch: (key) => key.startsWith('room:'),
+})

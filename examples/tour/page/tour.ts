@@ -1,0 +1,66 @@
+import type { FinalJob } from 'inturn/client'
+import { element, find } from '../../pages/dom.ts'
+import { type Demo, demos, inturn, type Stage } from './demos.ts'
+
+type Ended = FinalJob<unknown, { code: string }>
+
+for (const [id, demo] of Object.entries(demos)) {
+  const section = find(`#${id}`)
+  const button = find('button', section)
+  const ending = find('.ending', section)
+  layTiles(section, demo)
+
+  button.addEventListener('click', async () => {
+    // Not `disabled`, which would take the focus from whoever uses a keyboard.
+    if (button.ariaDisabled) return
+    button.ariaDisabled = 'true'
+    ending.replaceChildren()
+    try {
+      const { figure, summary } = await run(demo, layTiles(section, demo))
+      ending.append(element('strong', '', figure), element('p', 'faint', summary))
+    } catch (error) {
+      ending.append(`That did not finish. ${(error as Error).message}`)
+    }
+    button.ariaDisabled = null
+  })
+}
+
+/** One for each request. */
+function layTiles(section: HTMLElement, { requests }: Demo): HTMLElement[] {
+  const tiles = Array.from({ length: requests }, () => element('li', ''))
+  for (const tile of tiles) tile.dataset.status = 'unsent'
+  find('.jobs', section).replaceChildren(...tiles)
+  return tiles
+}
+
+async function run(demo: Demo, tiles: HTMLElement[]): Promise<{ figure: string; summary: string }> {
+  const staged = await inturn.call('setStage', {})
+  if (staged.status !== 'committed') throw new Error(`Setting the stage ended ${staged.status}.`)
+  const stage = staged.result
+  const jobs = await Promise.all(tiles.map((tile, index) => follow(demo, stage, tile, index)))
+  return { figure: await demo.figure(stage), summary: summarize(jobs) }
+}
+
+async function follow(demo: Demo, stage: Stage, tile: HTMLElement, index: number): Promise<Ended> {
+  tile.dataset.status = 'sent'
+  const ticket = await demo.submit(stage, index)
+  tile.dataset.status = 'pending'
+  const job = await ticket.outcome()
+  tile.dataset.status = job.status
+  tile.textContent = job.status === 'committed' ? demo.label(job, ticket.duplicate) : '×'
+  tile.title = `Job ${job.id}: ${outcomeOf(job)}`
+  return job
+}
+
+function summarize(answers: Ended[]): string {
+  const outcomes = [...new Map(answers.map((job) => [job.id, outcomeOf(job)])).values()]
+  const counts = [...new Set(outcomes)]
+    .sort()
+    .map((outcome) => `${outcomes.filter((other) => other === outcome).length} ${outcome}`)
+  const jobs = outcomes.length === 1 ? '1 job' : `${outcomes.length} jobs`
+  return `${answers.length} requests, ${jobs}: ${counts.join(', ')}.`
+}
+
+function outcomeOf(job: Ended): string {
+  return 'error' in job ? `${job.status} as ${job.error.code}` : job.status
+}

@@ -1,0 +1,107 @@
+import { randomUUID } from 'node:crypto'
+import { expect, test } from 'vitest'
+import { range } from '../support/crowd.ts'
+import { shareSystem } from '../support/system.ts'
+import { expectTexts, phone, scrollsSideways, shareBrowser } from './visitors.ts'
+
+const adminToken = randomUUID()
+const visit = shareBrowser()
+const system = shareSystem({
+  app: 'examples/app.ts',
+  apis: 1,
+  workers: 2,
+  env: { INTURN_ADMIN_TOKEN: adminToken },
+})
+
+const openTour = (options?) => visit(`${system.apis[0].url}/`, options)
+const press = (page, name) => page.getByRole('button', { name }).click()
+const expectEnding = (page, demo) => expectTexts(page, `#${demo} .ending > *`)
+const tiles = (page, demo, status) => page.locator(`#${demo} [data-status=${status}]`)
+
+test('the double click pays once, and so does the next, by keyboard', async () => {
+  const page = await openTour()
+  const ending = ['$75.00 left', '2 requests, 1 job: 1 committed.']
+  await press(page, 'Pay twice')
+  await expectEnding(page, 'double-click').toEqual(ending)
+  await page.keyboard.press('Enter')
+  await expectEnding(page, 'double-click').toEqual(ending)
+
+  const accounts = await system.sql`select cents::int from accounts where id like 'tour-%'`
+  expect(accounts).toEqual([{ cents: 7_500 }, { cents: 7_500 }])
+})
+
+test('the 100 likes show as pending while they wait, and then each has a count of its own', async () => {
+  const page = await openTour()
+  const release = await holdBack(page, 'like')
+  await press(page, 'Send 100 likes')
+  try {
+    await expect.poll(() => tiles(page, 'likes', 'pending').count(), { timeout: 30_000 }).toBe(100)
+  } finally {
+    release()
+  }
+
+  await expectEnding(page, 'likes').toEqual(['100 likes', '100 requests, 100 jobs: 100 committed.'])
+  const counts = await tiles(page, 'likes', 'committed').allTextContents()
+  expect(counts.map(Number).sort((a, b) => a - b)).toEqual(range(100, 1))
+})
+
+/** Freezes the workers before the first job of the mutation is sent. Gives what thaws them. */
+async function holdBack(page, mutation) {
+  const signal = (name) => system.workers.map((worker) => worker.signal(name))
+  const freeze = (route) => {
+    signal('SIGSTOP')
+    return route.continue()
+  }
+  await page.route(`**/mutations/${mutation}`, freeze, { times: 1 })
+  return () => signal('SIGCONT')
+}
+
+test('the flash sale sells 10 rooms to 100 guests, and fits a phone', async () => {
+  const page = await openTour(phone)
+  await press(page, 'Start the sale')
+
+  await expectEnding(page, 'flash-sale').toEqual([
+    '0 rooms left',
+    '100 requests, 100 jobs: 10 committed, 90 rejected as sold_out.',
+  ])
+  expect(await tiles(page, 'flash-sale', 'committed').count()).toBe(10)
+  expect(await tiles(page, 'flash-sale', 'rejected').count()).toBe(90)
+  expect(await system.sql`select from bookings`).toHaveLength(10)
+  expect(await scrollsSideways(page)).toBe(false)
+})
+
+test('a link leads to a room, which works in the joined app too', async () => {
+  const page = await openTour()
+  await page.getByRole('link', { name: 'Split a bill' }).click()
+  await press(page, 'Open the room')
+  await page.getByLabel('Your name').fill('민준')
+  await press(page, 'Join')
+  await press(page, 'Take one Kimchi stew')
+  await expectTexts(page, '#members .share').toEqual(['₩9,000'])
+})
+
+test('a link leads to Bull Board, which shows a job with its input and refusal', async () => {
+  const job = await system.call('withdraw', { accountId: 'carol', cents: 4_321 })
+  const page = await openTour({ httpCredentials: { username: 'any', password: adminToken } })
+  await page.getByRole('link', { name: 'See every job' }).click()
+  await page.getByRole('link', { name: 'jobs', exact: true }).first().click()
+  await page.getByRole('link', { name: /^completed/i }).click()
+  await page.getByRole('link', { name: job.id }).click()
+
+  await page.waitForURL(`**/jobs/${job.id}*`)
+  await page.getByText('rejected (insufficient_funds) · withdraw').first().waitFor()
+  await expect.poll(() => page.locator('main').innerText()).toContain('4321')
+})
+
+test('a link leads to /docs, whose form runs a mutation', async () => {
+  const page = await openTour()
+  await page.getByRole('link', { name: 'Send your own' }).click()
+  await page.getByText('/mutations/deposit', { exact: true }).click()
+  await press(page, 'Try it out')
+  await page.locator('textarea').fill('{"accountId":"bob","cents":234}')
+  await page.getByPlaceholder('Prefer').fill('wait=30')
+  await press(page, 'Execute')
+
+  const answer = page.locator('.live-responses-table')
+  expect(await answer.innerText()).toContain('"balance": 1234')
+})

@@ -1,0 +1,152 @@
+import { randomUUID } from 'node:crypto'
+import { createClient } from 'inturn/client'
+import { expect, test } from 'vitest'
+import { evolve } from '../../examples/rooms/room.ts'
+import { atOnce, range, seededRandom, tally } from '../support/crowd.ts'
+import { shareSystem } from '../support/system.ts'
+
+const system = shareSystem({ app: 'examples/rooms/app.ts', workers: 2 })
+
+const order = [
+  { name: '삼겹살', price: 16_001, quantity: 3 },
+  { name: 'Stew', price: 9_007, quantity: 1 },
+]
+
+function newDiner(roomId: string) {
+  const options = { headers: { 'x-diner-secret': randomUUID() } }
+  return {
+    call: (mutation, input = {}) => system.call(mutation, { roomId, ...input }, options),
+    post: (mutation, input) => system.post(`/mutations/${mutation}`, { roomId, ...input }, options),
+    read: async () => (await system.get(`/rooms/${roomId}/state`, options)).body,
+  }
+}
+
+async function openRoom(members: number, items = order) {
+  const roomId = randomUUID()
+  const host = newDiner(roomId)
+  expect((await host.call('openRoom', { title: 'Dinner', items })).status).toBe('committed')
+  const diners = range(members).map(() => newDiner(roomId))
+  for (const [index, diner] of diners.entries()) await diner.call('joinRoom', { name: `D${index}` })
+  return { roomId, host, diners }
+}
+
+test('of ten who join at once, four get in', async () => {
+  const { roomId, host } = await openRoom(0)
+  const jobs = await atOnce(10, (index) => newDiner(roomId).call('joinRoom', { name: `D${index}` }))
+
+  expect(tally(jobs)).toEqual({ committed: 4, 'rejected room_full': 6 })
+  const seated = jobs.flatMap(({ result }) => result?.member ?? [])
+  const { room, after } = await host.read()
+  expect(room.members.map(({ id }) => id).sort()).toEqual(seated.sort())
+  expect(after).toBe(4)
+})
+
+test('an item goes to no more members than its quantity, and an unknown one to nobody', async () => {
+  const { host, diners } = await openRoom(4)
+  const grab = async (item) => tally(await atOnce(4, (i) => diners[i].call('pickItem', { item })))
+
+  expect(await grab(0)).toEqual({ committed: 3, 'rejected none_left': 1 })
+  expect(await grab(1)).toEqual({ committed: 1, 'rejected none_left': 3 })
+  expect(await grab(2)).toEqual({ 'rejected unknown_item': 4 })
+  expect((await host.read()).room.members.flatMap(({ picks }) => picks).sort()).toEqual([
+    0, 0, 0, 1,
+  ])
+})
+
+test('after a scramble each share is exact, and a snapshot plus later events gives the room', async () => {
+  const items = range(5).map((index) => ({ name: 'x', price: 999_999_937 - index, quantity: 3 }))
+  const { roomId, host, diners } = await openRoom(4, items)
+  const random = seededRandom(6)
+  const owed = [0, 0, 0, 0]
+  const move = async () => {
+    const [who, item, sign] = [random(4), random(5), random(3) ? 1 : -1]
+    const { status } = await diners[who].call(sign > 0 ? 'pickItem' : 'dropItem', { item })
+    if (status === 'committed') owed[who] += sign * items[item].price
+  }
+  const [, midway] = await Promise.all([atOnce(100, move), move().then(host.read)])
+
+  const ready = await atOnce(4, (index) => diners[index].call('markReady', { ready: true }))
+  expect(ready.map(({ result }) => result.share)).toEqual(owed)
+  expect(Math.max(...owed)).toBeGreaterThan(2 ** 31)
+
+  const end = await host.read()
+  const headers = { 'x-diner-secret': randomUUID() }
+  const client = createClient({ url: system.apis[0].url, headers })
+  for await (const event of client.watch(`room:${roomId}`, { after: midway.after })) {
+    evolve(midway.room, event)
+    if (event.id === end.after) break
+  }
+  expect(midway.room).toEqual(end.room)
+})
+
+test('a room settles once, when every item is taken and everyone is ready, and then stays as it is', async () => {
+  const { roomId, diners } = await openRoom(2)
+  const [first, second] = diners
+  const refusal = async () => (await first.call('settleRoom')).error
+  await atOnce(2, (index) => diners[index].call('markReady', { ready: true }))
+  await atOnce(3, () => second.call('pickItem', { item: 0 }))
+  expect(await refusal()).toEqual({ code: 'items_left', detail: { names: ['Stew'] } })
+
+  // Each was ready for another share than they now have.
+  await first.call('pickItem', { item: 1 })
+  expect(await refusal()).toEqual({ code: 'not_ready', detail: { names: ['D0', 'D1'] } })
+
+  await atOnce(2, (index) => diners[index].call('markReady', { ready: true }))
+  const jobs = await atOnce(6, (index) => diners[index % 2].call('settleRoom'))
+  expect(tally(jobs)).toEqual({ committed: 1, 'rejected already_settled': 5 })
+  expect(jobs.find(({ result }) => result).result.shares).toEqual([
+    { name: 'D0', share: 9_007 },
+    { name: 'D1', share: 48_003 },
+  ])
+
+  const late = await Promise.all([
+    first.call('dropItem', { item: 1 }),
+    first.call('leaveRoom'),
+    first.call('markReady', { ready: false }),
+    newDiner(roomId).call('joinRoom', { name: 'Late' }),
+  ])
+  expect(tally(late)).toEqual({ 'rejected already_settled': 4 })
+})
+
+test("leaving frees one's seat and items, which nobody else can put back", async () => {
+  const { host, diners } = await openRoom(4)
+  await diners[0].call('pickItem', { item: 1 })
+  expect((await diners[1].call('dropItem', { item: 1 })).error.code).toBe('not_picked')
+  await diners[0].call('leaveRoom')
+
+  expect((await diners[0].call('pickItem', { item: 1 })).error.code).toBe('not_a_member')
+  await host.call('joinRoom', { name: 'Next' })
+  expect((await host.call('pickItem', { item: 1 })).result).toEqual({ share: 9_007 })
+})
+
+test('a diner has one seat, and a name one owner, however the name is typed', async () => {
+  const { roomId, host } = await openRoom(0)
+  await host.call('joinRoom', { name: ` ${'민준'.normalize('NFD')} ` })
+
+  expect((await host.call('joinRoom', { name: 'Again' })).error.code).toBe('already_joined')
+  const twin = await newDiner(roomId).call('joinRoom', { name: '민준' })
+  expect(twin.error).toEqual({ code: 'name_taken', detail: { name: '민준' } })
+})
+
+test('a room cannot be opened over another, nor used before it is opened', async () => {
+  const { host } = await openRoom(0)
+  const again = await host.call('openRoom', { title: 'Mine now', items: order })
+  expect(again.error.code).toBe('room_exists')
+
+  const lost = newDiner(randomUUID())
+  expect((await lost.call('joinRoom', { name: 'Ada' })).error.code).toBe('not_found')
+  expect((await lost.read()).status).toBe(404)
+  expect((await newDiner('%00').read()).status).toBe(404)
+})
+
+test.for([
+  ['items[0].price', { price: 0.5 }],
+  ['items[0].price', { price: -1 }],
+  ['items[0].quantity', { quantity: 0 }],
+  ['items[0].name', { name: '  ' }],
+  ['items[0].name', { name: 'a\nb' }],
+])('an order is turned down for its %s: %j', async ([field, fault]) => {
+  const input = { title: 'Dinner', items: [{ ...order[0], ...fault }] }
+  const { body } = await newDiner(randomUUID()).post('openRoom', input)
+  expect(body).toMatchObject({ status: 400, errors: [{ field }] })
+})
