@@ -5,7 +5,7 @@ import { livePid } from '../apps/local/src/stores/pid-file.ts'
 import { startCommand } from './support/command.ts'
 import { cloneWorkingTree } from './support/user-project.ts'
 
-test('on a fresh clone, `npm start` prints a curl line that works, also after a kill -9', {
+test('on a fresh clone, `npm start` prints a page and a curl line that work, also after a kill -9', {
   timeout: 600_000,
 }, async () => {
   const cwd = await cloneWorkingTree()
@@ -16,6 +16,8 @@ test('on a fresh clone, `npm start` prints a curl line that works, also after a 
     const [, url = '', body = ''] = await npm.printed(
       /curl -s (\S+) -H 'content-type: application\/json' -H 'prefer: wait=5' -d '(.*)'\n/,
     )
+    const [, page = ''] = await npm.printed(/Open (\S+) in a browser/)
+    expect(await (await fetch(page)).text()).toContain('The flash sale')
     // The same request as curl's, which a machine with only Node lacks. A second one differs, so
     // that it is never taken for a double click.
     const response = await fetch(url, {

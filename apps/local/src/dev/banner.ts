@@ -6,9 +6,11 @@ interface RunningSystem {
   stores: { postgres?: Store; redis?: Store }
   adminToken: string
   hint: string | undefined
+  /** The app's routes serve a page at `/`. */
+  hasPage: boolean
 }
 
-export function banner({ processes, stores, adminToken, hint }: RunningSystem): string {
+export function banner({ processes, stores, adminToken, hint, hasPage }: RunningSystem): string {
   const [api, ...workers] = processes
   const url = api?.url ?? ''
   const describe = (store: Store | undefined) =>
@@ -26,6 +28,7 @@ export function banner({ processes, stores, adminToken, hint }: RunningSystem): 
     '',
     ...rows.map(([label, value]) => `  ${label.padEnd(13)}${value}`),
     ...(hint ? ['', 'Try:', `  ${hint.replaceAll('{url}', url)}`] : []),
+    ...(hasPage ? ['', `Open ${url}/ in a browser.`] : []),
     '',
     'inturn is running. Ctrl-C stops it.',
   ].join('\n')

@@ -37,6 +37,7 @@ test('Ctrl-C lets a running job finish and leaves no process, and the data is th
   const cwd = await project()
   const first = await startDev(cwd)
   expect(first.banner).toContain(`curl ${first.url}/x`)
+  expect(first.banner).not.toContain('in a browser')
   expect(first.workers).toHaveLength(2)
   expect(await storePids(cwd)).toHaveLength(2)
   await post(first.url, { id: 'a', by: 1, pauseMs: 1_000 }, 0)

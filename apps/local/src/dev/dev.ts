@@ -23,6 +23,7 @@ import { type Service, superviseService } from './service.ts'
 import { claimStateFolder, type StateFolder } from './state-folder.ts'
 
 const workerCount = 2
+const pageTimeoutMs = 5_000
 
 export interface PrivateStores {
   postgres?: Store
@@ -62,10 +63,14 @@ export async function runDev(
     for (const port of workerPorts(settings)) {
       services.push(superviseService('worker', module.path, { ...env, INTURN_WORKER_PORT: port }))
     }
-    const running = Promise.all(services.map((service) => service.ready)).then((processes) => {
-      console.log(banner({ processes, stores, adminToken: added.INTURN_ADMIN_TOKEN, hint }))
-      return failureOf(stores)
-    })
+    const running = Promise.all(services.map((service) => service.ready)).then(
+      async (processes) => {
+        const hasPage = await servesPage(processes[0]?.url)
+        const adminToken = added.INTURN_ADMIN_TOKEN
+        console.log(banner({ processes, stores, adminToken, hint, hasPage }))
+        return failureOf(stores)
+      },
+    )
     await Promise.race([stop, running])
   } finally {
     // Workers need the stores to drain.
@@ -113,6 +118,13 @@ async function checkPorts(settings: Settings): Promise<void> {
   for (const port of workerPorts(settings)) {
     if (port) await check('INTURN_WORKER_PORT', Number(port))
   }
+}
+
+async function servesPage(api: string | undefined): Promise<boolean> {
+  const signal = AbortSignal.timeout(pageTimeoutMs)
+  const request = { method: 'HEAD', redirect: 'manual', signal } as const
+  const reply = await fetch(`${api}/`, request).catch(() => undefined)
+  return reply?.ok === true && /^text\/html/.test(reply.headers.get('content-type') ?? '')
 }
 
 async function failureOf(stores: PrivateStores): Promise<never> {
