@@ -15,6 +15,7 @@ import { rows } from './rows.ts'
 import { startDelay } from './stores/delay.ts'
 import { startStores } from './stores/stores.ts'
 import { type Bench, type Cell, runJobTrial, type Trial } from './trial.ts'
+import { runWatcherTrial } from './watchers/trial.ts'
 
 const trialOverrunMs = 90_000
 
@@ -43,6 +44,7 @@ async function measure(options: Options): Promise<Report> {
 function runTrial(bench: Bench, cell: Cell, round: number): Promise<Trial> {
   const row = rows[cell.row]
   if (row.kind === 'locks') return runLockTrial(bench, row, cell, round)
+  if (row.kind === 'watchers') return runWatcherTrial(bench, row, cell, round)
   return runJobTrial(bench, row, cell, round)
 }
 

@@ -37,7 +37,13 @@ export interface LockRow extends AnyRow {
   commits: boolean
 }
 
-export type Row = JobRow | LockRow
+/** Its clients watch one key. Its rate is of the events that each gets, and its latencies their delays. */
+export interface WatcherRow extends AnyRow {
+  kind: 'watchers'
+  eventsPerSecond: number
+}
+
+export type Row = JobRow | LockRow | WatcherRow
 
 const inturn: ContenderName[] = ['inturn-plain', 'inturn-resource']
 const quickPeers: ContenderName[] = ['bullmq-mutex', 'groupmq', 'for-update']
@@ -135,6 +141,14 @@ const table = {
     contenders: ['inturn-locks', 'redis-semaphore', 'redlock'],
     clients: 1,
     processes: 1,
+  },
+  watchers: {
+    kind: 'watchers',
+    title: '1 000 watchers, 100 events a second',
+    contenders: ['inturn-events'],
+    clients: 1_000,
+    eventsPerSecond: 100,
+    headline: 'p50Ms',
   },
 } satisfies Record<string, Row>
 

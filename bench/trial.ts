@@ -24,6 +24,10 @@ export const lockingNames = ['longestWaitMs', 'sentPerGrant', 'executedPerGrant'
 /** Redis commands: those that clients sent, and all that it executed, inside scripts too. */
 export type Locking = Record<(typeof lockingNames)[number], number>
 
+export const watchingNames = ['longestDelayMs', 'apiMb'] as const
+
+export type Watching = Record<(typeof watchingNames)[number], number>
+
 /** A figure that does not apply is NaN. */
 export interface Trial extends Cell, Record<Metric, number> {
   round: number
@@ -31,6 +35,8 @@ export interface Trial extends Cell, Record<Metric, number> {
   perJob: Costs | undefined
   /** In a lock row. */
   locking?: Locking
+  /** In a watcher row. */
+  watching?: Watching
 }
 
 export interface Bench {

@@ -18,6 +18,7 @@ const entries = {
   'inturn-plain': { ...inturn, module: './inturn-plain.ts' },
   'inturn-resource': { ...inturn, module: './inturn-resource.ts' },
   'inturn-http': { ...inturn, module: './inturn-http.ts' },
+  'inturn-events': { ...inturn, module: './inturn-events.ts' },
   'bullmq-mutex': { ...peer, module: '../peers/bullmq-mutex.ts' },
   'bullmq-http': { ...peer, module: '../peers/bullmq-http.ts' },
   groupmq: { ...peer, module: '../peers/groupmq.ts' },

@@ -37,5 +37,7 @@ export interface Client {
 export interface Contender {
   /** Runs in a process of its own. Row locks and the bare UPDATE need none. */
   serve?(setup: Setup): Promise<{ close(): Promise<void> }>
+  /** In a watcher row, and in one more process: serves `GET /keys/{key}/events`. */
+  serveEvents?(setup: Setup): Promise<{ close(): Promise<void> }>
   connect(setup: Setup): Promise<Client>
 }

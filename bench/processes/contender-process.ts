@@ -6,6 +6,8 @@ import type { Contender, Setup } from '../contenders/contender.ts'
 import { type Contest, contend } from '../locks/contend.ts'
 import { type JobRow, type RowName, rows } from '../rows.ts'
 import type { OpenLock } from '../strategies/lock.ts'
+import { publish, type Timetable } from '../watchers/publish.ts'
+import { type Audience, watch } from '../watchers/watch.ts'
 import { backlog } from '../work/job.ts'
 import { announce, offer } from './remote.ts'
 
@@ -15,21 +17,25 @@ const { contender, openLock }: { contender: Contender; openLock: OpenLock } = aw
 const inspector = new Session()
 let closeServer: () => Promise<number>
 
+async function serve(start: Contender['serve'], setup: Setup): Promise<void> {
+  assert(start)
+  backlog.isDropped = false
+  const server = await start(setup)
+  let peakBytes = 0
+  const sampler = setInterval(() => {
+    peakBytes = Math.max(peakBytes, process.memoryUsage.rss())
+  }, 50)
+  closeServer = async () => {
+    clearInterval(sampler)
+    await server.close()
+    return peakBytes
+  }
+}
+
 const methods = {
-  async serve(setup: Setup) {
-    assert(contender.serve)
-    backlog.isDropped = false
-    const server = await contender.serve(setup)
-    let peakBytes = 0
-    const sampler = setInterval(() => {
-      peakBytes = Math.max(peakBytes, process.memoryUsage.rss())
-    }, 50)
-    closeServer = async () => {
-      clearInterval(sampler)
-      await server.close()
-      return peakBytes
-    }
-  },
+  serve: (setup: Setup) => serve(contender.serve, setup),
+
+  serveEvents: (setup: Setup) => serve(contender.serveEvents, setup),
 
   dropBacklog() {
     backlog.isDropped = true
@@ -52,6 +58,11 @@ const methods = {
   },
 
   contend: (contest: Contest) => contend(openLock, contest),
+
+  publish: async (plan: Timetable & { setup: Setup }) =>
+    publish(await contender.connect(plan.setup), plan),
+
+  watch: (audience: Audience) => watch(audience, () => announce('watching')),
 
   async startProfile() {
     inspector.connect()

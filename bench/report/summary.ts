@@ -2,13 +2,22 @@ import { catalog } from '../contenders/catalog.ts'
 import { type Costs, costNames } from '../profile.ts'
 import { rows } from '../rows.ts'
 import { type Target, targets } from '../targets.ts'
-import { type Cell, type Locking, lockingNames, type Metric, type Trial } from '../trial.ts'
+import {
+  type Cell,
+  type Locking,
+  lockingNames,
+  type Metric,
+  type Trial,
+  type Watching,
+  watchingNames,
+} from '../trial.ts'
 import { median, type Spread, spreadOf } from './statistics.ts'
 
 export interface Result extends Cell, Record<Metric, Spread> {
   isLatencyLow: boolean
   perJob: Costs | undefined
   locking: Locking | undefined
+  watching: Watching | undefined
 }
 
 /** Ratios are taken within each round, where both sides met the same machine. */
@@ -37,7 +46,7 @@ function trialsOf(trials: Trial[], cell: Cell): Trial[] {
   return trials.filter(({ row, contender }) => row === cell.row && contender === cell.contender)
 }
 
-function resultOf({ row, contender, perJob, locking }: Trial, rounds: Trial[]): Result {
+function resultOf({ row, contender, perJob, locking, watching }: Trial, rounds: Trial[]): Result {
   const spread = (metric: Metric) => spreadOf(rounds.map((trial) => trial[metric]))
   return {
     row,
@@ -59,6 +68,12 @@ function resultOf({ row, contender, perJob, locking }: Trial, rounds: Trial[]): 
       mediansOf(
         lockingNames,
         rounds.flatMap((trial) => trial.locking ?? []),
+      ),
+    watching:
+      watching &&
+      mediansOf(
+        watchingNames,
+        rounds.flatMap((trial) => trial.watching ?? []),
       ),
   }
 }

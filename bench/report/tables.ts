@@ -1,6 +1,6 @@
 import { costNames } from '../profile.ts'
 import { rows } from '../rows.ts'
-import { lockingNames } from '../trial.ts'
+import { lockingNames, watchingNames } from '../trial.ts'
 import { figure } from './figure.ts'
 import type { Spread } from './statistics.ts'
 import type { Comparison, Report, Result } from './summary.ts'
@@ -11,10 +11,14 @@ const latencyNote =
 const lockNote =
   'Sent and Executed are Redis commands per grant: those from clients, and all, inside scripts too. A wait that outlasts the load counts until then, and ≥ marks latencies that this may have lowered.'
 
+const watcherNote =
+  'Events/s is what each watcher received. A delay runs from when a job was due to be submitted until a watcher had its event. A gap fails the run.'
+
 /** Markdown, padded so that it reads in a terminal too. */
 export function writeTables({ environment, results, comparisons }: Report): string {
-  const jobs = results.filter(({ locking }) => !locking)
+  const jobs = results.filter(({ locking, watching }) => !locking && !watching)
   const locks = results.filter(({ locking }) => locking)
+  const watchers = results.filter(({ watching }) => watching)
   const sections = [
     table(['Setting', 'Value'], Object.entries(environment)),
     table(
@@ -38,6 +42,20 @@ export function writeTables({ environment, results, comparisons }: Report): stri
     ),
     locks.length > 0 ? lockNote : '',
     table(
+      [
+        'Row',
+        'Contender',
+        'Events/s',
+        'Range',
+        'p50 delay ms',
+        'p99 delay ms',
+        'Longest',
+        'API MB',
+      ],
+      watchers.map(resultLine),
+    ),
+    watchers.length > 0 ? watcherNote : '',
+    table(
       ['Row', 'Contender', 'Figure', 'Median', 'Range', 'Target', 'Verdict'],
       comparisons.map(comparisonLine),
     ),
@@ -52,8 +70,6 @@ export function writeTables({ environment, results, comparisons }: Report): stri
 }
 
 function resultLine(result: Result): string[] {
-  const { locking, connections, workerMb } = result
-  const rest = locking ? lockingNames.map((name) => locking[name]) : [connections.max, workerMb.max]
   const latency = ({ median }: Spread) => `${result.isLatencyLow ? '≥ ' : ''}${figure(median)}`
   return [
     rows[result.row].title,
@@ -62,8 +78,14 @@ function resultLine(result: Result): string[] {
     range(result.rate),
     latency(result.p50Ms),
     latency(result.p99Ms),
-    ...rest.map(figure),
+    ...lastFigures(result).map(figure),
   ]
+}
+
+function lastFigures({ locking, watching, connections, workerMb }: Result): number[] {
+  if (locking) return lockingNames.map((name) => locking[name])
+  if (watching) return watchingNames.map((name) => watching[name])
+  return [connections.max, workerMb.max]
 }
 
 function comparisonLine(comparison: Comparison): string[] {
