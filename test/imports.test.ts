@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { isBuiltin } from 'node:module'
 import { dirname, join, relative } from 'node:path'
+import { build } from 'esbuild'
 import { expect, test } from 'vitest'
 
 const root = join(import.meta.dirname, '..')
@@ -73,6 +74,24 @@ test('the client imports nothing of Node, so browsers can load it', () => {
   expect(importsIn('packages/client/src').filter(({ specifier }) => isBuiltin(specifier))).toEqual(
     [],
   )
+})
+
+test("a page that is typed by its app bundles the client, and none of the server's code", async () => {
+  const page = 'test/apps/notes/page.ts'
+  const { metafile, outputFiles } = await build({
+    absWorkingDir: root,
+    entryPoints: [page],
+    platform: 'browser',
+    format: 'esm',
+    bundle: true,
+    minify: true,
+    metafile: true,
+    write: false,
+  })
+  const ofClient = /^dist\/packages\/client\/|node_modules\/eventsource-parser\//
+  expect(Object.keys(metafile.inputs).filter((file) => !ofClient.test(file))).toEqual([page])
+  expect(outputFiles[0].text).toContain('idempotency-key')
+  expect(outputFiles[0].contents.length).toBeLessThan(16 * 1024)
 })
 
 test('the examples reach inturn only through its public entry points', () => {

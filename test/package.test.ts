@@ -14,6 +14,7 @@ const embedded = `
 import Fastify from 'fastify'
 import { connect, migrate } from 'inturn'
 import { inturnApi } from 'inturn/api'
+import { createClient } from 'inturn/client'
 import { fenced } from 'inturn/db'
 import { createLocks } from 'inturn/locks'
 import { startWorker } from 'inturn/worker'
@@ -25,12 +26,10 @@ await migrate({ app, database })
 const worker = await startWorker(options)
 const server = Fastify()
 await server.register(inturnApi, options)
-const reply = await fetch((await server.listen({ port: 0 })) + '/mutations/add', {
-  method: 'POST',
-  headers: { 'content-type': 'application/json', prefer: 'wait=30' },
-  body: JSON.stringify({ id: 'a', by: 10 }),
-})
-const overHttp = await reply.json()
+const client = createClient<typeof app>({ url: await server.listen({ port: 0 }) })
+const overHttp = await client.call('add', { id: 'a', by: 10 })
+// @ts-expect-error The refusal codes come through the installed declarations.
+void (overHttp.status === 'rejected' && overHttp.error.code === 'positive')
 
 const inturn = connect(options)
 const job = await inturn.call('add', { id: 'a', by: 100 })

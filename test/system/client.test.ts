@@ -152,6 +152,16 @@ describe('jobs', () => {
     expect([ticket.duplicate, await countJobs()]).toEqual([true, 1])
   })
 
+  test('a retry that is denied does not claim that nothing was recorded', async () => {
+    const { client, proxy, key, countJobs } = await setUp({ tokens: ['ann', 'expired', 'ann'] })
+    void proxy.dropReplyTo(/^POST/)
+    const error = await client.submit('note', { key, texts: [] }).catch((e) => e)
+    expect(error).toMatchObject({ name: 'GaveUpError', cause: { code: 'unauthenticated' } })
+    const { idempotencyKey } = error
+    const ticket = await client.submit('note', { key, texts: [] }, { idempotencyKey })
+    expect([ticket.duplicate, await countJobs()]).toEqual([true, 1])
+  })
+
   test('the wait for an accepted job outlasts an outage, and moves to another API', async () => {
     const { client, proxy, key, seeTries } = await setUp({ retryForMs: 0 })
     const { gate, open } = await closedGate()
@@ -242,6 +252,36 @@ describe('watch', () => {
     expect(taken).toEqual(texts.map((text, index) => `${index + 1} ${text}`))
     expect(tries()).toBeGreaterThanOrEqual(6)
   })
+
+  test.for(['SIGKILL', 'SIGTERM'] as const)(
+    'a watch and a call go on when their API is restarted after %s',
+    async (signal) => {
+      const { client, proxy, key, note, countJobs } = await setUp()
+      const { gate, open } = await closedGate()
+      const api = await system.startApi()
+      proxy.retarget(Number(new URL(api.url).port))
+      const { events } = watch(client, key, 0)
+      await note('before')
+      expect(await take(events, 1)).toEqual(['1 before'])
+      const taken = take(events, 3)
+      const called = client.call('note', { key, texts: ['during'], gate })
+      await vi.waitUntil(async () => (await countJobs()) === 2, 30_000)
+
+      proxy.refuse(true)
+      api.signal(signal)
+      await api.exited
+      await open()
+      await note('meanwhile')
+      const next = await system.startApi()
+      onTestFinished(async () => void (await next.kill()))
+      proxy.retarget(Number(new URL(next.url).port))
+      proxy.refuse(false)
+
+      expect(await called).toMatchObject({ status: 'committed' })
+      await note('after')
+      expect(await taken).toEqual(['2 during', '3 meanwhile', '4 after'])
+    },
+  )
 
   test('a stream that falls silent is replaced', async () => {
     const { client, proxy, key, note, seeTries } = await setUp()

@@ -57,8 +57,14 @@ test("a proxy's 502 and a reply that breaks off are retried, and its 401 is not"
       .writeHead(200, { 'content-type': 'application/json' })
       .write('{', () => response.destroy())
   const { client, requests } = await serve(page(502), brokenOff, page(401))
-  await expect(client.submit('m', 1)).rejects.toMatchObject({ code: 'unauthenticated' })
+  await expect(client.submit('m', 1)).rejects.toMatchObject({ cause: { code: 'unauthenticated' } })
   expect(requests).toHaveLength(3)
+})
+
+test('a denial stays a problem when no earlier try can have recorded a job', async () => {
+  const { client } = await serve(page(429), page(403), page(502), page(403))
+  await expect(client.submit('m', 1)).rejects.toMatchObject({ code: 'forbidden' })
+  await expect(client.ticket('m', 'j').outcome()).rejects.toMatchObject({ code: 'forbidden' })
 })
 
 test('a url that leads to something else is named as the cause', async () => {

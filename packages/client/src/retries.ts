@@ -1,3 +1,4 @@
+import { ProblemError } from './problem.ts'
 import { pause } from './waits.ts'
 
 const firstPauseMs = 100
@@ -13,7 +14,7 @@ export class Setback extends Error {
   }
 }
 
-/** Tries kept failing for `retryForMs`. `cause` is the last fault. */
+/** Tries kept failing for `retryForMs`, or a retry was denied access. `cause` is the last fault. */
 export class GaveUpError extends Error {
   override readonly name = 'GaveUpError'
   /** After a submit, whose job may exist: submit with this key again to get that job. */
@@ -43,6 +44,7 @@ export class Retries {
   readonly #options: RetryOptions
   #pauseMs = firstPauseMs
   #deadline: number | undefined
+  #mayBeRecorded = false
 
   constructor(options: RetryOptions) {
     this.#options = options
@@ -52,7 +54,11 @@ export class Retries {
   async after(fault: unknown): Promise<void> {
     const { retryForMs, signal, idempotencyKey } = this.#options
     signal?.throwIfAborted()
+    // Access may have ended since an earlier try, or through its job. A 4xx would deny that job.
+    if (this.#mayBeRecorded && hasStatus(fault, 401, 403))
+      throw new GaveUpError(fault, idempotencyKey)
     if (!(fault instanceof Setback)) throw fault
+    this.#mayBeRecorded ||= idempotencyKey !== undefined && !hasStatus(fault.cause, 408, 429)
     this.#deadline ??= performance.now() + retryForMs
     // At random, or all the clients of a process that died would come back together.
     const pauseMs = fault.retryAfterMs + this.#pauseMs * (0.5 + Math.random() / 2)
@@ -62,4 +68,8 @@ export class Retries {
     this.#pauseMs = Math.min(this.#pauseMs * 2, maxPauseMs)
     await pause(pauseMs, signal)
   }
+}
+
+function hasStatus(fault: unknown, ...statuses: number[]): fault is ProblemError {
+  return fault instanceof ProblemError && statuses.includes(fault.status)
 }
