@@ -110,6 +110,41 @@ test('after a dropped connection a page catches up, and each of its clicks count
   }
 })
 
+test('a connection that goes silent is given up, and the click that it swallowed is sent again', async () => {
+  const proxy = await proxyToApi()
+  const page = await visit(proxy.url + (await openRoom()))
+  await page.clock.install()
+  await page.reload()
+  await page.getByLabel('Your name').fill('Ada')
+  await button(page, 'Join').click()
+  await button(page, 'Leave').waitFor()
+
+  proxy.stall(true)
+  await button(page, 'Take one Cider').click()
+  await page.clock.runFor(40_000)
+  await expectTexts(page, '#connection').toEqual(['Reconnecting…'])
+
+  proxy.cut()
+  proxy.stall(false)
+  await button(page, 'I’m ready').click()
+  await page.getByText('✓ ready').waitFor()
+  await expectTotal(page, '₩2,000')
+})
+
+test('a page whose subscription is refused reads the room afresh', async () => {
+  const page = await join(system.apis[0].url + (await openRoom()), 'Ada')
+  // As after a restore from a backup: the page knows of events that the server does not.
+  const fromTheFuture = async (route) => {
+    const { room, after, you } = await (await route.fetch()).json()
+    await route.fulfill({ json: { room: { ...room, title: 'Lost' }, after: after + 5, you } })
+  }
+  await page.route('**/state', fromTheFuture, { times: 1 })
+  await page.reload()
+  await expectTexts(page, 'h1').toEqual(['Dinner'])
+  await button(page, 'Take one Stew').click()
+  await expectTotal(page, '₩9,000')
+})
+
 test('a room can be opened, joined and settled by keyboard alone', async () => {
   const page = await visit(`${system.apis[0].url}/rooms`)
   const { keyboard } = page
