@@ -34,12 +34,13 @@ function seat(room: Room, index: number, me: Member | undefined): HTMLElement {
   const member = room.members[index]
   if (!member) return element('li', 'free faint', 'Free seat')
   const state = room.settled ? 'settled' : member.ready ? '✓ ready' : 'choosing'
+  const you = element('span', 'faint', member === me ? 'you' : '')
   return element(
     'li',
     `card seat-${index}`,
-    element('bdi', 'name', member.name),
+    element('div', 'row', element('bdi', 'name', member.name), you),
     element('strong', 'share', won(shareOf(room, member))),
-    element('span', 'faint', member === me ? `you · ${state}` : state),
+    element('span', 'faint', state),
   )
 }
 
