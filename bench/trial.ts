@@ -24,7 +24,7 @@ export const lockingNames = ['longestWaitMs', 'sentPerGrant', 'executedPerGrant'
 /** Redis commands: those that clients sent, and all that it executed, inside scripts too. */
 export type Locking = Record<(typeof lockingNames)[number], number>
 
-export const watchingNames = ['longestDelayMs', 'apiMb'] as const
+export const watchingNames = ['longestDelayMs', 'jobP50Ms', 'apiMb'] as const
 
 export type Watching = Record<(typeof watchingNames)[number], number>
 

@@ -12,7 +12,7 @@ const lockNote =
   'Sent and Executed are Redis commands per grant: those from clients, and all, inside scripts too. A wait that outlasts the load counts until then, and ≥ marks latencies that this may have lowered.'
 
 const watcherNote =
-  'Events/s is what each watcher received. A delay runs from when a job was due to be submitted until a watcher had its event. A gap fails the run.'
+  'Events/s is what each watcher received. A delay runs from when a job was due to be submitted until a watcher had its event; Job p50 is the time until the submitter had its outcome. A gap fails the run.'
 
 /** Markdown, padded so that it reads in a terminal too. */
 export function writeTables({ environment, results, comparisons }: Report): string {
@@ -50,6 +50,7 @@ export function writeTables({ environment, results, comparisons }: Report): stri
         'p50 delay ms',
         'p99 delay ms',
         'Longest',
+        'Job p50 ms',
         'API MB',
       ],
       watchers.map(resultLine),

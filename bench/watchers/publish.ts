@@ -15,15 +15,18 @@ export interface Timetable {
 /** Submits by the clock, whether or not earlier jobs have ended, so that a stall counts in full. */
 export async function publish(client: Client, { startAt, everyMs, events }: Timetable) {
   const tally = emptyTally()
-  /** When each event's job was due, in the order of the events. */
+  /** When each event's job was due and when its outcome came, in the order of the events. */
   const dueAt: number[] = []
+  const endedAt: number[] = []
 
   async function send(at: number): Promise<void> {
     const job = onOneKey()
     const outcome = await (await client.submit(job)).outcome()
     assert(outcome.status === 'committed', `Audit: a job was ${outcome.status}.`)
     addToTally(tally, job, outcome)
-    dueAt[openingBalance - outcome.balance - 1] = at
+    const event = openingBalance - outcome.balance - 1
+    dueAt[event] = at
+    endedAt[event] = sharedNow()
   }
 
   const sent: Promise<void>[] = []
@@ -35,5 +38,5 @@ export async function publish(client: Client, { startAt, everyMs, events }: Time
   }
   await Promise.all(sent)
   await client.close()
-  return { dueAt, tally }
+  return { dueAt, endedAt, tally }
 }

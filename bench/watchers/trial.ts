@@ -41,7 +41,7 @@ export async function runWatcherTrial(
   const warmUpMs = warmUpOf(crew, 1_000)
   const everyMs = 1_000 / row.eventsPerSecond
   const events = Math.ceil((warmUpMs + windowMs + followUpMs) / everyMs)
-  const [{ startAt, dueAt, tally }, arrivals] = await Promise.all([
+  const [{ startAt, dueAt, endedAt, tally }, arrivals] = await Promise.all([
     crew.client.next('watching').then(async () => {
       const startAt = sharedNow()
       return { startAt, ...(await worker.call('publish', { setup, startAt, everyMs, events })) }
@@ -54,9 +54,9 @@ export async function runWatcherTrial(
 
   const openedAt = startAt + warmUpMs
   const isInWindow = (at: number): boolean => at >= openedAt && at < openedAt + windowMs
-  const delaysMs = arrivals.flatMap((arrivedAt) =>
-    dueAt.flatMap((at, event) => (isInWindow(at) ? (arrivedAt[event] as number) - at : [])),
-  )
+  const delaysUntil = (times: ArrayLike<number>): number[] =>
+    dueAt.flatMap((at, event) => (isInWindow(at) ? (times[event] as number) - at : []))
+  const delaysMs = arrivals.flatMap(delaysUntil)
   const delivered = arrivals.reduce((sum, times) => sum + times.filter(isInWindow).length, 0)
   return {
     ...cell,
@@ -68,6 +68,10 @@ export async function runWatcherTrial(
     workerMb: Number.NaN,
     connections: Number.NaN,
     perJob: undefined,
-    watching: { longestDelayMs: quantile(delaysMs, 1), apiMb: apiBytes / 1e6 },
+    watching: {
+      longestDelayMs: quantile(delaysMs, 1),
+      jobP50Ms: quantile(delaysUntil(endedAt), 0.5),
+      apiMb: apiBytes / 1e6,
+    },
   }
 }

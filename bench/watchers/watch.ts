@@ -1,8 +1,8 @@
-import { get } from 'node:http'
-import { createParser } from 'eventsource-parser'
+import { connect, type Socket } from 'node:net'
 import { onOneKey } from '../load/jobs.ts'
 import { sharedNow } from '../processes/clock.ts'
-import { keyOf, openingBalance } from '../work/job.ts'
+import { keyOf } from '../work/job.ts'
+import { auditRecording, type Recording } from './recording.ts'
 
 export interface Audience {
   httpPort: number
@@ -11,41 +11,45 @@ export interface Audience {
   events: number
 }
 
-/** Gives, for each watcher, when each event arrived. Rejects at the first that is out of place. */
+/** Longer than an event with its framing. */
+const tailChars = 128
+
+/**
+ * Gives, for each watcher, when each event arrived. Streams are only recorded while they run: to
+ * parse a thousand in one process takes most of a core, and its backlog would count as their delay.
+ */
 export async function watch(
   { httpPort, watchers, events }: Audience,
   onAllWatching: () => void,
 ): Promise<Float64Array[]> {
-  const key = encodeURIComponent(keyOf(onOneKey().account))
-  const url = `http://127.0.0.1:${httpPort}/keys/${key}/events`
-  const hangUp: (() => void)[] = []
+  const path = `/keys/${encodeURIComponent(keyOf(onOneKey().account))}/events`
+  const lastEvent = RegExp(`\nid: ${events}\n.+\n.+\n\n`)
+  const buffer = Buffer.alloc(64 * 1024)
+  const sockets: Socket[] = []
   let watching = 0
 
-  const follow = (): Promise<Float64Array> =>
+  const record = (): Promise<Recording> =>
     new Promise((resolve, reject) => {
-      const fail = (what: string): void => reject(new Error(`Audit: a watcher ${what}.`))
-      const arrivals = new Float64Array(events)
-      let received = 0
-      const parser = createParser({
-        onEvent({ id, event, data }) {
-          arrivals[received++] = sharedNow()
-          // Every job takes 1, so the balance ties an event's number to its commit.
-          const isNext =
-            id === String(received) && JSON.parse(data).balance === openingBalance - received
-          if (!isNext) fail(`expected event ${received}, and got ${id}: ${event} ${data}`)
-          if (received === events) resolve(arrivals)
-        },
-      })
-      const request = get(url, { agent: false }, (response) => {
-        if (response.statusCode !== 200) return fail(`got the status ${response.statusCode}`)
-        response.setEncoding('utf8').on('data', (text: string) => parser.feed(text))
-        response.on('close', () => fail(`was cut off after ${received} of ${events} events`))
-        if (++watching === watchers) onAllWatching()
-      }).on('error', reject)
-      hangUp.push(() => request.destroy())
+      const reads: Recording = []
+      let tail = ''
+      function callback(bytes: number): boolean {
+        const text = buffer.toString('latin1', 0, bytes)
+        if (reads.push({ at: sharedNow(), text }) === 1) {
+          if (!text.startsWith('HTTP/1.1 200')) reject(new Error(`A watcher got ${text}`))
+          if (++watching === watchers) onAllWatching()
+        }
+        tail = (tail + text).slice(-tailChars)
+        if (lastEvent.test(tail)) resolve(reads)
+        return true
+      }
+      const socket = connect({ host: '127.0.0.1', port: httpPort, onread: { buffer, callback } })
+      socket.on('error', reject)
+      socket.on('close', () => reject(new Error('Audit: a watcher was cut off.')))
+      socket.write(`GET ${path} HTTP/1.1\r\nhost: 127.0.0.1:${httpPort}\r\n\r\n`)
+      sockets.push(socket)
     })
 
-  const arrivals = await Promise.all(Array.from({ length: watchers }, follow))
-  for (const end of hangUp) end()
-  return arrivals
+  const recordings = await Promise.all(Array.from({ length: watchers }, record))
+  for (const socket of sockets) socket.destroy()
+  return recordings.map(auditRecording)
 }
