@@ -17,7 +17,8 @@ async function hostWith(setUp: (host: FastifyInstance) => unknown): Promise<Http
   const host = fastify()
   onTestFinished(() => host.close())
   await setUp(host)
-  await host.register(inturnApi, { ...api.stores, app: liveApp, prefix: '/v1' })
+  const allowedOrigins = ['https://listed.example']
+  await host.register(inturnApi, { ...api.stores, app: liveApp, allowedOrigins, prefix: '/v1' })
   return await listen(host)
 }
 
