@@ -26,6 +26,8 @@ async function expectHolderShutOut(key: string, empty: () => Promise<unknown>): 
     (line) => line.msg === 'run wrote' && line.jobId === jobs[0].id && line.runId !== runId,
   )
   expect(await fateOf(system, xid)).toBe('aborted')
+  // It was ended from outside, and did not merely run out of time.
+  expect(system.logs({ msg: 'run aborted', runId })).toEqual([])
   gate.open()
   await system.waitForLog({ msg: 'run ended', runId })
 

@@ -1,4 +1,4 @@
-import { eq, sql } from 'drizzle-orm'
+import { eq, inArray, sql } from 'drizzle-orm'
 import { integer, jsonb, pgTable, text } from 'drizzle-orm/pg-core'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
@@ -9,10 +9,21 @@ import { rig } from './rig.fixture.ts'
 const purses = pgTable('purses', { id: text().primaryKey(), coins: integer(), seen: jsonb() })
 const lines = pgTable('lines', { purse: text(), tag: text(), late: text() })
 const purse = resource({ name: 'purse', table: purses })
+const loadedPurse = resource({
+  name: 'purse',
+  async load(tx, ids) {
+    const rows = await tx.select().from(purses).where(inArray(purses.id, ids))
+    return new Map(rows.map((row) => [row.id, row]))
+  },
+  save: (tx, changed) =>
+    Promise.all(
+      changed.map(({ id, after }) => tx.update(purses).set(after).where(eq(purses.id, id))),
+    ),
+})
 const policy = { maxAttempts: 2, backoffMs: 0 }
 
-const moving = (refusals) =>
-  purse.mutation({
+const moving = (refusals, source = purse) =>
+  source.mutation({
     ...policy,
     refusals,
     input: z.any(),
@@ -34,6 +45,7 @@ const moving = (refusals) =>
 
 const mutations = {
   move: moving({}),
+  moveLoaded: moving({}, loadedPurse),
   moveOrRefuse: moving({ one_tag: 'tag', one_late: 'late' }),
   double: mutation({
     ...policy,
@@ -54,7 +66,7 @@ const mutations = {
 const mostly = (usual, ...others) => fc.constantFrom(...Array(8).fill(usual), ...others)
 const name = fc.constantFrom(...'aaabbcdef?')
 const job = fc.record({
-  mutation: mostly('move', 'moveOrRefuse', 'double'),
+  mutation: mostly('move', 'moveOrRefuse', 'double', ...Array(5).fill('moveLoaded')),
   from: name,
   to: name,
   coins: fc.integer({ min: 0, max: 12 }),

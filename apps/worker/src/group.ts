@@ -1,8 +1,9 @@
 import { type App, type Definition, findDefinition } from '#core'
 import { isLockTimeout, type PlacedJob, type Verdict } from '#db'
+import { type LockWaits, putOff } from './lock-waits.ts'
 import { groupBudgetMs, maxGroupSavepoints, type Pace } from './pace.ts'
 import { plainWork } from './plain-job.ts'
-import { batchWork, type ResourceJob } from './resource-batch.ts'
+import { type Batch, batchWork, type ResourceJob } from './resource-batch.ts'
 import type { ResourceStore } from './resource-store.ts'
 import type { Steps } from './steps.ts'
 import { isProvenToCrash } from './suspicion.ts'
@@ -14,9 +15,6 @@ const maxHoldUpMs = 500
 
 /** A batch of many keys that takes this long is broken up, since one of them may be the cause. */
 const maxSharedBatchMs = 1_000
-
-/** How long a batch waits for a row lock: briefly if it is in the way of one job among several. */
-const lockWaitMs = { together: 20, alone: 250 }
 
 /** A job timed out, and its transaction did not come back. */
 export class HungError extends Error {
@@ -36,6 +34,7 @@ const crashed: Ending = {
 
 export interface GroupParts {
   app: App
+  lockWaits: LockWaits
   pace: Pace
   store: ResourceStore
 }
@@ -68,16 +67,11 @@ export class Group {
       const { job, definition } = next
       if (this.#isFull() || !(tally.isEmpty || pace.isQuick(job.mutation))) break
       const run = defined.splice(0, lengthOfStep(defined))
-      const [startedAt, endedBefore] = [performance.now(), tally.verdicts.length]
 
       if (isProvenToCrash(job)) tally.record(job, judge(job, crashed, definition))
       else if (definition.resource) await this.#applyBatch(run as ResourceJob[])
       else if (tally.admits(job)) await this.#applyPlain(job, definition)
       else break
-
-      const eachMs = (performance.now() - startedAt) / (tally.verdicts.length - endedBefore || 1)
-      for (const mutation of new Set(run.map((it) => it.job.mutation)))
-        pace.record(mutation, eachMs)
     }
     return tally
   }
@@ -85,8 +79,10 @@ export class Group {
   async #applyPlain(job: PlacedJob, definition: Definition & { resource?: never }): Promise<void> {
     const limitMs = this.#limitFor(definition.timeoutMs)
     this.#steps.transaction.limitLockWaits(null)
+    const startedAt = performance.now()
     const ending = await this.#steps.run(limitMs, plainWork(job, definition))
     await this.#conclude(job, definition, ending, limitMs)
+    this.#parts.pace.record(job.mutation, performance.now() - startedAt)
   }
 
   async #applyBatch(run: readonly ResourceJob[]): Promise<void> {
@@ -108,12 +104,10 @@ export class Group {
       this.#limitFor(timeoutMs),
       this.#amongStrangers ? maxSharedBatchMs : timeoutMs,
     )
-    const waitMs = Math.min(waitForLocks ? lockWaitMs.alone : lockWaitMs.together, limitMs / 2)
 
     const draft = new Tally(tally)
     const batch = { source: first.definition.resource, jobs, waitForLocks, draft }
-    this.#steps.transaction.limitLockWaits(Math.ceil(waitMs))
-    const ending = await this.#steps.run(limitMs, batchWork(this.#parts.store, batch))
+    const ending = await this.#runBatch(batch, limitMs)
     if (ending.kind === 'returned') {
       const firstIsLocked = draft.verdicts.length === 0 && !waitForLocks
       return firstIsLocked && keepsNobodyWaiting
@@ -128,12 +122,20 @@ export class Group {
       return await this.#conclude(first.job, first.definition, ending, limitMs)
     }
     await this.#steps.undoLast()
+    if (metLock && waitForLocks) tally.record(first.job, putOff(first.job))
     if (mustStandAside) for (const { job } of jobs) tally.standAside(job)
     else if (timedOut) await this.#tryFirstOnly(first)
     else {
       await this.#applyBatch(jobs.slice(0, jobs.length >> 1))
       await this.#applyBatch(jobs.slice(jobs.length >> 1))
     }
+  }
+
+  async #runBatch(batch: Batch, limitMs: number): Promise<Ending> {
+    const { lockWaits, pace, store } = this.#parts
+    using wait = lockWaits.allow(batch.waitForLocks)
+    this.#steps.transaction.limitLockWaits(Math.ceil(Math.min(wait.ms, limitMs / 2)))
+    return await this.#steps.run(limitMs, batchWork(store, pace, batch))
   }
 
   async #tryFirstOnly(first: ResourceJob): Promise<void> {

@@ -33,9 +33,9 @@ export class Pace {
   /** How much of each line is worth reading when these jobs head them. */
   depthFor(heads: readonly Place[]): number {
     const { mutation } = heads[0] as Place
-    const most = findDefinition(this.#app, mutation)?.resource
-      ? maxResourceJobs
-      : maxGroupSavepoints
+    const { resource, refusals = {}, groupCommit } = findDefinition(this.#app, mutation) ?? {}
+    const sharesStep = resource && Object.keys(refusals).length === 0
+    const most = groupCommit ? (sharesStep ? maxResourceJobs : maxGroupSavepoints) : 1
     const fitting = (2 * groupBudgetMs) / (this.#typicalMs.get(mutation) ?? 0)
     return Math.ceil(Math.min(fitting, most) / heads.length)
   }

@@ -21,8 +21,9 @@ export function reportStored(
       const { code } = JSON.parse(verdict.outcomeJson)
       stores.logger.error({ ...fields, code }, 'A job failed; /admin/queues has its stack')
     } else if (verdict.status === 'pending') {
-      stores.logger.warn({ ...fields, retryInMs: verdict.retryInMs }, 'A job will be tried again')
-      setTimeout(() => stores.turns.forKeys('retry', [key]), verdict.retryInMs + 1).unref()
+      const { failure, retryInMs } = verdict
+      if (failure) stores.logger.warn({ ...fields, retryInMs }, 'A job will be tried again')
+      setTimeout(() => stores.turns.forKeys('retry', [key]), retryInMs + 1).unref()
     }
   }
 }

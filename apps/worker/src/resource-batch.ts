@@ -1,5 +1,3 @@
-import { isDeepStrictEqual } from 'node:util'
-import { klona } from 'klona/full'
 import { ProblemError } from '#client'
 import {
   type ApplyContext,
@@ -12,11 +10,12 @@ import {
   type ResourceDefinition,
   type ResourceSource,
 } from '#core'
-import type { PlacedJob } from '#db'
+import type { AppRow, PlacedJob } from '#db'
 import { Emitted } from './emitted.ts'
 import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './endings.ts'
-import { groupBudgetMs } from './pace.ts'
-import type { Insert, ResourceStore } from './resource-store.ts'
+import { groupBudgetMs, type Pace } from './pace.ts'
+import { checkRow, type Insert, type ResourceStore } from './resource-store.ts'
+import { copyState, isSameState } from './state-copy.ts'
 import type { Work } from './steps.ts'
 import type { Tally } from './tally.ts'
 import { type Ending, judge } from './verdict.ts'
@@ -40,7 +39,7 @@ interface Parsed extends LoadingJob {
 }
 
 /** Loads once, applies the jobs in memory, and saves once. */
-export function batchWork(store: ResourceStore, batch: Batch): Work {
+export function batchWork(store: ResourceStore, pace: Pace, batch: Batch): Work {
   const { source, jobs, waitForLocks, draft } = batch
   return async (tx) => {
     const parsed = await Promise.all(jobs.map((job) => parse(job).catch(endingOfBadInput)))
@@ -49,7 +48,7 @@ export function batchWork(store: ResourceStore, batch: Batch): Work {
 
     const changed = new Map<string, object>()
     const inserts: Insert[] = []
-    const fullAt = performance.now() + groupBudgetMs
+    const startedAt = performance.now()
     for (const [index, { job, definition }] of jobs.entries()) {
       const next = parsed[index] as Parsed | Ending
       if (!draft.admits(job)) continue
@@ -70,8 +69,12 @@ export function batchWork(store: ResourceStore, batch: Batch): Work {
           }
         }
       }
-      if (performance.now() > fullAt) draft.closed = true
+      if (performance.now() > startedAt + groupBudgetMs) draft.closed = true
     }
+    // Without the load and the save, which cost much the same for one job as for a thousand.
+    const eachMs = (performance.now() - startedAt) / (draft.verdicts.length || 1)
+    for (const mutation of new Set(jobs.map(({ job }) => job.mutation)))
+      pace.record(mutation, eachMs)
 
     const changes = Array.from(changed, ([id, after]) => ({
       id,
@@ -82,7 +85,7 @@ export function batchWork(store: ResourceStore, batch: Batch): Work {
     await store.save(
       tx,
       source,
-      changes.filter(({ before, after }) => !isDeepStrictEqual(before, after)),
+      changes.filter(({ before, after }) => !isSameState(before, after)),
     )
     return { kind: 'returned', result: undefined }
   }
@@ -118,25 +121,35 @@ function tryOut(
   for (const id of ids) {
     const state = stateOf(id)
     if (!state) return ended({ kind: 'refused', refusal: { code: 'not_found', detail: { id } } })
-    copies.set(id, klona(state))
+    copies.set(id, copyState(state))
   }
 
   const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
   const emitted = new Emitted(job, definition)
+  let hasEnded = false
   const context: ApplyContext = {
     job: info,
     emit: emitted.emit,
-    insert: (table, row) => void inserts.push({ table, row: klona(row) }),
+    insert(table, rows) {
+      if (hasEnded) throw new Error('This job has ended, and can insert no more rows.')
+      for (const row of [rows].flat()) inserts.push({ table, row: copyState(row as AppRow) })
+    },
   }
   const refusals: Refusal[] = []
   try {
     const result = collectRefusals(refusals, () => definition.apply(state, input, context))
     // The job fails for returning a promise, and its rejection must not end the process too.
     if (result instanceof Promise) result.catch(() => {})
-    return ended(endingOfReturn(result, refusals, emitted.events))
+    const ending = endingOfReturn(result, refusals, emitted.events)
+    const source = definition.resource
+    if (ending.kind === 'returned' && 'table' in source) {
+      for (const [id, row] of copies) checkRow(source.table, stateOf(id) as AppRow, row as AppRow)
+    }
+    return ended(ending)
   } catch (error) {
     return ended(endingOfThrow(error))
   } finally {
+    hasEnded = true
     emitted.close()
   }
 }

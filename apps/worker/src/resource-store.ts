@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util'
 import { CasingCache } from 'drizzle-orm/casing'
 import type { PgTable } from 'drizzle-orm/pg-core'
 import {
@@ -11,6 +10,7 @@ import {
   type Transaction,
 } from '#core'
 import { type AppRow, AppRows } from '#db'
+import { isSameState } from './state-copy.ts'
 
 export interface Loaded {
   states: Map<string, object>
@@ -21,6 +21,17 @@ export interface Loaded {
 export interface Insert {
   table: PgTable
   row: AppRow
+}
+
+/** Checked after each job, since the next one in its batch might cover the fault up. */
+export function checkRow(table: PgTable, before: AppRow, after: AppRow): void {
+  const { field } = primaryKeyOf(table)
+  if (after[field] !== before[field]) throw new TypeError(`apply must not change ${field}.`)
+  for (const name in before) {
+    if (after[name] === undefined && before[name] !== undefined) {
+      throw new TypeError(`apply left ${name} undefined. To clear a column, set it to null.`)
+    }
+  }
 }
 
 /** Moves resources between Postgres and memory, by their table or by their own `load` and `save`. */
@@ -69,10 +80,9 @@ export class ResourceStore {
     const { field } = primaryKeyOf(source.table)
     const patches = (changes as Change<AppRow>[]).map(({ before, after }) => {
       const patch: AppRow = { [field]: before[field] }
-      for (const name of Object.keys({ ...before, ...after })) {
-        if (!isDeepStrictEqual(before[name], after[name])) patch[name] = after[name]
+      for (const name in after) {
+        if (!isSameState(before[name], after[name])) patch[name] = after[name]
       }
-      if (patch[field] !== before[field]) throw new TypeError(`apply must not change ${field}.`)
       return patch
     })
     await this.#rowsOf(source.table).update(tx, field, patches)

@@ -19,7 +19,7 @@ const mutations = {
   }),
   inMemory: resource({ name: 'counter', table: counters }).mutation({
     input: z.any(),
-    on: () => 1,
+    on: ({ id = 1 }) => id,
     apply: (row) => ++row.n,
   }),
 }
@@ -62,3 +62,19 @@ test.each(['plain', 'inMemory'])(
     expect(Math.min(...transactions)).toBe(4)
   },
 )
+
+test.each([
+  ['one key: no more than a single job', () => 1, 4],
+  ["many keys: one more, for the columns' types", (n) => n, 5],
+])("a resource's batch of 100 jobs on %s", async (_, idOf, trips) => {
+  const { inturn, work, db, options } = await rig(mutations)
+  await db`create table counters as select generate_series(0, 99) as id, 0 as n`
+  const { url, transactions } = await countRoundTrips(options.database)
+  await work({ database: url, concurrency: 1 })
+  const batch = Array.from({ length: 100 }, (_, n) => ({ id: idOf(n) }))
+  for (let round = 0; round < 4; round++) {
+    await Promise.all(batch.map((input) => inturn.call('inMemory', input)))
+  }
+  expect(transactions.length).toBeLessThan(40)
+  expect(transactions.filter((count) => count === trips)).not.toEqual([])
+})

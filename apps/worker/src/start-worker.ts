@@ -16,6 +16,7 @@ import { transactionMaker } from './drizzle-tx.ts'
 import { keepHeadroom } from './headroom.ts'
 import { serveLane } from './lane.ts'
 import { Leaser } from './leaser.ts'
+import { LockWaits } from './lock-waits.ts'
 import { Lookout } from './lookout.ts'
 import { Pace } from './pace.ts'
 import { reportFault, reportStored } from './reports.ts'
@@ -74,6 +75,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     app,
     transactionPool,
     ownPool: stores.pool,
+    lockWaits: new LockWaits(),
     pace,
     rules,
     store: new ResourceStore(app),

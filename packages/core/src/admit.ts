@@ -2,6 +2,7 @@ import { limits, ProblemError } from '#client'
 import type { NewJob } from '#db'
 import { type App, findDefinition } from './app.ts'
 import { encodeCaller } from './caller.ts'
+import { canonicalKey } from './canonical-key.ts'
 import { deriveId, fingerprintOf, freshId } from './identity.ts'
 import { encodeInput, parseInput } from './input.ts'
 import { findTextFault } from './json.ts'
@@ -34,7 +35,8 @@ export async function admit(
   const { callerId, callerJson } = encodeCaller(caller)
   const inputJson = encodeInput(rawInput)
   const input = await parseInput(definition.input, inputJson)
-  const keys = checkKeys(definition.key(input))
+  const named = checkKeys(definition.key(input))
+  const keys = definition.resource ? named : [...new Set(named.map((it) => canonicalKey(app, it)))]
   const repeatKey = definition.dedupeBy
     ? checkNaturalKey(definition.dedupeBy(input))
     : checkIdempotencyKey(idempotencyKey)
@@ -68,10 +70,11 @@ function checkKeys(given: string | readonly string[]): string[] {
   return keys
 }
 
-/** For a key that is given as it is, to watch. */
-export function checkKey(key: string): void {
+/** For a key that is given as it is, to watch. Returns it as jobs spell it. */
+export function watchedKey(app: App, key: string): string {
   const fault = typeof key === 'string' ? findKeyFault(key) : 'is not a string'
   if (fault) throw new ProblemError('invalid_key', `The key ${fault}.`)
+  return canonicalKey(app, key)
 }
 
 function findKeyFault(key: string): string | undefined {

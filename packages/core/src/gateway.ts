@@ -12,7 +12,7 @@ import {
   readLastEventIn,
   type StoredJob,
 } from '#db'
-import { admit, checkKey, type Sender, type Submission } from './admit.ts'
+import { admit, type Sender, type Submission, watchedKey } from './admit.ts'
 import { listenFor } from './announcements.ts'
 import type { App } from './app.ts'
 import { batched } from './batched.ts'
@@ -115,13 +115,13 @@ export class Gateway {
 
   /** Throws a ProblemError unless the app lets this caller watch the key. */
   async checkWatch(key: string, caller: Caller): Promise<void> {
-    checkKey(key)
     const { app, db } = this
+    const watched = watchedKey(app, key)
     if (!app.canWatch) {
       throw new ProblemError('forbidden', 'No key can be watched, since the app has no canWatch.')
     }
     try {
-      if (await app.canWatch(key, { caller, db })) return
+      if (await app.canWatch(watched, { caller, db })) return
     } catch (error) {
       throw this.explain(error)
     }
@@ -133,18 +133,17 @@ export class Gateway {
     key: string,
     { after, signal }: { after?: number | undefined; signal: AbortSignal },
   ): Promise<Watch> {
-    checkKey(key)
-    return await this.#feeds.watch(key, after, signal)
+    return await this.#feeds.watch(watchedKey(this.app, key), after, signal)
   }
 
   async snapshot<State>(
     key: string,
     read: (tx: Transaction) => State | Promise<State>,
   ): Promise<Snapshot<State>> {
-    checkKey(key)
+    const watched = watchedKey(this.app, key)
     return await this.db
       .transaction(
-        async (tx) => ({ after: await readLastEventIn(tx, key), state: await read(tx) }),
+        async (tx) => ({ after: await readLastEventIn(tx, watched), state: await read(tx) }),
         { isolationLevel: 'repeatable read', accessMode: 'read only' },
       )
       .catch((error: unknown) => Promise.reject(this.explain(error)))

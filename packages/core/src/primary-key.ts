@@ -25,8 +25,18 @@ function findPrimaryKey(table: PgTable): PrimaryKey {
       `The table ${getTableName(table)} has no primary key of one column. Give the resource load and save in place of table.`,
     )
   }
-  return { field: first[0], column: first[1] }
+  const [field, column] = first
+  // Of other types, such as numeric or citext, ids that differ as text may name one row.
+  if (!idColumnTypes.test(column.columnType)) {
+    throw new TypeError(
+      `The primary key of ${getTableName(table)} is not text, varchar, uuid, an integer, an enum or a date in string mode. Give the resource load and save in place of table.`,
+    )
+  }
+  return { field, column }
 }
+
+const idColumnTypes =
+  /^Pg(Text|Varchar|UUID|DateString|Enum(Object)?Column|SmallInt|Integer|(Small)?Serial|Big(Int|Serial)(53|64))$/
 
 const integerBits: Record<string, number> = {
   smallint: 16,
@@ -40,7 +50,11 @@ const integerBits: Record<string, number> = {
 /** Two spellings of one row's id must make one key. */
 export function canonicalId(column: PgColumn, id: string): string {
   const type = column.getSQLType()
-  if (type === 'uuid') return id.toLowerCase()
+  if (type === 'uuid') {
+    const digits = id.toLowerCase().replace(/[{}-]/g, '')
+    if (!/^[\da-f]{32}$/.test(digits)) return id
+    return digits.replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-')
+  }
   return type in integerBits && /^[+-]?\d{1,40}$/.test(id) ? String(BigInt(id)) : id
 }
 
@@ -49,6 +63,10 @@ export function fitsColumn(column: PgColumn, id: string): boolean {
   const type = column.getSQLType()
   if (type === 'uuid') return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id)
   if (column.columnType.startsWith('PgEnum')) return column.enumValues?.includes(id) ?? false
+  if (type === 'date')
+    return /^(?!0000)\d{4}-/.test(id) && new Date(id).toJSON()?.slice(0, 10) === id
+  // drizzle would round a larger one to another row's id.
+  if (column.dataType === 'number' && !Number.isSafeInteger(Number(id))) return false
   const bits = integerBits[type]
   return (
     bits === undefined || (/^-?\d+$/.test(id) && BigInt.asIntN(bits, BigInt(id)) === BigInt(id))

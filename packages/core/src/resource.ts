@@ -20,8 +20,11 @@ export type ResourceId = string | number | bigint
 export interface ApplyContext<Events extends EventSchemas = never> {
   job: JobInfo
   emit: Emit<Events>
-  /** Adds a row, such as a ledger line, if the job commits. */
-  insert<Table extends PgTable>(table: Table, row: Table['$inferInsert']): void
+  /** Adds a row or several, such as ledger lines, if the job commits. */
+  insert<Table extends PgTable>(
+    table: Table,
+    rows: Table['$inferInsert'] | readonly Table['$inferInsert'][],
+  ): void
 }
 
 /** A job that is about to be applied to what `load` gives. */

@@ -1,15 +1,19 @@
-import { getTableColumns, is, SQL, sql, type TablesRelationalConfig } from 'drizzle-orm'
+import { eq, getTableColumns, is, SQL, sql, type TablesRelationalConfig } from 'drizzle-orm'
 import type { CasingCache } from 'drizzle-orm/casing'
 import type { PgColumn, PgTable } from 'drizzle-orm/pg-core'
 import type { PostgresJsTransaction } from 'drizzle-orm/postgres-js'
+import { type AppRow, arrayLiteral, bulkOf } from './bulk.ts'
 
-export type AppRow = Record<string, unknown>
+export type { AppRow }
 
 type Tx = PostgresJsTransaction<Record<string, never>, TablesRelationalConfig>
 
+/** Of Postgres's 65 535 for one statement. */
+const maxParameters = 30_000
+
 /**
- * Reads and writes many rows of one of the app's tables. Rows travel as one JSON parameter, so a
- * statement's text does not depend on how many there are, and is prepared once.
+ * Reads and writes rows of one of the app's tables. Many rows of plain values are written in bulk,
+ * and all others by drizzle's own statements.
  */
 export class AppRows {
   readonly #table: PgTable
@@ -43,51 +47,61 @@ export class AppRows {
   }
 
   /** Each row has its id and the fields to set. The others are not written, so they lose no digits. */
-  async update(tx: Tx, idField: string, rows: AppRow[]): Promise<void> {
+  async update(tx: Tx, idField: string, patches: AppRow[]): Promise<void> {
     const byFields = new Map<string, AppRow[]>()
-    for (const row of rows) {
+    for (const row of this.#withUpdateValues(patches)) {
       const fields = Object.keys(row).join()
       const alike = byFields.get(fields) ?? []
       alike.push(row)
       byFields.set(fields, alike)
     }
-    const id = this.#column(idField)
-    const given = (field: string): SQL => sql`given.${sql.identifier(this.#name(field))}`
-    await Promise.all(
-      Array.from(byFields.values(), (alike) => {
-        const fields = Object.keys(alike[0] as AppRow).filter((field) => field !== idField)
-        const ids = alike.map((row) => String(row[idField]))
-        return tx
-          .update(this.#table)
-          .set(Object.fromEntries(fields.map((field) => [field, given(field)])))
-          .from(sql`${this.#recordset(alike)} given`)
-          .where(sql`${anyOf(id, ids)} and ${id} = ${given(idField)}`)
-      }),
-    )
+    await Promise.all(Array.from(byFields.values(), (rows) => this.#updateAlike(tx, idField, rows)))
   }
 
-  /** In order. Neighbours that set the same columns share a statement. */
-  async insert(tx: Tx, rows: AppRow[]): Promise<void> {
-    const runs: { fields: string[]; rows: AppRow[] }[] = []
-    for (const row of rows.map((row) => this.#withDefaults(row))) {
-      const [fields, last] = [Object.keys(row), runs.at(-1)]
-      if (last?.fields.join() === fields.join()) last.rows.push(row)
-      else runs.push({ fields, rows: [row] })
+  /** In order. */
+  async insert(tx: Tx, given: AppRow[]): Promise<void> {
+    const rows = given.map((row) => this.#withDefaults(row))
+    const fields = Object.keys(this.#columns).filter((field) => rows.some((row) => field in row))
+    const bulk = await this.#bulkOf(tx, fields, rows)
+    if (bulk) {
+      const names = fields.map((field) => sql.identifier(this.#name(field)))
+      const values = fields.map(bulk.valueFor)
+      await tx.execute(sql`insert into ${this.#table} ${names}
+        select ${sql.join(values, sql`, `)} from ${bulk.source}`)
+      return
     }
-    for (const { fields, rows } of runs) {
-      const isPlainData = rows.every((row) => !Object.values(row).some((value) => is(value, SQL)))
-      if (fields.length > 0 && isPlainData) {
-        const names = sql.join(
-          fields.map((field) => sql.identifier(this.#name(field))),
-          sql`, `,
-        )
-        await tx.execute(
-          sql`insert into ${this.#table} (${names}) select ${names} from ${this.#recordset(rows)}`,
-        )
-      } else {
-        await Promise.all(rows.map((row) => tx.insert(this.#table).values(row)))
-      }
+    const rowsAtOnce = Math.ceil(maxParameters / (fields.length + 1))
+    for (let start = 0; start < rows.length; start += rowsAtOnce) {
+      await tx.insert(this.#table).values(rows.slice(start, start + rowsAtOnce))
     }
+  }
+
+  async #updateAlike(tx: Tx, idField: string, rows: AppRow[]): Promise<unknown> {
+    const id = this.#column(idField)
+    const fields = Object.keys(rows[0] as AppRow).filter((field) => field !== idField)
+    const bulk = await this.#bulkOf(tx, [idField, ...fields], rows)
+    if (!bulk) {
+      return await Promise.all(
+        rows.map(({ [idField]: rowId, ...values }) =>
+          tx.update(this.#table).set(values).where(eq(id, rowId)),
+        ),
+      )
+    }
+    const ids = rows.map((row) => String(row[idField]))
+    return await tx
+      .update(this.#table)
+      .set(Object.fromEntries(fields.map((field) => [field, bulk.valueFor(field)])))
+      .from(bulk.source)
+      .where(sql`${anyOf(id, ids)} and ${id} = ${bulk.valueFor(idField)}`)
+  }
+
+  #bulkOf(tx: Tx, fields: string[], rows: AppRow[]): ReturnType<typeof bulkOf> {
+    const columns = fields.map((field) => ({
+      field,
+      name: this.#name(field),
+      column: this.#column(field),
+    }))
+    return bulkOf(tx, this.#table, columns, rows)
   }
 
   /** The defaults that drizzle works out in JavaScript. A column left out gets the database's. */
@@ -102,23 +116,15 @@ export class AppRows {
     return filled
   }
 
-  // Postgres reads each value as its column's type, as it would a parameter.
-  #recordset(rows: AppRow[]): SQL {
-    const fields = Object.keys(rows[0] as AppRow).map((field) => {
-      const column = this.#column(field)
-      const isJson = /^jsonb?$/.test(column.getSQLType())
-      return { field, column, isJson, label: JSON.stringify(this.#name(field)) }
-    })
-    const records = rows.map((row) => {
-      const members = fields.map(({ field, column, isJson, label }) => {
-        const value = row[field] == null ? null : column.mapToDriverValue(row[field])
-        return `${label}:${isJson && typeof value === 'string' ? value : asJson(value)}`
-      })
-      return `{${members.join()}}`
-    })
-    // Not null::table, which would take a table named line or money for the built-in type.
-    const rowType = sql`(select inturn_row from ${this.#table} inturn_row limit 0)`
-    return sql`json_populate_recordset(${rowType}, ${`[${records.join()}]`}::text::json)`
+  /** drizzle calls `$onUpdate` once for a statement, which would give all its rows one random value. */
+  #withUpdateValues(rows: AppRow[]): AppRow[] {
+    for (const [field, { onUpdateFn }] of Object.entries(this.#columns)) {
+      for (const row of onUpdateFn ? rows : []) {
+        const value = field in row ? row[field] : onUpdateFn?.()
+        if (!is(value, SQL)) row[field] = value
+      }
+    }
+    return rows
   }
 
   #column(field: string): PgColumn {
@@ -134,13 +140,5 @@ export class AppRows {
 
 function anyOf(column: PgColumn, ids: string[]): SQL {
   // As one literal, which Postgres reads as an array of whatever type the column has.
-  const literal = `{${ids.map((id) => `"${id.replace(/["\\]/g, '\\$&')}"`).join()}}`
-  return sql`${column} = any(${literal})`
-}
-
-function asJson(value: unknown): string {
-  if (value instanceof Uint8Array) return `"\\\\x${Buffer.from(value).toString('hex')}"`
-  // As text, since JSON would make NaN null, and has no bigint.
-  if (typeof value === 'number' || typeof value === 'bigint') return `"${value}"`
-  return JSON.stringify(value) ?? 'null'
+  return sql`${column} = any(${arrayLiteral(ids)})`
 }
