@@ -1,3 +1,5 @@
+/// <reference lib="dom" />
+
 export function find<Found extends HTMLElement = HTMLElement>(
   selector: string,
   within: ParentNode = document,

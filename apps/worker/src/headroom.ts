@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks'
 import type { Slots } from './slots.ts'
 
 const sampleEveryMs = 25
