@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { fenced } from 'inturn/db'
 import { createLocks, type Lease } from 'inturn/locks'
@@ -67,6 +68,38 @@ describe('with a short lease', () => {
     expect(await system.outcome(long)).toMatchObject({ status: 'committed', attempts: 1 })
     expect(await writesOn(system, 'long')).toMatchObject([{ jobId: long.id }, { jobId: next.id }])
     expect(startsOf(system, long)).toHaveLength(1)
+  })
+
+  test.each([
+    ['exclusive', ['busy'], {}],
+    ['shared', ['read'], { mode: 'shared' }],
+    ['exclusive', ['left', 'right'], {}],
+  ])('constant %s leases and constant jobs on %j both make progress', async (_, keys, options) => {
+    const { stores } = system
+    await using locks = createLocks({ redis: stores.openRedis, namespace: stores.namespace })
+    const done = { leases: 0, jobs: 0 }
+    let isOver = false
+    onTestFinished(() => {
+      isOver = true
+    })
+    const keepUp = async (side: keyof typeof done, step: () => Promise<unknown>) => {
+      for (; !isOver; done[side]++) await step()
+    }
+    const hold = (key: string) => locks.withLock(key, () => sleep(5), options)
+    const submit = async () => {
+      expect(await system.call('script', { keys })).toMatchObject({ status: 'committed' })
+    }
+    const holders = [...keys, ...keys, ...keys].map((key) => keepUp('leases', () => hold(key)))
+    const load = Promise.all([...holders, ...[1, 2, 3, 4].map(() => keepUp('jobs', submit))])
+    load.catch(() => {})
+
+    // Each side must advance while the other is in full flow.
+    for (const side of ['jobs', 'leases', 'jobs'] as const) {
+      const before = done[side]
+      await expect.poll(() => done[side], { timeout: 15_000 }).toBeGreaterThan(before + 15)
+    }
+    isOver = true
+    await load
   })
 
   test('a holder whose lease was taken is told so, and cannot commit by carrying on', async () => {

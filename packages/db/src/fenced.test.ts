@@ -1,3 +1,5 @@
+import { fork } from 'node:child_process'
+import { once } from 'node:events'
 import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import postgres from 'postgres'
@@ -16,6 +18,7 @@ async function setUp({ migrated = true } = {}) {
   await client`create table writes (who text)`
   const db = drizzle(client)
   return {
+    url,
     client,
     db,
     // A namespace each, so that an earlier lease still believes itself held, as a frozen holder's does.
@@ -58,6 +61,44 @@ test.each([
   await lateWrite
   expect(await writers()).toEqual(['late'])
 })
+
+test.each(['before', 'inside'])(
+  'a process frozen past its lease %s its transaction cannot commit, frees nobody and lives',
+  async (when) => {
+    const { url, write, writers } = await setUp()
+    const [redis, namespace] = [testRedisUrl(), freshNamespace()]
+    const program = new URL('./fenced.fixture.ts', import.meta.url)
+    const frozen = fork(program, [when, url, redis, namespace], { execArgv: ['--import', 'tsx'] })
+    onTestFinished(() => void frozen.kill('SIGKILL'))
+    await once(frozen, 'message')
+    frozen.kill('SIGSTOP')
+
+    await using locks = createLocks({ redis, namespace })
+    const lease = await locks.acquire('a')
+    await write(lease, 'late')
+    const [report, exit] = [once(frozen, 'message'), once(frozen, 'exit')]
+    frozen.send('go on')
+    frozen.kill('SIGCONT')
+    expect((await report)[0]).toEqual({ committed: false, loss: 'LeaseLostError' })
+    expect((await exit)[0]).toBe(0)
+    expect(await writers()).toEqual(['late'])
+    expect(await locks.inspect('a')).toMatchObject({ fence: lease.fence })
+  },
+)
+
+test.each([{ mode: 'shared' }, { permits: 1 }])(
+  'a lease with %o cannot be fenced',
+  async (options) => {
+    const { write, writers } = await setUp()
+    await using locks = createLocks({ redis: testRedisUrl(), namespace: freshNamespace() })
+    const refusal = /needs an exclusive lease/
+    await expect(write(await locks.acquire('a', options), 'a')).rejects.toThrow(refusal)
+    await expect(locks.withLock('b', (lease) => write(lease, 'b'), options)).rejects.toThrow(
+      refusal,
+    )
+    expect(await writers()).toEqual([])
+  },
+)
 
 test('an earlier lease does not end the transaction of a later one', async () => {
   const { lease, write, writers } = await setUp()

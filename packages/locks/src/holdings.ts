@@ -50,8 +50,9 @@ export class Holdings {
         waitMs > 0 ? this.#waitingRoom.wait(claim, waitMs) : this.#store.acquire(claim, false)
       asking.then((answer) => {
         if (!end()) return
-        if (answer.granted)
+        if (answer.granted) {
           return resolve({ granted: true, lease: this.#hold(claim, answer, renew) })
+        }
         if (claim.ticket !== 0) this.#withdraw(claim)
         resolve(answer)
       }, fail)

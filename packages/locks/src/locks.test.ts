@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { Cluster, Redis } from 'ioredis'
 import { expect, test } from 'vitest'
 import { freePort, testRedisUrl } from '../../../test/support/stores.ts'
@@ -82,25 +81,6 @@ test('a renewal that finds one key gone loses the whole lease', async () => {
   expect(String(await lossOf(lease))).toMatch(/LeaseLostError.*no longer has it/)
 })
 
-test('500 aborts during acquire and releases during renewal leave nothing held', async () => {
-  const { client, leftovers } = scene()
-  const locks = client()
-  const round = async (index: number) => {
-    const abort = new AbortController()
-    const acquiring = locks.acquire(`k${index % 50}`, { signal: abort.signal })
-    if (index % 2) await sleep(index % 5)
-    abort.abort('enough')
-    const lease = await acquiring.catch((reason) => void expect(reason).toBe('enough'))
-    await lease?.release()
-    const renewed = await locks.acquire(`r${index}`, { leaseMs: 300 })
-    await sleep(98 + (index % 5))
-    await renewed.release()
-  }
-  await (await locks.acquire('connected')).release()
-  await Promise.all(Array.from({ length: 500 }, (_, index) => round(index)))
-  expect(await leftovers()).toEqual([])
-})
-
 test('closing rejects waiters, ends leases and leaves nothing in Redis', async () => {
   const { client, queued, leftovers } = scene()
   const locks = client()
@@ -128,6 +108,11 @@ test('a bad argument is refused by name', async () => {
   await expect(locks.acquire('a', { waitMs: Number.NaN })).rejects.toThrow(/waitMs/)
   await expect(locks.acquire('a', { leaseMs: 2 ** 31 })).rejects.toThrow(/leaseMs/)
   await expect(locks.acquire('a', { wait: 5 } as never)).rejects.toThrow(/Unknown option "wait"/)
+  await expect(locks.acquire('a', { mode: 'read' } as never)).rejects.toThrow(/mode must be/)
+  await expect(locks.acquire('a', { permits: 0 })).rejects.toThrow(/permits must be/)
+  await expect(locks.acquire('a', { permits: 2, mode: 'exclusive' })).rejects.toThrow(/cannot be/)
+  await expect(locks.inspect(['a'] as never)).rejects.toThrow(/non-empty string/)
+  await expect((await locks.acquire('a')).extend(-1)).rejects.toThrow(/extend/)
   await expect(locks.withLock('a', {} as never)).rejects.toThrow(/then a function/)
 })
 
@@ -160,6 +145,13 @@ test('on Redis Cluster, keys with hash tags of their own are locked together', a
   await eventually(subscriptions).toBe(1)
   await first.release()
   expect((await second).fence).toBeGreaterThan(first.fence)
+
+  const reader = await locks.acquire(['{p}', '{q}'], { mode: 'shared' })
+  const writers = [1, 2].map(() => locks.withLock('{p}', ({ fence }) => fence))
+  await reader.extend(60_000)
+  expect(await locks.inspect('{p}')).toMatchObject({ mode: 'shared', waiters: 2 })
+  expect(await locks.forceRelease('{p}')).toBe(true)
+  expect(new Set(await Promise.all(writers)).size).toBe(2)
 })
 
 async function lowFreePort(): Promise<number> {

@@ -4,18 +4,33 @@ import { LeaseLostError, RedisUnreachableError } from './index.ts'
 import { eventually, lossOf, ownRedis, scene, timed } from './scene.fixture.ts'
 
 test('an acquire and a release whose replies are dropped each count once', async () => {
-  const { client, proxy, leftovers } = scene()
+  const { client, peer, proxy, queued, leftovers } = scene()
   const network = await proxy()
-  const [locks, rival] = [client({ redis: network.url }), client()]
+  const [locks, rival] = [await peer({ redis: network.url }), client()]
 
   const [lease] = await Promise.all([
     locks.acquire('a', { waitMs: 0 }),
     network.dropReplyTo(/eval/),
   ])
   const next = rival.acquire('a')
+  await queued('a', 1)
   await Promise.all([network.dropReplyTo(/eval/), lease.release()])
   expect((await next).fence).toBeGreaterThan(lease.fence)
   expect(await leftovers()).toEqual(['held:a'])
+})
+
+test('a waiter whose first try is resent has one place, and one grant', async () => {
+  const { client, proxy, subscriptions, leftovers } = scene()
+  const network = await proxy()
+  const holder = await client().acquire('a')
+  const dropped = network.dropReplyTo(/eval/)
+  const waiting = client({ redis: network.url }).withLock('a', () => {})
+  await dropped
+  await eventually(subscriptions).toBe(1)
+  expect(await client().inspect('a')).toMatchObject({ waiters: 1 })
+  await holder.release()
+  await waiting
+  expect(await leftovers()).toEqual([])
 })
 
 test('an acquire that Redis grants after its caller gave up is freed', async () => {
@@ -49,26 +64,26 @@ test('a release during an outage returns at once, and takes effect when Redis is
 
 test('a lease survives a failed renewal, but not a long silence; the next is renewed', async () => {
   const { url } = await ownRedis()
-  const { client, proxy, redis } = scene(url)
+  const { client, peer, proxy, redis } = scene(url)
   const network = await proxy()
   const leaseMs = 900
-  const locks = client({ redis: network.url, leaseMs })
+  const locks = await peer({ redis: network.url, leaseMs })
   const lease = await locks.acquire('a')
 
   await redis.acl('SETUSER', 'default', '-pexpire')
   await eventually(() => redis.acl('LOG')).not.toEqual([])
   await redis.acl('SETUSER', 'default', '+pexpire')
   await sleep(leaseMs)
-  expect(lease.signal.aborted).toBe(false)
+  expect(await lease.loss()).toBeUndefined()
 
   network.stall(true)
   await client().acquire('a')
-  expect(lease.signal.reason).toBeInstanceOf(LeaseLostError)
+  expect(await lease.loss()).toBe('LeaseLostError')
   network.stall(false)
 
   const next = await locks.acquire('b')
   await sleep(1.5 * leaseMs)
-  expect(next.signal.aborted).toBe(false)
+  expect(await next.loss()).toBeUndefined()
 })
 
 test('when Redis restarts empty the holder loses its lease and a waiter gets it', async () => {
@@ -99,11 +114,15 @@ test('a full Redis refuses new leases, but renews and releases', async () => {
   const { client, worker, redis, leftovers } = scene((await ownRedis()).url)
   const leaseMs = 400
   const locks = client({ leaseMs })
-  const leases = [await locks.acquire('a'), await worker({ leaseMs }).tryAcquire(['b'])]
+  const leases = [
+    await locks.acquire('a'),
+    await locks.acquire('s', { mode: 'shared' }),
+    await worker({ leaseMs }).tryAcquire(['b']),
+  ]
   await redis.config('SET', 'maxmemory', '1')
   await expect(locks.acquire('c')).rejects.toThrow(/OOM/)
   await sleep(2 * leaseMs)
-  expect(leases.map((lease) => lease?.signal.aborted)).toEqual([false, false])
+  expect(leases.map((lease) => lease?.signal.aborted)).toEqual([false, false, false])
   await Promise.all(leases.map((lease) => lease?.release()))
   expect(await leftovers()).toEqual([])
 })

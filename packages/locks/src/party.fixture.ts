@@ -1,4 +1,6 @@
+import assert from 'node:assert/strict'
 import { once } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { createLocks, createWorkerLeases, openRedis } from './internal.ts'
 
 const [role = '', redis = '', namespace, leaseText] = process.argv.slice(2)
@@ -8,6 +10,45 @@ const link = openRedis(redis)
 const say = (message: unknown) => process.send?.(message)
 
 const roles: Record<string, () => Promise<void>> = {
+  async peer() {
+    const leases = []
+    const calls = {
+      async acquire(keys, options) {
+        const lease = await locks.acquire(keys, options)
+        return { index: leases.push(lease) - 1, fence: lease.fence }
+      },
+      release: (index) => leases[index].release(),
+      loss: async (index) => leases[index].signal.reason?.name,
+    }
+    process.on('message', ({ id, name, args }) => {
+      calls[name](...args).then(
+        (value) => say({ id, value }),
+        (error) => say({ id, error: String(error) }),
+      )
+    })
+    await locks.inspect('connected')
+    say('ready')
+    await once(process, 'disconnect')
+  },
+
+  async fickle() {
+    const round = async (index: number) => {
+      const abort = new AbortController()
+      const acquiring = locks.acquire(`k${index % 50}`, { signal: abort.signal })
+      if (index % 2) await sleep(index % 5)
+      abort.abort('enough')
+      const lease = await acquiring.catch((reason) => assert.equal(reason, 'enough'))
+      await lease?.release()
+      const renewed = await locks.acquire(`r${index}`, { leaseMs: 300 })
+      await sleep(98 + (index % 5))
+      await renewed.release()
+    }
+    await locks.inspect('connected')
+    await Promise.all(Array.from({ length: 500 }, (_, index) => round(index)))
+    say('done')
+    await once(process, 'message')
+  },
+
   async holder() {
     await using lease = await locks.acquire('a')
     // Listen first: the freeze can come at any point after the message.
@@ -31,11 +72,14 @@ const roles: Record<string, () => Promise<void>> = {
     say('ready')
     await once(process, 'message')
     const increment = (index: number) =>
-      locks.withLock([['a', 'b'], ['b', 'a'], ['a']][index % 3] ?? [], async ({ fence }) => {
-        const count = Number(await link.run((client) => client.get(`{${namespace}}:count`)))
-        await link.client.set(`{${namespace}}:count`, count + 1)
-        await link.client.rpush(`{${namespace}}:fences`, fence)
-      })
+      locks.withLock(
+        [['a', 'b'], ['b', 'a'], ['a'], ['a', 'a']][index % 4] ?? [],
+        async ({ fence }) => {
+          const count = Number(await link.run((client) => client.get(`{${namespace}}:count`)))
+          await locks.withLock('a', () => link.client.set(`{${namespace}}:count`, count + 1))
+          await link.client.rpush(`{${namespace}}:fences`, fence)
+        },
+      )
     await Promise.all(Array.from({ length: 100 }, (_, index) => increment(index)))
   },
 
@@ -49,4 +93,4 @@ const roles: Record<string, () => Promise<void>> = {
 await roles[role]?.()
 await locks.close()
 await link.close()
-process.disconnect()
+if (process.connected) process.disconnect()

@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
-import { scene, timed } from './scene.fixture.ts'
-import { placeMs } from './scripts/prelude.ts'
+import { eventually, scene, timed } from './scene.fixture.ts'
+import { keepPlaceEveryMs, placeMs } from './scripts/prelude.ts'
 
-test('three processes that lock [a, b], [b, a] and [a] lose no update', async () => {
+test('three processes that lock [a, b], [b, a], [a] and [a, a], and re-enter, lose no update', async () => {
   const { process, redis, namespace } = scene()
   const counters = [process('counter'), process('counter'), process('counter')]
   await Promise.all(counters.map((counter) => counter.said()))
@@ -27,18 +28,91 @@ test('a holder frozen past its lease learns of the loss, frees nobody and lives'
 })
 
 test('five killed waiters cost the live ones behind them one delay in all', async () => {
-  const { process, client, queued, leftovers } = scene()
+  const { process, client, queued, subscriptions, leftovers } = scene()
   const locks = client()
   const holder = await locks.acquire('a')
   const doomed = process('waiters')
   await queued('a', 5)
   const order: number[] = []
+  const timedOut = locks.tryAcquire('a', { waitMs: 50 })
   const turns = [0, 1, 2].map((index) => locks.withLock('a', () => order.push(index)))
+  expect(await timedOut).toBeNull()
   await queued('a', 8)
+  await eventually(subscriptions).toBe(2)
   doomed.kill('SIGKILL')
+  await eventually(subscriptions).toBe(1)
   await holder.release()
   expect(await timed(Promise.all(turns))).toBeLessThan(placeMs + 1_000)
   expect(order).toEqual([0, 1, 2])
+  expect(await leftovers()).toEqual([])
+})
+
+test('a waiter that is handed the key while frozen past that lease does not believe it', async () => {
+  const { client, peer, queued, subscriptions } = scene()
+  const [locks, frozen] = [client(), await peer({ leaseMs: 1_000 })]
+  const first = await locks.acquire('a')
+  const waiting = frozen.acquire('a')
+  await eventually(subscriptions).toBe(1)
+  frozen.kill('SIGSTOP')
+  await first.release()
+  expect(await locks.inspect('a')).toMatchObject({ mode: 'exclusive', waiters: 0 })
+  const second = await locks.acquire('a')
+  frozen.kill('SIGCONT')
+  await queued('a', 1)
+  await second.release()
+  expect((await waiting).fence).toBeGreaterThan(second.fence)
+})
+
+test('the key of a killed holder reaches its waiter as the lease ends', async () => {
+  const { client, peer } = scene()
+  const leaseMs = 300
+  const doomed = await peer({ leaseMs })
+  await doomed.acquire('a')
+  doomed.kill('SIGKILL')
+  expect(await timed(client().acquire('a'))).toBeLessThan(leaseMs + keepPlaceEveryMs / 2)
+})
+
+test('500 aborts during acquire and releases during renewal leave nothing held', async () => {
+  const { process, leftovers } = scene()
+  const fickle = process('fickle')
+  await fickle.said()
+  expect(await leftovers()).toEqual([])
+  fickle.start()
+  expect(await fickle.exitCode).toBe(0)
+})
+
+test('a wait for [a, b] that is given up half-way has held neither', async () => {
+  const { client, peer, queued, leftovers } = scene()
+  const [locks, other] = [client(), await peer()]
+  await other.acquire('b')
+  const abort = new AbortController()
+  const both = locks.acquire(['a', 'b'], { signal: abort.signal }).catch(String)
+  await queued('a', 1)
+  expect(await locks.inspect('a')).toMatchObject({ mode: 'free', waiters: 1 })
+  await other.acquire(['c', 'd'], { waitMs: 0 })
+  abort.abort('enough')
+  expect(await both).toBe('enough')
+  await eventually(async () => (await leftovers()).sort()).toEqual(['held:b', 'held:c', 'held:d'])
+})
+
+test('a live reader does not keep a dead one alive, and no later reader passes a writer', async () => {
+  const { client, peer, queued, leftovers } = scene()
+  const leaseMs = 500
+  const shared = { mode: 'shared' } as const
+  const [locks, doomed] = [client({ leaseMs }), await peer({ leaseMs })]
+  const live = await locks.acquire('a', shared)
+  await doomed.acquire('a', shared)
+  const order: string[] = []
+  const writer = locks.withLock('a', () => order.push('writer'))
+  await queued('a', 1)
+  const reader = locks.withLock('a', () => order.push('reader'), shared)
+  doomed.kill('SIGKILL')
+  await sleep(2 * leaseMs)
+  expect((await locks.inspect('a')).holders).toMatchObject([{ pid: process.pid }])
+  expect(order).toEqual([])
+  await live.release()
+  expect(await timed(Promise.all([writer, reader]))).toBeLessThan(keepPlaceEveryMs / 2)
+  expect(order).toEqual(['writer', 'reader'])
   expect(await leftovers()).toEqual([])
 })
 

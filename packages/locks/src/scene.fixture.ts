@@ -1,5 +1,5 @@
 import { fork } from 'node:child_process'
-import { on, once } from 'node:events'
+import { EventEmitter, on, once } from 'node:events'
 import type { Redis } from 'ioredis'
 import { expect, onTestFinished } from 'vitest'
 import { startProxy } from '../../../test/support/proxy.ts'
@@ -49,6 +49,23 @@ export function scene(url = testRedisUrl()) {
   const redis = createRedis(url) as Redis
   onTestFinished(() => redis.disconnect())
 
+  /** Runs one of the roles in party.fixture.ts as a process. */
+  function spawn(role: string, leaseMs = 10_000, redisUrl = url) {
+    const program = new URL('./party.fixture.ts', import.meta.url)
+    const child = fork(program, [role, redisUrl, namespace, String(leaseMs)], {
+      execArgv: ['--import', 'tsx'],
+    })
+    onTestFinished(() => void child.kill('SIGKILL'))
+    const messages = on(child, 'message')
+    return {
+      child,
+      kill: (signal: NodeJS.Signals) => child.kill(signal),
+      start: () => child.send('start'),
+      said: async (): Promise<unknown> => (await messages.next()).value[0],
+      exitCode: new Promise((resolve) => child.once('exit', resolve)),
+    }
+  }
+
   return {
     namespace,
     prefix,
@@ -77,20 +94,27 @@ export function scene(url = testRedisUrl()) {
       return { ...proxy, url: `redis://127.0.0.1:${proxy.port}` }
     },
 
-    /** Runs one of the roles in party.fixture.ts as a process. */
-    process(role: string, leaseMs = 10_000) {
-      const program = new URL('./party.fixture.ts', import.meta.url)
-      const child = fork(program, [role, url, namespace, String(leaseMs)], {
-        execArgv: ['--import', 'tsx'],
-      })
-      onTestFinished(() => void child.kill('SIGKILL'))
-      const messages = on(child, 'message')
-      return {
-        kill: (signal: NodeJS.Signals) => child.kill(signal),
-        start: () => child.send('start'),
-        said: async (): Promise<unknown> => (await messages.next()).value[0],
-        exitCode: new Promise((resolve) => child.once('exit', resolve)),
+    process: spawn,
+
+    /** A connected client in another process. Its errors arrive as text. */
+    async peer({ leaseMs = 10_000, redis = url } = {}) {
+      const { child, said, kill } = spawn('peer', leaseMs, redis)
+      await said()
+      const replies = new EventEmitter()
+      child.on('message', ({ id, ...reply }) => replies.emit(id, reply))
+      let count = 0
+      async function ask(name: string, ...args: unknown[]) {
+        const id = String(++count)
+        child.send({ id, name, args })
+        const [{ value, error }] = await once(replies, id)
+        if (error) throw new Error(error)
+        return value
       }
+      async function acquire(keys: string | string[], options = {}) {
+        const { index, fence } = await ask('acquire', keys, options)
+        return { fence, release: () => ask('release', index), loss: () => ask('loss', index) }
+      }
+      return { acquire, kill }
     },
 
     queued: (key: string, count: number) =>

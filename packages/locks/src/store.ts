@@ -3,6 +3,7 @@ import type { Settings, Sharing } from './options.ts'
 import { nameClient, type Party } from './owner.ts'
 import type { RedisLink } from './redis-link.ts'
 import { scripts } from './scripts/index.ts'
+import { keepPlaceEveryMs } from './scripts/prelude.ts'
 
 /** One request for keys, from its first try to its release. */
 export interface Claim {
@@ -10,13 +11,16 @@ export interface Claim {
   readonly keys: readonly string[]
   readonly leaseMs: number
   readonly sharing: Sharing
+  /** Whether a release may grant it the key unasked. */
+  readonly takesHandOver: boolean
+  tries: number
   /** Its rank among waiters; 0 until it has had to wait. */
   ticket: number
   /** The reply to its latest try, which can outlast the caller's patience. */
   lastTry?: Promise<unknown>
   isWithdrawn?: boolean
-  /** Set while it waits: has it try again now. */
-  wake?: () => void
+  /** Set while it waits: has it try again now, or tells it the fence of a key handed to it. */
+  wake?: (fence?: number) => void
 }
 
 export interface Grant {
@@ -51,19 +55,24 @@ type Argument = string | number | Buffer
 type Commands = Record<Script, (...args: Argument[]) => Promise<unknown>>
 
 const retryReleaseMs = 200
+const maxHandedOverMs = 10_000
 
 /** Runs the scripts for one namespace. */
 export class LeaseStore {
   /** Where this store's waiters are woken. */
   readonly channel: string
+  /** Hears what a reply brings in place of the channel. */
+  onMessage: ((message: string) => void) | undefined
   readonly #link: RedisLink
   readonly #commands: Commands
   readonly #fenceKey: string
   readonly #id: string
+  readonly #kind: Party['kind']
   #claimCount = 0
 
   constructor(link: RedisLink, namespace: string | undefined, kind: Party['kind']) {
     this.#id = nameClient(kind)
+    this.#kind = kind
     const prefix = `${redisPrefix(namespace)}:locks`
     this.channel = `${prefix}:wake:${this.#id}`
     this.#fenceKey = `${prefix}:fence`
@@ -74,19 +83,25 @@ export class LeaseStore {
     this.#commands = link.client as unknown as Commands
   }
 
-  claim(keys: readonly string[], { leaseMs, sharing }: Settings, ticket: number): Claim {
-    return { owner: `${this.#id}/${++this.#claimCount}`, keys, leaseMs, sharing, ticket }
+  claim(keys: readonly string[], settings: Settings, ticket: number): Claim {
+    const { leaseMs, sharing } = settings
+    const owner = `${this.#id}/${++this.#claimCount}`
+    // A worker's grant must also look for a lapse.
+    const takesHandOver = this.#kind === 'direct' && keys.length === 1 && suitsHandOver(settings)
+    return { owner, keys, leaseMs, sharing, takesHandOver, tries: 0, ticket }
   }
 
   /** Takes all the keys or none. With `wait`, a blocked claim takes or keeps a place in line. */
   async acquire(claim: Claim, wait: boolean): Promise<Grant | Blocked> {
     const { owner, leaseMs, sharing, ticket, keys } = claim
+    claim.tries++
     const args = [
       owner,
       leaseMs,
       encodeSharing(sharing),
       wait ? this.channel : '',
       wait ? ticket : 0,
+      claim.takesHandOver ? ` ${leaseMs} ${claim.tries}` : '',
     ]
     let askedAt = 0
     const reply = await this.#link.run(() => {
@@ -96,6 +111,9 @@ export class LeaseStore {
       claim.lastTry = this.#send('inturnLockAcquire', args, keys)
       return claim.lastTry
     })
+    if (!Array.isArray(reply)) {
+      return { granted: true, fence: Number(reply), followsLapse: false, askedAt }
+    }
     const [granted, number, detail, takers = []] = reply as [unknown, unknown, unknown, Taker[]?]
     if (Number(granted)) {
       return { granted: true, fence: Number(number), followsLapse: Number(detail) === 1, askedAt }
@@ -157,7 +175,9 @@ export class LeaseStore {
 
   async #free(claim: Claim, usedGrant: boolean, giveUpAt: number): Promise<void> {
     try {
-      await this.#run('inturnLockRelease', [claim.owner, Number(usedGrant)], claim.keys)
+      const args = [claim.owner, usedGrant ? '1' : '0']
+      const message = await this.#run('inturnLockRelease', args, claim.keys)
+      if (typeof message === 'string') this.onMessage?.(message)
     } catch {
       // The caller moves on, but others should not wait out a whole lease for a short outage.
       if (performance.now() >= giveUpAt || this.#link.client.status === 'end') return
@@ -172,6 +192,13 @@ export class LeaseStore {
   #send(script: Script, args: Argument[], keys: readonly string[]): Promise<unknown> {
     return this.#commands[script](this.#fenceKey, ...args, ...keys.map(encodeKey))
   }
+}
+
+// The waiter cannot tell just when such a lease began, so it must be renewed. The next waiter would
+// sleep through the end of a shorter one, and a frozen waiter would keep a longer one for too long.
+function suitsHandOver({ sharing, renew, leaseMs }: Settings): boolean {
+  const isMiddling = leaseMs >= keepPlaceEveryMs && leaseMs <= maxHandedOverMs
+  return sharing === 'exclusive' && renew && isMiddling
 }
 
 function encodeSharing(sharing: Sharing): string {

@@ -24,11 +24,10 @@ test('waiters of several clients are woken promptly, in arrival order', async ()
 })
 
 test('a release that comes before the waiter has subscribed is not missed', async () => {
-  const { client, proxy, queued } = scene()
+  const { client, peer, proxy, queued } = scene()
   const holder = await client().acquire('a')
   const network = await proxy()
-  const locks = client({ redis: network.url })
-  await locks.acquire('connected')
+  const locks = await peer({ redis: network.url })
   network.refuse(true)
   const waiting = locks.acquire('a')
   await queued('a', 1)
@@ -45,14 +44,17 @@ test('leases that just expire pass promptly from waiter to waiter', async () => 
 })
 
 test('time spent waiting is not charged to the lease', async () => {
-  const { client } = scene()
-  const leaseMs = 300
-  const locks = client({ leaseMs })
-  const work = async () => {
-    await sleep(3 * leaseMs)
-    expect(await locks.tryAcquire('a')).toBeNull()
-  }
-  await Promise.all([locks.withLock('a', work), locks.withLock('a', work)])
+  const { client, peer } = scene()
+  const leaseMs = 400
+  const [locks, other] = [client({ leaseMs }), await peer({ leaseMs })]
+  const first = await locks.acquire('a')
+  const waiting = other.acquire('a')
+  await sleep(3 * leaseMs)
+  await first.release()
+  const second = await waiting
+  await sleep(3 * leaseMs)
+  expect(await locks.tryAcquire('a')).toBeNull()
+  expect(await second.loss()).toBeUndefined()
 })
 
 test('a waiter keeps its place for longer than a dead one would', async () => {
@@ -96,10 +98,10 @@ test('a waiter for two keys is not overtaken on the one that is free', async () 
 })
 
 test('after 2 000 contended keys fall idle, no key or subscription is left', async () => {
-  const { client, leftovers, subscriptions } = scene()
+  const { client, peer, leftovers, subscriptions } = scene()
   const locks = client()
   const keys = Array.from({ length: 2_000 }, (_, index) => `k${index}`)
-  const holder = await client().acquire(keys)
+  const holder = await (await peer()).acquire(keys)
   const turns = Promise.all(keys.map((key) => locks.withLock(key, () => {})))
   await eventually(subscriptions).toBe(1)
   await holder.release()

@@ -6,6 +6,7 @@ import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
 
 const retryOutageMs = 100
 const idleSubscriberMs = 2_000
+const maxChargedShare = 0.1
 
 /** The claims of one client that wait for keys, and the subscriber connection that wakes them. */
 export class WaitingRoom {
@@ -18,6 +19,7 @@ export class WaitingRoom {
   constructor(store: LeaseStore, source: RedisSource) {
     this.#store = store
     this.#source = source
+    store.onMessage = (message) => this.#hear(message)
   }
 
   /** Tries until granted, withdrawn or out of time. The caller withdraws a claim left blocked. */
@@ -25,9 +27,11 @@ export class WaitingRoom {
     const giveUpAt = performance.now() + waitMs
     let answeredAt: number | undefined
     let isWoken = false
+    let handedFence: number | undefined
     let endSleep: (() => void) | undefined
     // Listen from before the first try: the wake-up can overtake its reply.
-    claim.wake = () => {
+    claim.wake = (fence) => {
+      handedFence ??= fence
       isWoken = true
       endSleep?.()
     }
@@ -36,6 +40,8 @@ export class WaitingRoom {
     try {
       for (;;) {
         isWoken = false
+        handedFence = undefined
+        const askedAt = performance.now()
         let sleepMs = retryOutageMs
         try {
           const answer = await this.#store.acquire(claim, true)
@@ -50,15 +56,21 @@ export class WaitingRoom {
           if (!isOutage || claim.isWithdrawn || performance.now() >= patientUntil) throw error
         }
         this.#subscriber ??= this.#subscribe()
-        if (isWoken) continue
-        await new Promise<void>((resolve) => {
-          const delayMs = Math.min(sleepMs, giveUpAt - performance.now())
-          const timer = setTimeout(resolve, Math.max(1, Math.ceil(delayMs)))
-          endSleep = () => {
-            clearTimeout(timer)
-            resolve()
-          }
-        })
+        if (!isWoken)
+          await new Promise<void>((resolve) => {
+            const delayMs = Math.min(sleepMs, giveUpAt - performance.now())
+            const timer = setTimeout(resolve, Math.max(1, Math.ceil(delayMs)))
+            endSleep = () => {
+              clearTimeout(timer)
+              resolve()
+            }
+          })
+        // The lease began after this try was sent. If that is long ago, another try restarts it.
+        const isFresh = performance.now() - askedAt < claim.leaseMs * maxChargedShare
+        const isAnswered = answeredAt !== undefined && answeredAt >= askedAt
+        if (handedFence && isFresh && isAnswered) {
+          return { granted: true, fence: handedFence, followsLapse: false, askedAt }
+        }
       }
     } finally {
       this.#claims.delete(claim.owner)
@@ -73,6 +85,13 @@ export class WaitingRoom {
     this.#idleTimer = undefined
   }
 
+  #hear(message: string): void {
+    const [owner = '', tries, fence] = message.split(' ')
+    const claim = this.#claims.get(owner)
+    // A lease that was handed over before the latest try may have ended since.
+    claim?.wake?.(Number(tries) === claim.tries ? Number(fence) : undefined)
+  }
+
   #subscribe(): Redis | Cluster {
     const subscriber = createRedis(this.#source)
     // Whatever was published before a subscription, or between two, is gone: everyone looks again.
@@ -85,7 +104,7 @@ export class WaitingRoom {
         () => {},
       )
     }
-    subscriber.on('message', (_channel, owner: string) => this.#claims.get(owner)?.wake?.())
+    subscriber.on('message', (_channel, message: string) => this.#hear(message))
     subscriber.on('ready', listen)
     if (subscriber.status === 'ready') listen()
     if (subscriber.status === 'wait') subscriber.connect().catch(() => {})

@@ -1,19 +1,28 @@
-import { keepPlaceEveryMs, lapseTraceMs, placeMs, prelude } from './prelude.ts'
+import { basics, keepPlaceEveryMs, lapseTraceMs, placeMs, prelude } from './prelude.ts'
 import { findTakers } from './takers.ts'
 
-const grant = `
--- The clock carries the sequence over an emptied Redis, the counter over a clock set back.
-local function nextNumber()
-  local time = redis.call('TIME')
-  local number = time[1] .. string.sub('00000' .. time[2], -6)
-  local last = tonumber(redis.call('SET', KEYS[1], number, 'GET')) or 0
-  if last < tonumber(number) then return number end
-  number = string.format('%.0f', last + 1)
-  redis.call('SET', KEYS[1], number)
-  if last >= ${Number.MAX_SAFE_INTEGER} then error('the fence counter has run out') end
-  return number
+// The commonest call, a first try for one key alone, unless the key is in an unusual state.
+const shortcut = `
+if #ARGV == 7 and ticket == '0' and sharing == '' and not isWorker(owner) then
+  local held, queue = base .. 'held:' .. ARGV[7], base .. 'queue:' .. ARGV[7]
+  if redis.call('EXISTS', held, queue) == 0 then
+    local fence = nextNumber()
+    redis.call('SET', held, owner .. ' ' .. fence .. ' 0', 'PX', leaseMs)
+    return fence
+  end
+  local holder = channel ~= '' and redis.call('GET', held)
+  if holder and not isHeldBy(owner, holder) then
+    local number = nextNumber()
+    if redis.call('ZADD', queue, 'NX', number, owner) == 1 then
+      redis.call('PEXPIRE', queue, '${placeMs}')
+      redis.call('SET', base .. 'place:' .. owner, channel .. terms, 'PX', '${placeMs}')
+      return {0, number, redis.call('PTTL', held)}
+    end
+  end
 end
+`
 
+const grant = `
 local function grantShares(holders)
   local number = nextNumber()
   for i, key in ipairs(keys) do
@@ -49,7 +58,7 @@ local function takePlace()
     ms = math.min(${placeMs}, leaseMs + ${keepPlaceEveryMs})
     for _, standby in ipairs(names('standby:')) do redis.call('SET', standby, '', 'PX', ms) end
   end
-  redis.call('SET', base .. 'place:' .. owner, channel, 'PX', ms)
+  redis.call('SET', base .. 'place:' .. owner, channel .. terms, 'PX', ms)
   for _, queue in ipairs(names('queue:')) do
     redis.call('ZADD', queue, ticket, owner)
     redis.call('PEXPIRE', queue, '${placeMs}')
@@ -74,13 +83,13 @@ end
 
 /**
  * ARGV: owner, leaseMs, sharing ('' for none, else as in `held:`), channel ('' not to wait),
- * ticket (0 for none), keys…
- * Returns {1, fence, follows a lapse}, or {0, ticket, ms until what blocks it may have expired}.
+ * ticket (0 for none), terms ('' or as in `place:`), keys…
+ * Returns a bare fence, {1, fence, follows a lapse}, or {0, ticket, ms until what blocks it may have expired}.
  * A worker that does not wait also gets the keys' takers.
  */
-export const acquire = `${prelude(6)}
-local owner, leaseMs, sharing, channel, ticket = unpack(ARGV, 1, 5)
-${grant}
+export const acquire = `${basics}
+local owner, leaseMs, sharing, channel, ticket, terms = unpack(ARGV, 1, 6)
+${shortcut}${prelude(7)}${grant}
 if ticket == '0' and redis.call('EXISTS', unpack(names('queue:', names('held:')))) == 0 then
   return grant({})
 end
@@ -123,7 +132,7 @@ if isQueued then
   leaveQueues(owner)
   -- The next waiter may share too, or would sleep through the end of a lease this short.
   if sharing ~= '' or tonumber(leaseMs) < ${keepPlaceEveryMs} then
-    for _, key in ipairs(keys) do wakeFirstWaiter(key) end
+    for _, key in ipairs(keys) do wake(firstWaiter(key)) end
   end
 end
 return granted

@@ -1,7 +1,7 @@
-import { prelude } from './prelude.ts'
+import { basics, prelude } from './prelude.ts'
 
 /** ARGV: a key. Returns {what `held:` says or '', live waiters, {{owner, ms left}…}}. */
-export const inspect = `${prelude(1)}
+export const inspect = `${basics}${prelude(1)}
 local key, waiters, holders = keys[1], 0, {}
 for _, waiter in ipairs(redis.call('ZRANGE', base .. 'queue:' .. key, 0, -1)) do
   waiters = waiters + redis.call('EXISTS', base .. 'place:' .. waiter)

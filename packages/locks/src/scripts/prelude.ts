@@ -6,7 +6,8 @@
  *                  the key is shared, "*<permits, 0 for any number>", expiring with the last share
  *   shares:<key>   the owners that share the key, scored by when their leases end
  *   queue:<key>    the waiting owners, scored by ticket
- *   place:<owner>  exists while that waiter lives; holds the channel that wakes it
+ *   place:<owner>  exists while that waiter lives; holds the channel that wakes it, followed by
+ *                  " <leaseMs> <number of its try>" if a release may hand it the key
  *   worker:<key>   a worker took the key and has not released it
  *   standby:<key>  a worker is among the key's waiters
  *
@@ -24,9 +25,49 @@ export const placeMs = 3_000
 export const keepPlaceEveryMs = 1_000
 export const lapseTraceMs = 24 * 60 * 60 * 1_000
 
-/** Starts every script. `firstKey` is where the lock keys begin in its ARGV. */
-export const prelude = (firstKey: number): string => `
+/** Starts every script. Lua makes each function anew on every call, so shortcuts get only these. */
+export const basics = `
 local base = string.sub(KEYS[1], 1, -#'fence' - 1)
+
+local function isWorker(owner)
+  return string.sub(owner, 1, #'worker/') == 'worker/'
+end
+
+local function isHeldBy(owner, holder)
+  return holder and string.sub(holder, 1, #owner + 1) == owner .. ' '
+end
+
+-- The clock carries the sequence over an emptied Redis, the counter over a clock set back.
+local function nextNumber()
+  local time = redis.call('TIME')
+  local number = time[1] .. string.sub('00000' .. time[2], -6)
+  local last = tonumber(redis.call('SET', KEYS[1], number, 'GET')) or 0
+  if last < tonumber(number) then return number end
+  number = string.format('%.0f', last + 1)
+  redis.call('SET', KEYS[1], number)
+  if last >= ${Number.MAX_SAFE_INTEGER} then error('the fence counter has run out') end
+  return number
+end
+
+-- Returns the first live waiter and its place, and drops the dead ones before it.
+local function firstWaiter(key, knownAlive)
+  while true do
+    local waiter = redis.call('ZRANGE', base .. 'queue:' .. key, '0', '0')[1]
+    if not waiter or waiter == knownAlive then return waiter end
+    local place = redis.call('GET', base .. 'place:' .. waiter)
+    if place then return waiter, place end
+    redis.call('ZREM', base .. 'queue:' .. key, waiter)
+  end
+end
+
+local function wake(waiter, place)
+  -- Only a hint, so a user whose ACL forbids the channel can still lock and unlock.
+  if waiter then redis.pcall('PUBLISH', string.match(place, '^[^ ]*'), waiter) end
+end
+`
+
+/** Follows `basics`. `firstKey` is where the lock keys begin in the script's ARGV. */
+export const prelude = (firstKey: number): string => `
 local keys = {unpack(ARGV, ${firstKey})}
 
 -- A command costs more than its arguments, so one command takes the names of all keys.
@@ -41,16 +82,12 @@ local function nowMs()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
-local function isWorker(owner)
-  return string.sub(owner, 1, #'worker/') == 'worker/'
-end
-
 local function isShared(holder)
   return holder and string.sub(holder, 1, 1) == '*'
 end
 
 local function holds(owner, key, holder)
-  if not isShared(holder) then return holder and string.sub(holder, 1, #owner + 1) == owner .. ' ' end
+  if not isShared(holder) then return isHeldBy(owner, holder) end
   local endsAt = redis.call('ZSCORE', base .. 'shares:' .. key, owner)
   return endsAt and tonumber(endsAt) >= nowMs()
 end
@@ -75,23 +112,6 @@ local function prolong(owner, key, holder, ms)
   elseif redis.call('PTTL', base .. 'held:' .. key) < tonumber(ms) then
     redis.call('PEXPIRE', base .. 'held:' .. key, ms)
   end
-end
-
--- Returns the first live waiter and its channel, and drops the dead ones before it.
-local function firstWaiter(key, knownAlive)
-  while true do
-    local waiter = redis.call('ZRANGE', base .. 'queue:' .. key, '0', '0')[1]
-    if not waiter or waiter == knownAlive then return waiter end
-    local channel = redis.call('GET', base .. 'place:' .. waiter)
-    if channel then return waiter, channel end
-    redis.call('ZREM', base .. 'queue:' .. key, waiter)
-  end
-end
-
-local function wakeFirstWaiter(key)
-  local waiter, channel = firstWaiter(key)
-  -- Only a hint, so a user whose ACL forbids the channel can still lock and unlock.
-  if waiter then redis.pcall('PUBLISH', channel, waiter) end
 end
 
 local function leaveQueues(owner)

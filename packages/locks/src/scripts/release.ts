@@ -1,11 +1,47 @@
-import { prelude } from './prelude.ts'
+import { basics, prelude } from './prelude.ts'
+
+// Handing the key over saves its next holder a round trip, during which it would stand idle.
+const handOver = `
+local function handOver(key, waiter, place)
+  local channel, leaseMs, try = string.match(place, '^([^ ]*) (%d+) (%d+)$')
+  if not channel then return wake(waiter, place) end
+  -- A killed waiter has no subscription, and would keep the key for a whole lease.
+  local isNear = string.match(waiter, '^.*/') == string.match(owner, '^.*/')
+  if not isNear and (redis.pcall('PUBSUB', 'NUMSUB', channel)[2] or 0) == 0 then
+    return wake(waiter, place)
+  end
+  redis.call('ZREM', base .. 'queue:' .. key, waiter)
+  redis.call('DEL', base .. 'place:' .. waiter)
+  local fence = nextNumber()
+  redis.call('SET', base .. 'held:' .. key, waiter .. ' ' .. fence .. ' 0', 'PX', leaseMs)
+  local message = waiter .. ' ' .. try .. ' ' .. fence
+  if isNear then return message end
+  redis.pcall('PUBLISH', channel, message)
+end
+`
+
+const shortcut = `
+if #ARGV == 3 and usedGrant and not isWorker(owner) then
+  local key = ARGV[3]
+  local held = base .. 'held:' .. key
+  if isHeldBy(owner, redis.call('GET', held)) then
+    redis.call('DEL', held)
+    local waiter, place = firstWaiter(key)
+    if not waiter then return nil end
+    ${handOver}
+    return handOver(key, waiter, place)
+  end
+end
+`
 
 /**
  * Frees the keys that the owner holds. One that never made use of a grant also leaves the queues.
  * ARGV: owner, used its grant (0 or 1), keys…
+ * Returns nothing, or the message for a waiter of the caller's own client that was handed the key.
  */
-export const release = `${prelude(3)}
+export const release = `${basics}
 local owner, usedGrant = ARGV[1], ARGV[2] == '1'
+${shortcut}${prelude(3)}
 local helds, byWorker = names('held:'), isWorker(owner)
 local unwanted, opened = {}, {}
 for i, holder in ipairs(redis.call('MGET', unpack(helds))) do
@@ -28,7 +64,6 @@ end
 if #unwanted > 0 then redis.call('DEL', unpack(unwanted)) end
 if not usedGrant then leaveQueues(owner) end
 if #opened <= 1 or redis.call('EXISTS', unpack(names('queue:'))) > 0 then
-  for _, key in ipairs(opened) do wakeFirstWaiter(key) end
+  for _, key in ipairs(opened) do wake(firstWaiter(key)) end
 end
-return 1
 `

@@ -1,10 +1,10 @@
-import { lapseTraceMs, prelude } from './prelude.ts'
+import { basics, lapseTraceMs, prelude } from './prelude.ts'
 
 /**
  * ARGV: owner, ms that the lease must last from now (0 only to ask), keys…
  * Returns 1 if the owner holds every key. Otherwise returns 0 and extends none.
  */
-export const renew = `${prelude(3)}
+export const renew = `${basics}${prelude(3)}
 local owner, ms = ARGV[1], ARGV[2]
 local holders = redis.call('MGET', unpack(names('held:')))
 for i, key in ipairs(keys) do

@@ -1,4 +1,4 @@
-import { prelude } from './prelude.ts'
+import { basics, prelude } from './prelude.ts'
 
 /** Says for each key who has it or is in line for it. A worker counts before a direct lease. */
 export const findTakers = `
@@ -15,6 +15,6 @@ end
 `
 
 /** ARGV: keys… Returns their takers. */
-export const takers = `${prelude(1)}${findTakers}
+export const takers = `${basics}${prelude(1)}${findTakers}
 return findTakers(redis.call('MGET', unpack(names('held:'))))
 `
