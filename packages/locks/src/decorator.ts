@@ -52,8 +52,9 @@ export function decorator<Args extends unknown[], This>(
     context: DecoratorContext | string | symbol,
     descriptor?: PropertyDescriptor,
   ): unknown {
-    if (typeof context !== 'object')
+    if (typeof context !== 'object') {
       return { ...descriptor, value: wrap(descriptor?.value, context) }
+    }
     return wrap(context.kind === 'method' ? subject : undefined, context.name)
   }
   return decorate as LockedDecorator<Args, This>

@@ -39,7 +39,7 @@ export interface Locks extends AsyncDisposable {
   locked<Args extends unknown[] = [], This = unknown>(
     keys: KeysOfCall<Args, This>,
     options?: AcquireOptions,
-  ): LockedDecorator<NoInfer<Args>, NoInfer<This>>
+  ): LockedDecorator<Args, NoInfer<This>>
   /** Who holds the key, for how much longer, and how many wait for it. */
   inspect(key: string): Promise<LockState>
   /**

@@ -54,8 +54,9 @@ function sharingOf({ mode, permits }: AcquireOptions): Sharing {
     throw new TypeError(`mode must be 'exclusive' or 'shared', not ${inspect(mode)}.`)
   }
   if (permits === undefined) return mode === 'shared' ? Number.POSITIVE_INFINITY : 'exclusive'
-  if (mode === 'exclusive')
+  if (mode === 'exclusive') {
     throw new TypeError("permits share a key, so mode cannot be 'exclusive'.")
+  }
   if (Number.isSafeInteger(permits) && permits >= 1) return permits
   throw new RangeError(`permits must be a whole number from 1, not ${inspect(permits)}.`)
 }

@@ -6,6 +6,7 @@ import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
 
 const retryOutageMs = 100
 const idleSubscriberMs = 2_000
+/** How much of a lease that is handed over may have been spent on waiting for it. */
 const maxChargedShare = 0.1
 
 /** The claims of one client that wait for keys, and the subscriber connection that wakes them. */
@@ -36,6 +37,14 @@ export class WaitingRoom {
       endSleep?.()
     }
     this.#claims.set(claim.owner, claim)
+    const sleep = (ms: number) =>
+      new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, Math.max(1, Math.ceil(ms)))
+        endSleep = () => {
+          clearTimeout(timer)
+          resolve()
+        }
+      })
 
     try {
       for (;;) {
@@ -56,16 +65,8 @@ export class WaitingRoom {
           if (!isOutage || claim.isWithdrawn || performance.now() >= patientUntil) throw error
         }
         this.#subscriber ??= this.#subscribe()
-        if (!isWoken)
-          await new Promise<void>((resolve) => {
-            const delayMs = Math.min(sleepMs, giveUpAt - performance.now())
-            const timer = setTimeout(resolve, Math.max(1, Math.ceil(delayMs)))
-            endSleep = () => {
-              clearTimeout(timer)
-              resolve()
-            }
-          })
-        // The lease began after this try was sent. If that is long ago, another try restarts it.
+        if (!isWoken) await sleep(Math.min(sleepMs, giveUpAt - performance.now()))
+        // A lease handed over began after this try was sent. If that is long ago, a try restarts it.
         const isFresh = performance.now() - askedAt < claim.leaseMs * maxChargedShare
         const isAnswered = answeredAt !== undefined && answeredAt >= askedAt
         if (handedFence && isFresh && isAnswered) {

@@ -25,7 +25,7 @@ export const placeMs = 3_000
 export const keepPlaceEveryMs = 1_000
 export const lapseTraceMs = 24 * 60 * 60 * 1_000
 
-/** Starts every script. Lua makes each function anew on every call, so shortcuts get only these. */
+/** Starts a script. Lua makes each function anew on every call, so a shortcut runs after only these. */
 export const basics = `
 local base = string.sub(KEYS[1], 1, -#'fence' - 1)
 
