@@ -1,5 +1,7 @@
 import { limits } from '#client'
 import {
+  type App,
+  canonicalKey,
   type Definition,
   type Emit,
   encodeJson,
@@ -13,18 +15,21 @@ import type { NewEvent, Place } from '#db'
 /** Collects what one run of a job emits. Data is copied at once, since a handler may go on to change it. */
 export class Emitted {
   readonly events: NewEvent[] = []
+  readonly #app: App
   readonly #keys: readonly string[]
   readonly #schemas: Definition['events']
   #bytes = 0
   #closed = false
 
-  constructor(job: Place, definition: Definition) {
+  constructor(app: App, job: Place, definition: Definition) {
+    this.#app = app
     this.#keys = job.keys
     this.#schemas = definition.events
   }
 
-  readonly emit: Emit = (type, data, { key = this.#keys[0] as string } = {}) => {
+  readonly emit: Emit = (type, data, { key: named = this.#keys[0] as string } = {}) => {
     if (this.#closed) throw new Error('This job has ended, and can emit no more events.')
+    const key = this.#keys.includes(named) ? named : canonicalKey(this.#app, String(named))
     if (!this.#keys.includes(key)) {
       throw new RangeError(`emit() was given a key that the job lacks. Its keys: ${this.#keys}.`)
     }

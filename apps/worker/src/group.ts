@@ -1,10 +1,9 @@
-import { type App, type Definition, findDefinition } from '#core'
+import { type Definition, findDefinition } from '#core'
 import { isLockTimeout, type PlacedJob, type Verdict } from '#db'
 import { type LockWaits, putOff } from './lock-waits.ts'
-import { groupBudgetMs, maxGroupSavepoints, type Pace } from './pace.ts'
+import { groupBudgetMs, maxGroupSavepoints } from './pace.ts'
 import { plainWork } from './plain-job.ts'
-import { type Batch, batchWork, type ResourceJob } from './resource-batch.ts'
-import type { ResourceStore } from './resource-store.ts'
+import { type Batch, type BatchParts, batchWork, type ResourceJob } from './resource-batch.ts'
 import type { Steps } from './steps.ts'
 import { isProvenToCrash } from './suspicion.ts'
 import { Tally } from './tally.ts'
@@ -32,11 +31,8 @@ const crashed: Ending = {
   reason: 'A worker died or froze three times while it ran nothing but this job.',
 }
 
-export interface GroupParts {
-  app: App
+export interface GroupParts extends BatchParts {
   lockWaits: LockWaits
-  pace: Pace
-  store: ResourceStore
 }
 
 /** The jobs of one transaction. A plain job is a step; a resource's jobs in a row are one step. */
@@ -80,7 +76,7 @@ export class Group {
     const limitMs = this.#limitFor(definition.timeoutMs)
     this.#steps.transaction.limitLockWaits(null)
     const startedAt = performance.now()
-    const ending = await this.#steps.run(limitMs, plainWork(job, definition))
+    const ending = await this.#steps.run(limitMs, plainWork(this.#parts.app, job, definition))
     await this.#conclude(job, definition, ending, limitMs)
     this.#parts.pace.record(job.mutation, performance.now() - startedAt)
   }
@@ -132,10 +128,9 @@ export class Group {
   }
 
   async #runBatch(batch: Batch, limitMs: number): Promise<Ending> {
-    const { lockWaits, pace, store } = this.#parts
-    using wait = lockWaits.allow(batch.waitForLocks)
+    using wait = this.#parts.lockWaits.allow(batch.waitForLocks)
     this.#steps.transaction.limitLockWaits(Math.ceil(Math.min(wait.ms, limitMs / 2)))
-    return await this.#steps.run(limitMs, batchWork(store, pace, batch))
+    return await this.#steps.run(limitMs, batchWork(this.#parts, batch))
   }
 
   async #tryFirstOnly(first: ResourceJob): Promise<void> {

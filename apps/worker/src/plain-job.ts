@@ -1,10 +1,10 @@
-import { collectRefusals, type PlainDefinition, parseInput, type Refusal } from '#core'
+import { type App, collectRefusals, type PlainDefinition, parseInput, type Refusal } from '#core'
 import type { PlacedJob } from '#db'
 import { Emitted } from './emitted.ts'
 import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './endings.ts'
 import type { Work } from './steps.ts'
 
-export function plainWork(job: PlacedJob, definition: PlainDefinition): Work {
+export function plainWork(app: App, job: PlacedJob, definition: PlainDefinition): Work {
   return async (tx, abandoned) => {
     let input: unknown
     try {
@@ -13,7 +13,7 @@ export function plainWork(job: PlacedJob, definition: PlainDefinition): Work {
       return endingOfBadInput(error)
     }
 
-    const emitted = new Emitted(job, definition)
+    const emitted = new Emitted(app, job, definition)
     const context = {
       tx,
       emit: emitted.emit,

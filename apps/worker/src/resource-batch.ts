@@ -1,5 +1,6 @@
 import { ProblemError } from '#client'
 import {
+  type App,
   type ApplyContext,
   collectRefusals,
   type JobInfo,
@@ -25,6 +26,12 @@ export interface ResourceJob {
   definition: ResourceDefinition
 }
 
+export interface BatchParts {
+  app: App
+  pace: Pace
+  store: ResourceStore
+}
+
 export interface Batch {
   source: ResourceSource
   jobs: readonly ResourceJob[]
@@ -39,7 +46,7 @@ interface Parsed extends LoadingJob {
 }
 
 /** Loads once, applies the jobs in memory, and saves once. */
-export function batchWork(store: ResourceStore, pace: Pace, batch: Batch): Work {
+export function batchWork({ app, pace, store }: BatchParts, batch: Batch): Work {
   const { source, jobs, waitForLocks, draft } = batch
   return async (tx) => {
     const parsed = await Promise.all(jobs.map((job) => parse(job).catch(endingOfBadInput)))
@@ -47,6 +54,7 @@ export function batchWork(store: ResourceStore, pace: Pace, batch: Batch): Work 
     const { states, locked } = await store.load(tx, source, loading, waitForLocks)
 
     const changed = new Map<string, object>()
+    const stateOf = (id: string): object | undefined => changed.get(id) ?? states.get(id)
     const inserts: Insert[] = []
     const startedAt = performance.now()
     for (const [index, { job, definition }] of jobs.entries()) {
@@ -57,7 +65,7 @@ export function batchWork(store: ResourceStore, pace: Pace, batch: Batch): Work 
       } else if (next.ids.some((id) => locked.has(id))) {
         draft.standAside(job)
       } else {
-        const trial = tryOut({ job, definition }, next, (id) => changed.get(id) ?? states.get(id))
+        const trial = tryOut(app, { job, definition }, next, stateOf)
         const verdict = judge(job, trial.ending, definition)
         draft.record(job, verdict)
         if (verdict.status === 'committed') {
@@ -110,6 +118,7 @@ interface Trial {
 
 /** Applies a job to copies, so that one that does not commit leaves no trace. */
 function tryOut(
+  app: App,
   { job, definition }: ResourceJob,
   { on, ids, input, info }: Parsed,
   stateOf: (id: string) => object | undefined,
@@ -125,7 +134,7 @@ function tryOut(
   }
 
   const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
-  const emitted = new Emitted(job, definition)
+  const emitted = new Emitted(app, job, definition)
   let hasEnded = false
   const context: ApplyContext = {
     job: info,

@@ -162,7 +162,7 @@ test("a plain mutation and a watcher spell a resource's key as the resource does
   const table = pg.pgTable('things', { id: pg.uuid().primaryKey() })
   const { inturn, work } = await rig({
     look: change(resource({ name: 'thing', table }), () => {}),
-    plain: on((_, { emit }) => emit('seen', 1)),
+    plain: on(({ key: [key] }, { emit }) => emit('seen', 1, { key })),
   })
   await work()
   const id = 'AAAAAAAA-AAAA-4AAA-8AAA-AAAAAAAAAAAA'

@@ -1,5 +1,5 @@
 // What the API itself never sends, or sends too seldom. test/system/client has the real one.
-import { once } from 'node:events'
+import { getEventListeners, once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { expect, onTestFinished, test, vi } from 'vitest'
@@ -67,6 +67,39 @@ test('a denial stays a problem when no earlier try can have recorded a job', asy
   await expect(client.ticket('m', 'j').outcome()).rejects.toMatchObject({ code: 'forbidden' })
 })
 
+test('a submit that may have been recorded keeps its key, however it ends', async () => {
+  const gaveUp = { name: 'GaveUpError', idempotencyKey: expect.any(String) }
+  const { client, url } = await serve(page(502), page(400), page(502))
+  await expect(client.submit('m', 1)).rejects.toMatchObject(gaveUp)
+  const headers = vi.fn().mockReturnValueOnce({}).mockRejectedValue('no token')
+  const refreshing = createClient({ url, headers, retryForMs: 400 })
+  await expect(refreshing.submit('m', 1)).rejects.toMatchObject({ ...gaveUp, cause: 'no token' })
+})
+
+test("a proxy's 404 and a throw from headers end a first request, but not a wait", async () => {
+  const soon = { 'retry-after': '0' }
+  const { url } = await serve(page(404), job('pending', soon), page(404), job('committed'))
+  const headers = vi.fn().mockRejectedValueOnce(new Error('offline'))
+  const client = createClient({ url, headers })
+  await expect(client.submit('m', 1)).rejects.toThrow(/^offline$/)
+  await expect(client.submit('m', 1)).rejects.toMatchObject({ code: 'not_found' })
+  const ticket = await client.submit('m', 1)
+  headers.mockRejectedValueOnce(new Error('offline'))
+  expect(await ticket.outcome()).toMatchObject({ status: 'committed' })
+})
+
+test('many calls share one listener on a signal, and all end with it', async () => {
+  const { client, requests } = await serve(() => {})
+  const controller = new AbortController()
+  const { signal } = controller
+  const calls = Array.from({ length: 20 }, () => client.call('m', 1, { signal }).catch(String))
+  await expect.poll(() => requests.length).toBe(20)
+  expect(getEventListeners(signal, 'abort')).toHaveLength(1)
+  controller.abort('enough')
+  expect(await Promise.all(calls)).toEqual(Array(20).fill('enough'))
+  expect(getEventListeners(signal, 'abort')).toEqual([])
+})
+
 test('a url that leads to something else is named as the cause', async () => {
   const { client } = await serve(page(200), reply(200, 'application/json', '{}'))
   await expect(client.call('m', 1)).rejects.toThrow(/"text\/html".*the client's url/)
@@ -124,6 +157,14 @@ test('what would not arrive as it was given is refused before any request', asyn
   await expect(client.submit('m', { ids: new Set([1]) })).rejects.toThrow(
     'ids: JSON cannot carry a Set',
   )
+  for (const lost of [
+    new Date('soon'),
+    new Blob(['a']),
+    new FormData(),
+    new URLSearchParams('a'),
+  ]) {
+    await expect(client.submit('m', { lost })).rejects.toThrow('lost: JSON cannot carry')
+  }
   for (const idempotencyKey of ['', '김', 'a\nb']) {
     await expect(client.submit('m', 1, { idempotencyKey })).rejects.toThrow('printable ASCII')
   }

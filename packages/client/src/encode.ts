@@ -1,16 +1,13 @@
+import { nameIfLostInJson } from './json-loss.ts'
 import { limits } from './limits.ts'
 import { type ProblemCode, ProblemError } from './problem.ts'
 
 /** bigint and Date become strings. What JSON would silently change is refused. */
 export function encodeBody(input: unknown): string {
-  function replace(name: string, value: unknown): unknown {
-    const isLost =
-      typeof value === 'number'
-        ? !Number.isFinite(value)
-        : value instanceof Map || value instanceof Set || value instanceof Promise
-    if (!isLost) return typeof value === 'bigint' ? value.toString() : value
-    const what = typeof value === 'number' ? value : `a ${Object(value).constructor.name}`
-    throw new ProblemError('invalid_input', `${name || 'input'}: JSON cannot carry ${what}`)
+  function replace(this: Record<string, unknown>, name: string, value: unknown): unknown {
+    const lost = nameIfLostInJson(this[name]) ?? nameIfLostInJson(value)
+    if (!lost) return typeof value === 'bigint' ? value.toString() : value
+    throw new ProblemError('invalid_input', `${name || 'input'}: JSON cannot carry ${lost}`)
   }
   return JSON.stringify(input, replace) ?? 'null'
 }

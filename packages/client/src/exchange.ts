@@ -1,9 +1,11 @@
 import { type Problem, type ProblemCode, ProblemError } from './problem.ts'
-import { Setback } from './retries.ts'
+import { Doubt, Setback } from './retries.ts'
 import { unlessAborted } from './waits.ts'
 
 /** How much later than it is due an answer may come, before the connection counts as dead. */
 const graceMs = 15_000
+
+const problemType = 'application/problem+json'
 
 export type ClientHeaders = Record<string, string> | Headers
 
@@ -36,7 +38,7 @@ export class Exchange {
   async send({ path, body, ...own }: Outgoing, type: string, dueMs = 0): Promise<Response> {
     this.#signal?.throwIfAborted()
     const url = this.#endpoint.url + path
-    const headers = new Headers(await unlessAborted(this.#endpoint.headers(), this.#signal))
+    const headers = new Headers(await this.#givenHeaders())
     for (const [name, value] of Object.entries({ accept: type, ...own.headers })) {
       headers.set(name, value)
     }
@@ -49,6 +51,7 @@ export class Exchange {
     }
 
     const problem = problemIn(response, await this.receive(response.text()))
+    if (response.status === 404 && typeOf(response) !== problemType) throw new Doubt(problem)
     const mayPass = response.status >= 500 || [408, 429].includes(response.status)
     throw mayPass ? new Setback(problem, retryAfterMsOf(response)) : problem
   }
@@ -70,6 +73,14 @@ export class Exchange {
   /** Drops the connection, unless the response was read to its end. */
   close(): void {
     this.#connection.abort()
+  }
+
+  async #givenHeaders(): Promise<ClientHeaders | undefined> {
+    try {
+      return await unlessAborted(this.#endpoint.headers(), this.#signal)
+    } catch (error) {
+      throw new Doubt(error as Error)
+    }
   }
 }
 
@@ -100,7 +111,7 @@ function problemIn(response: Response, text: string): ProblemError {
     code = codeOfForeignStatus[status] ?? (status >= 500 ? 'unavailable' : 'invalid_request'),
     detail = `${url} answered with status ${status}.`,
     errors,
-  } = typeOf(response) === 'application/problem+json' ? parseProblem(text) : {}
+  } = typeOf(response) === problemType ? parseProblem(text) : {}
   return Object.assign(new ProblemError(code, detail, { errors }), { status })
 }
 

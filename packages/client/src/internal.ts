@@ -1,6 +1,8 @@
+export * from './abort.ts'
 export type * from './client.ts'
 export type * from './event.ts'
 export type * from './inferred.ts'
 export type * from './job.ts'
+export * from './json-loss.ts'
 export * from './limits.ts'
 export * from './problem.ts'

@@ -10,11 +10,17 @@ export class Setback extends Error {
     override readonly cause: Error,
     readonly retryAfterMs = 0,
   ) {
-    super(cause.message)
+    super(Object(cause).message)
   }
 }
 
-/** Tries kept failing for `retryForMs`, or a retry was denied access. `cause` is the last fault. */
+/**
+ * A fault that is most likely a mistake if it comes first, and an outage if it comes later: a
+ * `headers` function that throws, or a 404 from a proxy.
+ */
+export class Doubt extends Setback {}
+
+/** Tries kept failing for `retryForMs`, or a retry was turned down. `cause` is the last fault. */
 export class GaveUpError extends Error {
   override readonly name = 'GaveUpError'
   /** After a submit, whose job may exist: submit with this key again to get that job. */
@@ -22,11 +28,12 @@ export class GaveUpError extends Error {
 
   constructor(cause: Error, idempotencyKey?: string) {
     // Node's fetch says only "fetch failed", and keeps the reason in a cause of its own.
-    const reason = Object(cause.cause).message || Object(cause.cause).code
+    const { message = String(cause), cause: deeper } = Object(cause)
+    const reason = Object(deeper).message || Object(deeper).code
     const remedy = idempotencyKey
       ? " The job may exist: submit with this error's idempotencyKey."
       : ''
-    const fault = `${cause.message.replace(/\.$/, '')}${reason ? ` (${reason})` : ''}`
+    const fault = `${message.replace(/\.$/, '')}${reason ? ` (${reason})` : ''}`
     super(`Gave up on the API: ${fault}.${remedy}`, { cause })
     this.idempotencyKey = idempotencyKey
   }
@@ -54,11 +61,13 @@ export class Retries {
   async after(fault: unknown): Promise<void> {
     const { retryForMs, signal, idempotencyKey } = this.#options
     signal?.throwIfAborted()
-    // Access may have ended since an earlier try, or through its job. A 4xx would deny that job.
-    if (this.#mayBeRecorded && hasStatus(fault, 401, 403))
-      throw new GaveUpError(fault, idempotencyKey)
-    if (!(fault instanceof Setback)) throw fault
-    this.#mayBeRecorded ||= idempotencyKey !== undefined && !hasStatus(fault.cause, 408, 429)
+    if (!(fault instanceof Setback)) throw this.#finally(fault)
+    if (fault instanceof Doubt) {
+      const isFirst = this.#deadline === undefined && Number.isFinite(retryForMs)
+      if (isFirst) throw fault.cause
+    } else {
+      this.#mayBeRecorded ||= idempotencyKey !== undefined && !hasStatus(fault.cause, 408, 429)
+    }
     this.#deadline ??= performance.now() + retryForMs
     // At random, or all the clients of a process that died would come back together.
     const pauseMs = fault.retryAfterMs + this.#pauseMs * (0.5 + Math.random() / 2)
@@ -68,8 +77,15 @@ export class Retries {
     this.#pauseMs = Math.min(this.#pauseMs * 2, maxPauseMs)
     await pause(pauseMs, signal)
   }
+
+  /** Access or the app may have changed since an earlier try. A bare 4xx would deny that try's job. */
+  #finally(fault: unknown): unknown {
+    const isAnothersKey = fault instanceof ProblemError && fault.code === 'idempotency_key_reused'
+    if (!this.#mayBeRecorded || isAnothersKey) return fault
+    return new GaveUpError(fault as Error, this.#options.idempotencyKey)
+  }
 }
 
-function hasStatus(fault: unknown, ...statuses: number[]): fault is ProblemError {
+function hasStatus(fault: unknown, ...statuses: number[]): boolean {
   return fault instanceof ProblemError && statuses.includes(fault.status)
 }

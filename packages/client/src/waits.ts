@@ -1,3 +1,5 @@
+import { onAbort } from './abort.ts'
+
 /** A timer that is set for longer fires at once. */
 const maxTimerMs = 2 ** 31 - 1
 
@@ -11,11 +13,11 @@ export async function unlessAborted<Value>(
     abort = () => reject(signal?.reason)
   })
   if (signal?.aborted) abort()
-  signal?.addEventListener('abort', abort)
+  const stopListening = onAbort(signal, abort)
   try {
     return await Promise.race([aborted, work])
   } finally {
-    signal?.removeEventListener('abort', abort)
+    stopListening()
   }
 }
 

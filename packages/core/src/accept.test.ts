@@ -156,7 +156,7 @@ test('bad input names its cause and records nothing', async () => {
     ['typed', { n: 1.5, at: ['soon'] }, 'invalid_input', /^n: .*; at\[0\]: /],
     ['plain', { a: [{ b: 'x\0' }] }, 'invalid_input', /a\[0\]\.b: .*NUL/],
     ['plain', { '\ud800': 1 }, 'invalid_input', 'surrogate'],
-    ['plain', { n: Number.NaN }, 'invalid_input', 'n: is not a finite'],
+    ['plain', { n: Number.NaN }, 'invalid_input', 'n: is NaN'],
     ['plain', nested(65), 'invalid_input', '64 levels'],
     ['plain', 'é'.repeat(128 * 1024), 'too_large', '262144'],
     ['plain', { key: 'é'.repeat(257) }, 'invalid_key', '512'],

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { onAbort } from '#client'
 import { type EventPage, maxBytesPerRead, maxEventsPerRead, type StoredEvent } from '#db'
 
 const retryMs = 250
@@ -75,11 +76,11 @@ export class Feed {
     return new Promise((resolve) => {
       const wake = (): void => {
         this.#waking.delete(wake)
-        signal.removeEventListener('abort', wake)
+        stopListening()
         resolve()
       }
       this.#waking.add(wake)
-      signal.addEventListener('abort', wake)
+      const stopListening = onAbort(signal, wake)
     })
   }
 

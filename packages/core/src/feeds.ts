@@ -1,4 +1,4 @@
-import { ProblemError } from '#client'
+import { onAbort, ProblemError } from '#client'
 import {
   type EventCursor,
   type EventPage,
@@ -85,7 +85,7 @@ export class Feeds {
       joined = false
     }
     // A reader that is dropped may never pull again, and so never reach the `finally`.
-    signal.addEventListener('abort', leave)
+    const stopListening = onAbort(signal, leave)
     try {
       for (let after = start; !isOver(); ) {
         const events = await feed.following(after, signal)
@@ -93,7 +93,7 @@ export class Feeds {
         if (events.length > 0 && !isOver()) yield events
       }
     } finally {
-      signal.removeEventListener('abort', leave)
+      stopListening()
       leave()
     }
   }

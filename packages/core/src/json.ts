@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { type FieldError, limits } from '#client'
+import { type FieldError, limits, nameIfLostInJson } from '#client'
 
 export function fieldName(path: readonly PropertyKey[]): string {
   return z.core.toDotPath(path)
@@ -40,12 +40,9 @@ export function findJsonFault(
   function search(part: unknown): string | undefined {
     const value = hasToJson(part) ? part.toJSON() : part
     if (typeof value === 'string') return checkText(value)
-    if (typeof value === 'number')
-      return Number.isFinite(value) ? undefined : 'is not a finite number'
+    const lost = nameIfLostInJson(part) ?? (value === part ? undefined : nameIfLostInJson(value))
+    if (lost) return `is ${lost}, which JSON cannot carry`
     if (typeof value !== 'object' || value === null) return undefined
-    if (value instanceof Map || value instanceof Set || value instanceof Promise) {
-      return `is a ${value.constructor.name}, which JSON would leave empty`
-    }
     if (path.length >= limits.maxNesting) return `is nested deeper than ${limits.maxNesting} levels`
     for (const [name, member] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
       path.push(name)

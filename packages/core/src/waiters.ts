@@ -1,4 +1,4 @@
-import { type FinalJob, type PendingJob, ProblemError } from '#client'
+import { type FinalJob, onAbort, type PendingJob, ProblemError } from '#client'
 import type { StoredJob } from '#db'
 import type { Ended, Listen } from './announcements.ts'
 import { finalView, viewOf } from './job-view.ts'
@@ -43,16 +43,15 @@ export class Waiters {
     const waiters = this.#byJob.get(id) ?? new Set()
     this.#byJob.set(id, waiters)
     let waiter!: Waiter
-    const abort = (): void => waiter.reject(signal?.reason)
+    const stopListening = onAbort(signal, () => waiter.reject(signal?.reason))
     try {
       return await new Promise((resolve, reject) => {
         waiter = { job, resolve, reject }
         waiters.add(waiter)
-        signal?.addEventListener('abort', abort)
         if (!this.#unannounced.has(id)) void this.#check(id)
       })
     } finally {
-      signal?.removeEventListener('abort', abort)
+      stopListening()
       waiters.delete(waiter)
       if (waiters.size === 0) this.#byJob.delete(id)
     }
