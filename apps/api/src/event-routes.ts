@@ -2,7 +2,8 @@ import type { OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { ProblemError } from '#client'
 import type { Gateway, StoredEvent } from '#core'
-import { authenticate, keepChecking } from './access.ts'
+import { Access, inTime } from './access.ts'
+import { authenticate } from './authenticate.ts'
 import { eventNumberOf } from './headers.ts'
 import { maxUnsentChars, outletsOf, type Wire } from './outlet.ts'
 import { problemFor } from './problems.ts'
@@ -24,31 +25,35 @@ export async function eventRoutes(
       throw new ProblemError('not_found', "A key's events are at /keys/{key}/events.")
     }
     const check = async (): Promise<void> =>
-      await gateway.checkWatch(key, await authenticate(gateway.app, request.headers))
+      await gateway.checkWatch(key, await authenticate(gateway, request.headers))
     const done = new AbortController()
     reply.raw.once('close', () => done.abort())
     if (request.raw.destroyed) done.abort()
 
-    await check()
+    await inTime(check())
     const watch = await gateway.watch(key, { after: startOf(request), signal: done.signal })
     beginStream(reply)
     if (done.signal.aborted) return
 
     const outlet = openOutlet(wireOf(reply.raw))
     const endWith = (error: unknown): void => {
-      void outlet.send(`: ${problemFor(error, request, gateway).code}\n\n`)
-      outlet.end()
+      const problem = problemFor(error, request, gateway)
+      void outlet.send(`: ${problem.code}\n\n`)
+      outlet.end(problem)
     }
     outlet.every(keepAliveMs, () => void outlet.send(':\n\n'))
-    keepChecking(gateway, { check, onLost: endWith, signal: outlet.signal })
+    const access = new Access(gateway, { check, onLost: endWith, signal: outlet.signal })
     try {
       // With this, a client that watches from now can resume before it has seen an event.
       await outlet.send(`id: ${watch.after}\n\n`)
       for await (const events of watch) {
         if (outlet.signal.aborted) break
-        for (const piece of encode(events)) await outlet.send(piece)
+        for (const piece of encode(events)) {
+          if (access.isSuspended && !(await access.holds())) return
+          await outlet.send(piece)
+        }
       }
-      outlet.end()
+      outlet.end('finished')
     } catch (error) {
       endWith(error)
     }

@@ -1,9 +1,21 @@
+import { isUtf8 } from 'node:buffer'
 import type { IncomingHttpHeaders } from 'node:http'
 import { limits, ProblemError } from '#client'
 
-/** The key, bare or as a quoted string (RFC 8941). Its length is checked with the job. */
+/** Node reads a header as Latin-1, which would make it another key than in a frame or a batch. */
 export function idempotencyKeyOf(headers: IncomingHttpHeaders): string | undefined {
   const value = headers['idempotency-key'] as string | undefined
+  if (value === undefined) return undefined
+  const bytes = Buffer.from(value, 'latin1')
+  if (isUtf8(bytes)) return unquoteKey(bytes.toString())
+  throw new ProblemError(
+    'invalid_idempotency_key',
+    'The Idempotency-Key header is not valid UTF-8. Send its UTF-8 bytes, or keep to ASCII.',
+  )
+}
+
+/** The key, bare or as a quoted string (RFC 8941). Its length is checked with the job. */
+export function unquoteKey(value: string | undefined): string | undefined {
   if (!value?.startsWith('"')) return value
   const quoted = /^"((?:[^"\\]|\\["\\])*)"$/.exec(value)?.[1]
   if (quoted !== undefined) return quoted.replace(/\\(.)/g, '$1')

@@ -98,6 +98,6 @@ test('closing ends streams and sockets, even those that do not read, and logs no
   expect(performance.now() - started).toBeLessThan(10_000)
   await stream.closed
   expect(stream.response.complete).toBe(true)
-  expect(await stomp.closed).toBe(1000)
+  expect(await stomp.closed).toBe(1001)
   expect(other.log.slice(logged)).toEqual([])
 })

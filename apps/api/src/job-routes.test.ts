@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { defineApp } from '#core'
+import { openStomp } from '../../../test/support/watchers.ts'
 import { mutations, startApi } from './api.fixture.ts'
 import { workOn } from './worker.fixture.ts'
 
@@ -55,6 +56,27 @@ test('an idempotency key takes 1 to 255 characters, not counting its quotes', as
   }
   expect(await api.recorded()).toEqual([])
   expect((await send(`"${'k'.repeat(255)}"`)).status).toBe(202)
+})
+
+test('an idempotency key is UTF-8, and names one job in a header, a batch and a frame', async () => {
+  await using api = await startApi()
+  const send = (key: string) => api.post('/mutations/echo', 1, { 'idempotency-key': key })
+  const asBytes = (text: string) => Buffer.from(text).toString('latin1')
+  const key = '주문-81'.padEnd(255, '가')
+  const { 'job-id': id } = await (await openStomp(api.url)).send('echo', 1, {
+    'idempotency-key': key,
+  })
+  const jobs = [{ mutation: 'echo', input: 1, idempotencyKey: key }]
+  expect((await api.post('/mutations', { jobs })).body.jobs).toMatchObject([{ id }])
+  expect((await send(asBytes(key))).body.id).toBe(id)
+  expect((await send(asBytes(`"${key}"`))).body.id).toBe(id)
+
+  expect((await send('café')).body).toMatchObject({
+    status: 400,
+    code: 'invalid_idempotency_key',
+    detail: expect.stringContaining('not valid UTF-8'),
+  })
+  expect(await api.recorded()).toEqual([1])
 })
 
 test('Prefer: wait answers 200 with the outcome, and shows only the code of a failure', async () => {

@@ -1,7 +1,7 @@
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type Job, limits, ProblemError } from '#client'
 import type { Accepted, Gateway, Submission } from '#core'
-import { authenticate } from './access.ts'
+import { authenticate } from './authenticate.ts'
 import { readBatch } from './batch.ts'
 import { idempotencyKeyOf, waitSecondsOf } from './headers.ts'
 import { maxBodyBytes, readJson, wrongContentType } from './json-body.ts'
@@ -18,7 +18,6 @@ export async function jobRoutes(
   server: FastifyInstance,
   { gateway, polls }: { gateway: Gateway; polls: LongPolls },
 ): Promise<void> {
-  const { app } = gateway
   const jobsPath = `${server.prefix.replace(/\/$/, '')}/jobs`
   // Hidden from a host's OpenAPI document: ours describes them better.
   const reading = { schema: { hide: true }, config: exposingHeaders }
@@ -35,7 +34,7 @@ export async function jobRoutes(
     posting,
     async (request, reply) => {
       const { headers, body, params } = request
-      const caller = await authenticate(app, headers)
+      const caller = await authenticate(gateway, headers)
       refuseQuery(request)
       const { value: input, assertExact } = readJson(headers, body)
       assertExact(input)
@@ -52,7 +51,7 @@ export async function jobRoutes(
 
   server.post<Posted>('/mutations', posting, async (request, reply) => {
     const { headers, body } = request
-    const caller = await authenticate(app, headers)
+    const caller = await authenticate(gateway, headers)
     refuseQuery(request)
     if (headers['idempotency-key'] !== undefined) {
       const detail = 'A batch takes no Idempotency-Key header. Give each job an idempotencyKey.'
@@ -69,7 +68,7 @@ export async function jobRoutes(
   })
 
   server.get<{ Params: { id: string } }>('/jobs/:id', reading, async (request, reply) => {
-    const job = await gateway.find(request.params.id, await authenticate(app, request.headers))
+    const job = await gateway.find(request.params.id, await authenticate(gateway, request.headers))
     return sendJob(reply, await waitIfPreferred(job, request, reply))
   })
 

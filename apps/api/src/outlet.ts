@@ -1,10 +1,14 @@
 import type { FastifyInstance } from 'fastify'
+import type { Problem } from '#client'
+
+/** Why the server ends a connection. */
+export type Ending = 'finished' | 'shutdown' | Problem
 
 /** An HTTP response or a WebSocket. */
 export interface Wire {
   write(text: string, onWritten: () => void): void
   /** Closes in good order, after what was written. */
-  end(): void
+  end(why: Ending): void
   destroy(): void
   onClose(listener: () => void): void
 }
@@ -67,12 +71,12 @@ export class Outlet {
     this.signal.addEventListener('abort', () => clearInterval(timer))
   }
 
-  end(): void {
+  end(why: Ending): void {
     if (this.signal.aborted) return
     this.#ending.abort()
     const cutOff = setTimeout(() => this.#wire.destroy(), endWithinMs)
     this.#wire.onClose(() => clearTimeout(cutOff))
-    this.#wire.end()
+    this.#wire.end(why)
   }
 
   drop(): void {
@@ -91,13 +95,13 @@ export function outletsOf(server: FastifyInstance): (wire: Wire) => Outlet {
   let isClosing = false
   server.addHook('preClose', async () => {
     isClosing = true
-    for (const outlet of open) outlet.end()
+    for (const outlet of open) outlet.end('shutdown')
   })
   return (wire) => {
     const outlet = new Outlet(wire)
     open.add(outlet)
     outlet.signal.addEventListener('abort', () => open.delete(outlet))
-    if (isClosing) outlet.end()
+    if (isClosing) outlet.end('shutdown')
     return outlet
   }
 }

@@ -59,6 +59,6 @@ function titleOf(status: number): string {
   return STATUS_CODES[status] ?? 'Error'
 }
 
-function framesOf({ stack = '', message }: Error): string[] {
+export function framesOf({ stack = '', message }: Error): string[] {
   return stack.replace(message, '').match(/(?<=^ {4}at ).*/gm) ?? []
 }

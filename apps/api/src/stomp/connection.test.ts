@@ -48,7 +48,7 @@ test.for([
 ] as const)('a fault of protocol ends the connection with an ERROR: %s', async ([cause, sent]) => {
   const { socket, frames, closed } = await openBare()
   socket.send(sent)
-  await closed
+  expect((await closed)[0]).toBe(1002)
   expect(frames.items.at(-1)).toMatch(/^ERROR\nmessage:/)
   expect(frames.items.at(-1)).toContain(cause)
 })

@@ -1,7 +1,8 @@
 import { setImmediate as otherWork } from 'node:timers/promises'
 import type { WebSocket } from '@fastify/websocket'
 import { limits, ProblemError } from '#client'
-import { authenticate, keepChecking } from '../access.ts'
+import { Access, inTime } from '../access.ts'
+import { authenticate } from '../authenticate.ts'
 import {
   encodeFrame,
   type Frame,
@@ -17,6 +18,7 @@ import { Sends } from './sends.ts'
 import { Subscriptions } from './subscriptions.ts'
 
 interface Session {
+  access: Access
   subscriptions: Subscriptions
   sends: Sends
 }
@@ -32,6 +34,7 @@ export class Connection {
   /** SENDs that follow one another, which share one insert. */
   readonly #gathered: Frame[] = []
   #session: Session | undefined
+  #hasSentConnect = false
   #isServing = false
 
   constructor(socket: WebSocket, link: Link) {
@@ -48,8 +51,8 @@ export class Connection {
       if (!this.#isServing) void this.#serve()
     })
     outlet.every(connectWithinMs, () => {
-      if (this.#session) return
-      this.#fail(protocolFault(`No CONNECT was accepted within ${connectWithinMs} ms.`))
+      if (this.#hasSentConnect) return
+      this.#fail(protocolFault(`No CONNECT came within ${connectWithinMs} ms.`))
     })
   }
 
@@ -80,7 +83,7 @@ export class Connection {
 
   async #handle(frame: Frame): Promise<void> {
     if (!this.#session) return await this.#connect(frame)
-    const { subscriptions } = this.#session
+    const { access, subscriptions } = this.#session
     if (frame.command === 'SEND' && !frame.headers.has('transaction')) {
       requiredHeader(frame, 'destination')
       return void this.#gathered.push(frame)
@@ -89,13 +92,14 @@ export class Connection {
     if (this.#link.outlet.signal.aborted) return
     switch (frame.command) {
       case 'SUBSCRIBE':
+        if (!(await access.holds())) return
         return await subscriptions.add(frame, (about) => this.#acknowledge(frame, about))
       case 'UNSUBSCRIBE':
         subscriptions.remove(requiredHeader(frame, 'id'))
         return await this.#acknowledge(frame)
       case 'DISCONNECT':
         void this.#acknowledge(frame)
-        return this.#link.outlet.end()
+        return this.#link.outlet.end('finished')
       default:
         throw protocolFault(whyUnserved(frame.command))
     }
@@ -111,31 +115,35 @@ export class Connection {
     const pace = readPace(headers.get('heart-beat'))
     // The handshake wins, so that a client cannot replace what a proxy vouched for.
     const credentials = { ...Object.fromEntries(headers), ...handshake }
-    const peer: Peer = { ...this.#link, caller: await authenticate(gateway.app, credentials) }
-    const subscriptions = new Subscriptions(peer)
-    this.#session = { subscriptions, sends: new Sends(peer, subscriptions) }
-
-    keepAlive(this.#socket, outlet, pace)
-    keepChecking(gateway, {
+    this.#hasSentConnect = true
+    const caller = await inTime(authenticate(gateway, credentials))
+    const access = new Access(gateway, {
       signal: outlet.signal,
       async check() {
-        const caller = await authenticate(gateway.app, credentials)
+        const caller = await authenticate(gateway, credentials)
         if (caller.id !== peer.caller.id) {
           throw new ProblemError('unauthenticated', 'The credentials now name another caller.')
         }
         peer.caller = caller
       },
       onLost(error) {
-        subscriptions.endAll(problemFor(error))
-        outlet.end()
+        const problem = problemFor(error)
+        subscriptions.endAll(problem)
+        outlet.end(problem)
       },
     })
+    const peer: Peer = { ...this.#link, caller, access }
+    const subscriptions = new Subscriptions(peer)
+    this.#session = { access, subscriptions, sends: new Sends(peer, subscriptions) }
+
+    keepAlive(this.#socket, outlet, pace)
     await outlet.send(encodeFrame('CONNECTED', { version, 'heart-beat': offeredHeartbeats }))
   }
 
   async #submitGathered(): Promise<void> {
     const frames = this.#gathered.splice(0)
     if (!this.#session || frames.length === 0) return
+    if (!(await this.#session.access.holds())) return
     const receipts = await this.#session.sends.submit(frames)
     for (const [index, frame] of frames.entries()) await this.#acknowledge(frame, receipts[index])
   }
@@ -155,7 +163,7 @@ export class Connection {
       version: this.#session ? undefined : version,
     })
     void outlet.send(encodeFrame('ERROR', headers, body))
-    outlet.end()
+    outlet.end(problem)
   }
 }
 

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Problem } from '#client'
 import type { Caller, Gateway } from '#core'
+import type { Access } from '../access.ts'
 import type { Outlet } from '../outlet.ts'
 
 /** An open WebSocket. */
@@ -15,4 +16,6 @@ export interface Link {
 export interface Peer extends Link {
   /** As of the latest check. */
   caller: Caller
+  /** Whether the credentials still name that caller. */
+  access: Access
 }

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events'
 import { limits, ProblemError } from '#client'
 import type { Accepted, Submission } from '#core'
-import { idempotencyKeyOf } from '../headers.ts'
+import { unquoteKey } from '../headers.ts'
 import { readJson } from '../json-body.ts'
 import { type Frame, type FrameHeaders, jsonContent, problemContent } from './frame.ts'
 import type { Peer } from './peer.ts'
@@ -55,11 +55,12 @@ export class Sends {
   }
 
   async #follow({ job }: Accepted, headers: FrameHeaders): Promise<void> {
-    const { gateway, outlet } = this.#peer
+    const { gateway, outlet, access } = this.#peer
     this.#inFlight++
     try {
       const ended = await gateway.outcome(job, outlet.signal)
-      await this.#subscriptions.tellOfJob(jsonContent(JSON.stringify(ended), headers))
+      const content = jsonContent(JSON.stringify(ended), headers)
+      if (await access.holds()) await this.#subscriptions.tellOfJob(content)
     } catch (error) {
       if (!outlet.signal.aborted) await this.#refuse(error, headers)
     }
@@ -84,7 +85,7 @@ function readSend({ headers, body }: Frame): Submission | Error {
     const { value: input, assertExact } = readJson(asHttp, body)
     assertExact(input)
     const mutation = destination.slice(mutationsPrefix.length)
-    return { mutation, input, idempotencyKey: idempotencyKeyOf(asHttp) }
+    return { mutation, input, idempotencyKey: unquoteKey(headers.get('idempotency-key')) }
   } catch (problem) {
     return problem as Error
   }

@@ -4,7 +4,7 @@ import type { FastifyInstance } from 'fastify'
 import { limits, ProblemError } from '#client'
 import type { Gateway } from '#core'
 import { trustedHeaders } from '../origins.ts'
-import { outletsOf, type Wire } from '../outlet.ts'
+import { type Ending, outletsOf, type Wire } from '../outlet.ts'
 import { problemFor } from '../problems.ts'
 import { Connection } from './connection.ts'
 import { upgradesAt } from './upgrades.ts'
@@ -62,11 +62,20 @@ function wireOf(socket: WebSocket, tcp: Socket | undefined): Wire {
       }
       socket.send(text, onWritten)
     },
-    end() {
+    end(why) {
       socket.resume()
-      socket.close(1000)
+      socket.close(closeCodeFor(why))
     },
     destroy: () => socket.terminate(),
     onClose: (listener) => socket.once('close', listener),
   }
+}
+
+/** The codes of RFC 6455 and its registry. */
+function closeCodeFor(why: Ending): number {
+  if (why === 'finished') return 1000
+  if (why === 'shutdown') return 1001
+  if (why.status === 401 || why.status === 403) return 1008
+  if (why.status === 503) return 1013
+  return why.status >= 500 ? 1011 : 1002
 }

@@ -156,7 +156,7 @@ test('a lost key ends its subscription, and lost credentials end the connection'
 
   revoked.add('fired')
   await skip(30_000)
-  await stomp.closed
+  expect(await stomp.closed).toBe(1008)
   expect(taken.messages.items.map(bodyOf)).toMatchObject([{ code: 'forbidden' }])
   expect(kept.messages.items.map(bodyOf)).toMatchObject(['a', { code: 'unauthenticated' }])
   await expect(openStomp(api.url, config)).rejects.toThrow('unauthenticated')

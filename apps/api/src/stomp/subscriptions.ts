@@ -1,6 +1,6 @@
 import { limits, type Problem, ProblemError } from '#client'
 import type { Watch } from '#core'
-import { keepChecking } from '../access.ts'
+import { Access, inTime } from '../access.ts'
 import { eventNumberOf } from '../headers.ts'
 import {
   type Content,
@@ -50,10 +50,10 @@ export class Subscriptions {
     try {
       this.#check(frame)
       if (destination === jobsDestination) return await acknowledge()
-      const watch = await this.#watch(subscription, frame.headers.get('after'))
+      const { watch, access } = await this.#watch(subscription, frame.headers.get('after'))
       // First, or a client that resumes from the receipt's `after` would be set back by it.
       await acknowledge({ after: watch.after })
-      void this.#relay(subscription, watch)
+      void this.#relay(subscription, watch, access)
     } catch (error) {
       const problem = this.#peer.problemFor(error)
       await this.#end(subscription, problem)
@@ -90,7 +90,10 @@ export class Subscriptions {
     }
   }
 
-  async #watch(subscription: Subscription, after: string | undefined): Promise<Watch> {
+  async #watch(
+    subscription: Subscription,
+    after: string | undefined,
+  ): Promise<{ watch: Watch; access: Access }> {
     const { destination, ending } = subscription
     const { signal } = ending
     const { gateway, problemFor } = this.#peer
@@ -101,16 +104,19 @@ export class Subscriptions {
     const check = (): Promise<void> => gateway.checkWatch(key, this.#peer.caller)
     const onLost = (error: unknown): void => void this.#end(subscription, problemFor(error))
 
-    await check()
+    await inTime(check())
     const watch = await gateway.watch(key, { after: eventNumberOf('after', after), signal })
-    keepChecking(gateway, { check, onLost, signal })
-    return watch
+    return { watch, access: new Access(gateway, { check, onLost, signal }) }
   }
 
-  async #relay(subscription: Subscription, watch: Watch): Promise<void> {
+  async #relay(subscription: Subscription, watch: Watch, toKey: Access): Promise<void> {
+    const asCaller = this.#peer.access
     try {
       for await (const events of watch) {
         for (const { id, type, dataJson } of events) {
+          while (asCaller.isSuspended || toKey.isSuspended) {
+            if (!(await asCaller.holds()) || !(await toKey.holds())) return
+          }
           const content = jsonContent(dataJson, { 'event-id': id, 'event-type': type })
           await this.#deliver(subscription, content)
         }

@@ -1,0 +1,31 @@
+import type { IncomingHttpHeaders } from 'node:http'
+import { ProblemError } from '#client'
+import { anonymous, type Caller, type Gateway } from '#core'
+import { serverError } from '#db'
+import { framesOf } from './problems.ts'
+
+export async function authenticate(
+  gateway: Gateway,
+  headers: IncomingHttpHeaders,
+): Promise<Caller> {
+  const { app } = gateway
+  try {
+    const caller = app.authenticate ? await app.authenticate(headers) : anonymous
+    if (caller) return caller
+  } catch (thrown) {
+    // Only these are explained, since an outage is logged with its message.
+    const mayBeOutage = 'query' in Object(thrown) || serverError(thrown)
+    const error = mayBeOutage ? gateway.explain(thrown) : thrown
+    throw error instanceof ProblemError ? error : withoutMessage(thrown)
+  }
+  throw new ProblemError('unauthenticated', 'The credentials are missing or wrong.')
+}
+
+/** A parser's or a query's message may quote the token that it could not take. */
+function withoutMessage(thrown: unknown): Error {
+  if (!(thrown instanceof Error)) return new Error(`authenticate threw a ${typeof thrown}`)
+  const { code = serverError(thrown)?.code, statusCode } = Object(thrown)
+  const message = `authenticate threw ${thrown.name}${code === undefined ? '' : ` (${code})`}`
+  const stack = [message, ...framesOf(thrown)].join('\n    at ')
+  return Object.assign(new Error(message), { stack, statusCode })
+}
