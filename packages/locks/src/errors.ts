@@ -30,6 +30,17 @@ export class LeaseLostError extends Error {
   }
 }
 
+/** This client has as many waiting calls as it can serve. Nothing is held. */
+export class TooManyWaitersError extends Error {
+  override readonly name = 'TooManyWaitersError'
+
+  constructor(limit: number) {
+    super(
+      `${limit} calls of this client are waiting for locks, which is the limit. Start fewer at once.`,
+    )
+  }
+}
+
 /** The call came after `close()`, or was still waiting then. Nothing is held. */
 export class LocksClosedError extends Error {
   override readonly name = 'LocksClosedError'

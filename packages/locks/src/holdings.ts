@@ -1,11 +1,15 @@
-import { LocksClosedError } from './errors.ts'
+import { LocksClosedError, TooManyWaitersError } from './errors.ts'
 import { HeldLease } from './lease.ts'
+import { onAbort } from './on-abort.ts'
 import type { Settings } from './options.ts'
 import type { RedisSource } from './redis-client.ts'
 import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
 import { WaitingRoom } from './waiting.ts'
 
 export type Answer<Held> = { readonly granted: true; readonly lease: Held } | Blocked
+
+// Each costs a script a second, and far more of them would leave no time for the grants.
+const maxWaiters = 10_000
 
 /** The leases and requests of one client, kept so that closing it leaves nothing in Redis. */
 export class Holdings {
@@ -23,18 +27,24 @@ export class Holdings {
   }
 
   /**
-   * Asks for the keys, ranking among waiters by `ticket` unless that is 0. If Redis fails, or the
+   * Asks for the keys, for a flow that may hold others already. If Redis fails, or the
    * signal aborts, or the client closes, this rejects at once and withdraws the claim.
    */
-  request(keys: readonly string[], settings: Settings, ticket = 0): Promise<Answer<HeldLease>> {
+  request(
+    keys: readonly string[],
+    settings: Settings,
+    heldKeys: readonly string[] = [],
+  ): Promise<Answer<HeldLease>> {
     const { waitMs, renew, signal } = settings
     return new Promise((resolve, reject) => {
       this.assertOpen()
       signal?.throwIfAborted()
-      const claim = this.#store.claim(keys, settings, ticket)
+      if (waitMs > 0 && this.#waitingRoom.size >= maxWaiters)
+        throw new TooManyWaitersError(maxWaiters)
+      const claim = this.#store.claim(keys, settings, heldKeys)
 
       const end = () => {
-        signal?.removeEventListener('abort', onAbort)
+        stopListening?.()
         return this.#requests.delete(fail)
       }
       const fail = (reason: unknown) => {
@@ -42,8 +52,7 @@ export class Holdings {
         this.#withdraw(claim)
         reject(reason)
       }
-      const onAbort = () => fail(signal?.reason)
-      signal?.addEventListener('abort', onAbort)
+      const stopListening = signal && onAbort(signal, () => fail(signal.reason))
       this.#requests.add(fail)
 
       const asking =
@@ -63,19 +72,27 @@ export class Holdings {
     if (this.#isClosed) throw new LocksClosedError()
   }
 
-  async close(): Promise<void> {
+  /** Rejects the waiters and aborts the leases. Returns for how many ms those may still last. */
+  abort(): number {
     this.#isClosed = true
     for (const fail of this.#requests) fail(new LocksClosedError())
-    const releases = [...this.#leases].map((lease) => {
+    let graceMs = 0
+    for (const lease of this.#leases) {
       lease.lose('its client was closed')
-      return lease.release()
-    })
+      graceMs = Math.max(graceMs, lease.graceMs)
+    }
+    return graceMs
+  }
+
+  async close(): Promise<void> {
+    this.abort()
+    const releases = [...this.#leases].map((lease) => lease.release())
     await Promise.all([...releases, ...this.#withdrawals])
     this.#waitingRoom.close()
   }
 
   #hold(claim: Claim, grant: Grant, renew: boolean): HeldLease {
-    const lease = new HeldLease(this.#store, claim, grant, { renew, onReleased: this.#forget })
+    const lease = new HeldLease(this.#store, claim, grant, { renew, onEnded: this.#forget })
     this.#leases.add(lease)
     return lease
   }

@@ -4,6 +4,9 @@ import type { Sharing } from './options.ts'
 import type { Claim, Grant, LeaseStore } from './store.ts'
 import { Watchdog } from './watchdog.ts'
 
+// The clock gets there in the 23rd century, and it leaves 10^15 safe integers for later grants.
+const maxRaisedFence = 8e15
+
 /** A hold on some keys, until it is released or lost. Others may hold them too, so it has no fence. */
 export interface SharedLease extends AsyncDisposable {
   readonly keys: readonly string[]
@@ -18,8 +21,9 @@ export interface SharedLease extends AsyncDisposable {
   release(): Promise<void>
 }
 
-/** The exclusive hold on some keys. */
-export interface Lease extends SharedLease {
+/** Keys that were granted together, and the fence that vouches for them. */
+export interface LeaseGrant {
+  readonly keys: readonly string[]
   /** Higher than that of any earlier grant in the namespace. */
   readonly fence: number
   /**
@@ -29,7 +33,13 @@ export interface Lease extends SharedLease {
   yieldTo(fence: number): Promise<void>
 }
 
-export interface WorkerLease extends Lease {
+/** The exclusive hold on some keys. Its own `fence` and `yieldTo` are those of its newest grant. */
+export interface Lease extends SharedLease, LeaseGrant {
+  /** Oldest first. Only a nested `withLock` can have more than one. */
+  readonly grants: readonly LeaseGrant[]
+}
+
+export interface WorkerLease extends SharedLease, LeaseGrant {
   /** The previous worker lease on one of these keys ran out without being released. */
   readonly followsLapse: boolean
   /**
@@ -41,20 +51,6 @@ export interface WorkerLease extends Lease {
   giveBack(): Promise<void>
 }
 
-/** Hides the fence of a lease that is not exclusive, so that no store can take it for one. */
-export function shownAs(sharing: Sharing, lease: Lease): SharedLease {
-  if (sharing === 'exclusive') return lease
-  return {
-    keys: lease.keys,
-    get signal() {
-      return lease.signal
-    },
-    extend: (ms) => lease.extend(ms),
-    release: () => lease.release(),
-    [Symbol.asyncDispose]: () => lease.release(),
-  }
-}
-
 export class HeldLease implements WorkerLease {
   readonly keys: readonly string[]
   readonly fence: number
@@ -62,22 +58,23 @@ export class HeldLease implements WorkerLease {
   readonly #store: LeaseStore
   readonly #claim: Claim
   readonly #watchdog: Watchdog
-  readonly #onReleased: (lease: HeldLease) => void
+  readonly #onEnded: (lease: HeldLease) => void
   readonly #loss = new AbortController()
   #releasing: Promise<void> | undefined
+  #wasTaken = false
 
   constructor(
     store: LeaseStore,
     claim: Claim,
     grant: Grant,
-    options: { renew: boolean; onReleased: (lease: HeldLease) => void },
+    options: { renew: boolean; onEnded: (lease: HeldLease) => void },
   ) {
     this.keys = claim.keys
     this.fence = grant.fence
     this.followsLapse = grant.followsLapse
     this.#store = store
     this.#claim = claim
-    this.#onReleased = options.onReleased
+    this.#onEnded = options.onEnded
     this.#watchdog = new Watchdog({
       askedAt: grant.askedAt,
       leaseMs: claim.leaseMs,
@@ -85,14 +82,22 @@ export class HeldLease implements WorkerLease {
       onLost: (reason) => {
         this.lose(reason)
         // A fixed lease is often left to run out, and would then be remembered for ever.
-        if (!options.renew) void this.release()
+        // It is not released: Redis keeps it a little longer than we trust it.
+        if (!options.renew) this.#onEnded(this)
       },
     })
   }
 
-  /** Its rank among those who asked for keys. */
-  get ticket(): number {
-    return this.#claim.ticket || this.fence
+  /** How long it lasts without a renewal, not counting an extension. */
+  get graceMs(): number {
+    return Math.min(this.#watchdog.remainingMs, this.#claim.leaseMs)
+  }
+
+  /** Why it was lost, even if only its release found that out. */
+  get loss(): LeaseLostError | undefined {
+    const { reason } = this.signal
+    if (reason || !this.#wasTaken) return reason
+    return new LeaseLostError(this.keys, 'Redis no longer had it at its release')
   }
 
   get sharing(): Sharing {
@@ -122,10 +127,15 @@ export class HeldLease implements WorkerLease {
   }
 
   async yieldTo(fence: number): Promise<void> {
+    if (!Number.isSafeInteger(fence) || fence > maxRaisedFence) {
+      return this.lose(
+        `later grants cannot exceed the fence ${fence}; the limit is ${maxRaisedFence}`,
+      )
+    }
     // Sent first, so that it reaches Redis ahead of any new try that the abort sets off.
-    const raising = Number.isSafeInteger(fence) ? this.#store.raise(fence) : undefined
+    const raising = this.#store.raise(fence)
     this.lose(`a holder with the fence ${fence} has written since`)
-    await raising?.catch(() => {})
+    await raising.catch(() => {})
   }
 
   lose(reason: string): void {
@@ -148,9 +158,12 @@ export class HeldLease implements WorkerLease {
     return this.release()
   }
 
-  #end(freeing: Promise<void>): Promise<void> {
+  #end(freeing: Promise<unknown>): Promise<void> {
     this.#watchdog.stop()
-    this.#releasing = freeing.then(() => this.#onReleased(this))
+    this.#releasing = freeing.then((wasTaken) => {
+      this.#wasTaken = wasTaken === true
+      this.#onEnded(this)
+    })
     return this.#releasing
   }
 

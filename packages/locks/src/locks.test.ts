@@ -1,5 +1,5 @@
 import { Cluster, Redis } from 'ioredis'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { freePort, testRedisUrl } from '../../../test/support/stores.ts'
 import { createLocks, LeaseLostError, LockTimeoutError } from './index.ts'
 import { eventually, lossOf, ownRedis, scene } from './scene.fixture.ts'
@@ -94,6 +94,25 @@ test('closing rejects waiters, ends leases and leaves nothing in Redis', async (
   expect(lease.signal.reason).toBeInstanceOf(LeaseLostError)
   expect(await leftovers()).toEqual([])
   await expect(locks.acquire('a')).rejects.toThrow(/closed/)
+})
+
+test('a lease is a plain object whose functions work on their own', async () => {
+  const { client, leftovers } = scene()
+  const lease = await client().acquire('a')
+  expect(Object.getPrototypeOf(lease)).toBe(Object.prototype)
+  expect(Object.keys(lease).sort().join(' ')).toBe(
+    'extend fence grants keys release signal yieldTo',
+  )
+  const { extend, release } = lease
+  await extend(20_000)
+  await release()
+  expect(await leftovers()).toEqual([])
+})
+
+test('a function that always gives one client is refused before anyone has to wait', () => {
+  const shared = new Redis(testRedisUrl())
+  onTestFinished(() => shared.disconnect())
+  expect(() => createLocks({ redis: () => shared })).toThrow(/new client each time/)
 })
 
 test('a bad argument is refused by name', async () => {

@@ -1,12 +1,13 @@
 import { checkKey, checkKeys, checkLeaseMs, checkOptionNames, type Keys } from './arguments.ts'
 import { decorator, type KeysOfCall, type LockedDecorator } from './decorator.ts'
 import { LockTimeoutError } from './errors.ts'
+import { facadeOf } from './facade.ts'
 import { Holdings } from './holdings.ts'
 import { forceRelease, inspect, type LockState } from './inspection.ts'
-import { type HeldLease, type Lease, type SharedLease, shownAs } from './lease.ts'
+import type { HeldLease, Lease, SharedLease } from './lease.ts'
 import { redisPrefix } from './namespace.ts'
 import { type AcquireOptions, type ExclusiveOptions, type Settings, settle } from './options.ts'
-import type { RedisSource } from './redis-client.ts'
+import { createRedis, dropRedis, type RedisSource } from './redis-client.ts'
 import { openRedis } from './redis-link.ts'
 import { Reentry } from './reentry.ts'
 import { LeaseStore } from './store.ts'
@@ -47,7 +48,10 @@ export interface Locks extends AsyncDisposable {
    * renewal, and until then only a fence stops them.
    */
   forceRelease(key: string): Promise<boolean>
-  /** Rejects the waiters, aborts and releases the leases still held, and disconnects. */
+  /**
+   * Rejects the waiters and aborts the leases, waits up to `leaseMs` for running `withLock` work,
+   * then releases what is still held and disconnects.
+   */
   close(): Promise<void>
 }
 
@@ -63,6 +67,8 @@ export function createLocks(options: LocksOptions): Locks {
   const impatient = { leaseMs, waitMs: 0 }
 
   const link = openRedis(options.redis)
+  // A function that cannot make a second client would otherwise fail only when someone has to wait.
+  if (typeof options.redis === 'function') dropRedis(createRedis(options.redis))
   const store = new LeaseStore(link, options.namespace, 'direct')
   const holdings = new Holdings(store, options.redis)
   const reentry = new Reentry()
@@ -71,22 +77,22 @@ export function createLocks(options: LocksOptions): Locks {
   async function demand(
     keys: readonly string[],
     settings: Settings,
-    ticket = 0,
+    heldKeys?: readonly string[],
   ): Promise<HeldLease> {
-    const answer = await holdings.request(keys, settings, ticket)
+    const answer = await holdings.request(keys, settings, heldKeys)
     if (!answer.granted) throw new LockTimeoutError(keys, settings.waitMs)
     return answer.lease
   }
 
   async function acquire(keys: Keys, given: AcquireOptions = {}): Promise<SharedLease> {
     const settings = settle(given, patient)
-    return shownAs(settings.sharing, await demand(checkKeys(keys), settings))
+    return show(await demand(checkKeys(keys), settings))
   }
 
   async function tryAcquire(keys: Keys, given: AcquireOptions = {}): Promise<SharedLease | null> {
     const settings = settle(given, impatient)
     const answer = await holdings.request(checkKeys(keys), settings)
-    return answer.granted ? shownAs(settings.sharing, answer.lease) : null
+    return answer.granted ? show(answer.lease) : null
   }
 
   async function withLock<T>(keys: Keys, work: Work<SharedLease, T>, given: AcquireOptions = {}) {
@@ -96,16 +102,23 @@ export function createLocks(options: LocksOptions): Locks {
     const settings = settle(given, patient)
     settings.signal?.throwIfAborted()
     holdings.assertOpen()
-    const acquireRest = (rest: readonly string[], ticket: number) => demand(rest, settings, ticket)
+    const acquireRest = (rest: readonly string[], held: readonly string[]) =>
+      demand(rest, settings, held)
     return reentry.run(checkKeys(keys), settings.sharing, acquireRest, work)
   }
 
   async function shutDown(): Promise<void> {
+    await reentry.drain(holdings.abort())
     await holdings.close()
     reentry.close()
     await link.close()
   }
-  const close = () => (closing ??= shutDown())
+
+  function close(): Promise<void> {
+    reentry.excuseCaller()
+    closing ??= shutDown()
+    return closing
+  }
 
   return {
     // Whether a lease has a fence follows from the options, which only the overloads can say.
@@ -129,4 +142,11 @@ export function createLocks(options: LocksOptions): Locks {
     close,
     [Symbol.asyncDispose]: close,
   }
+}
+
+function show(lease: HeldLease): SharedLease {
+  return facadeOf(lease.keys, lease.sharing, [lease], {
+    extend: (ms) => lease.extend(ms),
+    release: () => lease.release(),
+  })
 }

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events'
 import { expect, test } from 'vitest'
 import { LeaseLostError, LockTimeoutError } from './index.ts'
-import { lossOf, scene } from './scene.fixture.ts'
+import { eventually, lossOf, scene } from './scene.fixture.ts'
 
 const noWait = { waitMs: 0 }
 
@@ -59,12 +59,67 @@ test('a nested call takes its further keys ahead of those who wait for the outer
     const rival = client().withLock(['a', 'b'], () => {})
     await queued('b', 1)
     const keys = await locks.withLock(['a', 'b'], (lease) => lease.keys, { waitMs: 500 })
-    expect(keys).toEqual(['b'])
+    expect(keys).toEqual(['a', 'b'])
     expect(await leftovers()).toContain('held:a')
     expect(await leftovers()).not.toContain('held:b')
     return { rival }
   })
   await rival
+})
+
+test('a nested call also passes a waiter that stands behind one who waits for the outer key', async () => {
+  const { client, queued, leftovers } = scene()
+  const [locks, other] = [client(), client()]
+  const { rivals } = await locks.withLock('a', async () => {
+    const rivals = [other.withLock(['a', 'c'], () => {}), other.withLock(['c', 'b'], () => {})]
+    await queued('b', 1)
+    await locks.withLock(['b', 'd'], () => {}, { waitMs: 500 })
+    return { rivals }
+  })
+  await Promise.all(rivals)
+  expect(await leftovers()).toEqual([])
+})
+
+test.each([
+  [['k'], ['leader']],
+  [['k'], ['leader', 'x']],
+  [['k', 'z'], ['leader']],
+])(
+  'a nested call goes after an earlier waiter for %j, while one waits for %j',
+  async (keys, outer) => {
+    const { client, queued } = scene()
+    const [locks, other] = [client(), client()]
+    const order: string[] = []
+    const { successor } = await locks.withLock('leader', async () => {
+      const holder = await other.acquire('k')
+      const successor = other.withLock(outer, () => {})
+      const earlier = other.withLock(keys, () => order.push('earlier'))
+      await queued('k', 1)
+      const nested = locks.withLock('k', () => order.push('nested'))
+      await queued('k', 2)
+      await holder.release()
+      await Promise.all([earlier, nested])
+      return { successor }
+    })
+    await successor
+    expect(order).toEqual(['earlier', 'nested'])
+  },
+)
+
+test('loops under a long outer lock do not starve a worker', async () => {
+  const { client, worker } = scene()
+  const locks = client()
+  let isDone = false
+  const loop = async () => {
+    while (!isDone) await locks.withLock('k', () => locks.inspect('k'))
+  }
+  const leading = locks.withLock('leader', () => Promise.all([loop(), loop()]))
+  await eventually(() => locks.inspect('k')).toMatchObject({ waiters: 1 })
+  const lease = await worker().waitFor(['k'], 3_000, new AbortController().signal)
+  isDone = true
+  await lease?.release()
+  await leading
+  expect(lease).not.toBeNull()
 })
 
 test("the work's own error comes out, and the key is freed", async () => {

@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { LeaseLostError, nameKeys } from './errors.ts'
-import { type HeldLease, type Lease, type SharedLease, shownAs } from './lease.ts'
+import { facadeOf } from './facade.ts'
+import type { HeldLease, SharedLease } from './lease.ts'
 import type { Sharing } from './options.ts'
 
 /** A lease that nested calls share. The last of them to end releases it. */
@@ -13,15 +14,17 @@ interface Hold {
 interface Call {
   readonly holds: readonly Hold[]
   readonly outer: Call | undefined
-  isOpen: boolean
+  /** Set once it has ended. Gives the loss that one of its leases had suffered by then. */
+  leaving?: Promise<LeaseLostError | undefined>
 }
 
-/** Acquires keys, ranking among waiters by `ticket` unless that is 0. */
-type Acquire = (keys: readonly string[], ticket: number) => Promise<HeldLease>
+type Acquire = (keys: readonly string[], heldKeys: readonly string[]) => Promise<HeldLease>
 
 /** Lets a flow of async calls re-enter the keys that it holds. */
 export class Reentry {
   readonly #calls = new AsyncLocalStorage<Call>()
+  readonly #running = new Set<Call>()
+  #onDrained: (() => void) | undefined
 
   async run<T>(
     keys: readonly string[],
@@ -31,41 +34,71 @@ export class Reentry {
   ): Promise<T> {
     const outer = nearestOpen(this.#calls.getStore())
     const available = holdsOf(outer)
-    const holds = available.filter(({ lease }) => lease.keys.some((key) => keys.includes(key)))
+    const { holds, missing } = divide(keys, available)
     for (const { lease } of holds) assertCovers(lease, sharing)
-    const missing = keys.filter((key) => !holds.some(({ lease }) => lease.keys.includes(key)))
-    const call: Call = { holds, outer, isOpen: true }
+    const call: Call = { holds, outer }
     const throwIfLost = () => {
       for (const { lease } of holds) lease.signal.throwIfAborted()
     }
 
     for (const hold of holds) hold.users++
+    let result: T
+    let loss: LeaseLostError | undefined
     try {
       throwIfLost()
       if (missing.length > 0) {
-        // Keep the outer call's rank. Queueing behind someone who wants both this key and one that
-        // the flow already holds would be a deadlock.
-        const tickets = available.map(({ lease }) => lease.ticket)
-        const lease = await acquire(missing, tickets.length > 0 ? Math.min(...tickets) : 0)
-        holds.push({ lease, users: 1 })
+        const heldKeys = available.flatMap(({ lease }) => lease.keys)
+        holds.push({ lease: await acquire(missing, heldKeys), users: 1 })
         throwIfLost()
       }
-      const result = await this.#calls.run(
-        call,
-        work,
-        shownAs(sharing, leaseFor(call, keys, sharing)),
-      )
-      if (call.isOpen) throwIfLost()
-      return result
+      this.#running.add(call)
+      result = await this.#calls.run(call, work, leaseFor(call, keys, sharing))
     } finally {
-      await leave(call)
+      this.#excuse(call)
+      loss = await leave(call)
     }
+    if (loss) throw loss
+    return result
+  }
+
+  /** Waits until no work runs under a lease, but for no longer than `ms`. */
+  async drain(ms: number): Promise<void> {
+    if (this.#running.size === 0) return
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, ms)
+      this.#onDrained = () => {
+        clearTimeout(timer)
+        resolve()
+      }
+    })
+  }
+
+  /** Keeps `drain` from waiting for the calls that enclose the caller, which would wait for it. */
+  excuseCaller(): void {
+    for (let call = this.#calls.getStore(); call; call = call.outer) this.#excuse(call)
   }
 
   /** Until this, Node 20 tracks the context of every promise in the process. */
   close(): void {
     this.#calls.disable()
   }
+
+  #excuse(call: Call): void {
+    this.#running.delete(call)
+    if (this.#running.size === 0) this.#onDrained?.()
+  }
+}
+
+/** Finds the holds that have some of the keys, and the keys that none of them has. */
+function divide(
+  keys: readonly string[],
+  available: readonly Hold[],
+): { holds: Hold[]; missing: readonly string[] } {
+  if (available.length === 0) return { holds: [], missing: keys }
+  const asked = new Set(keys)
+  const holds = available.filter(({ lease }) => lease.keys.some((key) => asked.has(key)))
+  const held = new Set(holds.flatMap(({ lease }) => lease.keys))
+  return { holds, missing: keys.filter((key) => !held.has(key)) }
 }
 
 // Waiting instead would be a deadlock, since the flow would wait for its own lease to end.
@@ -79,7 +112,7 @@ function assertCovers(lease: HeldLease, wanted: Sharing): void {
 
 function nearestOpen(call: Call | undefined): Call | undefined {
   let open = call
-  while (open && !open.isOpen) open = open.outer
+  while (open?.leaving) open = open.outer
   return open
 }
 
@@ -91,34 +124,28 @@ function holdsOf(innermost: Call | undefined): Hold[] {
   return [...holds]
 }
 
-async function leave(call: Call): Promise<void> {
-  if (!call.isOpen) return
-  call.isOpen = false
-  const unused = call.holds.filter((hold) => --hold.users === 0)
-  await Promise.all(unused.map(({ lease }) => lease.release()))
+function leave(call: Call): Promise<LeaseLostError | undefined> {
+  call.leaving ??= letGo(call.holds)
+  return call.leaving
 }
 
-// A fence vouches only for the keys granted with it, so a call that spans grants shows the newest.
-function leaseFor(call: Call, keys: readonly string[], sharing: Sharing): Lease {
+async function letGo(holds: readonly Hold[]): Promise<LeaseLostError | undefined> {
+  const firstLoss = (some: readonly Hold[]) => some.find(({ lease }) => lease.loss)?.lease.loss
+  const known = firstLoss(holds)
+  const unused = holds.filter((hold) => --hold.users === 0)
+  await Promise.all(unused.map(({ lease }) => lease.release()))
+  return known ?? firstLoss(unused)
+}
+
+function leaseFor(call: Call, keys: readonly string[], sharing: Sharing): SharedLease {
   const leases = call.holds.map(({ lease }) => lease)
-  const newest = leases.reduce((a, b) => (a.fence > b.fence ? a : b))
-  let anyLost: AbortSignal | undefined
-  return {
-    keys: sharing === 'exclusive' ? keys.filter((key) => newest.keys.includes(key)) : keys,
-    fence: newest.fence,
-    get signal() {
-      if (leases.length === 1) return newest.signal
-      // Reading a lease's signal also checks its deadline.
-      const signals = leases.map((lease) => lease.signal)
-      anyLost ??= AbortSignal.any(signals)
-      return anyLost
-    },
+  return facadeOf(keys, sharing, leases, {
     async extend(ms) {
-      if (!call.isOpen) throw new LeaseLostError(keys, 'it has been released')
+      if (call.leaving) throw new LeaseLostError(keys, 'it has been released')
       await Promise.all(leases.map((lease) => lease.extend(ms)))
     },
-    release: () => leave(call),
-    yieldTo: (fence) => newest.yieldTo(fence),
-    [Symbol.asyncDispose]: () => leave(call),
-  }
+    async release() {
+      await leave(call)
+    },
+  })
 }

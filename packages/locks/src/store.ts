@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'node:events'
 import { redisPrefix } from './namespace.ts'
 import type { Settings, Sharing } from './options.ts'
 import { nameClient, type Party } from './owner.ts'
@@ -9,6 +10,8 @@ import { keepPlaceEveryMs } from './scripts/prelude.ts'
 export interface Claim {
   readonly owner: string
   readonly keys: readonly string[]
+  /** What the calls that enclose this one hold. */
+  readonly heldKeys: readonly string[]
   readonly leaseMs: number
   readonly sharing: Sharing
   /** Whether a release may grant it the key unasked. */
@@ -69,6 +72,7 @@ export class LeaseStore {
   readonly #id: string
   readonly #kind: Party['kind']
   #claimCount = 0
+  #disconnects = 0
 
   constructor(link: RedisLink, namespace: string | undefined, kind: Party['kind']) {
     this.#id = nameClient(kind)
@@ -81,14 +85,18 @@ export class LeaseStore {
       link.client.defineCommand(name, { lua, numberOfKeys: 1 })
     }
     this.#commands = link.client as unknown as Commands
+    const countDisconnects = (connection: EventEmitter) =>
+      connection.on('close', () => this.#disconnects++)
+    // A Cluster has a connection for each node.
+    countDisconnects(link.client).on('+node', countDisconnects)
   }
 
-  claim(keys: readonly string[], settings: Settings, ticket: number): Claim {
+  claim(keys: readonly string[], settings: Settings, heldKeys: readonly string[]): Claim {
     const { leaseMs, sharing } = settings
     const owner = `${this.#id}/${++this.#claimCount}`
     // A worker's grant must also look for a lapse.
     const takesHandOver = this.#kind === 'direct' && keys.length === 1 && suitsHandOver(settings)
-    return { owner, keys, leaseMs, sharing, takesHandOver, tries: 0, ticket }
+    return { owner, keys, heldKeys, leaseMs, sharing, takesHandOver, tries: 0, ticket: 0 }
   }
 
   /** Takes all the keys or none. With `wait`, a blocked claim takes or keeps a place in line. */
@@ -122,13 +130,25 @@ export class LeaseStore {
     return { granted: false, blockedMs: Number(detail), takers }
   }
 
+  /** Ranks a blocked claim ahead of waiters that its own flow may hold up. False if there are none. */
+  async moveUp(claim: Claim): Promise<boolean> {
+    const { ticket, keys, heldKeys } = claim
+    const earlier = await this.#run(
+      'inturnLockMoveUp',
+      [ticket, keys.length],
+      keys.concat(heldKeys),
+    )
+    if (earlier) claim.ticket = Number(earlier)
+    return Boolean(earlier)
+  }
+
   /** Makes the lease last at least `ms` from now, or with 0 only asks. False if it is not ours. */
   async renew({ owner, keys }: Claim, ms: number): Promise<boolean> {
     return Number(await this.#run('inturnLockRenew', [owner, ms], keys)) === 1
   }
 
-  /** Frees a granted claim. Never rejects. */
-  release(claim: Claim, remainingMs: number): Promise<void> {
+  /** Frees a granted claim, and says whether it is known to have lost a key before. Never rejects. */
+  release(claim: Claim, remainingMs: number): Promise<boolean> {
     return this.#free(claim, true, performance.now() + Math.max(claim.leaseMs, remainingMs))
   }
 
@@ -173,16 +193,21 @@ export class LeaseStore {
     await this.#run('inturnLockRaise', [fence], [])
   }
 
-  async #free(claim: Claim, usedGrant: boolean, giveUpAt: number): Promise<void> {
+  async #free(claim: Claim, usedGrant: boolean, giveUpAt: number): Promise<boolean> {
+    const disconnects = this.#disconnects
     try {
       const args = [claim.owner, usedGrant ? '1' : '0']
-      const message = await this.#run('inturnLockRelease', args, claim.keys)
-      if (typeof message === 'string') this.onMessage?.(message)
+      const reply = await this.#run('inturnLockRelease', args, claim.keys)
+      // A release that ioredis has resent finds the keys gone that it freed itself.
+      if (reply === 0 || reply === '0') return disconnects === this.#disconnects
+      if (typeof reply === 'string') this.onMessage?.(reply)
     } catch {
       // The caller moves on, but others should not wait out a whole lease for a short outage.
-      if (performance.now() >= giveUpAt || this.#link.client.status === 'end') return
-      setTimeout(() => this.#free(claim, usedGrant, giveUpAt), retryReleaseMs).unref()
+      if (performance.now() < giveUpAt && this.#link.client.status !== 'end') {
+        setTimeout(() => this.#free(claim, usedGrant, giveUpAt), retryReleaseMs).unref()
+      }
     }
+    return false
   }
 
   #run(script: Script, args: Argument[], keys: readonly string[]): Promise<unknown> {

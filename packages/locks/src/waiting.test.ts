@@ -1,6 +1,9 @@
+import { getEventListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
-import { LockTimeoutError } from './index.ts'
+import { testRedisUrl } from '../../../test/support/stores.ts'
+import { LockTimeoutError, TooManyWaitersError } from './index.ts'
 import { eventually, scene, timed } from './scene.fixture.ts'
 import { keepPlaceEveryMs } from './scripts/prelude.ts'
 
@@ -95,6 +98,53 @@ test('a waiter for two keys is not overtaken on the one that is free', async () 
   expect(await locks.tryAcquire('c')).not.toBeNull()
   await holder.release()
   expect((await both).keys).toEqual(['a', 'b'])
+})
+
+test('many waiters put one listener on a signal, which aborts all that still wait', async () => {
+  const { client, queued } = scene()
+  const locks = client()
+  const abort = new AbortController()
+  const { signal } = abort
+  await locks.acquire('a', { signal })
+  expect(getEventListeners(signal, 'abort')).toHaveLength(0)
+  const waiters = Array.from({ length: 30 }, () => locks.acquire('a', { signal }).catch(String))
+  await locks.acquire('b', { signal })
+  await queued('a', 30)
+  expect(getEventListeners(signal, 'abort')).toHaveLength(1)
+  abort.abort('enough')
+  expect(new Set(await Promise.all(waiters))).toEqual(new Set(['enough']))
+  expect(getEventListeners(signal, 'abort')).toHaveLength(0)
+})
+
+test('a client refuses to wait for more than 10 000 calls at once', async () => {
+  const locks = scene().client()
+  const abort = new AbortController()
+  const { signal } = abort
+  const waiters = Array.from({ length: 10_000 }, () => locks.acquire('a', { signal }).catch(String))
+  const [refused, tried] = [locks.acquire('b'), locks.tryAcquire('c')]
+  abort.abort('enough')
+  await expect(refused).rejects.toThrow(TooManyWaitersError)
+  expect(new Set(await Promise.all(waiters))).toEqual(new Set(['enough']))
+  expect(await tried).not.toBeNull()
+  await locks.acquire('b')
+})
+
+test('a subscriber connection that falls silent is replaced', async () => {
+  const { client, proxy, subscriptions, redis, prefix } = scene()
+  const network = await proxy()
+  let url = testRedisUrl()
+  const locks = client({ redis: () => new Redis(url) })
+  const holder = await client().acquire('a')
+  url = network.url
+  const waiting = locks.acquire('a')
+  await eventually(subscriptions).toBe(1)
+  url = testRedisUrl()
+  const channel = (await redis.pubsub('CHANNELS', `${prefix}*`))[0]
+  network.stall(true)
+  // Redis still counts the silent one.
+  await eventually(() => redis.pubsub('NUMSUB', channel)).toEqual([channel, 2])
+  await holder.release()
+  expect(await timed(waiting)).toBeLessThan(promptMs)
 })
 
 test('after 2 000 contended keys fall idle, no key or subscription is left', async () => {

@@ -6,6 +6,8 @@ import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
 
 const retryOutageMs = 100
 const idleSubscriberMs = 2_000
+const checkSubscriberEveryMs = 1_000
+const maxSilentChecks = 2
 /** How much of a lease that is handed over may have been spent on waiting for it. */
 const maxChargedShare = 0.1
 
@@ -15,12 +17,17 @@ export class WaitingRoom {
   readonly #source: RedisSource
   readonly #claims = new Map<string, Claim>()
   #subscriber: Redis | Cluster | undefined
-  #idleTimer: NodeJS.Timeout | undefined
+  #checkTimer: NodeJS.Timeout | undefined
+  #lastWaitEndedAt = 0
 
   constructor(store: LeaseStore, source: RedisSource) {
     this.#store = store
     this.#source = source
     store.onMessage = (message) => this.#hear(message)
+  }
+
+  get size(): number {
+    return this.#claims.size
   }
 
   /** Tries until granted, withdrawn or out of time. The caller withdraws a claim left blocked. */
@@ -58,6 +65,7 @@ export class WaitingRoom {
           if (answer.granted || claim.isWithdrawn || answeredAt >= giveUpAt) return answer
           // Nobody announces an expiry, so be back for it.
           sleepMs = Math.min(answer.blockedMs + 1, keepPlaceEveryMs)
+          if (claim.heldKeys.length > 0 && (await this.#store.moveUp(claim))) isWoken = true
         } catch (error) {
           // A waiter sits out an outage for as long as Redis would keep its place.
           const patientUntil = answeredAt ? Math.min(answeredAt + placeMs, giveUpAt) : 0
@@ -75,15 +83,15 @@ export class WaitingRoom {
       }
     } finally {
       this.#claims.delete(claim.owner)
-      if (claim.ticket !== 0) this.#idleTimer?.refresh()
+      if (claim.ticket !== 0) this.#lastWaitEndedAt = performance.now()
     }
   }
 
   close(): void {
-    clearInterval(this.#idleTimer)
+    clearInterval(this.#checkTimer)
     if (this.#subscriber) dropRedis(this.#subscriber)
     this.#subscriber = undefined
-    this.#idleTimer = undefined
+    this.#checkTimer = undefined
   }
 
   #hear(message: string): void {
@@ -110,9 +118,27 @@ export class WaitingRoom {
     if (subscriber.status === 'ready') listen()
     if (subscriber.status === 'wait') subscriber.connect().catch(() => {})
 
-    this.#idleTimer = setInterval(() => {
-      if (![...this.#claims.values()].some((claim) => claim.ticket !== 0)) this.close()
-    }, idleSubscriberMs).unref()
+    this.#checkTimer = this.#watch(subscriber)
     return subscriber
+  }
+
+  /** Drops the subscriber once it is idle or silent. A waiter opens another when it next looks. */
+  #watch(subscriber: Redis | Cluster): NodeJS.Timeout {
+    let silentChecks = 0
+    const onAnswer = () => {
+      silentChecks = 0
+    }
+    return setInterval(() => {
+      const isDead = silentChecks >= maxSilentChecks || subscriber.status === 'end'
+      if (isDead || this.#isIdle()) return this.close()
+      // Not PING, which a Cluster would send over another connection.
+      if (subscriber.status === 'ready' && silentChecks++ === 0)
+        subscriber.subscribe(this.#store.channel).then(onAnswer, onAnswer)
+    }, checkSubscriberEveryMs).unref()
+  }
+
+  #isIdle(): boolean {
+    if (performance.now() - this.#lastWaitEndedAt < idleSubscriberMs) return false
+    return ![...this.#claims.values()].some((claim) => claim.ticket !== 0)
   }
 }

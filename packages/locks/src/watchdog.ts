@@ -33,7 +33,9 @@ export class Watchdog {
   extend(askedAt: number, ms: number): void {
     const { leaseMs, renew } = this.#lease
     this.#deadline = Math.max(this.#deadline, askedAt + ms * trustedShare - roundingMs)
-    this.#renewAt = renew ? this.#deadline - (leaseMs * 2) / 3 : Number.POSITIVE_INFINITY
+    // However far off the deadline is, only a renewal finds out that the keys were taken.
+    const dueAt = Math.min(this.#deadline - (leaseMs * 2) / 3, askedAt + leaseMs / 3)
+    this.#renewAt = renew ? dueAt : Number.POSITIVE_INFINITY
     this.#schedule()
   }
 

@@ -59,7 +59,7 @@ local function takePlace()
     for _, standby in ipairs(names('standby:')) do redis.call('SET', standby, '', 'PX', ms) end
   end
   redis.call('SET', base .. 'place:' .. owner, channel .. terms, 'PX', ms)
-  for _, queue in ipairs(names('queue:')) do
+  for _, queue in ipairs(queues()) do
     redis.call('ZADD', queue, ticket, owner)
     redis.call('PEXPIRE', queue, '${placeMs}')
   end
@@ -106,7 +106,7 @@ end
 local blockedMs, isQueued, isPlaced = nil, false, false
 for i, key in ipairs(keys) do
   local waiter = firstWaiter(key, owner)
-  -- Its ticket may be the earlier one, from an outer call or from a place that it lost.
+  -- Its ticket may be the earlier one, from moving up or from a place that it lost.
   if waiter and waiter ~= owner and ticket ~= '0' and not isPlaced then
     takePlace()
     waiter, isPlaced = firstWaiter(key, owner), true

@@ -1,5 +1,6 @@
 import { acquire } from './acquire.ts'
 import { inspect } from './inspect.ts'
+import { moveUp } from './move-up.ts'
 import { raise } from './raise.ts'
 import { release } from './release.ts'
 import { renew } from './renew.ts'
@@ -7,6 +8,7 @@ import { takers } from './takers.ts'
 
 export const scripts = {
   inturnLockAcquire: acquire,
+  inturnLockMoveUp: moveUp,
   inturnLockRenew: renew,
   inturnLockRelease: release,
   inturnLockTakers: takers,

@@ -6,6 +6,7 @@
  *                  the key is shared, "*<permits, 0 for any number>", expiring with the last share
  *   shares:<key>   the owners that share the key, scored by when their leases end
  *   queue:<key>    the waiting owners, scored by ticket
+ *   spanning:<key> those of them that wait for other keys too
  *   place:<owner>  exists while that waiter lives; holds the channel that wakes it, followed by
  *                  " <leaseMs> <number of its try>" if a release may hand it the key
  *   worker:<key>   a worker took the key and has not released it
@@ -57,6 +58,7 @@ local function firstWaiter(key, knownAlive)
     local place = redis.call('GET', base .. 'place:' .. waiter)
     if place then return waiter, place end
     redis.call('ZREM', base .. 'queue:' .. key, waiter)
+    redis.call('ZREM', base .. 'spanning:' .. key, waiter)
   end
 end
 
@@ -114,8 +116,12 @@ local function prolong(owner, key, holder, ms)
   end
 end
 
+local function queues()
+  return names('queue:', #keys > 1 and names('spanning:') or nil)
+end
+
 local function leaveQueues(owner)
-  for _, queue in ipairs(names('queue:')) do redis.call('ZREM', queue, owner) end
+  for _, queue in ipairs(queues()) do redis.call('ZREM', queue, owner) end
   local place = {base .. 'place:' .. owner}
   redis.call('DEL', unpack(isWorker(owner) and names('standby:', place) or place))
 end

@@ -37,13 +37,14 @@ end
 /**
  * Frees the keys that the owner holds. One that never made use of a grant also leaves the queues.
  * ARGV: owner, used its grant (0 or 1), keys…
- * Returns nothing, or the message for a waiter of the caller's own client that was handed the key.
+ * Returns 0 if the owner did not hold every key. Otherwise nothing, or the message for a waiter of
+ * the caller's own client that was handed the key.
  */
 export const release = `${basics}
 local owner, usedGrant = ARGV[1], ARGV[2] == '1'
 ${shortcut}${prelude(3)}
 local helds, byWorker = names('held:'), isWorker(owner)
-local unwanted, opened = {}, {}
+local unwanted, opened, heldAll = {}, {}, true
 for i, holder in ipairs(redis.call('MGET', unpack(helds))) do
   local key, wasInFront = keys[i], false
   if isShared(holder) then
@@ -57,6 +58,7 @@ for i, holder in ipairs(redis.call('MGET', unpack(helds))) do
       unwanted[#unwanted + 1] = base .. 'worker:' .. key
     end
   end
+  heldAll = heldAll and wasInFront
   if wasInFront or (not usedGrant and firstWaiter(key, owner) == owner) then
     opened[#opened + 1] = key
   end
@@ -66,4 +68,5 @@ if not usedGrant then leaveQueues(owner) end
 if #opened <= 1 or redis.call('EXISTS', unpack(names('queue:'))) > 0 then
   for _, key in ipairs(opened) do wake(firstWaiter(key)) end
 end
+if not heldAll then return 0 end
 `

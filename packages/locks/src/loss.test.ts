@@ -1,0 +1,59 @@
+import { Redis } from 'ioredis'
+import { expect, test } from 'vitest'
+import { testRedisUrl } from '../../../test/support/stores.ts'
+import { LeaseLostError } from './index.ts'
+import { eventually, lossOf, scene } from './scene.fixture.ts'
+
+test.each([
+  ['a', {}],
+  [['a', 'b'], {}],
+  ['a', { mode: 'shared' }],
+])('withLock on %j with %j throws if a key was taken since the last renewal', async (keys, how) => {
+  const { client, leftovers } = scene()
+  const locks = client({ redis: () => new Redis(testRedisUrl(), { stringNumbers: true }) })
+  const working = locks.withLock(keys, () => client().forceRelease('a'), how)
+  await expect(working).rejects.toThrow(LeaseLostError)
+  expect(await leftovers()).toEqual([])
+})
+
+test('work that releases early is told of a loss before that, and of none after', async () => {
+  const { client, redis, prefix } = scene()
+  const locks = client()
+  const empty = () => redis.del(`${prefix}held:a`)
+  await locks.withLock('a', (lease) => lease.release().then(empty))
+  const working = locks.withLock('a', (lease) => empty().then(lease.release))
+  await expect(working).rejects.toThrow(LeaseLostError)
+})
+
+test('a release that is resent does not pass for a loss', async () => {
+  const { client, proxy } = scene()
+  const network = await proxy()
+  const locks = client({ redis: network.url })
+  const { dropped } = await locks.withLock('a', () => ({ dropped: network.dropReplyTo(/eval/) }))
+  await dropped
+})
+
+test('a renewed lease still learns of a loss after a long extension', async () => {
+  const locks = scene().client({ leaseMs: 300 })
+  const lease = await locks.acquire('a')
+  await lease.extend(3_600_000)
+  await locks.forceRelease('a')
+  await eventually(() => lease.signal.reason).toBeInstanceOf(LeaseLostError)
+})
+
+test('a fixed lease that runs out by the local clock is left for Redis to expire', async () => {
+  const { client, redis, prefix } = scene()
+  const locks = client()
+  const lease = await locks.acquire('a', { leaseMs: 300, renew: false })
+  await redis.pexpire(`${prefix}held:a`, 60_000)
+  await lossOf(lease)
+  expect(await locks.inspect('a')).toMatchObject({ fence: lease.fence })
+})
+
+test('yielding to a fence near the ceiling loses the lease, but spares the namespace', async () => {
+  const locks = scene().client()
+  const lease = await locks.acquire('a')
+  await lease.yieldTo(Number.MAX_SAFE_INTEGER)
+  expect(String(lease.signal.reason)).toMatch(/LeaseLostError.*the limit is/)
+  expect((await locks.acquire('b')).fence).toBeLessThan(lease.fence + 60e6)
+})
