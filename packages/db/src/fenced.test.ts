@@ -1,4 +1,5 @@
 import { fork } from 'node:child_process'
+import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
@@ -115,6 +116,43 @@ test('when Postgres knows a fence beyond the clock of Redis, the next grant exce
   await first.release()
   await first.locks.withLock('a', (second) => write(second, 'second'))
   expect(await writers()).toEqual(['second'])
+})
+
+test('a nested call fences every key that it asked for, each with its own grant', async () => {
+  const { lease, write, writers, client } = await setUp()
+  await using locks = createLocks({ redis: testRedisUrl(), namespace: freshNamespace() })
+  const working = locks.withLock(['a', 'z'], async (outer) => {
+    const fence = await locks.withLock(['a', 'b'], (inner) =>
+      write(inner, 'nested').then(() => inner.fence),
+    )
+    expect(await client`select key, fence::float8 from inturn.keys order by key`).toEqual([
+      { key: 'a', fence: outer.fence },
+      { key: 'b', fence },
+    ])
+    await write(await lease('a'), 'late')
+    await locks.withLock(['a', 'b'], (inner) => write(inner, 'stale'))
+  })
+  await expect(working).rejects.toThrow(StaleFenceError)
+  expect(await writers()).toEqual(['nested', 'late'])
+})
+
+test('a second transaction under one lease is told that the first is still open', async () => {
+  const { lease, write, writers } = await setUp()
+  const held = await lease('a')
+  await write(held, 'first', () =>
+    expect(write(held, 'second')).rejects.toThrow('another transaction under this lease'),
+  )
+  expect(await writers()).toEqual(['first'])
+})
+
+test('a key that Postgres cannot take is refused with the reason', async () => {
+  const { lease, write, writers } = await setUp()
+  const longest = randomBytes(1_024).toString('hex')
+  await write(await lease(longest), 'longest')
+  await expect(write(await lease(`${longest}x`), 'long')).rejects.toThrow('the limit is 2048')
+  await expect(write(await lease('a\0'), 'nul')).rejects.toThrow('no NUL')
+  await expect(write(await lease('a\ud800'), 'half')).rejects.toThrow('surrogate pair')
+  expect(await writers()).toEqual(['longest'])
 })
 
 test('fenced says so when it is given no transaction, or an unmigrated database', async () => {

@@ -1,14 +1,22 @@
 import { sql, type TablesRelationalConfig } from 'drizzle-orm'
 import { is } from 'drizzle-orm/entity'
 import { type PgQueryResultHKT, PgTransaction } from 'drizzle-orm/pg-core'
-import { NotMigratedError, StaleFenceError, serverError } from './errors.ts'
+import { isLockTimeout, NotMigratedError, StaleFenceError, serverError } from './errors.ts'
 
-/** What `fenced` needs of an exclusive lease from `inturn/locks`. */
-export interface Fenceable {
+// An index entry takes 2 704 bytes.
+const maxKeyBytes = 2_048
+
+interface Grant {
   readonly keys: readonly string[]
   readonly fence: number
-  readonly signal: AbortSignal
   yieldTo(fence: number): Promise<void>
+}
+
+/** What `fenced` needs of an exclusive lease from `inturn/locks`. */
+export interface Fenceable extends Grant {
+  readonly signal: AbortSignal
+  /** Oldest first, if its keys were not all granted with one fence. */
+  readonly grants?: readonly Grant[]
 }
 
 /**
@@ -30,20 +38,38 @@ export async function fenced<
       "fenced needs an exclusive lease. One with mode: 'shared' or with permits has no fence.",
     )
   }
+  lease.keys.forEach(checkKey)
   lease.signal.throwIfAborted()
-  const keys = sql`array(select json_array_elements_text(${JSON.stringify(lease.keys)}::text::json))`
-  const [claim] = await tx
-    .select({ fence: sql`fence`.mapWith(Number) })
-    .from(sql`inturn.claim(${keys}, ${lease.fence}::bigint) as fence`)
-    .catch(explainMissingSchema)
-  if (claim && claim.fence !== lease.fence) {
-    await lease.yieldTo(claim.fence)
-    throw new StaleFenceError(lease.fence, claim.fence)
+  for (const grant of lease.grants ?? [lease]) {
+    const keys = sql`array(select json_array_elements_text(${JSON.stringify(grant.keys)}::text::json))`
+    const [claim] = await tx
+      .select({ fence: sql`fence`.mapWith(Number) })
+      .from(sql`inturn.claim(${keys}, ${grant.fence}::bigint) as fence`)
+      .catch(explain)
+    if (claim && claim.fence !== grant.fence) {
+      await grant.yieldTo(claim.fence)
+      throw new StaleFenceError(grant.fence, claim.fence)
+    }
   }
   lease.signal.throwIfAborted()
 }
 
-function explainMissingSchema(error: unknown): never {
+function checkKey(key: string): void {
+  const cannotFence = () => `Cannot fence the key that starts ${JSON.stringify(key.slice(0, 40))}`
+  if (key.includes('\0') || !key.isWellFormed()) {
+    throw new TypeError(`${cannotFence()}: Postgres stores no NUL and no half of a surrogate pair.`)
+  }
+  const bytes = Buffer.byteLength(key)
+  if (bytes > maxKeyBytes) {
+    throw new RangeError(
+      `${cannotFence()}: it has ${bytes} bytes, and the limit is ${maxKeyBytes}.`,
+    )
+  }
+}
+
+function explain(error: unknown): never {
+  // drizzle's wrapper would say only that a query failed.
+  if (isLockTimeout(error)) throw serverError(error)
   if (serverError(error)?.code !== '3F000') throw error
   throw new NotMigratedError('The database has no inturn tables. Run `inturn migrate`.')
 }

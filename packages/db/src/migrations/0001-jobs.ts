@@ -100,7 +100,11 @@ begin
           -- Another role's transaction may yet end by itself.
         end;
       end if;
-      if clock_timestamp() > deadline then
+      if clock_timestamp() > deadline and holder.fence = mine then
+        raise lock_not_available using message = format(
+          'Backend %s is still in another transaction under this lease. '
+          'A lease guards one transaction at a time: end that one first.', holder.pid);
+      elsif clock_timestamp() > deadline then
         raise lock_not_available using message = format(
           'Backend %s holds a key of this lease and could not be ended. '
           'Use one database role for all holders, or grant pg_signal_backend.', holder.pid);
