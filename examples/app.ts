@@ -24,7 +24,8 @@ export default defineApp({
     const named = await likes.authenticate?.(headers)
     return named && !isDiner(named) ? named : undefined
   },
-  canWatch: rooms.canWatch,
+  canWatch: async (key, context) =>
+    (await bank.canWatch?.(key, context)) || (await rooms.canWatch?.(key, context)) || false,
 })
 
 export const routes: Routes = async (server, context) => {

@@ -6,4 +6,6 @@ export { routes } from './routes.ts'
 export default defineApp({
   mutations: { deposit, withdraw, transfer },
   migrations: './drizzle',
+  // DEMO ONLY: anyone may watch any account. A real app checks that it is the caller's.
+  canWatch: (key) => key.startsWith('account:'),
 })

@@ -10,17 +10,21 @@ export const accountId = z.string().regex(/^[\w-]{1,64}$/, 'expected 1 to 64 of 
 const cents = z.int().positive()
 const note = z.string().max(200).optional()
 
+const events = { deposited: z.object({ cents }), withdrawn: z.object({ cents }) }
+
 // These handlers read a balance and write it back with no row lock. That is safe because jobs that
 // share a key run one at a time.
 
 export const deposit = mutation({
   input: z.object({ accountId, cents, note }),
   key: ({ accountId }) => `account:${accountId}`,
-  async run({ accountId, cents }, { tx }) {
+  events,
+  async run({ accountId, cents }, { tx, emit }) {
     const balance = await readBalance(tx, accountId)
     if (balance === undefined) return reject('unknown_account')
     if (cents > maxBalanceCents - balance) return reject('balance_too_high')
     await writeBalance(tx, accountId, balance + cents)
+    emit('deposited', { cents })
     return { balance: balance + cents }
   },
 })
@@ -28,13 +32,15 @@ export const deposit = mutation({
 export const withdraw = mutation({
   input: z.object({ accountId, cents, note }),
   key: ({ accountId }) => `account:${accountId}`,
+  events,
   // A double click is one job. Two withdrawals that are both meant differ in their note.
   dedupeWindowMs: 1_000,
-  async run({ accountId, cents }, { tx }) {
+  async run({ accountId, cents }, { tx, emit }) {
     const balance = await readBalance(tx, accountId)
     if (balance === undefined) return reject('unknown_account')
     if (balance < cents) return reject('insufficient_funds', { available: balance })
     await writeBalance(tx, accountId, balance - cents)
+    emit('withdrawn', { cents })
     return { balance: balance - cents }
   },
 })
@@ -48,13 +54,16 @@ export const transfer = account.mutation({
     .object({ from: accountId, to: accountId, cents, note })
     .refine(({ from, to }) => from !== to, { path: ['to'], error: 'must differ from `from`' }),
   on: ({ from, to }) => [from, to],
-  apply([from, to], { cents, note }, { job, insert }) {
+  events,
+  apply([from, to], { cents, note }, { job, insert, emit }) {
     if (from.cents < cents) return reject('insufficient_funds', { available: from.cents })
     if (cents > maxBalanceCents - to.cents) return reject('balance_too_high')
     from.cents -= cents
     to.cents += cents
     insert(ledger, { accountId: from.id, cents: -cents, jobId: job.id, note })
     insert(ledger, { accountId: to.id, cents, jobId: job.id, note })
+    emit('withdrawn', { cents }, { key: `account:${from.id}` })
+    emit('deposited', { cents }, { key: `account:${to.id}` })
     return { balance: from.cents }
   },
 })

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto'
+import { createClient } from 'inturn/client'
 import { expect, test } from 'vitest'
 import { tally } from '../support/crowd.ts'
 import { shareSystem } from '../support/system.ts'
@@ -21,7 +22,7 @@ test('the joined app has the tables, mutations, routes and caller of the bank, s
   expect(stock.body).toMatchObject([{ roomsLeft: 99 }])
 })
 
-test('nothing that a room shows lets one act as a member, or watch more than rooms', async () => {
+test('nothing that a room shows lets one act as a member, or watch more than rooms and accounts', async () => {
   const roomId = randomUUID()
   const secret = randomUUID()
   const member = { headers: { 'x-diner-secret': secret } }
@@ -43,5 +44,27 @@ test('nothing that a room shows lets one act as a member, or watch more than roo
   expect(await leave({ 'x-diner-secret': id.replace('diner:', '') })).toBe('not_a_member')
   expect(await leave(member.headers)).toBe('committed')
 
-  expect((await system.get('/keys/account:alice/events', member)).status).toBe(403)
+  expect((await system.get('/keys/post:hello/events', member)).status).toBe(403)
+})
+
+test('anyone can watch an account, and sees each change of its balance', async () => {
+  await system.call('deposit', { accountId: 'carol', cents: 50 })
+  await system.call('withdraw', { accountId: 'carol', cents: 51 })
+  await system.call('withdraw', { accountId: 'carol', cents: 20 })
+  await system.call('transfer', { from: 'carol', to: 'bob', cents: 5 })
+  async function eventsOf(id: string, count: number) {
+    const seen: string[] = []
+    for await (const { type, data } of createClient({ url: system.apis[0].url }).watch(
+      `account:${id}`,
+      { after: 0 },
+    )) {
+      if (seen.push(`${type} ${JSON.stringify(data)}`) === count) return seen
+    }
+  }
+  expect(await eventsOf('carol', 3)).toEqual([
+    'deposited {"cents":50}',
+    'withdrawn {"cents":20}',
+    'withdrawn {"cents":5}',
+  ])
+  expect(await eventsOf('bob', 1)).toEqual(['deposited {"cents":5}'])
 })
