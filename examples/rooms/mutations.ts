@@ -17,12 +17,24 @@ import { rooms } from './tables.ts'
 /** Whoever opens a room makes up its id. It is all that keeps strangers out, so it is long. */
 export const roomId = z.string().regex(/^[\w-]{16,64}$/, 'expected 16 to 64 of A-Z a-z 0-9 _ -')
 
+/** What a reader sees of a text. Invisible characters are still stored: emoji and Persian need some. */
+function looksOf(text: string): string {
+  return text
+    .replace(/\p{Default_Ignorable_Code_Point}/gu, '')
+    .replace(/[\s\u2800]+/g, ' ')
+    .normalize('NFKC')
+    .trim()
+}
+
 // Some keyboards send Hangul as separate letters, which look the same as whole syllables.
 const label = z
   .string()
   .normalize('NFC')
   .trim()
-  .regex(/^[^\p{Cc}\p{Cs}]{1,40}$/u, 'expected 1 to 40 characters on one line')
+  .refine(
+    (text) => /^[^\p{Cc}\p{Cs}]{1,40}$/u.test(text) && looksOf(text) !== '',
+    'expected 1 to 40 characters on one line',
+  )
 
 // The largest order comes to 10^13, which a JavaScript number holds exactly.
 const orderLine = z.object({
@@ -72,7 +84,8 @@ export const joinRoom = room.mutation({
     if (room.settled) return reject('already_settled')
     if (findMember(room, member)) return reject('already_joined')
     if (room.members.length >= maxMembers) return reject('room_full', { maxMembers })
-    if (room.members.some((other) => other.name === name)) return reject('name_taken', { name })
+    const twin = room.members.find((other) => looksOf(other.name) === looksOf(name))
+    if (twin) return reject('name_taken', { name: twin.name })
     record(room, context, { type: 'joined', data: { member, name } })
     return { member }
   },
@@ -117,13 +130,16 @@ export const dropItem = room.mutation({
     }),
 })
 
+/** `share` is the one that the diner saw, which a click that was still on its way may have changed. */
 export const markReady = room.mutation({
   ...inRoom,
-  input: z.object({ roomId, ready: z.boolean() }),
-  apply: (room, { ready }, context) =>
+  input: z.object({ roomId, ready: z.boolean(), share: z.int().min(0) }),
+  apply: (room, { ready, share: seen }, context) =>
     asMember(room, context, (me) => {
+      const share = shareOf(room, me)
+      if (ready && share !== seen) return reject('share_changed', { share })
       record(room, context, { type: 'marked', data: { member: me.id, ready } })
-      return { share: shareOf(room, me) }
+      return { share }
     }),
 })
 

@@ -101,7 +101,7 @@ test('after a dropped connection a page catches up, and each of its clicks count
 
   proxy.retarget(Number(new URL(system.apis[1].url).port))
   proxy.refuse(false)
-  await expectTexts(ada, '#connection').toEqual(['Live'])
+  await expectTotal(ada, '₩13,000')
   // It stands in line behind whatever was sent again.
   await button(ada, 'I’m ready').click()
   for (const page of [ada, ben]) {
@@ -126,9 +126,65 @@ test('a connection that goes silent is given up, and the click that it swallowed
 
   proxy.cut()
   proxy.stall(false)
+  await expectTotal(page, '₩2,000')
   await button(page, 'I’m ready').click()
   await page.getByText('✓ ready').waitFor()
   await expectTotal(page, '₩2,000')
+})
+
+test('clicks keep their order when the first meets an outage', async () => {
+  const page = await join(system.apis[0].url + (await openRoom()), 'Ada')
+  await system.sql.begin(async (tx) => {
+    await tx`lock table inturn.jobs in exclusive mode`
+    await button(page, 'Take one Stew').click()
+    await button(page, 'Put back one Stew').click()
+    await page.getByText('Reconnecting').waitFor()
+  })
+  await button(page, 'Take one Cider').click()
+  await expectTexts(page, '#members .share').toEqual(['₩2,000'])
+  await expectTexts(page, '#refusal').toEqual([''])
+})
+
+test('taps made offline cannot leave one ready for a share that was never shown', async () => {
+  const proxy = await proxyToApi()
+  const page = await join(proxy.url + (await openRoom()), 'Ada')
+  proxy.refuse(true)
+  proxy.cut()
+  await button(page, 'Take one Stew').click()
+  await button(page, 'I’m ready').click()
+  proxy.refuse(false)
+  await expectTexts(page, '#refusal').toEqual(['Your share is now ₩9,000. Still ready?'])
+  await expectTotal(page, '₩9,000')
+  await button(page, 'I’m ready').click()
+  await page.getByText('✓ ready').waitFor()
+})
+
+test('a double click on Join or Leave is refused nothing, however quick or slow', async () => {
+  const page = await visit(system.apis[0].url + (await openRoom()))
+  await page.getByLabel('Your name').fill('Ada')
+  const said: string[] = []
+  await page.exposeFunction('report', (words) => words && said.push(words))
+  await page.locator('#refusal').evaluate((node) => {
+    new MutationObserver(() => Object(window).report(node.textContent)).observe(node, {
+      childList: true,
+    })
+  })
+  const clickTwiceAtOnce = (name) =>
+    button(page, name).evaluate((node: HTMLElement) => [node.click(), node.click()])
+  await clickTwiceAtOnce('Join')
+  await clickTwiceAtOnce('Leave')
+  await button(page, 'Join').click()
+  await button(page, 'Leave').click()
+  await button(page, 'Join').waitFor()
+  // The page has moved, and put another button under the pointer.
+  await button(page, 'Take one Cider').hover()
+  await page.mouse.down({ clickCount: 2 })
+  await page.mouse.up({ clickCount: 2 })
+
+  await button(page, 'Join').click()
+  await button(page, 'Take one Cider').dblclick()
+  await expectTotal(page, '₩4,000')
+  expect(said).toEqual([])
 })
 
 test('a page whose subscription is refused reads the room afresh', async () => {
@@ -199,6 +255,34 @@ test('on a phone, names are text in any script, and the longest fit the screen',
   await expectTexts(page, '#refusal').toEqual([`Still waiting for ${name} to be ready.`])
   await expectTexts(page, 'h1, bdi').toEqual([title, name, dish, name])
   expect(await scrollsSideways(page)).toBe(false)
+})
+
+test('at the foot of a long order on a phone, the status and a refusal show, and cover no button', async () => {
+  const items = Array.from({ length: 12 }, (_, index) => ({ ...order[0], name: `Dish ${index}` }))
+  const page = await join(system.apis[0].url + (await openRoom('Feast', items)), 'Ada', phone)
+  await button(page, 'Put back one Dish 11').evaluate((node) => node.scrollIntoView(false))
+  await button(page, 'Put back one Dish 11').tap()
+  await expectTexts(page, '#refusal').toEqual(['You have no Dish 11 to put back.'])
+
+  const hidden = await page
+    .locator('#connection, #refusal, #items li:last-child button')
+    .evaluateAll((nodes) =>
+      nodes.flatMap((node) => {
+        const { x, y, width, height } = node.getBoundingClientRect()
+        return document.elementFromPoint(x + width / 2, y + height / 2) === node
+          ? []
+          : node.outerHTML
+      }),
+    )
+  expect(hidden).toEqual([])
+})
+
+test("a link with a slash at its end opens the room, where one's own name is whole", async () => {
+  const page = await join(`${system.apis[0].url}${await openRoom()}/`, 'WWMMWWM', {
+    viewport: { width: 1200, height: 800 },
+  })
+  const name = page.locator('#members .name')
+  expect(await name.evaluate((node) => node.scrollWidth - node.clientWidth)).toBe(0)
 })
 
 test('a wrong link and a wrong order are each explained', async () => {

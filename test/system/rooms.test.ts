@@ -65,7 +65,9 @@ test('after a scramble each share is exact, and a snapshot plus later events giv
   }
   const [, midway] = await Promise.all([atOnce(100, move), move().then(host.read)])
 
-  const ready = await atOnce(4, (index) => diners[index].call('markReady', { ready: true }))
+  const ready = await atOnce(4, (index) =>
+    diners[index].call('markReady', { ready: true, share: owed[index] }),
+  )
   expect(ready.map(({ result }) => result.share)).toEqual(owed)
   expect(Math.max(...owed)).toBeGreaterThan(2 ** 31)
 
@@ -83,7 +85,7 @@ test('a room settles once, when every item is taken and everyone is ready, and t
   const { roomId, diners } = await openRoom(2)
   const [first, second] = diners
   const refusal = async () => (await first.call('settleRoom')).error
-  await atOnce(2, (index) => diners[index].call('markReady', { ready: true }))
+  await atOnce(2, (index) => diners[index].call('markReady', { ready: true, share: 0 }))
   await atOnce(3, () => second.call('pickItem', { item: 0 }))
   expect(await refusal()).toEqual({ code: 'items_left', detail: { names: ['Stew'] } })
 
@@ -91,7 +93,10 @@ test('a room settles once, when every item is taken and everyone is ready, and t
   await first.call('pickItem', { item: 1 })
   expect(await refusal()).toEqual({ code: 'not_ready', detail: { names: ['D0', 'D1'] } })
 
-  await atOnce(2, (index) => diners[index].call('markReady', { ready: true }))
+  const stale = await first.call('markReady', { ready: true, share: 0 })
+  expect(stale.error).toEqual({ code: 'share_changed', detail: { share: 9_007 } })
+  await first.call('markReady', { ready: true, share: 9_007 })
+  await second.call('markReady', { ready: true, share: 48_003 })
   const jobs = await atOnce(6, (index) => diners[index % 2].call('settleRoom'))
   expect(tally(jobs)).toEqual({ committed: 1, 'rejected already_settled': 5 })
   expect(jobs.find(({ result }) => result).result.shares).toEqual([
@@ -102,7 +107,7 @@ test('a room settles once, when every item is taken and everyone is ready, and t
   const late = await Promise.all([
     first.call('dropItem', { item: 1 }),
     first.call('leaveRoom'),
-    first.call('markReady', { ready: false }),
+    first.call('markReady', { ready: false, share: 9_007 }),
     newDiner(roomId).call('joinRoom', { name: 'Late' }),
   ])
   expect(tally(late)).toEqual({ 'rejected already_settled': 4 })
@@ -124,8 +129,13 @@ test('a diner has one seat, and a name one owner, however the name is typed', as
   await host.call('joinRoom', { name: ` ${'민준'.normalize('NFD')} ` })
 
   expect((await host.call('joinRoom', { name: 'Again' })).error.code).toBe('already_joined')
-  const twin = await newDiner(roomId).call('joinRoom', { name: '민준' })
-  expect(twin.error).toEqual({ code: 'name_taken', detail: { name: '민준' } })
+  for (const name of ['민준', '민준\u200b', '민\u00ad준 \u3164']) {
+    const twin = await newDiner(roomId).call('joinRoom', { name })
+    expect(twin.error).toEqual({ code: 'name_taken', detail: { name: '민준' } })
+  }
+  const cook = '👩\u200d🍳'
+  await newDiner(roomId).call('joinRoom', { name: cook })
+  expect((await host.read()).room.members.map(({ name }) => name)).toEqual(['민준', cook])
 })
 
 test('a room cannot be opened over another, nor used before it is opened', async () => {
@@ -144,6 +154,8 @@ test.for([
   ['items[0].price', { price: -1 }],
   ['items[0].quantity', { quantity: 0 }],
   ['items[0].name', { name: '  ' }],
+  ['items[0].name', { name: '\u3164' }],
+  ['items[0].name', { name: '\u200b \u2800' }],
   ['items[0].name', { name: 'a\nb' }],
 ])('an order is turned down for its %s: %j', async ([field, fault]) => {
   const input = { title: 'Dinner', items: [{ ...order[0], ...fault }] }

@@ -2,7 +2,7 @@ import { Client, type IMessage } from '@stomp/stompjs'
 import type { InputOf } from 'inturn/client'
 import { evolve, type Room, type RoomEvent } from '../room.ts'
 import { dinerHeaders, randomId } from './diner.ts'
-import { explainOutcome, explainProblem, type Mutations } from './words.ts'
+import { alreadySo, explainOutcome, explainProblem, type Mutations } from './words.ts'
 
 const retryMs = 1_000
 const heartbeatMs = 10_000
@@ -28,11 +28,20 @@ export type Send = <Name extends keyof Mutations>(
   input: Omit<InputOf<Mutations[Name]>, 'roomId'>,
 ) => void
 
+interface Click {
+  mutation: keyof Mutations
+  body: string
+  idempotencyKey: string
+}
+
 /** Keeps a copy of a room up to date through any number of reconnects, and sends changes to it. */
 export function connectToRoom(roomId: string, listener: Listener): Send {
   const headers = dinerHeaders()
-  /** By idempotency key. Each is sent again until it is answered, and is still applied once. */
-  const unanswered = new Map<string, { destination: string; body: string }>()
+  /**
+   * The first is sent until it is answered, and is still applied once. The others wait, or they
+   * could overtake it during an outage.
+   */
+  const unanswered: Click[] = []
   let snapshot: Snapshot | undefined
 
   const stomp = new Client({
@@ -49,7 +58,7 @@ export function connectToRoom(roomId: string, listener: Listener): Send {
       if (!snapshot) return stomp.forceDisconnect()
       stomp.subscribe('/user/jobs', onAnswer)
       stomp.subscribe(`/keys/room:${roomId}`, onEvent, { after: String(snapshot.after) })
-      for (const key of unanswered.keys()) publish(key)
+      sendFirst()
       listener.connected(true)
     },
     onWebSocketClose: () => listener.connected(false),
@@ -85,32 +94,37 @@ export function connectToRoom(roomId: string, listener: Listener): Send {
   }
 
   function onAnswer({ headers, body }: IMessage): void {
-    const key = headers['idempotency-key'] ?? ''
-    if (!unanswered.has(key)) return
+    const [click] = unanswered
+    if (!click || click.idempotencyKey !== headers['idempotency-key']) return
     const answer = JSON.parse(body)
     if (headers.problem && answer.status >= 500) {
       // The job may exist or not. Sending it again is right either way.
       stomp.forceDisconnect()
       return
     }
-    unanswered.delete(key)
+    unanswered.shift()
+    sendFirst()
+    if (answer.error && answer.error.code === alreadySo[click.mutation]) return
     const words = headers.problem
       ? explainProblem(answer.detail, answer.errors)
       : explainOutcome(answer)
     if (words) listener.refused(words)
   }
 
-  function publish(key: string): void {
-    const message = unanswered.get(key)
-    if (!message || !stomp.connected) return
-    stomp.publish({ ...message, headers: { 'idempotency-key': key } })
+  function sendFirst(): void {
+    const [click] = unanswered
+    if (!click || !stomp.connected) return
+    stomp.publish({
+      destination: `/mutations/${click.mutation}`,
+      headers: { 'idempotency-key': click.idempotencyKey },
+      body: click.body,
+    })
   }
 
   stomp.activate()
   return (mutation, input) => {
-    const key = randomId()
     const body = JSON.stringify({ ...input, roomId })
-    unanswered.set(key, { destination: `/mutations/${mutation}`, body })
-    publish(key)
+    unanswered.push({ mutation, body, idempotencyKey: randomId() })
+    if (unanswered.length === 1) sendFirst()
   }
 }

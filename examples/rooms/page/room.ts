@@ -1,15 +1,18 @@
 import { find, fromTemplate } from '../../pages/dom.ts'
-import type { Item } from '../room.ts'
+import { findMember, type Item, shareOf } from '../room.ts'
 import { connectToRoom } from './connection.ts'
 import { showRoom } from './view.ts'
 
 const refusal = find('#refusal')
 const items = find('#items')
+let shownShare = 0
 
 const sendToRoom = connectToRoom(location.pathname.split('/')[2] ?? '', {
   changed({ room, you }) {
     if (items.childElementCount === 0) items.append(...room.items.map(rowFor))
     showRoom(room, you)
+    const me = findMember(room, you)
+    shownShare = me ? shareOf(room, me) : 0
   },
   connected(isLive) {
     find('#connection').textContent = isLive ? 'Live' : 'Reconnecting…'
@@ -45,10 +48,22 @@ find('#join').addEventListener('submit', (event) => {
   send('joinRoom', { name: find<HTMLInputElement>('#name').value })
 })
 const ready = find('#ready')
-ready.addEventListener('click', () => send('markReady', { ready: ready.ariaPressed !== 'true' }))
+ready.addEventListener('click', () =>
+  send('markReady', { ready: ready.ariaPressed !== 'true', share: shownShare }),
+)
 find('#settle').addEventListener('click', () => send('settleRoom', {}))
 find('#leave').addEventListener('click', () => send('leaveRoom', {}))
 refusal.addEventListener('click', () => refusal.replaceChildren())
+
+// Joining and leaving move the page, so the second half of a double click may land on another button.
+let clicked: EventTarget | null = null
+function ignoreStrayClick(event: MouseEvent): void {
+  if (event.detail <= 1) clicked = event.target
+  if (event.target === clicked) return
+  event.preventDefault()
+  event.stopPropagation()
+}
+document.addEventListener('click', ignoreStrayClick, { capture: true })
 
 const link = find<HTMLInputElement>('#link')
 link.value = location.origin + location.pathname

@@ -34,13 +34,12 @@ function seat(room: Room, index: number, me: Member | undefined): HTMLElement {
   const member = room.members[index]
   if (!member) return element('li', 'free faint', 'Free seat')
   const state = room.settled ? 'settled' : member.ready ? '✓ ready' : 'choosing'
-  const you = element('span', 'faint', member === me ? 'you' : '')
   return element(
     'li',
     `card seat-${index}`,
-    element('div', 'row', element('bdi', 'name', member.name), you),
+    element('bdi', 'name', member.name),
     element('strong', 'share', won(shareOf(room, member))),
-    element('span', 'faint', state),
+    element('span', 'faint', member === me ? `you · ${state}` : state),
   )
 }
 

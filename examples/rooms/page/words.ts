@@ -31,6 +31,8 @@ export function explainOutcome(job: Outcome): string {
       return 'You already have a seat.'
     case 'not_a_member':
       return 'Join the table first.'
+    case 'share_changed':
+      return `Your share is now ${won(error.detail.share)}. Still ready?`
     case 'items_left':
       return `Someone still has to take ${list(error.detail.names)}.`
     case 'not_ready':
@@ -42,6 +44,13 @@ export function explainOutcome(job: Outcome): string {
     case 'not_found':
       return 'There is no such room.'
   }
+}
+
+/** The refusal that says only that what was asked for is so already, as after a double click. */
+export const alreadySo: { [Name in keyof Mutations]?: string } = {
+  joinRoom: 'already_joined',
+  leaveRoom: 'not_a_member',
+  settleRoom: 'already_settled',
 }
 
 export function explainProblem(detail: string, errors: FieldError[] = []): string {
