@@ -35,7 +35,7 @@ test('results and refusals are inferred, as they travel', async () => {
 
 test("an event's type narrows its data", async () => {
   for await (const event of client.watch('a')) {
-    expectTypeOf(event).toEqualTypeOf<EventOf<typeof app.mutations>>()
+    expectTypeOf(event).toEqualTypeOf<EventOf<typeof app>>()
     expectTypeOf(event.type).toEqualTypeOf<'paid' | 'closed'>()
     if (event.type === 'paid') expectTypeOf(event.data).toEqualTypeOf<{ cents: string }>()
     // @ts-expect-error: only one type of event has cents
@@ -71,7 +71,7 @@ test('without the type of an app, anything may be sent and JSON comes back', asy
 
 test('code that takes a client also takes what connect() gives', () => {
   const inturn = connect({ app, database: '', redis: '' })
-  expectTypeOf(inturn).toExtend<Client<typeof app.mutations, { idempotencyKey?: string }>>()
+  expectTypeOf(inturn).toExtend<Client<typeof app, { idempotencyKey?: string }>>()
 })
 
 test('routes that are typed for an app with events fit the plugin', () => {

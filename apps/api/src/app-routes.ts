@@ -7,5 +7,5 @@ import type { App, Db, Inturn } from '#core'
  */
 export type Routes<Served extends App = App> = (
   server: FastifyInstance,
-  options: { db: Db; inturn: Inturn<Served['mutations']> },
+  options: { db: Db; inturn: Inturn<Served> },
 ) => Promise<void>

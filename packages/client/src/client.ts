@@ -1,4 +1,4 @@
-import type { EventOf, InputOf, OutcomeOf, TypedMutations } from './inferred.ts'
+import type { EventOf, InputOf, NameIn, OutcomeOf, TypedApp } from './inferred.ts'
 import type { FinalJob } from './job.ts'
 
 export interface WaitOptions {
@@ -28,28 +28,28 @@ export interface Ticket<Outcome = FinalJob> {
 
 /** What is offered both over HTTP and, by `connect`, without it. */
 export interface Client<
-  Defined extends TypedMutations = TypedMutations,
+  App extends TypedApp = TypedApp,
   Options = SendOptions,
   // A parameter, or one app's client would not count as a client of any app.
-  Emitted = EventOf<Defined>,
+  Emitted = EventOf<App>,
 > {
   /** Resolves once the job is recorded. Throws a ProblemError if it is turned down. */
-  submit<Name extends keyof Defined & string>(
+  submit<Name extends NameIn<App>>(
     name: Name,
-    input: InputOf<Defined[Name]>,
+    input: InputOf<App['mutations'][Name]>,
     options?: Options,
-  ): Promise<Ticket<OutcomeOf<Defined[Name]>>>
+  ): Promise<Ticket<OutcomeOf<App['mutations'][Name]>>>
   /** Submits, and waits for the outcome. */
-  call<Name extends keyof Defined & string>(
+  call<Name extends NameIn<App>>(
     name: Name,
-    input: InputOf<Defined[Name]>,
+    input: InputOf<App['mutations'][Name]>,
     options?: Options & WaitOptions,
-  ): Promise<OutcomeOf<Defined[Name]>>
+  ): Promise<OutcomeOf<App['mutations'][Name]>>
   /** Resumes a job that was submitted earlier. */
-  ticket<Name extends keyof Defined & string>(
+  ticket<Name extends NameIn<App>>(
     name: Name,
     id: string,
-  ): Ticket<OutcomeOf<Defined[Name]>>
+  ): Ticket<OutcomeOf<App['mutations'][Name]>>
   /** A key's committed events, each once and in order. */
   watch(key: string, options?: WatchOptions): AsyncIterable<Emitted>
 }

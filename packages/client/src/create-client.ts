@@ -1,6 +1,6 @@
 import type { Client, Ticket } from './client.ts'
 import type { ClientHeaders, Endpoint } from './exchange.ts'
-import type { TypedMutation, TypedMutations } from './inferred.ts'
+import type { TypedApp, TypedMutation } from './inferred.ts'
 import type { JobError, Json } from './job.ts'
 import { type Answer, getJob, longPollSeconds, pollOutcome, postJob } from './job-requests.ts'
 import { watchKey } from './watch.ts'
@@ -19,9 +19,9 @@ interface UntypedApp {
 }
 
 /** A client of the HTTP API. Give it the app's type, as in `createClient<typeof app>({ url })`. */
-export function createClient<App extends { mutations: TypedMutations } = UntypedApp>(
+export function createClient<App extends TypedApp = UntypedApp>(
   options: ClientOptions,
-): Client<App['mutations']> {
+): Client<App> {
   const endpoint = endpointOf(options)
 
   function ticketFor(
@@ -50,7 +50,7 @@ export function createClient<App extends { mutations: TypedMutations } = Untyped
       ticketFor(id, true, (signal) => getJob(endpoint, { mutation, id }, signal)),
     watch: (key, options) => watchKey(endpoint, key, options),
   }
-  return client as Client<App['mutations']>
+  return client as Client<App>
 }
 
 /** For JavaScript users and typos: the type checker does not see every call. */

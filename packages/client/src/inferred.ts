@@ -7,7 +7,11 @@ export interface TypedMutation<Result = unknown, Refused = unknown, Emits = unkn
   readonly '~types'?: { input: unknown; result: Result; refused: Refused; event: Emits }
 }
 
-export type TypedMutations = Record<string, TypedMutation>
+export interface TypedApp {
+  readonly mutations: Record<string, TypedMutation>
+}
+
+export type NameIn<App extends TypedApp> = keyof App['mutations'] & string
 
 type TypesOf<Defined extends TypedMutation> = NonNullable<Defined['~types']>
 
@@ -19,8 +23,8 @@ export type OutcomeOf<Defined extends TypedMutation> = FinalJob<
 >
 
 /** The events that the mutations declare, or any event if none does. */
-export type EventOf<Defined extends TypedMutations> = OrAnyEvent<
-  TypesOf<Defined[keyof Defined]>['event']
+export type EventOf<App extends TypedApp> = OrAnyEvent<
+  TypesOf<App['mutations'][NameIn<App>]>['event']
 >
 
 type OrAnyEvent<Declared> = [Declared] extends [never]

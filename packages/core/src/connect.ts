@@ -1,5 +1,5 @@
 import type { Client, EventOf, Job, Ticket } from '#client'
-import type { Mutations } from './app.ts'
+import type { App, Mutations } from './app.ts'
 import { anonymous } from './caller.ts'
 import { Gateway, type Snapshot } from './gateway.ts'
 import { checkOptions } from './options.ts'
@@ -13,8 +13,8 @@ export interface SubmitOptions {
   caller?: Caller | undefined
 }
 
-export interface Inturn<Defined extends Mutations = Mutations, Emitted = EventOf<Defined>>
-  extends Client<Defined, SubmitOptions, Emitted>,
+export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
+  extends Client<Served, SubmitOptions, Emitted>,
     AsyncDisposable {
   /** Reads state and the key's last event from one database snapshot, to watch from without a gap. */
   snapshot<State>(
@@ -27,12 +27,12 @@ export interface Inturn<Defined extends Mutations = Mutations, Emitted = EventOf
 /** The client for server code, without HTTP or `canWatch`. It connects when it is first used. */
 export function connect<Defined extends Mutations>(
   options: ConnectOptions<Defined>,
-): Inturn<Defined> {
+): Inturn<App<Defined>> {
   checkOptions('connect()', connectOptionShape, options)
   return clientOf<Defined>(new Gateway(options))
 }
 
-export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Defined> {
+export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<App<Defined>> {
   function ticketFor(id: string, duplicate: boolean, find: () => Promise<Job> | Job): Ticket {
     return {
       id,
@@ -72,5 +72,5 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<De
     close: () => gateway.close(),
     [Symbol.asyncDispose]: () => gateway.close(),
   }
-  return client as unknown as Inturn<Defined>
+  return client as unknown as Inturn<App<Defined>>
 }

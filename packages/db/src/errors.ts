@@ -1,3 +1,4 @@
+import { constants } from 'node:os'
 import { DrizzleQueryError } from 'drizzle-orm'
 import postgres from 'postgres'
 
@@ -50,13 +51,14 @@ export function serverError(error: unknown): postgres.PostgresError | undefined 
 
 const lostServerStates = /^(08|28|53|57P|58|3D000|25006|25P03)/
 const lostConnectionCodes =
-  /^(CONNECT|QUERY_TIMEOUT|QUEUE_TIMEOUT|CANCEL_UNANSWERED|SASL|ERR_(TLS|SSL)|E[A-Z_]+$)|CERT/
+  /^(CONNECT|QUERY_TIMEOUT|QUEUE_TIMEOUT|CANCEL_UNANSWERED|SASL|ERR_(TLS|SSL|SOCKET|STREAM)|EAI_|ENOTFOUND$)|CERT/
 
 /** Whether a query failed for want of a working server, rather than for what it asked. */
 export function isUnreachable(error: unknown): boolean {
   const cause = unwrap(error)
   if (cause instanceof postgres.PostgresError) return lostServerStates.test(cause.code)
-  return cause instanceof Error && 'code' in cause && lostConnectionCodes.test(String(cause.code))
+  const code = cause instanceof Error && 'code' in cause ? String(cause.code) : ''
+  return Object.hasOwn(constants.errno, code) || lostConnectionCodes.test(code)
 }
 
 /** Whether the same query may well succeed if it is simply run again. */

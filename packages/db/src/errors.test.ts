@@ -1,0 +1,14 @@
+import { expect, test } from 'vitest'
+import { isUnreachable } from './errors.ts'
+
+test.each([
+  ['ECONNRESET', true],
+  ['ENOTFOUND', true],
+  ['EAI_AGAIN', true],
+  ['CONNECTION_CLOSED', true],
+  ['ERR_JWT_EXPIRED', false],
+  ['ERR_INVALID_ARG_TYPE', false],
+  ['EXPIRED', false],
+])('an error with the code %s means a lost server: %s', (code, expected) => {
+  expect(isUnreachable(Object.assign(new Error('no'), { code }))).toBe(expected)
+})
