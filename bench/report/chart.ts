@@ -34,6 +34,7 @@ export function drawChart({ environment, results }: Report): string {
   const height = notesTop + notes.length * lineHeight
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" font-family="sans-serif" font-size="12">`,
+    '<title>inturn beside the alternatives, in each row of the benchmark</title>',
     `<rect width="${width}" height="${height}" fill="#fff"/>`,
     ...shapes,
     ...notes.map((note, at) => text(margin, notesTop + at * lineHeight, note, 'fill="#57606a"')),
