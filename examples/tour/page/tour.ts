@@ -1,8 +1,9 @@
-import type { FinalJob } from 'inturn/client'
+import type { FinalJob, Ticket } from 'inturn/client'
 import { element, find } from '../../pages/dom.ts'
 import { type Demo, demos, inturn, type Stage } from './demos.ts'
 
 type Ended = FinalJob<unknown, { code: string }>
+type Sent = { tile: HTMLElement; ticket: Ticket<Ended> }
 
 for (const [id, demo] of Object.entries(demos)) {
   const section = find(`#${id}`)
@@ -37,14 +38,20 @@ async function run(demo: Demo, tiles: HTMLElement[]): Promise<{ figure: string; 
   const staged = await inturn.call('setStage', {})
   if (staged.status !== 'committed') throw new Error(`Setting the stage ended ${staged.status}.`)
   const stage = staged.result
-  const jobs = await Promise.all(tiles.map((tile, index) => follow(demo, stage, tile, index)))
+  // All are sent before any is awaited: six long polls would take every connection that a browser allows.
+  const sent = await Promise.all(tiles.map((tile, index) => send(demo, stage, tile, index)))
+  const jobs = await Promise.all(sent.map((request) => follow(demo, request)))
   return { figure: await demo.figure(stage), summary: summarize(jobs) }
 }
 
-async function follow(demo: Demo, stage: Stage, tile: HTMLElement, index: number): Promise<Ended> {
+async function send(demo: Demo, stage: Stage, tile: HTMLElement, index: number): Promise<Sent> {
   tile.dataset.status = 'sent'
   const ticket = await demo.submit(stage, index)
   tile.dataset.status = 'pending'
+  return { tile, ticket }
+}
+
+async function follow(demo: Demo, { tile, ticket }: Sent): Promise<Ended> {
   const job = await ticket.outcome()
   tile.dataset.status = job.status
   tile.textContent = job.status === 'committed' ? demo.label(job, ticket.duplicate) : '×'
