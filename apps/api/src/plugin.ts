@@ -29,8 +29,7 @@ export interface ApiOptions extends ConnectOptions {
   allowedOrigins?: readonly string[] | undefined
   /** The app module's `routes`. */
   // A method, so that routes typed for one app fit: Fastify's `register` cannot infer which.
-  // `Readonly` has the two clients compared by their members, and not by their apps.
-  routes?(server: FastifyInstance, options: { db: Db; inturn: Readonly<Inturn> }): Promise<void>
+  routes?(server: FastifyInstance, options: { db: Db; inturn: Inturn }): Promise<void>
 }
 
 const optionShape: z.ZodRawShape = {

@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events'
 import { limits, ProblemError } from '#client'
 import type { Accepted, Submission } from '#core'
 import { unquoteKey } from '../headers.ts'
@@ -18,7 +17,6 @@ export class Sends {
   constructor(peer: Peer, subscriptions: Subscriptions) {
     this.#peer = peer
     this.#subscriptions = subscriptions
-    setMaxListeners(0, peer.outlet.signal)
   }
 
   /** Queues the jobs in this order, and gives the headers of each frame's receipt. */
