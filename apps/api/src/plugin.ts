@@ -12,12 +12,13 @@ import {
   Gateway,
   type Inturn,
 } from '#core'
-import { boardRoutes } from './board/board-routes.ts'
+import { adminRoutes } from './admin/admin-routes.ts'
 import { docsRoutes } from './docs-routes.ts'
 import { eventRoutes } from './event-routes.ts'
 import { healthRoutes } from './health-routes.ts'
 import { jobRoutes } from './job-routes.ts'
 import { LongPolls } from './long-polls.ts'
+import { metricsRoutes } from './metrics-routes.ts'
 import { allowOrigins } from './origins.ts'
 import { problemFor, sendProblem } from './problems.ts'
 import { stompRoutes } from './stomp/stomp-routes.ts'
@@ -69,9 +70,10 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
     await server.register(stompRoutes, { gateway, allowedOrigins })
     await server.register(healthRoutes, { gateway })
     await server.register(docsRoutes, { app: options.app })
+    await server.register(metricsRoutes, { gateway })
     if (options.adminToken) {
       const { adminToken } = options
-      await server.register(boardRoutes, { prefix: '/admin/queues', gateway, adminToken })
+      await server.register(adminRoutes, { prefix: '/admin', gateway, adminToken })
     }
     if (options.routes) {
       await server.register(options.routes, { db: gateway.db, inturn: clientOf(gateway) })

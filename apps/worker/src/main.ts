@@ -25,7 +25,7 @@ type Health = () => Promise<{ postgres: boolean; redis: boolean }>
 export async function runWorker(modulePath: string | undefined): Promise<void> {
   const module = await loadAppModule(modulePath)
   const settings = readSettings()
-  const { host, workerPort, namespace, leaseMs, concurrency, drainMs } = settings
+  const { host, workerPort, namespace, leaseMs, concurrency, drainMs, retentionMs } = settings
   const logger = createServiceLogger('worker', settings)
   const database = chooseDatabase(module, settings)
   const redis = await chooseRedis(module, settings, logger)
@@ -36,7 +36,7 @@ export async function runWorker(modulePath: string | undefined): Promise<void> {
     workerPort === undefined ? undefined : await serveHealth(host, workerPort, () => health)
 
   const stop = stopRequested()
-  const options = { database, redis, namespace, leaseMs, concurrency, drainMs, logger }
+  const options = { database, redis, namespace, leaseMs, concurrency, drainMs, retentionMs, logger }
   const worker = await startWorker({ app: module.app, ...options })
   health = () => worker.health()
   announceReady(logger, 'ready', url)

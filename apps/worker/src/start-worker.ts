@@ -6,12 +6,17 @@ import {
   type ConnectOptions,
   checkOptions,
   connectOptionShape,
+  defaultRetentionMs,
   type Health,
   type Lane,
+  maxRetentionMs,
   Stores,
 } from '#core'
 import { closePool, openAppPool } from '#db'
 import { createWorkerLeases } from '#locks'
+import { prune } from './chores/pruner.ts'
+import { answerRollCall } from './chores/roll-call.ts'
+import { keepTime } from './chores/timekeeper.ts'
 import { transactionMaker } from './drizzle-tx.ts'
 import { keepHeadroom } from './headroom.ts'
 import { serveLane } from './lane.ts'
@@ -34,6 +39,8 @@ export interface WorkerOptions extends ConnectOptions {
   concurrency?: number | undefined
   /** How long `close` lets running jobs finish. Defaults to 25 000. */
   drainMs?: number | undefined
+  /** How long ended jobs and events are kept. Defaults to 7 days. */
+  retentionMs?: number | undefined
 }
 
 export interface Worker extends AsyncDisposable {
@@ -47,6 +54,7 @@ const optionShape: z.ZodRawShape = {
   leaseMs: aDurationMs.int().min(100).optional(),
   concurrency: z.int().min(1).max(1_000).optional(),
   drainMs: aDurationMs.optional(),
+  retentionMs: z.int().min(1_000).max(maxRetentionMs).optional(),
 }
 
 /** How long an undone transaction is given to roll back, before its connection is closed. */
@@ -58,6 +66,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   await assertMigrated(options)
   const { app, database, redis, namespace } = options
   const { leaseMs = 10_000, concurrency = 16, drainMs = 25_000 } = options
+  const { retentionMs = defaultRetentionMs } = options
 
   const stores = new Stores(options)
   const { turns } = stores
@@ -100,19 +109,18 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     })
   const laneStoppers = [serve('front', Math.min(4, Math.ceil(slotCount / 4))), serve('back', 1)]
   const stopKeepingHeadroom = keepHeadroom(slots)
-  const stopSweeping = new AbortController()
-  void sweepUntil(stopSweeping.signal, {
-    app,
-    stores,
-    namespace,
+  const stopChores = new AbortController()
+  const choreParts = { app, stores, namespace, retentionMs, onFault }
+  for (const chore of [keepTime, prune, answerRollCall]) void chore(stopChores.signal, choreParts)
+  void sweepUntil(stopChores.signal, {
+    ...choreParts,
     leases,
     lookout,
-    onFault,
     takeTurn: (turn) => takeTurn('front', turn, turnParts),
   })
 
   async function drain(): Promise<void> {
-    stopSweeping.abort()
+    stopChores.abort()
     stopKeepingHeadroom()
     const lanesStopped = Promise.all(laneStoppers.map((stop) => stop()))
     slots.close()

@@ -1,22 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises'
-import { type App, deriveId, type Stores, type Turn } from '#core'
+import { deriveId, type Turn } from '#core'
 import { pageOfHeads } from '#db'
-import { redisPrefix, type WorkerLeases } from '#locks'
+import type { WorkerLeases } from '#locks'
+import { type ChoreParts, takeShifts } from './chores/chore.ts'
 import type { Lookout } from './lookout.ts'
 
-export interface SweeperParts {
-  app: App
-  stores: Stores
-  namespace: string | undefined
+export interface SweeperParts extends ChoreParts {
   leases: WorkerLeases
   lookout: Lookout
   takeTurn(turn: Turn): Promise<void>
-  onFault(error: unknown): void
 }
 
 /** Among the workers that know the same mutations, one sweeps this often. */
 const sweepEveryMs = 400
-const tickMs = 150
 const keysPerPage = 1_000
 const sweepBudgetMs = 150
 
@@ -25,22 +20,14 @@ const sweepBudgetMs = 150
  * enqueue, a dead worker, an emptied Redis, and a direct lease that has been let go.
  */
 export async function sweepUntil(stopped: AbortSignal, parts: SweeperParts): Promise<void> {
-  const { link } = parts.stores
-  const version = deriveId(...Object.keys(parts.app.mutations).sort())
-  const claim = `${redisPrefix(parts.namespace)}:sweep:${version}`
   let afterKey = ''
-  while (!stopped.aborted) {
-    try {
-      if (await link.run((client) => client.set(claim, '', 'PX', sweepEveryMs, 'NX'))) {
-        parts.stores.redisOutage.worked()
-        afterKey = await sweep(afterKey, parts)
-      }
-    } catch (error) {
-      parts.onFault(error)
-    }
-    // Uneven, so that the sweep moves among the workers.
-    await sleep(tickMs * (0.5 + Math.random()), null, { signal: stopped }).catch(() => {})
-  }
+  await takeShifts(stopped, parts, {
+    name: `sweep:${deriveId(...Object.keys(parts.app.mutations).sort())}`,
+    everyMs: sweepEveryMs,
+    async work() {
+      afterKey = await sweep(afterKey, parts)
+    },
+  })
 }
 
 /** Returns the key after which the next sweep goes on. */

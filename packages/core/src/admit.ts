@@ -46,7 +46,8 @@ export async function admit(
 
   const fingerprint = fingerprintOf(inputJson)
   const id = repeatKey === undefined ? freshId() : deriveId('job', callerId, mutation, repeatKey)
-  const job: NewJob = { id, mutation, keys, inputJson, fingerprint, callerId, callerJson }
+  const { version } = definition
+  const job: NewJob = { id, mutation, version, keys, inputJson, fingerprint, callerId, callerJson }
   if (definition.dedupeWindowMs) {
     job.windowId = deriveId('window', callerId, mutation, fingerprint)
     job.windowMs = definition.dedupeWindowMs

@@ -62,6 +62,8 @@ export interface JobOptions<
   refusals?: Record<string, ConstraintCode>
   /** False gives each job a transaction of its own: its own `now()`, `SET LOCAL` and deferred checks. */
   groupCommit?: boolean
+  /** Raise it when the input changes shape. Defaults to 1. */
+  version?: number
 }
 
 export interface MutationOptions<
@@ -76,7 +78,8 @@ export interface MutationOptions<
   run(input: StandardSchemaV1.InferOutput<InputSchema>, context: HandlerContext<Events>): Returned
 }
 
-type Defaulted = 'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'groupCommit' | 'internal' | 'refusals'
+type Defaulted =
+  'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'groupCommit' | 'internal' | 'refusals' | 'version'
 type Settled = JobOptions & Required<Pick<JobOptions, Defaulted>>
 
 export type PlainDefinition = Settled & Pick<MutationOptions, 'key' | 'run'> & { resource?: never }
@@ -157,5 +160,6 @@ export function withDefaults<Options extends JobOptions>(options: Options): Opti
     timeoutMs: options.timeoutMs ?? 30_000,
     refusals: options.refusals ?? {},
     groupCommit: options.groupCommit ?? true,
+    version: options.version ?? 1,
   }
 }

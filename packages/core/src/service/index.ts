@@ -10,4 +10,10 @@ export {
 } from './lifecycle.ts'
 export { createServiceLogger } from './logger.ts'
 export { anOrigin } from './origin.ts'
-export { readSettings, type Settings } from './settings.ts'
+export {
+  defaultMaxBacklog,
+  defaultRetentionMs,
+  maxRetentionMs,
+  readSettings,
+  type Settings,
+} from './settings.ts'

@@ -4,6 +4,10 @@ import { anOrigin } from './origin.ts'
 
 // Node fires a longer timer at once, and the exit deadline adds a few seconds.
 const maxDurationMs = 2_000_000_000
+const dayMs = 24 * 60 * 60 * 1_000
+export const defaultRetentionMs: number = 7 * dayMs
+export const maxRetentionMs: number = 100 * 365 * dayMs
+export const defaultMaxBacklog = 100_000
 const logLevels = ['trace', 'debug', 'info', 'warn', 'error', 'fatal'] as const
 
 function wholeNumber(min: number, max: number, unit = '') {
@@ -35,6 +39,10 @@ const variables = z.object({
   INTURN_LEASE_MS: wholeNumber(100, maxDurationMs, ' of milliseconds').default(10_000),
   INTURN_CONCURRENCY: wholeNumber(1, 1_000).default(16),
   INTURN_DRAIN_MS: wholeNumber(0, maxDurationMs, ' of milliseconds').default(25_000),
+  INTURN_MAX_BACKLOG: wholeNumber(1, 1_000_000_000).default(defaultMaxBacklog),
+  INTURN_RETENTION_MS: wholeNumber(1_000, maxRetentionMs, ' of milliseconds').default(
+    defaultRetentionMs,
+  ),
   INTURN_NAMESPACE: z
     .string()
     .regex(/^[\w.:-]{1,128}$/, 'must be 1 to 128 letters, digits or any of "_.:-"')
@@ -53,6 +61,8 @@ export interface Settings {
   leaseMs: number
   concurrency: number
   drainMs: number
+  maxBacklog: number
+  retentionMs: number
   namespace: string
   logLevel: (typeof logLevels)[number]
 }
@@ -77,6 +87,8 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
     leaseMs: data.INTURN_LEASE_MS,
     concurrency: data.INTURN_CONCURRENCY,
     drainMs: data.INTURN_DRAIN_MS,
+    maxBacklog: data.INTURN_MAX_BACKLOG,
+    retentionMs: data.INTURN_RETENTION_MS,
     namespace: data.INTURN_NAMESPACE,
     logLevel: data.INTURN_LOG_LEVEL,
   }

@@ -1,4 +1,7 @@
 import { jobs } from './0001-jobs.ts'
+import { jobControl } from './0002-job-control.ts'
+import { operations } from './0003-operations.ts'
+import { retention } from './0004-retention.ts'
 
 /** A migration's place in this list is its version. A released one never changes. */
-export const ownMigrations: readonly string[] = [jobs]
+export const ownMigrations: readonly string[] = [jobs, jobControl, operations, retention]

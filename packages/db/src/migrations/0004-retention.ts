@@ -1,0 +1,1 @@
+export const retention: string = `select`
