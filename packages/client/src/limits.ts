@@ -12,6 +12,8 @@ export const limits = {
   maxBatchJobs: 1_000,
   maxBatchBytes: 8 * 1024 * 1024,
   maxWaitSeconds: 60,
+  /** Of a delay, and of an expiry. */
+  maxSpanMs: 3_653 * 24 * 60 * 60 * 1_000,
   maxFrameBytes: 1024 * 1024,
   maxFrameHeaderBytes: 16 * 1024,
   maxSubscriptions: 100,

@@ -1,14 +1,15 @@
-import { limits, ProblemError } from '#client'
+import { checkSpan, limits, ProblemError, type Timing } from '#client'
 import type { NewJob } from '#db'
 import { type App, findDefinition } from './app.ts'
-import { encodeCaller } from './caller.ts'
+import { encodeCaller, type StoredCaller } from './caller.ts'
 import { canonicalKey } from './canonical-key.ts'
 import { deriveId, fingerprintOf, freshId } from './identity.ts'
 import { encodeInput, parseInput } from './input.ts'
 import { findTextFault } from './json.ts'
+import type { Definition } from './mutation.ts'
 import type { Caller, Db } from './register.ts'
 
-export interface Submission {
+export interface Submission extends Timing {
   mutation: string
   input: unknown
   idempotencyKey?: string | undefined
@@ -24,25 +25,38 @@ export interface Sender {
 export async function admit(
   app: App,
   db: Db,
-  { mutation, input: rawInput, idempotencyKey }: Submission,
+  submission: Submission,
   { caller, trusted }: Sender,
 ): Promise<NewJob> {
+  const { mutation } = submission
   const definition = findDefinition(app, mutation)
   if (!definition || (definition.internal && !trusted)) {
     const name = JSON.stringify(String(mutation).slice(0, 100))
     throw new ProblemError('unknown_mutation', `There is no mutation named ${name}.`)
   }
-  const { callerId, callerJson } = encodeCaller(caller)
-  const inputJson = encodeInput(rawInput)
+  const storedCaller = encodeCaller(caller)
+  const inputJson = encodeInput(submission.input)
   const input = await parseInput(definition.input, inputJson)
+  const job = jobFor(app, definition, submission, { input, inputJson }, storedCaller)
+  if (definition.authorize && !(await definition.authorize(input, { caller, db }))) {
+    throw new ProblemError('forbidden', `You may not run ${mutation} with this input.`)
+  }
+  return job
+}
+
+/** The job for input that has passed its schema. Throws a ProblemError, and checks no access. */
+export function jobFor(
+  app: App,
+  definition: Definition,
+  { mutation, idempotencyKey, delayMs, expiresInMs }: Omit<Submission, 'input'>,
+  { input, inputJson }: { input: unknown; inputJson: string },
+  { callerId, callerJson }: StoredCaller,
+): NewJob {
   const named = checkKeys(definition.key(input))
   const keys = definition.resource ? named : [...new Set(named.map((it) => canonicalKey(app, it)))]
   const repeatKey = definition.dedupeBy
     ? checkNaturalKey(definition.dedupeBy(input))
     : checkIdempotencyKey(idempotencyKey)
-  if (definition.authorize && !(await definition.authorize(input, { caller, db }))) {
-    throw new ProblemError('forbidden', `You may not run ${mutation} with this input.`)
-  }
 
   const fingerprint = fingerprintOf(inputJson)
   const id = repeatKey === undefined ? freshId() : deriveId('job', callerId, mutation, repeatKey)
@@ -52,6 +66,8 @@ export async function admit(
     job.windowId = deriveId('window', callerId, mutation, fingerprint)
     job.windowMs = definition.dedupeWindowMs
   }
+  if (delayMs !== undefined) job.delayMs = checkSpan('delayMs', delayMs)
+  if (expiresInMs !== undefined) job.expiresInMs = checkSpan('expiresInMs', expiresInMs)
   return job
 }
 
