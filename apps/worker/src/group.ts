@@ -108,7 +108,7 @@ export class Group {
       const firstIsLocked = draft.verdicts.length === 0 && !waitForLocks
       return firstIsLocked && keepsNobodyWaiting
         ? await this.#tryFirstOnly(first)
-        : tally.adopt(draft)
+        : tally.adopt(draft.timed(this.#steps.lastRunMs))
     }
 
     const timedOut = ending.kind === 'timed-out'
@@ -154,7 +154,7 @@ export class Group {
         throw verdict && timedOut && tally.isEmpty ? new HungError(verdict, error) : error
       })
     }
-    if (verdict) tally.record(job, verdict)
+    if (verdict) tally.record(job, { ...verdict, runMs: this.#steps.lastRunMs })
     else tally.closed = true
   }
 

@@ -10,6 +10,7 @@ export type Work = (tx: Transaction, abandoned: AbortController) => Promise<Endi
 export class Steps {
   /** Savepoints that were kept. */
   savepoints = 0
+  lastRunMs = 0
   readonly transaction: GuardedTransaction
   readonly #makeTx: (gate: Gate) => Transaction
   readonly #leaseSignal: AbortSignal
@@ -41,6 +42,7 @@ export class Steps {
       abandoned.abort(reason)
     }
 
+    const startedAt = performance.now()
     let onLeaseLost!: () => void
     let timer: NodeJS.Timeout | undefined
     try {
@@ -57,6 +59,7 @@ export class Steps {
         runToEnd(() => work(this.#makeTx(gate), abandoned), gate).then(resolve)
       })
     } finally {
+      this.lastRunMs = performance.now() - startedAt
       clearTimeout(timer)
       signal.removeEventListener('abort', onLeaseLost)
       this.savepoints += gate.savepoints

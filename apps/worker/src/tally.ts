@@ -35,6 +35,12 @@ export class Tally {
     this.#stop(job)
   }
 
+  /** Divides a batch's time among its jobs. */
+  timed(runMs: number): this {
+    for (const verdict of this.verdicts) verdict.runMs = runMs / this.verdicts.length
+    return this
+  }
+
   adopt(draft: Tally): void {
     this.verdicts.push(...draft.verdicts)
     this.asideKeys.push(...draft.asideKeys)

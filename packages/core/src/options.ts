@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { didYouMean } from './did-you-mean.ts'
 
 export const aFunction: z.ZodType = z.custom(
   (value) => typeof value === 'function',
@@ -18,7 +19,13 @@ export function checkOptions(call: string, shape: z.ZodRawShape, options: unknow
   const faults = error.issues.map(({ path, message }) =>
     path.length > 0 ? `${z.core.toDotPath(path)}: ${message}` : message,
   )
+  const names = Object.keys(shape)
+  const guesses = error.issues
+    .flatMap((issue) =>
+      issue.code === 'unrecognized_keys' && !issue.path.length ? issue.keys : [],
+    )
+    .map((unknown) => didYouMean(unknown, names))
   throw new TypeError(
-    `Wrong options for ${call} (${faults.join('; ')}). It takes ${Object.keys(shape).join(', ')}.`,
+    `Wrong options for ${call} (${faults.join('; ')}).${guesses.join('')} It takes ${names.join(', ')}.`,
   )
 }

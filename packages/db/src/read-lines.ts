@@ -8,6 +8,8 @@ export interface Place {
   id: string
   seq: number
   mutation: string
+  /** Of the mutation, when the job was accepted. */
+  version: number
   keys: string[]
   /** The jobs that stand directly before it in its other lines, by `seq`. */
   behind: number[]
@@ -22,6 +24,10 @@ export interface PlacedJob extends Place {
   callerJson: string
   attempts: number
   acceptedAtMs: number
+  /** When it joined its lines: later than it was accepted, if it was delayed. */
+  joinedAtMs: number
+  /** The W3C traceparent of its submit. */
+  trace: string | null
 }
 
 const maxReadBytes = 16 * 1024 * 1024
@@ -39,7 +45,8 @@ function frontsOfLines(sql: Connection, keys: readonly string[], depth: number):
 
 function placeColumns(sql: Connection): Statement {
   return sql`
-    wanted as line, job.id, job.seq::float8 as seq, job.mutation, job.keys, job.suspicion,
+    wanted as line, job.id, job.seq::float8 as seq, job.mutation, job.version, job.keys,
+    job.suspicion,
     (job.retry_at > clock_timestamp()) is true as "backingOff",
     case when cardinality(job.keys) = 1 then '{}' else array(
       select ahead.seq::float8 from unnest(job.keys) other, lateral (
@@ -76,7 +83,8 @@ export function readLines(
 ): Statement<PlacedJob> {
   return sql<PlacedJob[]>`
     select ${placeColumns(sql)}, job.input::text as "inputJson", job.caller::text as "callerJson",
-      job.attempts, floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs"
+      job.attempts, floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
+      floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "joinedAtMs", job.trace
     from (
       select wanted, job.*, sum(job.bytes) over (order by job.seq rows unbounded preceding) as read
       from ${frontsOfLines(sql, keys, depth)}

@@ -7,12 +7,21 @@ export type Verdict = {
   id: string
   attempts: number
   failure?: string
+  /** How long its handler ran, or its share of a batch. Unset if nothing was run. */
+  runMs?: number
   /** Only with a job that committed. */
   events?: readonly NewEvent[]
 } & (
   | { status: 'committed' | 'rejected' | 'failed'; outcomeJson: string }
-  | { status: 'pending'; retryInMs: number }
+  | { status: 'expired'; outcomeJson: 'null' }
+  | { status: 'pending'; retryInMs: number; pause?: Pause }
 )
+
+/** The job would have failed with this code. It stays first in line, and its keys wait for an operator. */
+export interface Pause {
+  code: string
+  keys: readonly string[]
+}
 
 /**
  * Stores verdicts, and takes the jobs that ended out of their lines. Gives `finishedAtMs`.
@@ -48,6 +57,7 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
 
 function encode(verdict: Verdict): string {
   const { status, attempts, failure } = verdict
+  if (status === 'expired') return JSON.stringify({ status, attempts })
   return JSON.stringify(
     status === 'pending'
       ? { status, attempts, failure, retryInMs: verdict.retryInMs }

@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest'
+import { z } from 'zod'
+import { didYouMean } from './did-you-mean.ts'
+import { mutation } from './mutation.ts'
+
+const sound = { input: z.null(), key: () => 'k', run() {} }
+
+test.each([
+  ['maxAttemps', 'maxAttempts'],
+  ['timeout', 'timeoutMs'],
+  ['BACKOFFMS', 'backoffMs'],
+  ['keys', 'key'],
+])('the option %s is taken for %s', (typed, meant) => {
+  expect(() => mutation({ ...sound, [typed]: 1 })).toThrow(`Did you mean ${meant}?`)
+})
+
+test('a name that is like none gets no guess', () => {
+  expect(() => mutation({ ...sound, colour: 1 })).toThrow(/"colour"\)\. It takes input/)
+  expect(didYouMean('x', ['on', 'key'])).toBe('')
+})
