@@ -1,34 +1,33 @@
+import { dossierColumns, type JobDossier } from './operations/dossiers.ts'
 import { runPinned, type Statement } from './planner.ts'
 import type { Pool } from './pool.ts'
-import { type StoredJob, type StoredStatus, storedJobColumns } from './read-jobs.ts'
+import type { StoredStatus } from './read-jobs.ts'
 
-/** A job with what only operators may see. */
-export interface JobDossier extends StoredJob {
-  inputJson: string
-  /** The message and stack of the last failed attempt. */
-  failure: string | null
-}
+/** A status, with the pending jobs that are not yet due set apart. */
+export type Shelf = StoredStatus | 'delayed'
 
 /** Counting stops here, so that a dashboard costs the same however many jobs are retained. */
 export const maxCountedJobs = 10_000
 
-function dossierColumns(sql: Pool): Statement {
-  return sql`${storedJobColumns(sql)}, job.input::text as "inputJson", job.failure`
+/** Up to `depth` jobs of each mutation on the shelf named `wanted`. */
+function shelved(sql: Pool, depth: number): Statement {
+  return sql`
+    select job.* from inturn.mutations_with(wanted) name, lateral (
+      select id, seq from inturn.jobs
+      where status = wanted and mutation = name and (due_at is null or finished_at is not null)
+      order by seq desc limit ${depth}
+    ) job
+    union all (
+      select id, seq from inturn.jobs
+      where wanted = 'delayed' and due_at is not null and finished_at is null
+      order by due_at limit ${maxCountedJobs}
+    )`
 }
 
-export async function readDossier(sql: Pool, id: string): Promise<JobDossier | undefined> {
-  const [job] = await runPinned(
-    sql,
-    sql<JobDossier[]>`
-      select ${dossierColumns(sql)} from inturn.jobs job where id = ${id} and repeat_of is null`,
-  )
-  return job
-}
-
-/** Newest first, among the latest `maxCountedJobs` of each status. */
+/** Newest first, among the latest `maxCountedJobs` of each status and the delayed ones due soonest. */
 export async function listDossiers(
   sql: Pool,
-  statuses: readonly StoredStatus[],
+  shelves: readonly Shelf[],
   page: { offset: number; limit: number },
 ): Promise<JobDossier[]> {
   const depth = Math.min(page.offset + page.limit, maxCountedJobs)
@@ -37,28 +36,22 @@ export async function listDossiers(
     sql<JobDossier[]>`
       select ${dossierColumns(sql)}
       from (
-        select latest.* from unnest(${[...statuses]}::text[]) wanted, lateral (
-          select id, seq from inturn.jobs where status = wanted order by seq desc limit ${depth}
-        ) latest
+        select latest.* from unnest(${[...shelves]}::text[]) wanted, lateral (${shelved(sql, depth)}) latest
         order by seq desc offset ${page.offset} limit ${page.limit}
       ) listed, lateral (select * from inturn.jobs where id = listed.id limit 1) job
       order by listed.seq desc`,
   )
 }
 
-export async function countJobs(
-  sql: Pool,
-  statuses: readonly StoredStatus[],
-): Promise<Map<StoredStatus, number>> {
+export async function countJobs(sql: Pool, shelves: readonly Shelf[]): Promise<Map<Shelf, number>> {
   const rows = await runPinned(
     sql,
-    sql<{ status: StoredStatus; count: number }[]>`
-      select wanted as status, (
-        select count(*)::int from (
-          select from inturn.jobs where status = wanted order by seq desc limit ${maxCountedJobs}
-        ) capped
+    sql<{ shelf: Shelf; count: number }[]>`
+      select wanted as shelf, (
+        select count(*)::int
+        from (select from (${shelved(sql, maxCountedJobs)}) job limit ${maxCountedJobs}) capped
       ) as count
-      from unnest(${[...statuses]}::text[]) wanted`,
+      from unnest(${[...shelves]}::text[]) wanted`,
   )
-  return new Map(rows.map(({ status, count }) => [status, count]))
+  return new Map(rows.map(({ shelf, count }) => [shelf, count]))
 }

@@ -45,7 +45,11 @@ function contentOf(job: JobDossier): QueueJobJson {
   return {
     id,
     name: `${signOfStatus[status]} ${status}${code} · ${mutation}`,
-    data: { keys, input: JSON.parse(job.inputJson), ...(job.callerId && { caller: job.callerId }) },
+    data: {
+      keys,
+      input: JSON.parse(job.inputJson ?? 'null'),
+      ...(job.callerId && { caller: job.callerId }),
+    },
     returnvalue: finishedAt && { status, [status === 'committed' ? 'result' : 'error']: outcome },
     failedReason: stack[0]?.split('\n', 1)[0] ?? '',
     stacktrace: stack,

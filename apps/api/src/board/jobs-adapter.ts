@@ -51,7 +51,8 @@ export class JobsAdapter extends BaseAdapter {
 
   async getJobCounts(): Promise<JobCounts> {
     const counts: Partial<Record<JobStatus, number>> = {}
-    for (const [status, count] of await countJobs(this.#stores.pool, statuses)) {
+    for (const [shelf, count] of await countJobs(this.#stores.pool, statuses)) {
+      const status = shelf as StoredStatus
       counts[tabOfStatus[status]] = (counts[tabOfStatus[status]] ?? 0) + count
     }
     return counts as JobCounts

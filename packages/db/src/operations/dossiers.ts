@@ -1,0 +1,77 @@
+import { runPinned, type Statement } from '../planner.ts'
+import type { Pool } from '../pool.ts'
+import type { StoredStatus } from '../read-jobs.ts'
+
+/** A job with what only operators may see, short of its payloads. */
+export interface JobEntry {
+  id: string
+  seq: number
+  mutation: string
+  version: number
+  keys: string[]
+  callerId: string
+  status: StoredStatus
+  attempts: number
+  /** Of the error, unless the job committed. */
+  code: string | null
+  /** The first line of the last failed attempt's message. */
+  lastError: string | null
+  acceptedAt: Date
+  finishedAt: Date | null
+  dueAt: Date | null
+  expiresAt: Date | null
+  retryAt: Date | null
+  parentId: string | null
+  retryOf: string | null
+}
+
+export interface JobDossier extends JobEntry {
+  fingerprint: string
+  /** Null once it has been forgotten. */
+  inputJson: string | null
+  callerJson: string
+  outcomeJson: string | null
+  /** The message and stack of the last failed attempt. */
+  failure: string | null
+}
+
+// The code is cut from the text: Postgres refuses to look into JSON that holds some escapes.
+export function entryColumns(sql: Pool): Statement {
+  return sql`
+    job.id, job.seq::float8 as seq, job.mutation, job.version, job.keys, job.status, job.attempts,
+    job.caller_id as "callerId", left(split_part(job.failure, chr(10), 1), 500) as "lastError",
+    case when job.status in ('rejected', 'failed')
+      then substring(job.outcome::text from '^{"code":"([^"]*)"') end as code,
+    job.accepted_at as "acceptedAt", job.finished_at as "finishedAt", job.due_at as "dueAt",
+    job.expires_at as "expiresAt", job.retry_at as "retryAt",
+    job.parent_id as "parentId", job.retry_of as "retryOf"`
+}
+
+export function dossierColumns(sql: Pool): Statement {
+  return sql`
+    ${entryColumns(sql)}, job.fingerprint, job.input::text as "inputJson",
+    job.caller::text as "callerJson", job.outcome::text as "outcomeJson", job.failure`
+}
+
+/** A repeat's id names the job that it repeats. */
+export async function readDossier(sql: Pool, id: string): Promise<JobDossier | undefined> {
+  const [job] = await runPinned(
+    sql,
+    sql<JobDossier[]>`
+      select ${dossierColumns(sql)} from inturn.jobs job
+      where id = (select coalesce(repeat_of, id) from inturn.jobs where id = ${id})`,
+  )
+  return job
+}
+
+/** In the order asked, without those that are gone. */
+export async function readEntries(sql: Pool, ids: readonly string[]): Promise<JobEntry[]> {
+  return await runPinned(
+    sql,
+    sql<JobEntry[]>`
+      select ${entryColumns(sql)}
+      from unnest(${[...ids]}::uuid[]) with ordinality asked(id, place),
+        lateral (select * from inturn.jobs where id = asked.id limit 1) job
+      order by asked.place`,
+  )
+}

@@ -1,0 +1,111 @@
+import { runPinned, type Statement } from '../planner.ts'
+import type { Pool } from '../pool.ts'
+import { entryColumns, type JobEntry } from './dossiers.ts'
+
+export interface StoredLine {
+  key: string
+  backlog: number
+  /** Of its first job. Null if it has none. */
+  firstId: string | null
+  firstAcceptedAt: Date | null
+  pausedAt: Date | null
+  /** The job whose failure paused it. */
+  pausedBy: string | null
+}
+
+export type LineOrder = 'longest' | 'oldest' | 'paused'
+
+/** Lines are listed by rank, and then by key. */
+export interface LineRank {
+  rank: number
+  key: string
+}
+
+/** `longest` and `oldest` read every place in line once: keeping count would cost every job. */
+export async function listLines(
+  sql: Pool,
+  order: LineOrder,
+  after: LineRank | undefined,
+  limit: number,
+): Promise<(StoredLine & LineRank)[]> {
+  const { rank, key } = after ?? { rank: -Number.MAX_SAFE_INTEGER, key: '' }
+  const ranked =
+    order === 'paused'
+      ? sql`
+        select key, 0 as rank, null::bigint as backlog from inturn.pauses where key > ${key}
+        order by key limit ${limit}`
+      : sql`
+        select * from (
+          select key, ${order === 'longest' ? sql`-count(*)` : sql`min(seq)`} as rank, count(*) as backlog
+          from inturn.line group by key
+        ) line
+        where (rank, key) > (${rank}::bigint, ${key}) order by rank, key limit ${limit}`
+  return await runPinned(
+    sql,
+    sql<(StoredLine & LineRank)[]>`
+      select listed.rank::float8 as rank, ${describeLines(sql, ranked)}
+      order by listed.rank, listed.key`,
+  )
+}
+
+export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
+  const listed = sql`select ${key}::text collate "C" as key, null::bigint as backlog`
+  const [line] = await runPinned(sql, sql<StoredLine[]>`select ${describeLines(sql, listed)}`)
+  return line as StoredLine
+}
+
+function describeLines(sql: Pool, listed: Statement): Statement {
+  return sql`
+    listed.key, head.id as "firstId", head.accepted_at as "firstAcceptedAt",
+    coalesce(listed.backlog, (select count(*) from inturn.line where key = listed.key))::int as backlog,
+    pause.paused_at as "pausedAt", pause.job_id as "pausedBy"
+    from (${listed}) listed
+    left join lateral (
+      select id, accepted_at from inturn.jobs
+      where id = (select job_id from inturn.line where key = listed.key order by seq limit 1) limit 1
+    ) head on true
+    left join lateral (select * from inturn.pauses where key = listed.key limit 1) pause on true`
+}
+
+export interface FrontJob extends JobEntry {
+  backingOff: boolean
+  /** The first job's other keys that are paused, or have another job first. */
+  heldUpOn: string[]
+}
+
+export async function readFront(sql: Pool, key: string, limit: number): Promise<FrontJob[]> {
+  return await runPinned(
+    sql,
+    sql<FrontJob[]>`
+      select ${entryColumns(sql)}, (job.retry_at > clock_timestamp()) is true as "backingOff", array(
+        select other from unnest(job.keys) other
+        where place.number = 1 and other <> ${key} and (
+          (select seq from inturn.line where key = other order by seq limit 1) < job.seq
+          or (select true from inturn.pauses where key = other))
+      ) as "heldUpOn"
+      from (
+        select job_id, row_number() over (order by seq) as number
+        from (select * from inturn.line where key = ${key} order by seq limit ${limit}) front
+      ) place, lateral (select * from inturn.jobs where id = place.job_id limit 1) job
+      order by place.number`,
+  )
+}
+
+export interface Totals {
+  backlog: number
+  delayed: number
+  pausedKeys: number
+}
+
+export async function readTotals(sql: Pool): Promise<Totals> {
+  const [totals] = await runPinned(
+    sql,
+    sql<Totals[]>`
+      select (pending - delayed)::int as backlog, delayed::int,
+        (select count(*)::int from inturn.pauses) as "pausedKeys"
+      from (select count(*) as pending from inturn.jobs where status = 'pending') every_job, (
+        select count(*) as delayed from inturn.jobs where due_at is not null and finished_at is null
+      ) later`,
+  )
+  return totals as Totals
+}

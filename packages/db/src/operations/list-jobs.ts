@@ -1,0 +1,127 @@
+import { runPinned, type Statement } from '../planner.ts'
+import type { Pool } from '../pool.ts'
+import type { StoredStatus } from '../read-jobs.ts'
+import { type JobEntry, readEntries } from './dossiers.ts'
+
+export const storedStatuses = [
+  'pending',
+  'committed',
+  'rejected',
+  'failed',
+  'cancelled',
+  'expired',
+] as const satisfies StoredStatus[]
+
+export interface JobSearch {
+  status?: StoredStatus | undefined
+  mutation?: string | undefined
+  key?: string | undefined
+  /** Only jobs with a lower `seq`. */
+  before?: number | undefined
+  limit: number
+}
+
+type Bounded = JobSearch & { before: number }
+
+interface Found {
+  /** Null marks where a search gave up: nothing is known below this `seq`. */
+  id: string | null
+  seq: number
+}
+
+/** Bounds the search of one line for one mutation, for which there is no index. */
+const maxHops = 2_000
+
+/** Newest first. A page may be short although more follow: `next` is the `before` of the next. */
+export async function listJobs(
+  sql: Pool,
+  search: JobSearch,
+): Promise<{ jobs: JobEntry[]; next: number | null }> {
+  const { limit, before = Number.MAX_SAFE_INTEGER } = search
+  const found = await runPinned(
+    sql,
+    sql<Found[]>`
+      select id, found.seq::float8 as seq
+      from (${candidates(sql, { ...search, before, limit: limit + 1 })}) found
+      order by found.seq desc, id nulls last limit ${limit + 1}`,
+  )
+  const gaveUpAt = found.findIndex(({ id }) => id === null)
+  const page = found.slice(0, gaveUpAt < 0 ? limit : gaveUpAt)
+  const last = found[gaveUpAt] ?? (found.length > limit ? page.at(-1) : undefined)
+  const jobs = await readEntries(
+    sql,
+    page.map(({ id }) => id as string),
+  )
+  return {
+    // One may have ended between the two reads.
+    jobs: jobs.filter(({ status }) => status === (search.status ?? status)),
+    next: last?.seq ?? null,
+  }
+}
+
+function candidates(sql: Pool, search: Bounded): Statement {
+  const { status, mutation, key, before, limit } = search
+  const kinds = sql`
+    unnest(${status ? [status] : [...storedStatuses]}::text[]) wanted,
+    ${mutation === undefined ? sql`inturn.mutations_with(wanted)` : sql`unnest(array[${mutation}::text])`} name`
+  const latestOfKind = sql`
+    status = wanted and mutation = name and seq < ${before} order by seq desc limit ${limit}`
+  if (key === undefined) {
+    return sql`
+      select job.* from ${kinds}, lateral (select id, seq from inturn.jobs where ${latestOfKind}) job`
+  }
+  const outOfLine = sql`
+    select job.* from ${kinds}, lateral (
+      (select id, seq from inturn.jobs
+        where keys[1] = ${key} and (finished_at is not null or due_at is not null) and ${latestOfKind})
+      union all (${byOtherKey(sql, key, search)})
+    ) job`
+  if (status && status !== 'pending') return outOfLine
+  return sql`${outOfLine} union all (${inLine(sql, key, search)})`
+}
+
+/** Walks back through the stretches that have a job of this kind, until it has enough. */
+function byOtherKey(sql: Pool, key: string, { before, limit }: Bounded): Statement {
+  return sql`
+    with recursive walk as (
+      select ${before}::bigint as start
+      union all
+      select latest.seq >> 14 << 14 from walk, lateral (
+        select seq from inturn.jobs where status = wanted and mutation = name and seq < walk.start
+        order by seq desc limit 1
+      ) latest
+    )
+    select job.* from (select start from walk offset 1) stretch, lateral (
+      select id, seq from inturn.jobs_with_other_key(${key}, wanted || ' ' || name, start >> 14)
+      where seq < ${before} order by seq desc
+    ) job
+    limit ${limit}`
+}
+
+function inLine(sql: Pool, key: string, { mutation, before, limit }: Bounded): Statement {
+  if (mutation === undefined) {
+    return sql`
+      select job_id, seq from inturn.line where key = ${key} and seq < ${before}
+      order by seq desc limit ${limit}`
+  }
+  // Hops between the mutation's jobs and the key's, so it is quick if either has few.
+  return sql`
+    with recursive hop as (
+      select null::uuid as id, ${before}::bigint as seq, 0 as hops, 0 as hits
+      union all
+      select job.id, place.seq, hops + 1, hits + (job.id is not null)::int
+      from hop cross join lateral (
+        select seq from inturn.jobs
+        where status = 'pending' and mutation = ${mutation} and seq < hop.seq order by seq desc limit 1
+      ) latest cross join lateral (
+        select job_id, seq from inturn.line where key = ${key} and seq <= latest.seq
+        order by seq desc limit 1
+      ) place cross join lateral (
+        select case when mutation = ${mutation} then id end as id
+        from inturn.jobs where id = place.job_id limit 1
+      ) job
+      where hops < ${maxHops} and hits < ${limit}
+    )
+    select id, seq from hop where id is not null
+    union all select null, seq from hop where hops = ${maxHops}`
+}
