@@ -1,10 +1,11 @@
 import { pino } from 'pino'
-import { describeError } from '#db'
+import { describeError, serverError } from '#db'
 
 type LogMethod = (fields: object, message: string) => void
 
 /** A pino logger fits, and so does Fastify's. */
 export interface Logger {
+  debug?: LogMethod
   info: LogMethod
   warn: LogMethod
   error: LogMethod
@@ -12,6 +13,28 @@ export interface Logger {
 
 export function defaultLogger(): Logger {
   return pino({ name: 'inturn', level: 'warn' })
+}
+
+/** Postgres's messages in these states name tables, roles or locks, and quote no value. */
+const statesWithoutValues = /^(08|25|28|3D|3F|40|53|55|57|58|IT|42(501|703|P01))/
+
+/** For an error from the app's code or queries, whose message may quote an input or a token. */
+export function nameError(error: unknown): string {
+  const refusal = serverError(error)
+  if (refusal) {
+    const { code, message } = refusal
+    return statesWithoutValues.test(code) ? message : `PostgresError ${code}`
+  }
+  if (!(error instanceof Error)) return `a thrown ${typeof error}`
+  const { code } = error as { code?: unknown }
+  return typeof code === 'string' && /^[A-Z_]+$/.test(code) ? `${error.name} ${code}` : error.name
+}
+
+/** Where an error was thrown, without what it says. */
+export function framesOf(error: unknown): string[] {
+  if (!(error instanceof Error)) return []
+  const stack = String(error.stack).replace(error.message, '')
+  return stack.match(/(?<=^ {4}at ).*/gm) ?? []
 }
 
 /** A store that flaps is one outage, not many. */

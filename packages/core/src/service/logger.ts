@@ -1,4 +1,5 @@
 import { type Logger, pino } from 'pino'
+import { framesOf, nameError } from '../log.ts'
 import { hidePasswords } from './failure.ts'
 import type { Settings } from './settings.ts'
 
@@ -15,7 +16,8 @@ export function createServiceLogger(name: string, settings: Settings): Logger {
     pino.destination({ sync: true }),
   )
   process.on('uncaughtException', (error) => {
-    logger.fatal({ err: error }, 'crashed')
+    // A handler's query that nobody awaited ends up here, with its parameters in the message.
+    logger.fatal({ cause: nameError(error), frames: framesOf(error) }, 'crashed')
     process.exit(1)
   })
   return logger

@@ -1,32 +1,42 @@
 import { Counter, Registry } from 'prom-client'
 import type { FinalJob, ProblemCode } from '#client'
 
-/** What one API or worker has done, in a registry of its own. */
+const finalStatuses = ['committed', 'rejected', 'failed', 'cancelled', 'expired'] as const
+
+/**
+ * What one API or worker has done, in a registry of its own. Labels come from the app's definition
+ * or from inturn, never from a caller. Series start at zero, or `rate` would miss their first step.
+ */
 export class Metrics {
   readonly registry: Registry = new Registry()
-  readonly #accepted = this.#counter('jobs_accepted', 'Jobs recorded.', ['mutation'])
-  readonly #repeats = this.#counter('repeats', 'Submits that repeated a job.', ['mutation'])
-  readonly #problems = this.#counter('problems', 'Problems told to clients.', ['code'])
-  readonly #ended = this.#counter('jobs_ended', 'Jobs that ended.', ['mutation', 'status'])
+  readonly #accepted = this.counter('jobs_accepted', 'New jobs recorded.', ['mutation'])
+  readonly #repeats = this.counter('repeats', 'Submits that repeated a job.', ['mutation'])
+  readonly #ended = this.counter('jobs_ended', 'Jobs that ended.', ['mutation', 'status'])
+  readonly #problems = this.counter('problems', 'Problems told to clients.', ['code'])
+
+  constructor(mutations: readonly string[] = []) {
+    for (const mutation of mutations) {
+      this.#accepted.inc({ mutation }, 0)
+      this.#repeats.inc({ mutation }, 0)
+      for (const status of finalStatuses) this.ended(mutation, status, 0)
+    }
+  }
 
   submitted(mutation: string, isRepeat: boolean): void {
-    ;(isRepeat ? this.#repeats : this.#accepted).inc({ mutation })
+    const counter = isRepeat ? this.#repeats : this.#accepted
+    counter.inc({ mutation })
   }
 
-  problem(code: ProblemCode): void {
-    this.#problems.inc({ code })
+  ended(mutation: string, status: FinalJob['status'], count = 1): void {
+    this.#ended.inc({ mutation, status }, count)
   }
 
-  ended(mutation: string, status: FinalJob['status']): void {
-    this.#ended.inc({ mutation, status })
+  problem(code: ProblemCode, count = 1): void {
+    this.#problems.inc({ code }, count)
   }
 
-  #counter(name: string, help: string, labelNames: string[]): Counter {
-    return new Counter({
-      name: `inturn_${name}_total`,
-      help,
-      labelNames,
-      registers: [this.registry],
-    })
+  counter(name: string, help: string, labelNames: string[] = []): Counter {
+    const registers = [this.registry]
+    return new Counter({ name: `inturn_${name}_total`, help, labelNames, registers })
   }
 }

@@ -74,7 +74,7 @@ export function traceOfFollowUp(parent: Pick<TracedJob, 'trace'>): string | unde
 }
 
 export function traceIdOf(job: Pick<TracedJob, 'trace'>): string | undefined {
-  return job.trace ? spanContextOf(job.trace)?.traceId : undefined
+  return job.trace?.slice(3, 35)
 }
 
 /** Asked for each time, since an SDK may be registered late, or replaced. */
