@@ -1,8 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { ProblemError } from '#client'
-import { anonymous, type Caller, type Gateway } from '#core'
+import { anonymous, type Caller, framesOf, type Gateway } from '#core'
 import { serverError } from '#db'
-import { framesOf } from './problems.ts'
 
 export async function authenticate(
   gateway: Gateway,

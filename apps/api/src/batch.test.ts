@@ -12,7 +12,7 @@ test('a bad item is its own problem, and the rest are queued in array order', as
     [{ mutation: 'guarded', input: { on: 'broken' } }, 'internal_error'],
     [echo(null, { idempotencyKey: null }), 'pending'],
     [{ mutation: 'echo' }, 'invalid_request'],
-    [echo(1, { delayMs: 5 }), 'invalid_request'],
+    [echo(1, { delay: 5 }), 'invalid_request'],
     [null, 'invalid_request'],
     [echo({ id: 2 ** 60 }), 'invalid_input'],
     [echo('other', { idempotencyKey: 'k' }), 'idempotency_key_reused'],

@@ -10,7 +10,11 @@ const anItem = z.strictObject({
   input: z.custom((value) => value !== undefined, 'is missing; send null for none'),
   // Many languages write an absent member as null.
   idempotencyKey: z.string().nullish(),
+  delayMs: z.number().nullish(),
+  expiresInMs: z.number().nullish(),
 })
+
+const itemForm = '{ "mutation", "input", "idempotencyKey"?, "delayMs"?, "expiresInMs"? }'
 
 /** The submissions in a batch, with a problem in place of each that is malformed. */
 export function readBatch({ value, assertExact }: JsonBody): (Submission | ProblemError)[] {
@@ -23,15 +27,21 @@ export function readBatch({ value, assertExact }: JsonBody): (Submission | Probl
   }
   return jobs.map((job) => {
     const item = anItem.safeParse(job)
-    if (item.error) return malformed('{ "mutation", "input", "idempotencyKey"? }', item.error)
-    const { mutation, input, idempotencyKey } = item.data
+    if (item.error) return malformed(itemForm, item.error)
+    const { mutation, input, idempotencyKey, delayMs, expiresInMs } = item.data
     try {
       assertExact(input)
       assertExact({ idempotencyKey })
     } catch (problem) {
       return problem as ProblemError
     }
-    return { mutation, input, idempotencyKey: idempotencyKey ?? undefined }
+    return {
+      mutation,
+      input,
+      idempotencyKey: idempotencyKey ?? undefined,
+      delayMs: delayMs ?? undefined,
+      expiresInMs: expiresInMs ?? undefined,
+    }
   })
 }
 

@@ -137,7 +137,7 @@ test('a request that is turned down names its fault and records nothing', async 
     ['/write', { on: 'k'.repeat(512) }, 400, 'invalid_key', '512'],
     ['/echo', deep, 400, 'invalid_input', '64'],
     ['/echo', 'x'.repeat(256 * 1024), 413, 'too_large', '262144'],
-    ['/echo?delayMs=5', 1, 400, 'invalid_request', 'delayMs'],
+    ['/echo?delay=5', 1, 400, 'invalid_request', 'delayMs'],
     ['?wait', { jobs: [{ mutation: 'echo', input: 1 }] }, 400, 'invalid_request', 'wait'],
     ['/guarded', { on: 'shut' }, 403, 'forbidden', 'guarded'],
     ['/settle', { on: 'a' }, 404, 'unknown_mutation', 'settle'],

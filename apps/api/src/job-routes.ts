@@ -8,12 +8,13 @@ import { maxBodyBytes, readJson, wrongContentType } from './json-body.ts'
 import type { LongPolls } from './long-polls.ts'
 import { exposingHeaders } from './origins.ts'
 import { problemFor, retryAfterSeconds } from './problems.ts'
+import { timingOfQuery } from './timing.ts'
 
 interface Posted {
   Body: Buffer | undefined
 }
 
-/** Submitting jobs and reading them. */
+/** Submitting, reading and cancelling jobs. */
 export async function jobRoutes(
   server: FastifyInstance,
   { gateway, polls }: { gateway: Gateway; polls: LongPolls },
@@ -35,11 +36,17 @@ export async function jobRoutes(
     async (request, reply) => {
       const { headers, body, params } = request
       const caller = await authenticate(gateway, headers)
-      refuseQuery(request)
+      const timing = timingOfQuery(request.query)
       const { value: input, assertExact } = readJson(headers, body)
       assertExact(input)
       const accepted = await gateway.submit(
-        { mutation: params.name, input, idempotencyKey: idempotencyKeyOf(headers) },
+        {
+          mutation: params.name,
+          input,
+          idempotencyKey: idempotencyKeyOf(headers),
+          headers,
+          ...timing,
+        },
         { caller, trusted: false },
       )
       const job = await waitIfPreferred(accepted.job, request, reply)
@@ -59,6 +66,7 @@ export async function jobRoutes(
     }
     const items = readBatch(readJson(headers, body))
     const submissions = items.filter((item): item is Submission => !(item instanceof Error))
+    for (const submission of submissions) submission.headers = headers
     const answers = (await gateway.submitAll(submissions, { caller, trusted: false })).values()
     const jobs = items.map((item) => {
       const answer = item instanceof Error ? item : (answers.next().value as Accepted | Error)
@@ -70,6 +78,11 @@ export async function jobRoutes(
   server.get<{ Params: { id: string } }>('/jobs/:id', reading, async (request, reply) => {
     const job = await gateway.find(request.params.id, await authenticate(gateway, request.headers))
     return sendJob(reply, await waitIfPreferred(job, request, reply))
+  })
+
+  server.delete<{ Params: { id: string } }>('/jobs/:id', reading, async (request, reply) => {
+    const caller = await authenticate(gateway, request.headers)
+    return sendJob(reply, await gateway.cancel(request.params.id, caller))
   })
 
   function waitIfPreferred(
@@ -93,7 +106,7 @@ function sendJob(reply: FastifyReply, job: Job): FastifyReply {
 function refuseQuery({ query }: FastifyRequest): void {
   const [name] = Object.keys(query as object)
   if (name === undefined) return
-  const detail = `There is no query parameter ${JSON.stringify(name)}. The input goes in the body.`
+  const detail = `A batch takes no query parameter ${JSON.stringify(name)}. Give each job its own delayMs or expiresInMs.`
   throw new ProblemError('invalid_request', detail)
 }
 

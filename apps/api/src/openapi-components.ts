@@ -4,6 +4,8 @@ const text = { type: 'string' }
 const time = { type: 'string', format: 'date-time' }
 const idempotencyKey = { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength }
 const eventNumber = { type: 'integer', minimum: 0 }
+const delayMs = { type: 'integer', minimum: 0, maximum: limits.maxSpanMs }
+const expiresInMs = { ...delayMs, minimum: 1 }
 const job = { $ref: '#/components/schemas/Job' }
 const problem = { $ref: '#/components/schemas/Problem' }
 
@@ -32,6 +34,8 @@ export const schemas: Record<string, object> = {
     {
       result: { description: 'Any JSON value, if the job is committed.' },
       error: object({ code: text }, { detail: { description: 'Any JSON value.' } }),
+      dueAt: time,
+      expiresAt: time,
       finishedAt: time,
     },
   ),
@@ -39,7 +43,7 @@ export const schemas: Record<string, object> = {
     jobs: {
       type: 'array',
       maxItems: limits.maxBatchJobs,
-      items: object({ mutation: text, input: {} }, { idempotencyKey }),
+      items: object({ mutation: text, input: {} }, { idempotencyKey, delayMs, expiresInMs }),
     },
   }),
   Problem: object(
@@ -62,6 +66,18 @@ export const parameters: Record<string, object> = {
     description: `\`wait=N\` waits up to N seconds, at most ${limits.maxWaitSeconds}, for the job to end.`,
     schema: text,
     example: 'wait=5',
+  },
+  DelayMs: {
+    name: 'delayMs',
+    in: 'query',
+    description: 'The job joins its lines after this many milliseconds.',
+    schema: delayMs,
+  },
+  ExpiresInMs: {
+    name: 'expiresInMs',
+    in: 'query',
+    description: 'The job ends `expired` unless it starts within this long of joining its lines.',
+    schema: expiresInMs,
   },
   Key: { name: 'key', in: 'path', required: true, schema: { type: 'string', minLength: 1 } },
   After: {
@@ -91,6 +107,8 @@ export const responses: Record<string, object> = {
   }),
   Ended: response('The job has ended. Its status says how.', job, submitted),
   Found: response('The job, whatever its status.', job),
+  Cancelled: response('The job is cancelled, by this request or an earlier one.', job),
+  TooLate: response('The job has ended otherwise, or can no longer be stopped.', problem),
   Batch: response(
     'A job or a problem for each item, in the order sent.',
     object({ jobs: { type: 'array', items: { oneOf: [job, problem] } } }),
@@ -104,6 +122,7 @@ export const responses: Record<string, object> = {
       },
     },
   },
+  Pruned: response('The events after that number have been pruned.', problem),
   Refused: response('The request was turned down, and nothing was recorded.', problem),
   Fault: response('A job may exist. Try again with the same idempotency key.', problem),
 }

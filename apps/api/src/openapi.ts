@@ -9,12 +9,13 @@ export function describeApi(app: App, prefix: string): object {
     .filter(({ internal }) => !internal)
   const failures = { '4XX': ref('responses', 'Refused'), '5XX': ref('responses', 'Fault') }
   const wait = ref('parameters', 'Prefer')
+  const timing = [ref('parameters', 'DelayMs'), ref('parameters', 'ExpiresInMs')]
 
   const mutationPaths = offered.map(({ name, dedupeBy }) => {
     const post = {
       tags: ['mutations'],
       operationId: name,
-      parameters: dedupeBy ? [wait] : [ref('parameters', 'IdempotencyKey'), wait],
+      parameters: [...(dedupeBy ? [] : [ref('parameters', 'IdempotencyKey')]), wait, ...timing],
       requestBody: jsonBody(`${name}.input`),
       responses: { 200: ref('responses', 'Ended'), 202: ref('responses', 'Pending'), ...failures },
     }
@@ -55,6 +56,17 @@ export function describeApi(app: App, prefix: string): object {
           parameters: [ref('parameters', 'JobId'), wait],
           responses: { 200: ref('responses', 'Found'), ...failures },
         },
+        delete: {
+          tags: ['jobs'],
+          operationId: '_cancelJob',
+          summary: 'Cancel a pending job',
+          parameters: [ref('parameters', 'JobId')],
+          responses: {
+            200: ref('responses', 'Cancelled'),
+            409: ref('responses', 'TooLate'),
+            ...failures,
+          },
+        },
       },
       ...(app.canWatch && {
         '/keys/{key}/events': {
@@ -65,7 +77,11 @@ export function describeApi(app: App, prefix: string): object {
             description:
               'The response does not end, so try it with `curl -N`. The same events are offered at `/stomp`, as STOMP 1.2 over WebSocket.',
             parameters: ['Key', 'After', 'LastEventId'].map((name) => ref('parameters', name)),
-            responses: { 200: ref('responses', 'Events'), ...failures },
+            responses: {
+              200: ref('responses', 'Events'),
+              410: ref('responses', 'Pruned'),
+              ...failures,
+            },
           },
         },
       }),

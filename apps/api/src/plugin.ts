@@ -72,8 +72,9 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
     await server.register(docsRoutes, { app: options.app })
     await server.register(metricsRoutes, { gateway })
     if (options.adminToken) {
-      const { adminToken } = options
-      await server.register(adminRoutes, { prefix: '/admin', gateway, adminToken })
+      const { adminToken, database, namespace } = options
+      const parts = { gateway, adminToken, database, namespace }
+      await server.register(adminRoutes, { prefix: '/admin', ...parts })
     }
     if (options.routes) {
       await server.register(options.routes, { db: gateway.db, inturn: clientOf(gateway) })

@@ -1,8 +1,7 @@
 import { STATUS_CODES } from 'node:http'
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify'
 import { type Problem, type ProblemCode, ProblemError } from '#client'
-import type { Gateway } from '#core'
-import { describeError } from '#db'
+import { framesOf, type Gateway, nameError } from '#core'
 
 export const problemType = 'application/problem+json; charset=utf-8'
 
@@ -30,15 +29,21 @@ export function problemOfStatus(status: number, detail: string): Problem {
 
 /** What the client is told of anything thrown. What it is not told is logged. */
 export function problemFor(thrown: unknown, request: FastifyRequest, gateway: Gateway): Problem {
+  const problem = explainOrLog(thrown, request, gateway)
+  gateway.stores.metrics.problem(problem.code)
+  return problem
+}
+
+function explainOrLog(thrown: unknown, request: FastifyRequest, gateway: Gateway): Problem {
   const error = thrown instanceof ProblemError ? thrown : gateway.explain(thrown)
   if (error instanceof ProblemError) return problemOf(error)
   const { statusCode = 500 } = error as FastifyError
   if (statusCode >= 400 && statusCode < 500) return problemOfStatus(statusCode, error.message)
 
-  // The route's pattern and the error's first line: a URL or a whole error may hold inputs.
+  // The route's pattern and the error's name: a URL or a message may hold inputs.
   const route = `${request.method} ${request.routeOptions.url}`
   gateway.stores.logger.error(
-    { reqId: request.id, route, cause: describeError(thrown), frames: framesOf(error) },
+    { reqId: request.id, route, cause: nameError(thrown), frames: framesOf(error) },
     'A request failed',
   )
   const detail = `The server met an error, and logged it under ${request.id}.`
@@ -46,7 +51,8 @@ export function problemFor(thrown: unknown, request: FastifyRequest, gateway: Ga
 }
 
 export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply {
-  if (problem.status === 503) reply.header('retry-after', retryAfterSeconds)
+  if (problem.status === 503 || problem.code === 'backlog_full')
+    reply.header('retry-after', retryAfterSeconds)
   // As text, so that a route's response schema cannot strip its members.
   return reply
     .code(problem.status)
@@ -57,8 +63,4 @@ export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply
 
 function titleOf(status: number): string {
   return STATUS_CODES[status] ?? 'Error'
-}
-
-export function framesOf({ stack = '', message }: Error): string[] {
-  return stack.replace(message, '').match(/(?<=^ {4}at ).*/gm) ?? []
 }

@@ -1,12 +1,13 @@
 import type { EventOf, InputOf, NameIn, OutcomeOf, TypedApp } from './inferred.ts'
-import type { FinalJob } from './job.ts'
+import type { CancelledJob, FinalJob } from './job.ts'
+import type { Timing } from './timing.ts'
 
 export interface WaitOptions {
   /** Ends the wait, not the job. */
   signal?: AbortSignal | undefined
 }
 
-export interface SendOptions extends WaitOptions {
+export interface SendOptions extends WaitOptions, Timing {
   /** Submits with the same key are one job. By default, each submit mints its own. */
   idempotencyKey?: string | undefined
 }
@@ -24,6 +25,8 @@ export interface Ticket<Outcome = FinalJob> {
   readonly duplicate: boolean
   /** The job once it has ended. A refusal or a failure is an outcome, and is not thrown. */
   outcome(options?: WaitOptions): Promise<Outcome>
+  /** Ends the job unapplied, and gives it. Throws the ProblemError `too_late` if it cannot. */
+  cancel(options?: WaitOptions): Promise<CancelledJob>
 }
 
 /** What is offered both over HTTP and, by `connect`, without it. */

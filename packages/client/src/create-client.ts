@@ -2,7 +2,14 @@ import type { Client, Ticket } from './client.ts'
 import type { ClientHeaders, Endpoint } from './exchange.ts'
 import type { TypedApp, TypedMutation } from './inferred.ts'
 import type { JobError, Json } from './job.ts'
-import { type Answer, getJob, longPollSeconds, pollOutcome, postJob } from './job-requests.ts'
+import {
+  type Answer,
+  deleteJob,
+  getJob,
+  longPollSeconds,
+  pollOutcome,
+  postJob,
+} from './job-requests.ts'
 import { watchKey } from './watch.ts'
 
 export interface ClientOptions {
@@ -33,6 +40,8 @@ export function createClient<App extends TypedApp = UntypedApp>(
       id,
       duplicate,
       outcome: async ({ signal } = {}) => await pollOutcome(endpoint, await find(signal), signal),
+      cancel: async ({ signal } = {}) =>
+        await deleteJob(endpoint, (await find(signal)).job.id, signal),
     }
   }
 

@@ -19,7 +19,7 @@ export interface Endpoint {
 export interface Outgoing {
   path: string
   headers?: Record<string, string>
-  /** Makes it a POST. */
+  method?: 'POST' | 'DELETE'
   body?: string
 }
 
@@ -35,14 +35,13 @@ export class Exchange {
   }
 
   /** Gives a successful response of the given media type. */
-  async send({ path, body, ...own }: Outgoing, type: string, dueMs = 0): Promise<Response> {
+  async send({ path, method, body, ...own }: Outgoing, type: string, dueMs = 0): Promise<Response> {
     this.#signal?.throwIfAborted()
     const url = this.#endpoint.url + path
     const headers = new Headers(await this.#givenHeaders())
     for (const [name, value] of Object.entries({ accept: type, ...own.headers })) {
       headers.set(name, value)
     }
-    const method = body === undefined ? 'GET' : 'POST'
     const init = { method, headers, body, signal: this.#connection.signal }
     const response = await this.receive(fetch(url, init), dueMs)
     if (response.ok && typeOf(response) === type) return response

@@ -2,6 +2,6 @@ export type { Client, SendOptions, Ticket, WaitOptions, WatchOptions } from './c
 export { type ClientOptions, createClient } from './create-client.ts'
 export type { KeyEvent } from './event.ts'
 export type { EventOf, InputOf, OutcomeOf } from './inferred.ts'
-export type { FailureCode, FinalJob, Job, JobError, JobStatus, Json } from './job.ts'
+export type { CancelledJob, FailureCode, FinalJob, Job, JobError, JobStatus, Json } from './job.ts'
 export { type FieldError, type Problem, type ProblemCode, ProblemError } from './problem.ts'
 export { GaveUpError } from './retries.ts'

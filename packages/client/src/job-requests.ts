@@ -1,9 +1,10 @@
 import type { SendOptions } from './client.ts'
 import { encodeBody, encodeSegment, mintIdempotencyKey, quoteIdempotencyKey } from './encode.ts'
 import { checkUrl, type Endpoint, Exchange, type Outgoing, retryAfterMsOf } from './exchange.ts'
-import type { FinalJob, Job } from './job.ts'
+import type { CancelledJob, FinalJob, Job } from './job.ts'
 import { ProblemError } from './problem.ts'
 import { Retries, type RetryOptions } from './retries.ts'
+import { checkSpan, refuseStrangers, type Timing, timingNames } from './timing.ts'
 import { pause } from './waits.ts'
 
 /** Below the 30 s after which many proxies end a quiet request. */
@@ -19,10 +20,13 @@ export interface Answer {
 export async function postJob(
   endpoint: Endpoint,
   submission: { mutation: string; input: unknown; waitSeconds: number },
-  { idempotencyKey = mintIdempotencyKey(), signal }: SendOptions = {},
+  options: SendOptions = {},
 ): Promise<Answer> {
-  const request = {
-    path: `mutations/${encodeSegment(submission.mutation, 'unknown_mutation')}`,
+  refuseStrangers(options, ['idempotencyKey', ...timingNames, 'signal'])
+  const { idempotencyKey = mintIdempotencyKey(), signal } = options
+  const request: Outgoing = {
+    method: 'POST',
+    path: `mutations/${encodeSegment(submission.mutation, 'unknown_mutation')}${queryOf(options)}`,
     headers: {
       'content-type': 'application/json',
       'idempotency-key': quoteIdempotencyKey(idempotencyKey),
@@ -35,6 +39,23 @@ export async function postJob(
     signal,
     idempotencyKey,
   })
+}
+
+function queryOf(timing: Timing): string {
+  const given = timingNames.filter((name) => timing[name] !== undefined)
+  const query = given.map((name) => `${name}=${checkSpan(name, timing[name])}`).join('&')
+  return query && `?${query}`
+}
+
+/** Safe to retry, since cancelling twice gives the same answer. */
+export async function deleteJob(
+  endpoint: Endpoint,
+  id: string,
+  signal: AbortSignal | undefined,
+): Promise<CancelledJob> {
+  const request: Outgoing = { ...jobAt(id), method: 'DELETE' }
+  const { job } = await ask(endpoint, request, 0, { retryForMs: endpoint.retryForMs, signal })
+  return job as CancelledJob
 }
 
 export async function getJob(

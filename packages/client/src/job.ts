@@ -40,6 +40,10 @@ interface JobRecord {
 
 export interface PendingJob extends JobRecord {
   status: 'pending'
+  /** While it is delayed: when it joins its lines. */
+  dueAt?: string
+  /** It ends `expired` unless it has started by then. */
+  expiresAt?: string
 }
 
 export type FinalJob<Result = Json, Refused = JobError> = JobRecord & { finishedAt: string } & (
@@ -48,5 +52,7 @@ export type FinalJob<Result = Json, Refused = JobError> = JobRecord & { finished
     | { status: 'failed'; error: { code: FailureCode } }
     | { status: 'cancelled' | 'expired' }
   )
+
+export type CancelledJob = JobRecord & { status: 'cancelled'; finishedAt: string }
 
 export type Job<Result = Json, Refused = JobError> = PendingJob | FinalJob<Result, Refused>

@@ -25,6 +25,8 @@ const statusOfCode = {
 
 export type ProblemCode = keyof typeof statusOfCode
 
+export const problemCodes = Object.keys(statusOfCode) as ProblemCode[]
+
 export interface FieldError {
   /** A path into the input, such as `nights[2].date`. Empty for the input as a whole. */
   field: string

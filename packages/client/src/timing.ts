@@ -8,6 +8,8 @@ export interface Timing {
   expiresInMs?: number | undefined
 }
 
+export const timingNames: readonly (keyof Timing)[] = ['delayMs', 'expiresInMs']
+
 // Elsewhere an expiry of 0 often means "never". Here it would mean "at once", so it is refused.
 const leastMs = { delayMs: 0, expiresInMs: 1 }
 
@@ -19,4 +21,12 @@ export function checkSpan(name: keyof Timing, ms: unknown): number {
     'invalid_request',
     `${name} takes a number of milliseconds from now, between ${leastMs[name]} and ${limits.maxSpanMs} (ten years), not ${given}.`,
   )
+}
+
+/** Were a misspelt option ignored, the job would run otherwise than its sender meant. */
+export function refuseStrangers(options: object, known: readonly string[]): void {
+  for (const name in options) {
+    if (known.includes(name)) continue
+    throw new TypeError(`A submit has no option "${name}". It takes ${known.join(', ')}.`)
+  }
 }

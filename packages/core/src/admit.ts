@@ -3,16 +3,20 @@ import type { NewJob } from '#db'
 import { type App, findDefinition } from './app.ts'
 import { encodeCaller, type StoredCaller } from './caller.ts'
 import { canonicalKey } from './canonical-key.ts'
+import { didYouMean } from './did-you-mean.ts'
 import { deriveId, fingerprintOf, freshId } from './identity.ts'
 import { encodeInput, parseInput } from './input.ts'
 import { findTextFault } from './json.ts'
 import type { Definition } from './mutation.ts'
 import type { Caller, Db } from './register.ts'
+import { type TraceHeaders, traceSubmit } from './telemetry/index.ts'
 
 export interface Submission extends Timing {
   mutation: string
   input: unknown
   idempotencyKey?: string | undefined
+  /** They may name the sender's trace. */
+  headers?: TraceHeaders | undefined
 }
 
 export interface Sender {
@@ -31,8 +35,7 @@ export async function admit(
   const { mutation } = submission
   const definition = findDefinition(app, mutation)
   if (!definition || (definition.internal && !trusted)) {
-    const name = JSON.stringify(String(mutation).slice(0, 100))
-    throw new ProblemError('unknown_mutation', `There is no mutation named ${name}.`)
+    throw unknownMutation(app, String(mutation).slice(0, 100), trusted)
   }
   const storedCaller = encodeCaller(caller)
   const inputJson = encodeInput(submission.input)
@@ -41,6 +44,7 @@ export async function admit(
   if (definition.authorize && !(await definition.authorize(input, { caller, db }))) {
     throw new ProblemError('forbidden', `You may not run ${mutation} with this input.`)
   }
+  job.trace = traceSubmit(job, submission.headers)
   return job
 }
 
@@ -69,6 +73,14 @@ export function jobFor(
   if (delayMs !== undefined) job.delayMs = checkSpan('delayMs', delayMs)
   if (expiresInMs !== undefined) job.expiresInMs = checkSpan('expiresInMs', expiresInMs)
   return job
+}
+
+function unknownMutation(app: App, name: string, trusted: boolean): ProblemError {
+  const offered = Object.keys(app.mutations).filter(
+    (known) => trusted || !findDefinition(app, known)?.internal,
+  )
+  const detail = `There is no mutation named ${JSON.stringify(name)}.${didYouMean(name, offered)}`
+  return new ProblemError('unknown_mutation', detail)
 }
 
 function checkKeys(given: string | readonly string[]): string[] {

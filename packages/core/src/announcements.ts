@@ -24,12 +24,6 @@ export function announce(
   verdicts: readonly Verdict[],
   finishedAtMs: number,
 ): void {
-  function publish<Topic extends keyof Topics>(topic: Topic, news: Topics[Topic][]): void {
-    if (news.length === 0) return
-    const channel = channelOf(namespace, topic)
-    link.run((client) => client.publish(channel, JSON.stringify(news))).catch(() => {})
-  }
-
   const ended = verdicts.flatMap((verdict): Ended[] => {
     if (verdict.status === 'pending') return []
     const { id, status, attempts, outcomeJson } = verdict
@@ -38,8 +32,29 @@ export function announce(
   })
   const emitted = new Set<string>()
   for (const { events } of verdicts) if (events) for (const { key } of events) emitted.add(key)
-  publish('ended', ended)
-  publish('emitted', [...emitted])
+  publish(link, namespace, 'ended', ended)
+  publish(link, namespace, 'emitted', [...emitted])
+}
+
+/** The same for jobs that ended without a worker. */
+export function announceEnded(
+  link: RedisLink,
+  namespace: string | undefined,
+  jobs: readonly { id: string }[],
+): void {
+  const ended = jobs.map(({ id }): Ended => [id])
+  publish(link, namespace, 'ended', ended)
+}
+
+function publish<Topic extends keyof Topics>(
+  link: RedisLink,
+  namespace: string | undefined,
+  topic: Topic,
+  news: Topics[Topic][],
+): void {
+  if (news.length === 0) return
+  const channel = channelOf(namespace, topic)
+  link.run((client) => client.publish(channel, JSON.stringify(news))).catch(() => {})
 }
 
 export interface Listener<News> {

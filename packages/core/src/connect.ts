@@ -1,4 +1,13 @@
-import type { Client, EventOf, Job, Ticket } from '#client'
+import {
+  type Client,
+  type EventOf,
+  type Job,
+  refuseStrangers,
+  type Ticket,
+  type Timing,
+  timingNames,
+  unlessAborted,
+} from '#client'
 import type { App, Mutations } from './app.ts'
 import { anonymous } from './caller.ts'
 import { Gateway, type Snapshot } from './gateway.ts'
@@ -7,7 +16,7 @@ import type { Caller, Transaction } from './register.ts'
 import { type ConnectOptions, connectOptionShape } from './stores.ts'
 import { unknownJob } from './waiters.ts'
 
-export interface SubmitOptions {
+export interface SubmitOptions extends Timing {
   idempotencyKey?: string | undefined
   /** Anonymous if left out. `authorize` runs either way. */
   caller?: Caller | undefined
@@ -24,6 +33,8 @@ export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
   close(): Promise<void>
 }
 
+const submitOptionNames = ['idempotencyKey', ...timingNames, 'caller', 'signal']
+
 /** The client for server code, without HTTP or `canWatch`. It connects when it is first used. */
 export function connect<Defined extends Mutations>(
   options: ConnectOptions<Defined>,
@@ -38,13 +49,20 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
       id,
       duplicate,
       outcome: async ({ signal } = {}) => await gateway.outcome(await find(), signal),
+      async cancel({ signal } = {}) {
+        signal?.throwIfAborted()
+        const job = await unlessAborted(find(), signal)
+        return await unlessAborted(gateway.cancel(job.id), signal)
+      },
     }
   }
 
   const client: Inturn = {
-    async submit(mutation, input, { idempotencyKey, caller = anonymous } = {}) {
+    async submit(mutation, input, options = {}) {
+      refuseStrangers(options, submitOptionNames)
+      const { idempotencyKey, delayMs, expiresInMs, caller = anonymous } = options
       const { job, duplicate } = await gateway.submit(
-        { mutation, input, idempotencyKey },
+        { mutation, input, idempotencyKey, delayMs, expiresInMs },
         { caller, trusted: true },
       )
       return ticketFor(job.id, duplicate, () => job)

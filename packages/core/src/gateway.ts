@@ -1,5 +1,5 @@
 import { drizzle } from 'drizzle-orm/postgres-js'
-import { type FinalJob, type Job, limits, ProblemError } from '#client'
+import { type CancelledJob, type FinalJob, type Job, limits, ProblemError } from '#client'
 import {
   closePool,
   isLockTimeout,
@@ -18,7 +18,8 @@ import type { App } from './app.ts'
 import { batched } from './batched.ts'
 import { Feeds, type Watch } from './feeds.ts'
 import { isJobId } from './identity.ts'
-import { pendingView, viewOf } from './job-view.ts'
+import { cancelJob } from './job-control.ts'
+import { newView, viewOf } from './job-view.ts'
 import { createRecorder, type RecordedJob } from './recorder.ts'
 import type { Caller, Db, Schema, Transaction } from './register.ts'
 import { type ConnectOptions, Stores } from './stores.ts'
@@ -59,7 +60,7 @@ export class Gateway {
     this.db = drizzle(this.#appPool, { schema: app.schema as Schema, casing: app.casing })
     this.#record = createRecorder(this.#insertPool, (jobs) => {
       this.#waiters.expect(jobs.map(({ id }) => id))
-      this.stores.turns.forJobs(jobs)
+      this.stores.turns.forJobs(jobs.filter(({ delayMs }) => !delayMs))
     })
     this.#read = batched((ids) => readJobs(this.stores.pool, ids), {
       maxInFlight: 2,
@@ -106,6 +107,12 @@ export class Gateway {
     const stored = isJobId(id) ? await this.#reach(this.#read(id.toLowerCase())) : undefined
     if (!stored || (caller && stored.callerId !== String(caller.id))) throw unknownJob()
     return viewOf(stored)
+  }
+
+  /** With a caller, only that caller's jobs exist. */
+  async cancel(id: string, caller?: Caller): Promise<CancelledJob> {
+    const by = { callerId: caller && String(caller.id) }
+    return viewOf(await this.#reach(cancelJob(this.stores, id, by))) as CancelledJob
   }
 
   /** Waits through outages of either store, until the job ends or the signal aborts. */
@@ -181,7 +188,8 @@ export class Gateway {
   async #answer(job: NewJob, record: RecordedJob | undefined): Promise<Accepted | Error> {
     if (record) {
       this.stores.postgresOutage.worked()
-      return { job: pendingView(record, 0, record.acceptedAtMs), duplicate: false }
+      this.stores.metrics.submitted(job.mutation, false)
+      return { job: newView(job, record.acceptedAtMs), duplicate: false }
     }
     // A second statement, since the insert's snapshot may predate the job that it ran into.
     const first = await this.#reach(this.#read(job.id))
@@ -191,7 +199,10 @@ export class Gateway {
         'The job that this repeats was just removed. Try again.',
       )
     }
-    if (first.fingerprint === job.fingerprint) return { job: viewOf(first), duplicate: true }
+    if (first.fingerprint === job.fingerprint) {
+      this.stores.metrics.submitted(job.mutation, true)
+      return { job: viewOf(first), duplicate: true }
+    }
     return new ProblemError(
       'idempotency_key_reused',
       'This idempotency key was used with other input. Send the same input, or a new key.',

@@ -1,5 +1,5 @@
 import type { FinalJob, Job, PendingJob } from '#client'
-import type { StoredJob, StoredStatus } from '#db'
+import type { NewJob, StoredJob, StoredStatus } from '#db'
 
 // Jobs as their callers see them. Spelled out, since spreading them took a fifth of a client's time.
 
@@ -10,20 +10,29 @@ export interface StoredOutcome {
   finishedAtMs: number
 }
 
-export function pendingView(
-  { id, mutation, keys }: Pick<StoredJob, 'id' | 'mutation' | 'keys'>,
-  attempts: number,
-  acceptedAtMs: number,
-): PendingJob {
-  return { id, mutation, keys, status: 'pending', attempts, acceptedAt: isoTime(acceptedAtMs) }
+type Named = Pick<StoredJob, 'id' | 'mutation' | 'keys'>
+
+function pendingView({ id, mutation, keys }: Named, attempts: number, atMs: number): PendingJob {
+  return { id, mutation, keys, status: 'pending', attempts, acceptedAt: isoTime(atMs) }
+}
+
+export function newView(job: NewJob, acceptedAtMs: number): PendingJob {
+  const view = pendingView(job, 0, acceptedAtMs)
+  const { delayMs = 0, expiresInMs } = job
+  if (delayMs) view.dueAt = new Date(acceptedAtMs + delayMs).toISOString()
+  if (expiresInMs) view.expiresAt = new Date(acceptedAtMs + delayMs + expiresInMs).toISOString()
+  return view
 }
 
 export function finalView(
   { id, mutation, keys, acceptedAt }: PendingJob,
   { status, attempts, outcomeJson, finishedAtMs }: StoredOutcome,
 ): FinalJob {
-  const outcome = JSON.parse(outcomeJson)
   const finishedAt = isoTime(finishedAtMs)
+  if (status === 'cancelled' || status === 'expired') {
+    return { id, mutation, keys, status, attempts, acceptedAt, finishedAt }
+  }
+  const outcome = JSON.parse(outcomeJson)
   const job =
     status === 'committed'
       ? { id, mutation, keys, status, attempts, result: outcome, acceptedAt, finishedAt }
@@ -32,9 +41,13 @@ export function finalView(
 }
 
 export function viewOf(stored: StoredJob): Job {
-  const { status, attempts, outcomeJson, acceptedAt, finishedAt } = stored
+  const { status, attempts, outcomeJson, acceptedAt, dueAt, expiresAt, finishedAt } = stored
   const pending = pendingView(stored, attempts, acceptedAt.getTime())
-  if (finishedAt === null) return pending
+  if (finishedAt === null) {
+    if (dueAt) pending.dueAt = dueAt.toISOString()
+    if (expiresAt && attempts === 0) pending.expiresAt = expiresAt.toISOString()
+    return pending
+  }
   const outcome = { outcomeJson: outcomeJson ?? 'null', finishedAtMs: finishedAt.getTime() }
   return finalView(pending, { status, attempts, ...outcome })
 }

@@ -12,7 +12,7 @@ import {
 } from '#db'
 import { batched } from './batched.ts'
 
-export type RecordedJob = Pick<NewJob, 'mutation' | 'keys'> & InsertedJob
+export type RecordedJob = Pick<NewJob, 'mutation' | 'keys' | 'delayMs'> & InsertedJob
 
 /** One request's jobs. They are recorded together, so that their order holds. */
 type Submit = readonly NewJob[]
@@ -37,7 +37,8 @@ export function createRecorder(
     const recorded = new Map<NewJob, RecordedJob>()
     for (const { id, seq, acceptedAtMs } of await insertJobs(pool, [...firstWithId.values()])) {
       const job = firstWithId.get(id) as NewJob
-      recorded.set(job, { id, mutation: job.mutation, keys: job.keys, seq, acceptedAtMs })
+      const { mutation, keys, delayMs } = job
+      recorded.set(job, { id, mutation, keys, delayMs, seq, acceptedAtMs })
     }
     if (recorded.size > 0) onRecorded([...recorded.values()])
     return submits.map((submit) => submit.map((job) => recorded.get(job)))

@@ -4,6 +4,7 @@ import { openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks
 import { type App, anApp, type Mutations } from './app.ts'
 import { defaultLogger, type Logger, OutageLog } from './log.ts'
 import { aFunction } from './options.ts'
+import { Metrics } from './telemetry/index.ts'
 import { Turns } from './turns.ts'
 
 export interface ConnectOptions<Defined extends Mutations = Mutations> {
@@ -38,17 +39,22 @@ export interface Health {
 /** What every process keeps open to Postgres and Redis. Nothing is waited for until it is used. */
 export class Stores {
   readonly logger: Logger
+  readonly namespace: string | undefined
   /** For inturn's own reads, which so never queue behind a lock or an app's query. */
   readonly pool: Pool
+  readonly metrics: Metrics
   readonly link: RedisLink
   readonly turns: Turns
   readonly postgresOutage: OutageLog
   readonly redisOutage: OutageLog
 
-  constructor({ database, redis, namespace, logger = defaultLogger() }: ConnectOptions) {
+  constructor(options: Omit<ConnectOptions, 'app'> & { app?: App | undefined }) {
+    const { app, database, redis, namespace, logger = defaultLogger() } = options
     // Checked before anything is open that would keep the process alive.
     redisPrefix(namespace)
+    this.metrics = new Metrics(Object.keys(app?.mutations ?? {}))
     this.logger = logger
+    this.namespace = namespace
     this.postgresOutage = new OutageLog('Postgres', logger)
     this.redisOutage = new OutageLog('Redis', logger)
     this.pool = openOwnPool(database, 3)

@@ -2,7 +2,6 @@ import { type JobsOptions, Queue } from 'bullmq'
 import { type RedisLink, redisPrefix } from '#locks'
 import { deriveId } from './identity.ts'
 import type { OutageLog } from './log.ts'
-import type { RecordedJob } from './recorder.ts'
 
 /** Sends a worker to some keys. It is only a hint: the lines in Postgres say what is to be done. */
 export interface Turn {
@@ -38,6 +37,8 @@ export class Turns {
         connection: link.client,
         prefix: queuePrefix(namespace),
         defaultJobOptions: keptForOperators,
+        // Nobody reads BullMQ's own events.
+        streams: { events: { maxLen: 100 } },
         // Without these two, a queue that is opened while Redis is down hangs for good.
         skipWaitingForReady: true,
         skipVersionCheck: true,
@@ -46,7 +47,8 @@ export class Turns {
   }
 
   /** A job is named under its first key only: a worker that comes to one key finds the others. */
-  forJobs(jobs: readonly RecordedJob[]): void {
+  forJobs(jobs: readonly { id: string; keys: readonly string[]; seq: number }[]): void {
+    if (jobs.length === 0) return
     const byKey = new Map<string, string[]>()
     let since = Number.POSITIVE_INFINITY
     for (const { id, keys, seq } of jobs) {

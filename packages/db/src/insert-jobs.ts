@@ -19,6 +19,8 @@ export interface NewJob {
   parentId?: string
   retryOf?: string
   trace?: string | undefined
+  /** It may name the job whose window it falls into, but may not become a job. */
+  onlyAsRepeat?: true
 }
 
 export interface InsertedJob {
@@ -45,40 +47,56 @@ export async function insertJobs(sql: Pool, jobs: readonly NewJob[]): Promise<In
 
 /** The same for a transaction that is open, with its plans pinned. The first gives the new jobs. */
 export function insertStatements(sql: Connection, jobs: readonly NewJob[]): Statement[] {
-  const windowed = jobs.flatMap(({ id, windowId }) => (windowId ? [{ id, windowId }] : []))
+  return insertWith<Statement>(sql, jobs)
+}
+
+/** Makes a statement, for postgres.js or for drizzle. */
+type Tag<Made> = (text: TemplateStringsArray, ...values: string[]) => Made
+
+export function insertWith<Made>(sql: Tag<Made>, jobs: readonly NewJob[]): Made[] {
+  const windowed = jobs.filter(({ windowId }) => windowId)
   return [insertAndLineUp(sql, jobs), ...(windowed.length > 0 ? [markRepeats(sql, windowed)] : [])]
 }
 
 // Sequence numbers are drawn in arrival order, but rows go in by id, and windows likewise: any other
-// order deadlocks against another process's duplicates.
-function insertAndLineUp(sql: Connection, jobs: readonly NewJob[]): Statement {
+// order deadlocks against another process's duplicates. The jobs share one reading of the clock, so
+// that those with the same delay fall due in arrival order too.
+function insertAndLineUp<Made>(sql: Tag<Made>, jobs: readonly NewJob[]): Made {
   return sql`
     with submitted as materialized (
       select job.*, nextval('inturn.job_seq') as seq
       from json_to_recordset(${JSON.stringify(jobs)}::text::json) as job(
         id uuid, mutation text, keys text[], "inputJson" text, fingerprint text,
         "callerJson" text, "callerId" text, "windowId" uuid, "windowMs" float8, version int,
-        "delayMs" float8, "expiresInMs" float8, "parentId" uuid, "retryOf" uuid, trace text)
+        "delayMs" float8, "expiresInMs" float8, "parentId" uuid, "retryOf" uuid, trace text,
+        "onlyAsRepeat" boolean)
       -- ON CONFLICT alone would wait for a worker that is storing the known job's outcome.
       where (select true from inturn.jobs known where known.id = job.id) is null
+        and ("onlyAsRepeat" is null or (
+          select closes_at > statement_timestamp()
+            and (select status not in ('cancelled', 'expired') from inturn.jobs where id = job_id)
+          from inturn.dedupe_windows where id = "windowId"))
     ), inserted as (
       insert into inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes,
-        version, due_at, expires_at, parent_id, retry_of, trace)
+        version, accepted_at, due_at, expires_at, parent_id, retry_of, trace, repeat_of)
       select id, seq, mutation, keys, "inputJson"::json, fingerprint, "callerJson"::json, "callerId",
-        octet_length("inputJson") + octet_length("callerJson"), version,
-        clock_timestamp() + nullif("delayMs", 0) * interval '1 ms',
-        clock_timestamp() + "expiresInMs" * interval '1 ms', "parentId", "retryOf", trace
+        octet_length("inputJson") + octet_length("callerJson"), version, statement_timestamp(),
+        statement_timestamp() + nullif("delayMs", 0) * interval '1 ms',
+        statement_timestamp() + (coalesce("delayMs", 0) + "expiresInMs") * interval '1 ms',
+        "parentId", "retryOf", trace, case when "windowId" is not null and "delayMs" > 0 then id end
       from submitted order by id
       on conflict (id) do nothing
       returning id, seq, keys, accepted_at, due_at
     ), windows as (
       insert into inturn.dedupe_windows as old (id, job_id, closes_at)
-      select distinct on ("windowId") "windowId", id, now() + "windowMs" * interval '1 ms'
+      select distinct on ("windowId") "windowId", id,
+        statement_timestamp() + "windowMs" * interval '1 ms'
       from submitted
       where "windowId" is not null and (id in (select id from inserted)) is true
       order by "windowId", seq
       on conflict (id) do update set job_id = excluded.job_id, closes_at = excluded.closes_at
-        where old.closes_at <= now()
+        where old.closes_at <= statement_timestamp()
+          or (select status in ('cancelled', 'expired') from inturn.jobs where id = old.job_id)
       returning job_id
     ), fresh as (
       select * from inserted
@@ -94,13 +112,18 @@ function insertAndLineUp(sql: Connection, jobs: readonly NewJob[]): Statement {
 }
 
 // A row that opened no window got no place in line. It stays, so that its id names the first job.
-function markRepeats(sql: Connection, windowed: { id: string; windowId: string }[]): Statement {
+// A delayed row has no place either way, so the insert marks it as a repeat of itself until now.
+function markRepeats<Made>(sql: Tag<Made>, windowed: readonly NewJob[]): Made {
   const windowOf = Object.fromEntries(windowed.map(({ id, windowId }) => [id, windowId]))
   return sql`
     update inturn.jobs job
-    set status = 'repeat', input = null, finished_at = now(), repeat_of = (
-      select job_id from inturn.dedupe_windows
-      where id = ((select ${JSON.stringify(windowOf)}::text::jsonb) ->> job.id::text)::uuid)
-    where id = any(${Object.keys(windowOf)}::uuid[]) and finished_at is null
-      and (select true from inturn.line where key = job.keys[1] and seq = job.seq) is null`
+    set (repeat_of, status, input, due_at, finished_at) = (
+      select nullif(job_id, job.id), case when opened then 'pending' else 'repeat' end,
+        case when opened then job.input end, case when opened then job.due_at end,
+        case when not opened then statement_timestamp() end
+      from inturn.dedupe_windows windows, lateral (select job_id = job.id as opened) _
+      where windows.id = ((select ${JSON.stringify(windowOf)}::text::jsonb) ->> job.id::text)::uuid)
+    where id = any(${`{${Object.keys(windowOf)}}`}::text::uuid[]) and finished_at is null
+      and case when due_at is not null then repeat_of = id
+        else (select true from inturn.line where key = job.keys[1] and seq = job.seq) is null end`
 }

@@ -13,6 +13,9 @@ export interface StoredJob {
   attempts: number
   outcomeJson: string | null
   acceptedAt: Date
+  /** Only while it is delayed. */
+  dueAt: Date | null
+  expiresAt: Date | null
   finishedAt: Date | null
 }
 
@@ -20,7 +23,8 @@ export function storedJobColumns(sql: Pool): Statement {
   return sql`
     job.id, job.mutation, job.keys, job.fingerprint, job.caller_id as "callerId", job.status,
     job.attempts, job.outcome::text as "outcomeJson",
-    job.accepted_at as "acceptedAt", job.finished_at as "finishedAt"`
+    job.accepted_at as "acceptedAt", job.due_at as "dueAt", job.expires_at as "expiresAt",
+    job.finished_at as "finishedAt"`
 }
 
 /** The job that each id names, in the order asked. A repeat's id names the job that it repeats. */

@@ -2,6 +2,7 @@ import { limits, ProblemError } from '#client'
 import type { Accepted, Submission } from '#core'
 import { unquoteKey } from '../headers.ts'
 import { readJson } from '../json-body.ts'
+import { timingOfFrame } from '../timing.ts'
 import { type Frame, type FrameHeaders, jsonContent, problemContent } from './frame.ts'
 import type { Peer } from './peer.ts'
 import type { Subscriptions } from './subscriptions.ts'
@@ -72,7 +73,8 @@ export class Sends {
   }
 }
 
-function readSend({ headers, body }: Frame): Submission | Error {
+function readSend(frame: Frame): Submission | Error {
+  const { headers, body } = frame
   const destination = headers.get('destination') as string
   if (!destination.startsWith(mutationsPrefix)) {
     return new ProblemError('not_found', `Send to ${mutationsPrefix}{name}.`)
@@ -83,7 +85,8 @@ function readSend({ headers, body }: Frame): Submission | Error {
     const { value: input, assertExact } = readJson(asHttp, body)
     assertExact(input)
     const mutation = destination.slice(mutationsPrefix.length)
-    return { mutation, input, idempotencyKey: unquoteKey(headers.get('idempotency-key')) }
+    const idempotencyKey = unquoteKey(headers.get('idempotency-key'))
+    return { mutation, input, idempotencyKey, headers: asHttp, ...timingOfFrame(frame) }
   } catch (problem) {
     return problem as Error
   }

@@ -1,1 +1,2 @@
-export {}
+export * from './end-unrun.ts'
+export * from './line-up-due.ts'

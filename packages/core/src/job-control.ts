@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { limits, ProblemError } from '#client'
+import {
+  type CancelObstacle,
+  cancelPending,
+  expireOverdue,
+  isTransient,
+  lineUpDue,
+  readJobs,
+  type StoredJob,
+  type UnrunJob,
+} from '#db'
+import { announceEnded } from './announcements.ts'
+import { isJobId } from './identity.ts'
+import type { Stores } from './stores.ts'
+import { unknownJob } from './waiters.ts'
+
+/** Who cancels. Without a `callerId`, server code does, with a caller's rights over any job. */
+export type Canceller = 'operator' | { callerId?: string | undefined }
+
+/** A job that is locked for longer than this is not being stored or lined up, but is running. */
+const busyForMs = 1_000
+const busyRetryMs = 20
+const jobsPerStep = 500
+
+const reasons: Record<CancelObstacle, string> = {
+  follow_up: 'This job follows up on another, and only an operator can cancel it.',
+  began: 'This effect has begun, so its outside work may have happened.',
+  busy: 'This job is running.',
+}
+
+/** Gives the job, cancelled now or earlier. Throws `unknown_job`, `too_late` or `forbidden`. */
+export async function cancelJob(stores: Stores, id: string, by: Canceller): Promise<StoredJob> {
+  const callerId = by === 'operator' ? undefined : by.callerId
+  const giveUpAt = performance.now() + busyForMs
+  for (;;) {
+    const [job] = isJobId(id) ? await readJobs(stores.pool, [id.toLowerCase()]) : []
+    if (!job || (callerId !== undefined && job.callerId !== callerId)) throw unknownJob()
+    if (job.status === 'cancelled') return job
+    if (job.status !== 'pending') {
+      throw new ProblemError('too_late', `This job has ended already, as ${job.status}.`)
+    }
+    const result = await cancelPending(stores.pool, job.id, by === 'operator').catch(
+      busyIfTransient,
+    )
+    if (typeof result === 'object') moveOn(stores, 'cancelled', [result])
+    else if (result === 'busy' && performance.now() < giveUpAt) await sleep(busyRetryMs)
+    else if (result === 'follow_up') throw new ProblemError('forbidden', reasons[result])
+    else if (result) throw new ProblemError('too_late', reasons[result])
+  }
+}
+
+// Where transactions default to repeatable read, a lost race is an error.
+function busyIfTransient(error: unknown): 'busy' {
+  if (isTransient(error)) return 'busy'
+  throw error
+}
+
+/** One step of expiring jobs, and one of lining up those that are due. True if there may be more. */
+export async function keepUpWithClock(stores: Stores): Promise<boolean> {
+  const expired = await expireOverdue(stores.pool, jobsPerStep)
+  moveOn(stores, 'expired', expired)
+  const joined = await lineUp(stores, 0)
+  return expired.length === jobsPerStep || joined === jobsPerStep
+}
+
+/** Lines up the delayed jobs that are due within this time, or all, and gives their number. */
+export async function makeJobsDue(
+  stores: Stores,
+  withinMs: number = limits.maxSpanMs,
+): Promise<number> {
+  for (let total = 0; ; ) {
+    const joined = await lineUp(stores, Math.min(withinMs, limits.maxSpanMs))
+    total += joined
+    if (joined < jobsPerStep) return total
+  }
+}
+
+async function lineUp({ pool, turns }: Stores, earlyMs: number): Promise<number> {
+  const jobs = await lineUpDue(pool, jobsPerStep, earlyMs)
+  turns.forJobs(jobs)
+  return jobs.length
+}
+
+/** Tells those who wait for the jobs, and sends a worker to what stood behind them. */
+function moveOn(stores: Stores, status: 'cancelled' | 'expired', jobs: UnrunJob[]): void {
+  for (const { mutation } of jobs) stores.metrics.ended(mutation, status)
+  announceEnded(stores.link, stores.namespace, jobs)
+  const freed = new Set(jobs.flatMap(({ keys, wasDelayed }) => (wasDelayed ? [] : keys)))
+  stores.turns.forKeys(status, [...freed])
+}

@@ -1,0 +1,89 @@
+import { pinPlans, type Statement } from '../planner.ts'
+import type { Pool } from '../pool.ts'
+
+/** A job that ended without a verdict from a worker. */
+export interface UnrunJob {
+  id: string
+  mutation: string
+  keys: string[]
+  /** It had yet to join its lines. */
+  wasDelayed: boolean
+}
+
+/** Why a job that is still pending was not cancelled. A busy one may be free in a moment. */
+export type CancelObstacle = 'follow_up' | 'began' | 'busy'
+
+/**
+ * Cancels a pending job, and never waits for a lock. Gives nothing if the job has ended or is gone.
+ * A worker that is running the job finds it ended when it stores its verdict, and rolls back.
+ */
+export async function cancelPending(
+  sql: Pool,
+  id: string,
+  byOperator: boolean,
+): Promise<UnrunJob | CancelObstacle | undefined> {
+  const obstacle = (): Statement => sql`
+    case when ${byOperator} then case when began and started then 'began' end
+      when parent_id is not null then 'follow_up' when began then 'began' end`
+  const [[cancelled], [left]] = await endUnrun(
+    sql,
+    'cancelled',
+    sql`where id = ${id} and finished_at is null and ${obstacle()} is null`,
+    sql`
+      select coalesce(${obstacle()}, 'busy') as obstacle
+      from inturn.jobs where id = ${id} and finished_at is null`,
+  )
+  return cancelled ?? left?.obstacle
+}
+
+/** Ends up to `limit` jobs that did not start in time. One that a worker has locked has started. */
+export async function expireOverdue(sql: Pool, limit: number): Promise<UnrunJob[]> {
+  const [expired] = await endUnrun(
+    sql,
+    'expired',
+    sql`
+      where expires_at <= statement_timestamp() and finished_at is null
+        and attempts = 0 and not began and not started
+      order by expires_at limit ${limit}`,
+    sql`select`,
+  )
+  return expired
+}
+
+// Locking is a statement of its own. The next one's snapshot then holds whatever the last holder of
+// a job's lock wrote beside it: the places that the timekeeper gave it, or the pause that it caused.
+async function endUnrun(
+  sql: Pool,
+  status: 'cancelled' | 'expired',
+  choice: Statement,
+  afterwards: Statement,
+): Promise<[UnrunJob[], Record<string, CancelObstacle>[]]> {
+  const [, , ended, after] = await sql.batch([
+    pinPlans(sql),
+    sql`
+      select set_config('inturn.ending', array(
+        select id from inturn.jobs ${choice} for update skip locked)::text, true) is null`,
+    sql<UnrunJob[]>`
+      with chosen as materialized (
+        select id, mutation, keys, seq, due_at from inturn.jobs
+        where id = any((select current_setting('inturn.ending'))::uuid[])
+      ), ended as (
+        update inturn.jobs
+        set status = ${status}, finished_at = statement_timestamp(), outcome = null,
+          due_at = null, retry_at = null
+        where id = any(array(select id from chosen))
+      ), left_line as (
+        delete from inturn.line where ctid = any(array(
+          select place.ctid from chosen, unnest(chosen.keys) own, lateral (
+            select ctid from inturn.line where key = own and seq = chosen.seq limit 1
+          ) place))
+      ), unpaused as (
+        delete from inturn.pauses
+        where key = any(array(select unnest(keys) from chosen))
+          and (job_id in (select id from chosen)) is true
+      )
+      select id, mutation, keys, due_at is not null as "wasDelayed" from chosen`,
+    afterwards,
+  ])
+  return [ended, after as Record<string, CancelObstacle>[]]
+}

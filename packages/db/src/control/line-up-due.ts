@@ -1,0 +1,40 @@
+import { pinPlans } from '../planner.ts'
+import type { Pool } from '../pool.ts'
+
+export interface DueJob {
+  id: string
+  keys: string[]
+  seq: number
+}
+
+/**
+ * Puts up to `limit` delayed jobs at the end of their lines, in the order in which they are due.
+ * `earlyMs` also takes those that are due within that time, and brings their expiry forward too.
+ */
+export async function lineUpDue(sql: Pool, limit: number, earlyMs = 0): Promise<DueJob[]> {
+  const [, , jobs] = await sql.batch([
+    pinPlans(sql),
+    // One at a time, or a later step could commit first, and its jobs run before earlier ones.
+    sql`select pg_advisory_xact_lock(4711, 2)`,
+    sql<DueJob[]>`
+      with due as materialized (
+        select id from inturn.jobs
+        where due_at <= statement_timestamp() + ${earlyMs}::float8 * interval '1 ms'
+        order by due_at, seq limit ${limit}
+        for update skip locked
+      ), numbered as (
+        select jsonb_object_agg(id, nextval('inturn.job_seq')) as seq_of from due
+      ), joined as (
+        update inturn.jobs
+        set seq = ((select seq_of from numbered) ->> id::text)::bigint,
+          due_at = null, joined_at = least(due_at, statement_timestamp()),
+          expires_at = expires_at - greatest(due_at - statement_timestamp(), '0')
+        where id = any(array(select id from due))
+        returning id, keys, seq
+      ), placed as (
+        insert into inturn.line (key, seq, job_id) select unnest(keys), seq, id from joined
+      )
+      select id, keys, seq::float8 as seq from joined`,
+  ])
+  return jobs
+}
