@@ -1,1 +1,12 @@
-export {}
+export * from './operator.ts'
+export {
+  defaultPageSize,
+  type JobFilter,
+  type JobQuery,
+  type KeyQuery,
+  lineOrders,
+  maxPageSize,
+} from './queries.ts'
+export { type Reason, reasonCodes } from './reason.ts'
+export * from './roll-call.ts'
+export type { JobDetail, JobSummary, KeySummary } from './views.ts'

@@ -1,0 +1,207 @@
+import { ProblemError } from '#client'
+import {
+  closePool,
+  type JobDossier,
+  listJobs,
+  listLines,
+  openOwnPool,
+  type Pool,
+  pauseKey,
+  readDossier,
+  readFront,
+  readLine,
+  readTotals,
+  resumeKey,
+  type Totals,
+} from '#db'
+import type { LockHolder } from '#locks'
+import { watchedKey } from '../admit.ts'
+import { type App, defineApp } from '../app.ts'
+import { isJobId } from '../identity.ts'
+import { createRecorder } from '../recorder.ts'
+import { type ConnectOptions, type Health, Stores } from '../stores.ts'
+import {
+  checkJobQuery,
+  checkKeyQuery,
+  cursorOf,
+  type JobFilter,
+  type JobQuery,
+  type KeyQuery,
+  maxPageSize,
+} from './queries.ts'
+import { type Reason, reasonFor } from './reason.ts'
+import { RedisView } from './redis-view.ts'
+import { retryFor, retryIdOf } from './retry.ts'
+import type { PresentWorker } from './roll-call.ts'
+import {
+  detailOf,
+  type JobDetail,
+  type JobSummary,
+  type KeySummary,
+  keySummaryOf,
+  summaryOf,
+} from './views.ts'
+
+export interface OperatorOptions extends Omit<ConnectOptions, 'app'> {
+  /** With it, a key may be spelled in any way that the app's resources accept. */
+  app?: App | undefined
+}
+
+export interface SystemStatus extends Totals {
+  stores: Health
+  /** Null while Redis does not answer. */
+  workers: PresentWorker[] | null
+  /** The line whose first job has waited longest. */
+  oldest: KeySummary | null
+  /** The latest to be accepted come first. */
+  recentFailures: JobSummary[]
+}
+
+export interface KeyDetail extends KeySummary {
+  reason: Reason
+  /** Who has its lease. Null while Redis does not answer. */
+  holders: LockHolder[] | null
+  /** The front of its line. */
+  jobs: JobSummary[]
+}
+
+const shownFailures = 5
+const shownOfLine = 20
+const noApp = defineApp({ mutations: {} })
+
+/** What an operator sees and does. Wrong requests throw a ProblemError. Redis may be down. */
+export class Operator implements AsyncDisposable {
+  /** Its own, so that a long read never holds up callers. */
+  readonly pool: Pool
+  readonly #app: App
+  readonly #stores: Stores
+  readonly #ownsStores: boolean
+  readonly #redis: RedisView
+  readonly #record: ReturnType<typeof createRecorder>
+
+  /** Opens stores of its own, unless it is lent some. */
+  constructor(options: OperatorOptions, lent?: Stores) {
+    this.#app = options.app ?? noApp
+    this.#stores = lent ?? new Stores({ ...options, app: this.#app } as ConnectOptions)
+    this.#ownsStores = !lent
+    this.pool = openOwnPool(options.database, 4)
+    this.#redis = new RedisView(this.#stores.link, options.namespace)
+    this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.forJobs(jobs))
+  }
+
+  /** Throws if Postgres does not answer. */
+  async status(): Promise<SystemStatus> {
+    const [totals, { keys }, { jobs }, workers] = await Promise.all([
+      readTotals(this.pool),
+      this.keys({ by: 'oldest', limit: 1 }),
+      this.jobs({ status: 'failed', limit: shownFailures }),
+      this.#redis.workers(),
+    ])
+    return {
+      stores: { postgres: true, redis: workers !== undefined },
+      workers: workers ?? null,
+      ...totals,
+      oldest: keys[0] ?? null,
+      recentFailures: jobs,
+    }
+  }
+
+  /** Newest first. A page may be short, or empty: only a `next` of null marks the end. */
+  async jobs(query: JobQuery = {}): Promise<{ jobs: JobSummary[]; next: string | null }> {
+    const { cursor, key, ...search } = checkJobQuery(query)
+    const spelled = key === undefined ? key : this.spell(key)
+    const { jobs, next } = await listJobs(this.pool, { ...search, key: spelled, before: cursor })
+    return { jobs: jobs.map(summaryOf), next: next === null ? null : String(next) }
+  }
+
+  /** The ids of all failed jobs that match, oldest first: the order in which to retry them. */
+  async failedIds(filter: Omit<JobFilter, 'status'> = {}): Promise<string[]> {
+    const ids: string[] = []
+    let cursor: string | undefined
+    do {
+      const page = await this.jobs({ ...filter, status: 'failed', cursor, limit: maxPageSize })
+      ids.push(...page.jobs.map(({ id }) => id))
+      cursor = page.next ?? undefined
+    } while (cursor)
+    return ids.reverse()
+  }
+
+  async job(id: string): Promise<JobDetail> {
+    const job = await this.#find(id)
+    const retry = job.status === 'failed' && (await readDossier(this.pool, retryIdOf(job.id)))
+    return detailOf(job, retry ? retry.id : null)
+  }
+
+  /** Sends a failed job to the back of its lines, as a new job. Asking twice gives the same one. */
+  async retry(id: string): Promise<{ job: JobDetail; duplicate: boolean }> {
+    const failed = await this.#find(id)
+    const retryId = retryIdOf(failed.id)
+    const exists = await readDossier(this.pool, retryId)
+    const [recorded] = exists ? [] : await this.#record([retryFor(failed)])
+    return { job: await this.job(retryId), duplicate: !recorded }
+  }
+
+  async keys(query: KeyQuery = {}): Promise<{ keys: KeySummary[]; next: string | null }> {
+    const { by, cursor, limit } = checkKeyQuery(query)
+    const lines = await listLines(this.pool, by, cursor, limit + 1)
+    const last = lines.length > limit ? lines[limit - 1] : undefined
+    return { keys: lines.slice(0, limit).map(keySummaryOf), next: last ? cursorOf(last) : null }
+  }
+
+  /** Any key can be asked about. One that no job has named is idle. */
+  async key(given: string): Promise<KeyDetail> {
+    const key = this.spell(given)
+    const [line, front] = await Promise.all([
+      readLine(this.pool, key).then(keySummaryOf),
+      readFront(this.pool, key, shownOfLine),
+    ])
+    const [first] = front
+    const otherKeys = first?.keys.filter((other) => other !== key) ?? []
+    const [[lock, ...otherLocks] = [], workers] = await Promise.all([
+      this.#redis.locks([key, ...otherKeys]),
+      this.#redis.workers(),
+    ])
+    const lockedKeys = otherKeys.filter((_, index) => otherLocks[index]?.holders.length)
+    return {
+      ...line,
+      reason: reasonFor({ paused: line.paused, first, lock, lockedKeys, workers }),
+      holders: lock ? [...lock.holders] : null,
+      jobs: front.map(summaryOf),
+    }
+  }
+
+  /** Jobs are still accepted, and those that are running finish. */
+  async pause(key: string): Promise<KeyDetail> {
+    await pauseKey(this.pool, this.spell(key))
+    return await this.key(key)
+  }
+
+  /** Where a job's failure caused the pause, frees all its keys and resets its attempts. */
+  async resume(key: string): Promise<KeyDetail> {
+    this.#stores.turns.forKeys('resumed', await resumeKey(this.pool, this.spell(key)))
+    return await this.key(key)
+  }
+
+  /** The key as jobs spell it. */
+  spell(key: string): string {
+    return watchedKey(this.#app, key)
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([
+      closePool(this.pool),
+      this.#redis.close(),
+      this.#ownsStores && this.#stores.close(),
+    ])
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  async #find(id: string): Promise<JobDossier> {
+    const job = isJobId(id) ? await readDossier(this.pool, id) : undefined
+    if (job) return job
+    throw new ProblemError('unknown_job', 'No job has this id. It may have been pruned.')
+  }
+}

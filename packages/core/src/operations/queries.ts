@@ -1,0 +1,83 @@
+import { z } from 'zod'
+import { type JobStatus, ProblemError } from '#client'
+import { type LineOrder, type LineRank, storedStatuses } from '#db'
+import { findTextFault } from '../json.ts'
+
+export const defaultPageSize = 50
+export const maxPageSize = 1_000
+
+interface Paging {
+  /** The `next` of the page before. */
+  cursor?: string | undefined
+  limit?: number | undefined
+}
+
+export interface JobFilter {
+  status?: JobStatus | undefined
+  mutation?: string | undefined
+  key?: string | undefined
+}
+
+export type JobQuery = JobFilter & Paging
+
+export interface KeyQuery extends Paging {
+  /** `longest` if left out. */
+  by?: LineOrder | undefined
+}
+
+export const lineOrders = ['longest', 'oldest', 'paused'] as const satisfies LineOrder[]
+
+const aText = z
+  .string()
+  .min(1)
+  .refine((text) => !findTextFault(text), 'expected text without NUL or lone surrogates')
+const aLimit = z.coerce.number().int().min(1).max(maxPageSize).default(defaultPageSize)
+const badCursor = 'expected the `next` of an earlier page'
+
+const aJobQuery = z.strictObject({
+  status: z.enum(storedStatuses).optional(),
+  mutation: aText.optional(),
+  key: z.string().optional(),
+  cursor: z
+    .string()
+    .regex(/^\d{1,15}$/, badCursor)
+    .transform(Number)
+    .optional(),
+  limit: aLimit,
+})
+
+const aKeyQuery = z.strictObject({
+  by: z.enum(lineOrders).default('longest'),
+  cursor: z
+    .string()
+    .regex(/^-?\d{1,15}\.[\w-]+$/, badCursor)
+    .transform(rankOf)
+    .refine(({ key }) => !findTextFault(key), badCursor)
+    .optional(),
+  limit: aLimit,
+})
+
+export function checkJobQuery(query: JobQuery): z.output<typeof aJobQuery> {
+  return check(aJobQuery, query)
+}
+
+export function checkKeyQuery(query: KeyQuery): z.output<typeof aKeyQuery> {
+  return check(aKeyQuery, query)
+}
+
+export function cursorOf({ rank, key }: LineRank): string {
+  return `${rank}.${Buffer.from(key).toString('base64url')}`
+}
+
+function rankOf(cursor: string): LineRank {
+  const [rank, key = ''] = cursor.split('.')
+  return { rank: Number(rank), key: Buffer.from(key, 'base64url').toString() }
+}
+
+function check<Query extends z.ZodType>(schema: Query, query: unknown): z.output<Query> {
+  const { data, error } = schema.safeParse(query)
+  if (!error) return data
+  const errors = error.issues.map(({ path, message }) => ({ field: path.join('.'), message }))
+  const faults = errors.map(({ field, message }) => (field ? `${field}: ${message}` : message))
+  throw new ProblemError('invalid_request', `Wrong parameters (${faults.join('; ')}).`, { errors })
+}

@@ -1,0 +1,38 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { createLocks, type LockState, type Locks, type RedisLink } from '#locks'
+import { type PresentWorker, RollCall } from './roll-call.ts'
+
+const answerWithinMs = 1_000
+
+/** What only Redis knows. Each answer is undefined if Redis does not give it promptly. */
+export class RedisView {
+  readonly #rollCall: RollCall
+  readonly #openLocks: () => Locks
+  #locks: Locks | undefined
+
+  constructor(link: RedisLink, namespace: string | undefined) {
+    this.#rollCall = new RollCall(link, namespace)
+    this.#openLocks = () => createLocks({ redis: link.source, namespace })
+  }
+
+  workers(): Promise<PresentWorker[] | undefined> {
+    return promptly(this.#rollCall.present())
+  }
+
+  locks(keys: readonly string[]): Promise<LockState[] | undefined> {
+    this.#locks ??= this.#openLocks()
+    const locks = this.#locks
+    return promptly(Promise.all(keys.map((key) => locks.inspect(key))))
+  }
+
+  async close(): Promise<void> {
+    await this.#locks?.close()
+  }
+}
+
+function promptly<Answer>(asked: Promise<Answer>): Promise<Answer | undefined> {
+  return Promise.race([
+    asked.catch(() => undefined),
+    sleep(answerWithinMs, undefined, { ref: false }),
+  ])
+}

@@ -1,0 +1,103 @@
+import type { JobStatus, Json } from '#client'
+import type { JobDossier, JobEntry, StoredLine } from '#db'
+
+// Jobs and keys as operators see them. Times are ISO 8601, and what does not apply is null.
+
+export interface JobSummary {
+  id: string
+  mutation: string
+  version: number
+  keys: string[]
+  callerId: string
+  status: JobStatus
+  attempts: number
+  /** Why it was rejected, or why it failed. */
+  code: string | null
+  /** The first line of what its last failed attempt threw. */
+  lastError: string | null
+  acceptedAt: string
+  finishedAt: string | null
+  /** Set while it is delayed. */
+  dueAt: string | null
+  expiresAt: string | null
+  nextAttemptAt: string | null
+  /** The job whose handler submitted it. */
+  parentId: string | null
+  /** The failed job that it retries. */
+  retryOf: string | null
+}
+
+export interface JobDetail extends JobSummary {
+  input: Json
+  /** Its input and outcome have been blanked. */
+  forgotten: boolean
+  caller: Json
+  result: Json
+  error: Json
+  /** The message and stack of its last failed attempt. */
+  failure: string | null
+  /** The job that retries it. */
+  retriedAs: string | null
+}
+
+export interface KeySummary {
+  key: string
+  /** The jobs in its line. Delayed ones are not among them. */
+  backlog: number
+  oldest: { id: string; acceptedAt: string } | null
+  /** `jobId` is the job whose failure paused it, or null if an operator did. */
+  paused: { at: string; jobId: string | null } | null
+}
+
+export function summaryOf(job: JobEntry): JobSummary {
+  const isPending = job.status === 'pending'
+  return {
+    id: job.id,
+    mutation: job.mutation,
+    version: job.version,
+    keys: job.keys,
+    callerId: job.callerId,
+    status: job.status,
+    attempts: job.attempts,
+    code: job.code,
+    lastError: job.lastError,
+    acceptedAt: job.acceptedAt.toISOString(),
+    finishedAt: timeOf(job.finishedAt),
+    dueAt: isPending ? timeOf(job.dueAt) : null,
+    expiresAt: timeOf(job.expiresAt),
+    nextAttemptAt: isPending ? timeOf(job.retryAt) : null,
+    parentId: job.parentId,
+    retryOf: job.retryOf,
+  }
+}
+
+export function detailOf(job: JobDossier, retriedAs: string | null): JobDetail {
+  const outcome = JSON.parse(job.outcomeJson ?? 'null')
+  return {
+    ...summaryOf(job),
+    input: JSON.parse(job.inputJson ?? 'null'),
+    forgotten: job.inputJson === null,
+    caller: JSON.parse(job.callerJson),
+    result: job.status === 'committed' ? outcome : null,
+    error: job.status === 'committed' ? null : outcome,
+    failure: job.failure,
+    retriedAs,
+  }
+}
+
+export function keySummaryOf(line: StoredLine): KeySummary {
+  const { key, backlog, firstId, firstAcceptedAt, pausedAt, pausedBy } = line
+  return {
+    key,
+    backlog,
+    oldest:
+      firstId && firstAcceptedAt
+        ? { id: firstId, acceptedAt: firstAcceptedAt.toISOString() }
+        : null,
+    paused: pausedAt && { at: pausedAt.toISOString(), jobId: pausedBy },
+  }
+}
+
+function timeOf(date: Date | null): string | null {
+  return date?.toISOString() ?? null
+}
