@@ -3,6 +3,8 @@ import { runPinned, type Statement } from './planner.ts'
 import type { Pool } from './pool.ts'
 import type { StoredStatus } from './read-jobs.ts'
 
+export type { JobDossier }
+
 /** A status, with the pending jobs that are not yet due set apart. */
 export type Shelf = StoredStatus | 'delayed'
 

@@ -44,7 +44,8 @@ export interface KeySummary {
   key: string
   /** The jobs in its line. Delayed ones are not among them. */
   backlog: number
-  oldest: { id: string; acceptedAt: string } | null
+  /** The first in line, and when it joined. */
+  oldest: { id: string; since: string } | null
   /** `jobId` is the job whose failure paused it, or null if an operator did. */
   paused: { at: string; jobId: string | null } | null
 }
@@ -86,14 +87,11 @@ export function detailOf(job: JobDossier, retriedAs: string | null): JobDetail {
 }
 
 export function keySummaryOf(line: StoredLine): KeySummary {
-  const { key, backlog, firstId, firstAcceptedAt, pausedAt, pausedBy } = line
+  const { key, backlog, firstId, firstJoinedAt, pausedAt, pausedBy } = line
   return {
     key,
     backlog,
-    oldest:
-      firstId && firstAcceptedAt
-        ? { id: firstId, acceptedAt: firstAcceptedAt.toISOString() }
-        : null,
+    oldest: firstId && firstJoinedAt ? { id: firstId, since: firstJoinedAt.toISOString() } : null,
     paused: pausedAt && { at: pausedAt.toISOString(), jobId: pausedBy },
   }
 }

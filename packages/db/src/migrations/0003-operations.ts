@@ -8,13 +8,15 @@ create index jobs_by_status on inturn.jobs (status, mutation, seq);
 create function inturn.mutations_with(wanted text) returns setof text
 language plpgsql stable rows 10 as $$
 declare
-  name text := '';
+  name text;
 begin
-  loop
-    select mutation into name from inturn.jobs
-      where status = wanted and mutation > name order by mutation limit 1;
-    exit when not found;
+  -- Downwards, since the entries of jobs that are gone gather at the low end until a vacuum.
+  select mutation into name from inturn.jobs where status = wanted
+    order by mutation desc, seq desc limit 1;
+  while found loop
     return next name;
+    select mutation into name from inturn.jobs where status = wanted and mutation < name
+      order by mutation desc, seq desc limit 1;
   end loop;
 end $$;
 

@@ -7,7 +7,7 @@ export interface StoredLine {
   backlog: number
   /** Of its first job. Null if it has none. */
   firstId: string | null
-  firstAcceptedAt: Date | null
+  firstJoinedAt: Date | null
   pausedAt: Date | null
   /** The job whose failure paused it. */
   pausedBy: string | null
@@ -56,7 +56,7 @@ export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
 
 function describeLines(sql: Pool, listed: Statement): Statement {
   return sql`
-    listed.key, head.id as "firstId", head.accepted_at as "firstAcceptedAt",
+    listed.key, head.id as "firstId", head.accepted_at as "firstJoinedAt",
     coalesce(listed.backlog, (select count(*) from inturn.line where key = listed.key))::int as backlog,
     pause.paused_at as "pausedAt", pause.job_id as "pausedBy"
     from (${listed}) listed
