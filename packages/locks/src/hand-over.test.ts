@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises'
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
 import { testRedisUrl } from '../../../test/support/stores.ts'
@@ -23,7 +23,7 @@ function spy() {
   return state
 }
 
-test('a contended grant costs two scripts, whichever client the waiter has', async () => {
+test('a contended grant costs two scripts at most, whichever client the waiter has', async () => {
   const { client } = scene()
   const seen = spy()
   const [one, other] = [client({ redis: seen.redis }), client({ redis: seen.redis })]
@@ -31,8 +31,23 @@ test('a contended grant costs two scripts, whichever client the waiter has', asy
     for (let count = 0; count < 100; count++) await locks.withLock('a', () => {})
   }
   await Promise.all([one, one, other, other].map(loop))
-  expect(seen.scripts / 400).toBeGreaterThanOrEqual(2)
+  expect(seen.scripts / 400).toBeGreaterThanOrEqual(1)
   expect(seen.scripts / 400).toBeLessThan(2.25)
+})
+
+test("a key that passes among one client's callers costs one script a grant", async () => {
+  const seen = spy()
+  const locks = scene().client({ redis: seen.redis })
+  const loop = async () => {
+    for (let count = 0; count < 100; count++) {
+      const lease = await locks.acquire('a')
+      await nextTurn()
+      await lease.release()
+    }
+  }
+  await Promise.all([loop(), loop(), loop(), loop()])
+  expect(seen.scripts / 400).toBeGreaterThanOrEqual(1)
+  expect(seen.scripts / 400).toBeLessThan(1.5)
 })
 
 test('a waiter that misses word of a hand-over finds the lease when it next looks', async () => {

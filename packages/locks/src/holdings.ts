@@ -1,9 +1,10 @@
+import type { Blocked, Claim, Grant } from './claim.ts'
 import { LocksClosedError, TooManyWaitersError } from './errors.ts'
 import { HeldLease } from './lease.ts'
 import { onAbort } from './on-abort.ts'
 import type { Settings } from './options.ts'
 import type { RedisSource } from './redis-client.ts'
-import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
+import type { LeaseStore } from './store.ts'
 import { WaitingRoom } from './waiting.ts'
 
 export type Answer<Held> = { readonly granted: true; readonly lease: Held } | Blocked

@@ -1,7 +1,7 @@
+export type { Taker } from './claim.ts'
 export * from './index.ts'
 export type { WorkerLease } from './lease.ts'
 export { redisPrefix } from './namespace.ts'
 export { createRedis, dropRedis } from './redis-client.ts'
 export { openRedis, type RedisLink } from './redis-link.ts'
-export type { Taker } from './store.ts'
 export { createWorkerLeases, type WorkerLeases } from './worker-leases.ts'

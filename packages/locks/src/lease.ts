@@ -1,7 +1,8 @@
 import { checkLeaseMs } from './arguments.ts'
+import type { Claim, Grant } from './claim.ts'
 import { LeaseLostError } from './errors.ts'
 import type { Sharing } from './options.ts'
-import type { Claim, Grant, LeaseStore } from './store.ts'
+import type { LeaseStore } from './store.ts'
 import { Watchdog } from './watchdog.ts'
 
 // The clock gets there in the 23rd century, and it leaves 10^15 safe integers for later grants.

@@ -1,48 +1,12 @@
 import type { EventEmitter } from 'node:events'
+import type { Blocked, Claim, Grant, Taker } from './claim.ts'
 import { redisPrefix } from './namespace.ts'
 import type { Settings, Sharing } from './options.ts'
 import { nameClient, type Party } from './owner.ts'
 import type { RedisLink } from './redis-link.ts'
+import { type Rider, RiderStop } from './rider.ts'
 import { scripts } from './scripts/index.ts'
 import { keepPlaceEveryMs } from './scripts/prelude.ts'
-
-/** One request for keys, from its first try to its release. */
-export interface Claim {
-  readonly owner: string
-  readonly keys: readonly string[]
-  /** What the calls that enclose this one hold. */
-  readonly heldKeys: readonly string[]
-  readonly leaseMs: number
-  readonly sharing: Sharing
-  /** Whether a release may grant it the key unasked. */
-  readonly takesHandOver: boolean
-  tries: number
-  /** Its rank among waiters; 0 until it has had to wait. */
-  ticket: number
-  /** The reply to its latest try, which can outlast the caller's patience. */
-  lastTry?: Promise<unknown>
-  isWithdrawn?: boolean
-  /** Set while it waits: has it try again now, or tells it the fence of a key handed to it. */
-  wake?: (fence?: number) => void
-}
-
-export interface Grant {
-  readonly granted: true
-  readonly fence: number
-  readonly followsLapse: boolean
-  /** Read before sending, since Redis starts the lease before its reply reaches us. */
-  readonly askedAt: number
-}
-
-export interface Blocked {
-  readonly granted: false
-  readonly blockedMs: number
-  /** One for each key, if a worker asked without waiting. */
-  readonly takers: readonly Taker[]
-}
-
-/** Who holds a key or is in line for it. A worker counts before a direct lease. */
-export type Taker = Party['kind'] | 'nobody'
 
 export interface Inspection {
   /** 0 unless the holder is exclusive. */
@@ -71,6 +35,7 @@ export class LeaseStore {
   readonly #fenceKey: string
   readonly #id: string
   readonly #kind: Party['kind']
+  readonly #stop = new RiderStop((claim) => this.#try(claim, true))
   #claimCount = 0
   #disconnects = 0
 
@@ -100,16 +65,19 @@ export class LeaseStore {
   }
 
   /** Takes all the keys or none. With `wait`, a blocked claim takes or keeps a place in line. */
-  async acquire(claim: Claim, wait: boolean): Promise<Grant | Blocked> {
+  acquire(claim: Claim, wait: boolean): Promise<Grant | Blocked> {
+    return wait && this.#stop.suits(claim) ? this.#stop.wait(claim) : this.#try(claim, wait)
+  }
+
+  async #try(claim: Claim, wait: boolean): Promise<Grant | Blocked> {
     const { owner, leaseMs, sharing, ticket, keys } = claim
-    claim.tries++
     const args = [
       owner,
       leaseMs,
       encodeSharing(sharing),
       wait ? this.channel : '',
       wait ? ticket : 0,
-      claim.takesHandOver ? ` ${leaseMs} ${claim.tries}` : '',
+      termsOfNextTry(claim),
     ]
     let askedAt = 0
     const reply = await this.#link.run(() => {
@@ -149,7 +117,8 @@ export class LeaseStore {
 
   /** Frees a granted claim, and says whether it is known to have lost a key before. Never rejects. */
   release(claim: Claim, remainingMs: number): Promise<boolean> {
-    return this.#free(claim, true, performance.now() + Math.max(claim.leaseMs, remainingMs))
+    const giveUpAt = performance.now() + Math.max(claim.leaseMs, remainingMs)
+    return this.#free(claim, true, giveUpAt, this.#stop.pickUp(claim))
   }
 
   /** Undoes whatever a claim's tries did, whether or not they were answered. Never rejects. */
@@ -193,14 +162,18 @@ export class LeaseStore {
     await this.#run('inturnLockRaise', [fence], [])
   }
 
-  async #free(claim: Claim, usedGrant: boolean, giveUpAt: number): Promise<boolean> {
+  async #free(claim: Claim, usedGrant: boolean, giveUpAt: number, rider?: Rider): Promise<boolean> {
     const disconnects = this.#disconnects
     try {
-      const args = [claim.owner, usedGrant ? '1' : '0']
-      const reply = await this.#run('inturnLockRelease', args, claim.keys)
+      const reply = await (rider
+        ? this.#releaseWith(rider, claim)
+        : this.#run('inturnLockRelease', [claim.owner, usedGrant ? '1' : '0'], claim.keys))
       // A release that ioredis has resent finds the keys gone that it freed itself.
       if (reply === 0 || reply === '0') return disconnects === this.#disconnects
-      if (typeof reply === 'string') this.onMessage?.(reply)
+      if (typeof reply === 'string') {
+        this.#stop.expectReleaseOf(claim.keys)
+        this.onMessage?.(reply)
+      }
     } catch {
       // The caller moves on, but others should not wait out a whole lease for a short outage.
       if (performance.now() < giveUpAt && this.#link.client.status !== 'end') {
@@ -210,11 +183,29 @@ export class LeaseStore {
     return false
   }
 
+  /** Answers as a plain release does. */
+  async #releaseWith({ claim, setDown }: Rider, { owner, keys }: Claim): Promise<unknown> {
+    const args = [owner, claim.owner, this.channel + termsOfNextTry(claim)]
+    try {
+      const reply = await this.#link.run(() => {
+        claim.lastTry = this.#send('inturnLockReleaseWithRider', args, keys)
+        return claim.lastTry
+      })
+      if (!Array.isArray(reply)) return reply
+      claim.ticket = Number(reply[0])
+      return reply[1]
+    } finally {
+      setDown()
+    }
+  }
+
   #run(script: Script, args: Argument[], keys: readonly string[]): Promise<unknown> {
     return this.#link.run(() => this.#send(script, args, keys))
   }
 
   #send(script: Script, args: Argument[], keys: readonly string[]): Promise<unknown> {
+    // The rider was here first.
+    this.#stop.sendAlone()
     return this.#commands[script](this.#fenceKey, ...args, ...keys.map(encodeKey))
   }
 }
@@ -224,6 +215,11 @@ export class LeaseStore {
 function suitsHandOver({ sharing, renew, leaseMs }: Settings): boolean {
   const isMiddling = leaseMs >= keepPlaceEveryMs && leaseMs <= maxHandedOverMs
   return sharing === 'exclusive' && renew && isMiddling
+}
+
+function termsOfNextTry(claim: Claim): string {
+  claim.tries++
+  return claim.takesHandOver ? ` ${claim.leaseMs} ${claim.tries}` : ''
 }
 
 function encodeSharing(sharing: Sharing): string {

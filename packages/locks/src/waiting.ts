@@ -1,8 +1,9 @@
 import type { Cluster, Redis } from 'ioredis'
+import type { Blocked, Claim, Grant } from './claim.ts'
 import { RedisUnreachableError } from './errors.ts'
 import { createRedis, dropRedis, type RedisSource } from './redis-client.ts'
 import { keepPlaceEveryMs, placeMs } from './scripts/prelude.ts'
-import type { Blocked, Claim, Grant, LeaseStore } from './store.ts'
+import type { LeaseStore } from './store.ts'
 
 const retryOutageMs = 100
 const idleSubscriberMs = 2_000

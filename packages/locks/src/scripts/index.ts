@@ -2,7 +2,7 @@ import { acquire } from './acquire.ts'
 import { inspect } from './inspect.ts'
 import { moveUp } from './move-up.ts'
 import { raise } from './raise.ts'
-import { release } from './release.ts'
+import { release, releaseWithRider } from './release.ts'
 import { renew } from './renew.ts'
 import { takers } from './takers.ts'
 
@@ -11,6 +11,7 @@ export const scripts = {
   inturnLockMoveUp: moveUp,
   inturnLockRenew: renew,
   inturnLockRelease: release,
+  inturnLockReleaseWithRider: releaseWithRider,
   inturnLockTakers: takers,
   inturnLockInspect: inspect,
   inturnLockRaise: raise,

@@ -1,8 +1,8 @@
-import { basics, prelude } from './prelude.ts'
+import { basics, placeMs, prelude } from './prelude.ts'
 
 // Handing the key over saves its next holder a round trip, during which it would stand idle.
 const handOver = `
-local function handOver(key, waiter, place)
+local function handOver(key, waiter, place, fence)
   local channel, leaseMs, try = string.match(place, '^([^ ]*) (%d+) (%d+)$')
   if not channel then return wake(waiter, place) end
   -- A killed waiter has no subscription, and would keep the key for a whole lease.
@@ -12,7 +12,7 @@ local function handOver(key, waiter, place)
   end
   redis.call('ZREM', base .. 'queue:' .. key, waiter)
   redis.call('DEL', base .. 'place:' .. waiter)
-  local fence = nextNumber()
+  fence = fence or nextNumber()
   redis.call('SET', base .. 'held:' .. key, waiter .. ' ' .. fence .. ' 0', 'PX', leaseMs)
   local message = waiter .. ' ' .. try .. ' ' .. fence
   if isNear then return message end
@@ -32,6 +32,26 @@ if #ARGV == 3 and usedGrant and not isWorker(owner) then
     return handOver(key, waiter, place)
   end
 end
+`
+
+/**
+ * Puts a rider at the end of one exclusive key's line, and frees the key as `release` does.
+ * ARGV: owner, rider, the rider's place, key
+ * Returns 0, having done neither, if the owner did not hold the key. Otherwise {ticket, any message}.
+ */
+export const releaseWithRider = `${basics}
+local owner, rider, ridersPlace, key = unpack(ARGV)
+local held, queue = base .. 'held:' .. key, base .. 'queue:' .. key
+if not isHeldBy(owner, redis.call('GET', held)) then return 0 end
+redis.call('DEL', held)
+-- One number will do for both the ticket and the next fence.
+local number = nextNumber()
+redis.call('ZADD', queue, number, rider)
+redis.call('PEXPIRE', queue, '${placeMs}')
+redis.call('SET', base .. 'place:' .. rider, ridersPlace, 'PX', '${placeMs}')
+${handOver}
+local waiter, place = firstWaiter(key)
+return {number, handOver(key, waiter, place, number)}
 `
 
 /**

@@ -1,0 +1,40 @@
+import type { Sharing } from './options.ts'
+import type { Party } from './owner.ts'
+
+/** One request for keys, from its first try to its release. */
+export interface Claim {
+  readonly owner: string
+  readonly keys: readonly string[]
+  /** What the calls that enclose this one hold. */
+  readonly heldKeys: readonly string[]
+  readonly leaseMs: number
+  readonly sharing: Sharing
+  /** Whether a release may grant it the key unasked. */
+  readonly takesHandOver: boolean
+  tries: number
+  /** Its rank among waiters; 0 until it has had to wait. */
+  ticket: number
+  /** The reply to its latest try, which can outlast the caller's patience. */
+  lastTry?: Promise<unknown>
+  isWithdrawn?: boolean
+  /** Set while it waits: has it try again now, or tells it the fence of a key handed to it. */
+  wake?: (fence?: number) => void
+}
+
+export interface Grant {
+  readonly granted: true
+  readonly fence: number
+  readonly followsLapse: boolean
+  /** Read before sending, since Redis starts the lease before its reply reaches us. */
+  readonly askedAt: number
+}
+
+export interface Blocked {
+  readonly granted: false
+  readonly blockedMs: number
+  /** One for each key, if a worker asked without waiting. */
+  readonly takers: readonly Taker[]
+}
+
+/** Who holds a key or is in line for it. A worker counts before a direct lease. */
+export type Taker = Party['kind'] | 'nobody'
