@@ -77,6 +77,11 @@ export default async function setUp(
     project.provide('isRedisCluster', stores.isRedisCluster ?? false)
     project.provide('postgresUrl', stores.postgresUrl)
     project.provide('scratchFolder', folder)
+    if (startStores === startPlainStores) {
+      // Spares each user of `inturn/testing` a Postgres of its own.
+      process.env.INTURN_TEST_POSTGRES_URL = stores.postgresUrl
+      process.env.INTURN_TEST_REDIS_URL = stores.redisUrl
+    }
   } catch (error) {
     await tearDown()
     throw error
