@@ -75,7 +75,7 @@ export async function startPostgres(options: PostgresOptions): Promise<Store> {
     // An inherited descriptor gets the account past closed parent folders, such as /root.
     const reachable = account && process.platform === 'linux' ? '/proc/self/fd/3' : directory
     const cluster = { executable, account, directory, descriptor: handle.fd, reachable }
-    if (!existsSync(join(directory, 'data'))) await initialize(cluster, options.password)
+    if (!existsSync(join(directory, 'data'))) await initialize(cluster, options)
     const port = options.port ?? (await freePort())
     const server = await launch(cluster, { port, ...options.settings })
     const user = options.password ? `postgres:${encodeURIComponent(options.password)}` : 'postgres'
@@ -93,12 +93,16 @@ async function postgresAccount(): Promise<Account | undefined> {
 }
 
 /** Builds the cluster under another name, so that an interrupted run leaves no half of one. */
-async function initialize(cluster: Cluster, password: string | undefined): Promise<void> {
+async function initialize(
+  cluster: Cluster,
+  { password, settings }: PostgresOptions,
+): Promise<void> {
   const { executable, account, directory, reachable } = cluster
   const draft = `draft-${process.pid}`
   const passwordFile = join(directory, 'password')
   const locale = process.platform === 'linux' ? 'C.UTF-8' : 'en_US.UTF-8'
   const args = ['-D', join(reachable, draft), '-U', 'postgres', '-E', 'UTF8', '--locale', locale]
+  if (settings?.fsync === false) args.push('--no-sync')
   try {
     if (password) {
       await writeFile(passwordFile, password, { mode: 0o600 })

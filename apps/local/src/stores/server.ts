@@ -4,6 +4,7 @@ import { open, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Account, type Executable, LocalError } from '../programs/program.ts'
+import { afterThisProcess } from './after-this-process.ts'
 import { describeProcess, livePid } from './pid-file.ts'
 
 const startTimeoutMs = 120_000
@@ -18,6 +19,8 @@ export interface Server {
   stop(): Promise<void>
   /** Ends it with SIGKILL, as a crash would. */
   kill(): Promise<void>
+  /** Lets this process end while the server runs. The server then stops by itself. */
+  unref(): void
 }
 
 export interface Store extends Server {
@@ -56,7 +59,7 @@ export async function launchServer(launch: Launch): Promise<Server> {
   const exited = new Promise<void>((resolve) => child.once('exit', () => resolve()))
   await once(child, 'spawn').finally(() => log.close())
   const pid = child.pid as number
-  const guard = stopWhenOrphaned(pid)
+  const guard = afterThisProcess('kill -INT $1; kill -CONT $1', String(pid))
   void exited.then(() => guard.kill('SIGKILL'))
 
   const server: Server = {
@@ -73,6 +76,7 @@ export async function launchServer(launch: Launch): Promise<Server> {
       child.kill('SIGKILL')
       await exited
     },
+    unref: () => child.unref(),
   }
   try {
     await writeFile(pidFile(launch.directory), await describeProcess(pid))
@@ -108,14 +112,6 @@ export function serverEnv(executable: Executable): NodeJS.ProcessEnv {
 
 function pidFile(directory: string): string {
   return join(directory, 'server.pid')
-}
-
-/** A shell that waits on a pipe from this process, which closes even after a kill -9. */
-function stopWhenOrphaned(pid: number): ChildProcess {
-  return spawn('/bin/sh', ['-c', `read _; kill -INT ${pid}; kill -CONT ${pid}`], {
-    stdio: ['pipe', 'ignore', 'ignore'],
-    detached: true,
-  })
 }
 
 async function untilReady(child: ChildProcess, launch: Launch, logFile: string): Promise<void> {

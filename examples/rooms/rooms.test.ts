@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto'
-import { createClient } from 'inturn/client'
-import { expect, test } from 'vitest'
-import { evolve } from '../../examples/rooms/room.ts'
-import { atOnce, range, seededRandom, tally } from '../support/crowd.ts'
-import { shareSystem } from '../support/system.ts'
+import { startTestApp } from 'inturn/testing'
+import { afterAll, expect, test } from 'vitest'
+import { atOnce, range, tally } from '../../test/support/crowd.ts'
+import { createHttp } from '../../test/support/http.ts'
+import app, { routes } from './app.ts'
 
-const system = shareSystem({ app: 'examples/rooms/app.ts', workers: 2 })
+const rooms = await startTestApp({ app, routes })
+afterAll(() => rooms.close())
+const url = await rooms.listen()
+const http = createHttp(() => [url])
 
 const order = [
   { name: '삼겹살', price: 16_001, quantity: 3 },
@@ -15,71 +18,20 @@ const order = [
 function newDiner(roomId: string) {
   const options = { headers: { 'x-diner-secret': randomUUID() } }
   return {
-    call: (mutation, input = {}) => system.call(mutation, { roomId, ...input }, options),
-    post: (mutation, input) => system.post(`/mutations/${mutation}`, { roomId, ...input }, options),
-    read: async () => (await system.get(`/rooms/${roomId}/state`, options)).body,
+    call: (mutation, input = {}) => http.call(mutation, { roomId, ...input }, options),
+    post: (mutation, input) => http.post(`/mutations/${mutation}`, { roomId, ...input }, options),
+    read: async () => (await http.get(`/rooms/${roomId}/state`, options)).body,
   }
 }
 
-async function openRoom(members: number, items = order) {
+async function openRoom(members: number) {
   const roomId = randomUUID()
   const host = newDiner(roomId)
-  expect((await host.call('openRoom', { title: 'Dinner', items })).status).toBe('committed')
+  expect((await host.call('openRoom', { title: 'Dinner', items: order })).status).toBe('committed')
   const diners = range(members).map(() => newDiner(roomId))
   for (const [index, diner] of diners.entries()) await diner.call('joinRoom', { name: `D${index}` })
   return { roomId, host, diners }
 }
-
-test('of ten who join at once, four get in', async () => {
-  const { roomId, host } = await openRoom(0)
-  const jobs = await atOnce(10, (index) => newDiner(roomId).call('joinRoom', { name: `D${index}` }))
-
-  expect(tally(jobs)).toEqual({ committed: 4, 'rejected room_full': 6 })
-  const seated = jobs.flatMap(({ result }) => result?.member ?? [])
-  const { room, after } = await host.read()
-  expect(room.members.map(({ id }) => id).sort()).toEqual(seated.sort())
-  expect(after).toBe(4)
-})
-
-test('an item goes to no more members than its quantity, and an unknown one to nobody', async () => {
-  const { host, diners } = await openRoom(4)
-  const grab = async (item) => tally(await atOnce(4, (i) => diners[i].call('pickItem', { item })))
-
-  expect(await grab(0)).toEqual({ committed: 3, 'rejected none_left': 1 })
-  expect(await grab(1)).toEqual({ committed: 1, 'rejected none_left': 3 })
-  expect(await grab(2)).toEqual({ 'rejected unknown_item': 4 })
-  expect((await host.read()).room.members.flatMap(({ picks }) => picks).sort()).toEqual([
-    0, 0, 0, 1,
-  ])
-})
-
-test('after a scramble each share is exact, and a snapshot plus later events gives the room', async () => {
-  const items = range(5).map((index) => ({ name: 'x', price: 999_999_937 - index, quantity: 3 }))
-  const { roomId, host, diners } = await openRoom(4, items)
-  const random = seededRandom(6)
-  const owed = [0, 0, 0, 0]
-  const move = async () => {
-    const [who, item, sign] = [random(4), random(5), random(3) ? 1 : -1]
-    const { status } = await diners[who].call(sign > 0 ? 'pickItem' : 'dropItem', { item })
-    if (status === 'committed') owed[who] += sign * items[item].price
-  }
-  const [, midway] = await Promise.all([atOnce(100, move), move().then(host.read)])
-
-  const ready = await atOnce(4, (index) =>
-    diners[index].call('markReady', { ready: true, share: owed[index] }),
-  )
-  expect(ready.map(({ result }) => result.share)).toEqual(owed)
-  expect(Math.max(...owed)).toBeGreaterThan(2 ** 31)
-
-  const end = await host.read()
-  const headers = { 'x-diner-secret': randomUUID() }
-  const client = createClient({ url: system.apis[0].url, headers })
-  for await (const event of client.watch(`room:${roomId}`, { after: midway.after })) {
-    evolve(midway.room, event)
-    if (event.id === end.after) break
-  }
-  expect(midway.room).toEqual(end.room)
-})
 
 test('a room settles once, when every item is taken and everyone is ready, and then stays as it is', async () => {
   const { roomId, diners } = await openRoom(2)

@@ -1,0 +1,2 @@
+export { startTestApp, type TestApp, type TestAppOptions } from './testing/test-app.ts'
+export type { TestJob } from './testing/test-job.ts'

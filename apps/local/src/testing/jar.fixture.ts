@@ -1,0 +1,37 @@
+import { once } from 'node:events'
+import { sql } from 'drizzle-orm'
+import { z } from 'zod'
+import { defineApp, mutation } from '#core'
+
+const input = z.object({ jar: z.string() })
+const key = ({ jar }) => `jar:${jar}`
+
+const fill = mutation({
+  input,
+  key,
+  dedupeWindowMs: 60_000,
+  async run({ jar }, { tx, emit, job }) {
+    await tx.execute(sql`create table if not exists jars (id text)`)
+    await tx.execute(sql`insert into jars values (${jar})`)
+    emit('filled', { by: job.caller.id })
+    return jar
+  },
+})
+
+const stumble = mutation({
+  input,
+  key,
+  maxAttempts: 3,
+  backoffMs: 3_600_000,
+  run(_input, { job }) {
+    throw new Error(`Stumbled on attempt ${job.attempt}`)
+  },
+})
+
+const hang = mutation({
+  input,
+  key,
+  run: (_input, { signal }) => once(signal, 'abort').then(() => {}),
+})
+
+export default defineApp({ mutations: { fill, stumble, hang } })

@@ -1,0 +1,103 @@
+import {
+  abandonedTestDatabases,
+  closePool,
+  createTestDatabase,
+  currentDatabase,
+  DatabaseUnreachableError,
+  dropTestDatabase,
+  isUnreachable,
+  openAppPool,
+  type Pool,
+} from '#db'
+import { createRedis, dropRedis, redisPrefix } from '#locks'
+import { LocalError } from '../programs/program.ts'
+
+export interface Servers {
+  postgres: string
+  redis: string
+}
+
+/** A new database and a Redis namespace of the same name. */
+export interface Sandbox {
+  database: string
+  redis: string
+  namespace: string
+  remove(): Promise<void>
+}
+
+export async function openSandbox(servers: Servers): Promise<Sandbox> {
+  await reachRedis(servers.redis)
+  const name = await withPostgres(servers.postgres, async (sql) => {
+    for (const abandoned of await abandonedTestDatabases(sql)) await remove(servers, abandoned)
+    return await createTestDatabase(sql)
+  })
+  const sandbox = {
+    database: servers.postgres.replace(/^(\w+:\/\/[^/?]*)[^?]*/, `$1/${name}`),
+    redis: servers.redis,
+    namespace: name,
+    remove: () => remove(servers, name),
+  }
+  try {
+    // A parameter of the URL, or a pooler, may send every name to one database with real data.
+    const reached = await withPostgres(sandbox.database, currentDatabase)
+    if (reached === name) return sandbox
+    throw new LocalError(
+      `The Postgres URL leads to the database "${reached}" whatever its path says. Give a URL that names the database in its path alone.`,
+    )
+  } catch (error) {
+    await sandbox.remove()
+    throw error
+  }
+}
+
+/** The database goes last, since only it lets a later run find what this one left. */
+async function remove(servers: Servers, name: string): Promise<void> {
+  const redis = createRedis(servers.redis)
+  try {
+    let cursor = '0'
+    do {
+      const [next, keys] = await redis.scan(
+        cursor,
+        'MATCH',
+        `${redisPrefix(name)}*`,
+        'COUNT',
+        5_000,
+      )
+      if (keys.length > 0) await redis.unlink(keys)
+      cursor = next
+    } while (cursor !== '0')
+  } finally {
+    dropRedis(redis)
+  }
+  await withPostgres(servers.postgres, (sql) => dropTestDatabase(sql, name))
+}
+
+/** inturn accepts jobs without Redis, so a wrong URL would otherwise show only as a hang. */
+async function reachRedis(url: string): Promise<void> {
+  const redis = createRedis(url)
+  let cause: unknown
+  redis.on('error', (error) => {
+    cause = error
+  })
+  try {
+    await redis.ping()
+  } catch (error) {
+    throw new LocalError(`Redis did not answer (${Object(cause ?? error).message}). Check its URL.`)
+  } finally {
+    dropRedis(redis)
+  }
+}
+
+async function withPostgres<Result>(
+  url: string,
+  use: (sql: Pool) => Promise<Result>,
+): Promise<Result> {
+  const sql = openAppPool(url, 1)
+  try {
+    return await use(sql)
+  } catch (error) {
+    throw isUnreachable(error) ? new DatabaseUnreachableError(error) : error
+  } finally {
+    await closePool(sql)
+  }
+}

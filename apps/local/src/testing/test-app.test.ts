@@ -1,0 +1,84 @@
+import { sql } from 'drizzle-orm'
+import { expect, inject, test } from 'vitest'
+import { atOnce, range } from '../../../../test/support/crowd.ts'
+import { createHttp } from '../../../../test/support/http.ts'
+import { startTestApp } from '../index.ts'
+import app from './jar.fixture.ts'
+
+const start = (options = {}) =>
+  startTestApp({ app, postgres: inject('postgresUrl'), redis: inject('redisUrl'), ...options })
+
+test('apps that run side by side share no rows, jobs, events or repeats', async () => {
+  await atOnce(4, async (index) => {
+    await using jars = await start()
+    const id = `user-${index}`
+    const job = await jars.call('fill', { jar: 'a' }, { caller: { id } })
+
+    expect(job).toMatchObject({ status: 'committed', result: 'a' })
+    expect([...(await jars.db.execute(sql`select * from jars`))]).toEqual([{ id: 'a' }])
+    expect(await jars.jobs()).toEqual([{ ...job, input: { jar: 'a' } }])
+    expect(await jars.events('jar:a')).toEqual([{ id: 1, type: 'filled', data: { by: id } }])
+    expect(await jars.events('jar:b')).toEqual([])
+  })
+})
+
+test('drain waits for every job, and events come in the order of their numbers', async () => {
+  await using jars = await start()
+  for (const id of range(12)) await jars.submit('fill', { jar: 'a' }, { caller: { id: `${id}` } })
+  await jars.drain()
+  expect((await jars.events('jar:a')).map(({ id }) => id)).toEqual(range(12, 1))
+})
+
+test('drain skips backoffs, and jobs() says why a job failed', async () => {
+  await using jars = await start()
+  await jars.submit('stumble', { jar: 'a' })
+  await jars.drain()
+  expect(await jars.jobs()).toMatchObject([
+    {
+      status: 'failed',
+      attempts: 3,
+      failure: expect.stringMatching(/Stumbled on attempt 3\n.*jar\.fixture\.ts/),
+    },
+  ])
+})
+
+test('drain names the job that it gave up on, and close does not wait for it', async () => {
+  await using jars = await start()
+  const { id } = await jars.submit('hang', { jar: 'a' })
+  await expect(jars.drain({ timeoutMs: 200 })).rejects.toThrow(
+    RegExp(`still pending after 200 ms.*the hang job ${id} on jar:a`, 's'),
+  )
+})
+
+test('drain names a job that the app does not know', async () => {
+  await using jars = await start()
+  await jars.submit('hang', { jar: 'a' })
+  const { id } = await jars.submit('fill', { jar: 'a' })
+  await jars.db.execute(sql`update inturn.jobs set mutation = 'gone' where id = ${id}`)
+  await expect(jars.drain()).rejects.toThrow('The app has no version 1 of gone')
+})
+
+test('fastForward closes a dedupe window when its time has passed, and no sooner', async () => {
+  await using jars = await start()
+  const fill = () => jars.submit('fill', { jar: 'a' })
+  await fill()
+  await jars.fastForward(30_000)
+  expect((await fill()).duplicate).toBe(true)
+  await jars.fastForward(30_000)
+  expect((await fill()).duplicate).toBe(false)
+  await expect(jars.fastForward(-1)).rejects.toThrow('Wrong options for fastForward() (ms')
+})
+
+test("listen serves the API and the app's routes, until close", async () => {
+  const routes = async (server) => void server.get('/hello', async () => 'hi')
+  const jars = await start({ routes })
+  const url = await jars.listen()
+  expect(await jars.listen()).toBe(url)
+  expect(await (await fetch(`${url}/hello`)).text()).toBe('hi')
+  expect((await createHttp(() => [url]).call('fill', { jar: 'a' })).status).toBe('committed')
+  await fetch(`${url}/jobs/${(await jars.submit('hang', { jar: 'a' })).id}`)
+
+  await Promise.all([jars.close(), jars.close()])
+  await expect(fetch(`${url}/hello`)).rejects.toThrow()
+  await expect(jars.listen()).rejects.toThrow('closed')
+})

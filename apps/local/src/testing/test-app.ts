@@ -1,0 +1,153 @@
+import { z } from 'zod'
+import type { Routes, ServerOptions } from '#api'
+import type { EventOf } from '#client'
+import {
+  type App,
+  aDurationMs,
+  aFunction,
+  anApp,
+  checkOptions,
+  clientOf,
+  type Db,
+  Gateway,
+  type Inturn,
+  type Logger,
+  type Mutations,
+  migrate,
+  watchedKey,
+} from '#core'
+import { listAllEvents, listAllJobs } from '#db'
+import { startWorker } from '#worker'
+import { drain, fastForward, patienceOf, watchOver } from './drain.ts'
+import { privatePostgres, privateRedis } from './private-servers.ts'
+import { openSandbox } from './sandbox.ts'
+import { type TestJob, testJobOf } from './test-job.ts'
+
+export interface TestAppOptions<Defined extends Mutations = Mutations> {
+  app: App<Defined>
+  /** The app module's `routes`, for `listen`. */
+  routes?: Routes<App<NoInfer<Defined>>> | undefined
+  /** The URL of a server to make a database on. Defaults to `INTURN_TEST_POSTGRES_URL`, or a private one. */
+  postgres?: string | undefined
+  /** The URL of a server to use a namespace on. Defaults to `INTURN_TEST_REDIS_URL`, or a private one. */
+  redis?: string | undefined
+}
+
+interface DrainOptions {
+  /** Defaults to 10 000. */
+  timeoutMs?: number | undefined
+}
+
+export interface TestApp<Served extends App = App, Emitted = EventOf<Served>>
+  extends Inturn<Served, Emitted> {
+  /** For seeding and asserting. */
+  db: Db
+  /** Waits until every job has ended but the delayed ones, and skips backoffs. Throws if one cannot end. */
+  drain(options?: DrainOptions): Promise<void>
+  /** Drains as if this much time passed for delays, expiries and dedupe windows. Clocks stay as they are. */
+  fastForward(ms: number, options?: DrainOptions): Promise<void>
+  /** What has been emitted on a key so far. */
+  events(key: string): Promise<Emitted[]>
+  /** Every job so far, follow-ups included, oldest first. */
+  jobs(): Promise<TestJob[]>
+  /** Serves the HTTP API on a free port of loopback, and gives its URL. */
+  listen(): Promise<string>
+}
+
+const aUrl = z.string('expected a URL').optional()
+const optionShape = { app: anApp, routes: aFunction.optional(), postgres: aUrl, redis: aUrl }
+const drainShape = { timeoutMs: aDurationMs.optional() }
+
+/** Runs an app and a worker in this process, on a database and a Redis namespace of their own. */
+export async function startTestApp<Defined extends Mutations>(
+  options: TestAppOptions<Defined>,
+): Promise<TestApp<App<Defined>>> {
+  checkOptions('startTestApp()', optionShape, options)
+  const { app, routes } = options as unknown as TestAppOptions
+  const [postgres, redis] = await Promise.all([
+    options.postgres ?? (process.env.INTURN_TEST_POSTGRES_URL || privatePostgres()),
+    options.redis ?? (process.env.INTURN_TEST_REDIS_URL || privateRedis()),
+  ])
+  const { remove, ...stores } = await openSandbox({ postgres, redis })
+  const connection = { app, ...stores }
+
+  const worker = await migrate(connection)
+    .then(() => startWorker({ ...connection, drainMs: 0, logger: faultsOnly }))
+    .catch(async (error: unknown) => {
+      await remove()
+      throw error
+    })
+  const gateway = new Gateway(connection)
+  const { pool } = gateway.stores
+  const client: Inturn = clientOf(gateway)
+  let serving: ReturnType<typeof serve> | undefined
+  let closing: Promise<void> | undefined
+
+  function close(): Promise<void> {
+    closing ??= Promise.allSettled([
+      serving?.then((api) => api.close()),
+      worker.close(),
+      gateway.close(),
+    ]).then(remove)
+    return closing
+  }
+
+  const testApp: TestApp = {
+    ...client,
+    db: gateway.db,
+    async call(name, input, options) {
+      options?.signal?.throwIfAborted()
+      const ticket = await client.submit(name, input, options)
+      const ended = new AbortController()
+      const outcome = ticket.outcome(options).finally(() => ended.abort())
+      return await Promise.race([
+        outcome,
+        watchOver(gateway, ticket.id, ended.signal).then(() => outcome),
+      ])
+    },
+    async drain(options = {}) {
+      checkOptions('drain()', drainShape, options)
+      await drain(gateway, patienceOf(options.timeoutMs))
+    },
+    async fastForward(ms, options = {}) {
+      checkOptions('fastForward()', { ms: z.number().min(0), ...drainShape }, { ms, ...options })
+      await fastForward(gateway, ms, patienceOf(options.timeoutMs))
+    },
+    async events(key) {
+      const events = await listAllEvents(pool, watchedKey(app, key))
+      return events.map(({ id, type, dataJson }) => ({ id, type, data: JSON.parse(dataJson) }))
+    },
+    jobs: async () => (await listAllJobs(pool)).map(testJobOf),
+    async listen() {
+      if (closing) throw new Error('The test app is closed.')
+      serving ??= serve({ ...connection, routes })
+      return (await serving).url
+    },
+    close,
+    [Symbol.asyncDispose]: close,
+  }
+  return testApp as unknown as TestApp<App<Defined>>
+}
+
+async function serve(options: ServerOptions): Promise<{ url: string; close(): Promise<void> }> {
+  // Few tests need it, and it is slow to load.
+  const { createServer } = await import('#api')
+  const server = await createServer(options)
+  return {
+    url: await server.listen({ host: '127.0.0.1', port: 0 }),
+    async close() {
+      const closed = server.close()
+      server.server.closeAllConnections()
+      await closed
+    },
+  }
+}
+
+/** What befalls a job is the test's to assert. A fault of the worker itself would explain a hang. */
+const faultsOnly: Logger = {
+  info() {},
+  warn() {},
+  error(fields, message) {
+    if (!('job' in fields)) console.error(`inturn: ${message}`, fields)
+  },
+}

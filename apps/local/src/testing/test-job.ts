@@ -1,0 +1,15 @@
+import type { Job, Json } from '#client'
+import { viewOf } from '#core'
+import type { JobDossier } from '#db'
+
+/** A job as its caller sees it, and what only operators do. */
+export type TestJob = Job & {
+  input: Json
+  /** The message and stack of the last attempt that failed. */
+  failure?: string
+}
+
+export function testJobOf(dossier: JobDossier): TestJob {
+  const { inputJson, failure } = dossier
+  return { ...viewOf(dossier), input: JSON.parse(inputJson), ...(failure && { failure }) }
+}
