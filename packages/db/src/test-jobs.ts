@@ -1,6 +1,5 @@
-import type { JobDossier } from './browse-jobs.ts'
 import type { Pool } from './pool.ts'
-import { storedJobColumns } from './read-jobs.ts'
+import { type StoredJob, storedJobColumns } from './read-jobs.ts'
 
 // For `inturn/testing`. These read whole tables and move time, so they suit a test's database only.
 
@@ -24,8 +23,13 @@ export async function listDueJobs(sql: Pool): Promise<UnendedJob[]> {
     order by seq`
 }
 
-export async function listAllJobs(sql: Pool): Promise<JobDossier[]> {
-  return await sql<JobDossier[]>`
+export interface InspectedJob extends StoredJob {
+  inputJson: string
+  failure: string | null
+}
+
+export async function listAllJobs(sql: Pool): Promise<InspectedJob[]> {
+  return await sql<InspectedJob[]>`
     select ${storedJobColumns(sql)}, job.input::text as "inputJson", job.failure
     from inturn.jobs job where repeat_of is null order by seq`
 }

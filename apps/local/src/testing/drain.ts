@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { type App, findDefinition, type Gateway } from '#core'
+import { type App, findDefinition, type Gateway, keepUpWithClock } from '#core'
 import { endBackoffs, listDueJobs, msUntilNextDue, passTime, type UnendedJob } from '#db'
 
 const pollMs = 10
@@ -17,9 +17,12 @@ export function patienceOf(timeoutMs = 10_000): Patience {
 /** A job and its follow-ups commit together, so one snapshot without due jobs means that all is done. */
 export async function drain({ app, stores }: Gateway, patience: Patience): Promise<void> {
   for (;;) {
+    await keepUpWithClock(stores)
     const jobs = await listDueJobs(stores.pool)
     if (jobs.length === 0) return
-    for (const job of jobs) assertCanEnd(app, job)
+    // What can end does so first, so that a test finds the same state each time.
+    const holdUps = findHoldUps(app, jobs)
+    if (holdUps.size === jobs.length) throw new Error([...holdUps.values()][0])
     if (performance.now() > patience.endsAt) throw outOfPatience(jobs, patience)
     stores.turns.forKeys('retry', await endBackoffs(stores.pool))
     await sleep(pollMs)
@@ -41,33 +44,32 @@ export async function fastForward(gateway: Gateway, ms: number, patience: Patien
 /** Rejects once the job is held up for good, and resolves when it is stopped. */
 export async function watchOver(gateway: Gateway, id: string, stopped: AbortSignal): Promise<void> {
   while (await sleep(10 * pollMs, true, { signal: stopped }).catch(() => false)) {
-    const jobs = await listDueJobs(gateway.stores.pool)
-    for (const job of withThoseAhead(id, jobs)) assertCanEnd(gateway.app, job)
+    const holdUp = findHoldUps(gateway.app, await listDueJobs(gateway.stores.pool)).get(id)
+    if (holdUp) throw new Error(holdUp)
   }
 }
 
-/** The job and all that it waits for, oldest first. */
-function withThoseAhead(id: string, jobs: UnendedJob[]): UnendedJob[] {
-  const keys = new Set<string>()
-  const found: UnendedJob[] = []
-  for (const job of jobs.toReversed()) {
-    if (job.id !== id && !job.keys.some((key) => keys.has(key))) continue
-    for (const key of job.keys) keys.add(key)
-    found.push(job)
+/** Why each job that cannot end does not, by its id. One that stands behind such a job shares its reason. */
+function findHoldUps(app: App, jobs: UnendedJob[]): Map<string, string> {
+  const byJob = new Map<string, string>()
+  const byKey = new Map<string, string>()
+  for (const job of jobs) {
+    const holdUp = job.keys.map((key) => byKey.get(key)).find(Boolean) ?? ownHoldUp(app, job)
+    if (!holdUp) continue
+    byJob.set(job.id, holdUp)
+    for (const key of job.keys) byKey.set(key, holdUp)
   }
-  return found.reverse()
+  return byJob
 }
 
-function assertCanEnd(app: App, job: UnendedJob): void {
+function ownHoldUp(app: App, job: UnendedJob): string | undefined {
   if (job.pausedKey !== null) {
     const key = JSON.stringify(job.pausedKey)
-    throw new Error(`The key ${key} is paused. Until resume(${key}), it holds up ${describe(job)}`)
+    return `The key ${key} is paused. Until resume(${key}), it holds up ${describe(job)}`
   }
-  if ((findDefinition(app, job.mutation)?.version ?? 0) < job.version) {
-    throw new Error(
-      `The app has no version ${job.version} of ${job.mutation}, so nothing will run ${describe(job)}`,
-    )
-  }
+  const isKnown = (findDefinition(app, job.mutation)?.version ?? 0) >= job.version
+  if (isKnown) return undefined
+  return `The app has no version ${job.version} of ${job.mutation}, so nothing will run ${describe(job)}`
 }
 
 function outOfPatience(jobs: UnendedJob[], { timeoutMs }: Patience): Error {

@@ -52,10 +52,9 @@ test('drain names the job that it gave up on, and close does not wait for it', a
 
 test('drain names a job that the app does not know', async () => {
   await using jars = await start()
-  await jars.submit('hang', { jar: 'a' })
-  const { id } = await jars.submit('fill', { jar: 'a' })
+  const { id } = await jars.submit('fill', { jar: 'a' }, { delayMs: 60_000 })
   await jars.db.execute(sql`update inturn.jobs set mutation = 'gone' where id = ${id}`)
-  await expect(jars.drain()).rejects.toThrow('The app has no version 1 of gone')
+  await expect(jars.fastForward(60_000)).rejects.toThrow('The app has no version 1 of gone')
 })
 
 test('fastForward closes a dedupe window when its time has passed, and no sooner', async () => {

@@ -16,7 +16,7 @@ import {
   migrate,
   watchedKey,
 } from '#core'
-import { listAllEvents, listAllJobs } from '#db'
+import { listAllEvents, listAllJobs, resumeKey } from '#db'
 import { startWorker } from '#worker'
 import { drain, fastForward, patienceOf, watchOver } from './drain.ts'
 import { privatePostgres, privateRedis } from './private-servers.ts'
@@ -46,6 +46,8 @@ export interface TestApp<Served extends App = App, Emitted = EventOf<Served>>
   drain(options?: DrainOptions): Promise<void>
   /** Drains as if this much time passed for delays, expiries and dedupe windows. Clocks stay as they are. */
   fastForward(ms: number, options?: DrainOptions): Promise<void>
+  /** Lets a paused key go on, as an operator would. */
+  resume(key: string): Promise<void>
   /** What has been emitted on a key so far. */
   events(key: string): Promise<Emitted[]>
   /** Every job so far, follow-ups included, oldest first. */
@@ -78,7 +80,7 @@ export async function startTestApp<Defined extends Mutations>(
       throw error
     })
   const gateway = new Gateway(connection)
-  const { pool } = gateway.stores
+  const { pool, turns } = gateway.stores
   const client: Inturn = clientOf(gateway)
   let serving: ReturnType<typeof serve> | undefined
   let closing: Promise<void> | undefined
@@ -112,6 +114,9 @@ export async function startTestApp<Defined extends Mutations>(
     async fastForward(ms, options = {}) {
       checkOptions('fastForward()', { ms: z.number().min(0), ...drainShape }, { ms, ...options })
       await fastForward(gateway, ms, patienceOf(options.timeoutMs))
+    },
+    async resume(key) {
+      turns.forKeys('resumed', await resumeKey(pool, watchedKey(app, key)))
     },
     async events(key) {
       const events = await listAllEvents(pool, watchedKey(app, key))

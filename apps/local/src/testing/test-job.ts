@@ -1,6 +1,6 @@
 import type { Job, Json } from '#client'
 import { viewOf } from '#core'
-import type { JobDossier } from '#db'
+import type { InspectedJob } from '#db'
 
 /** A job as its caller sees it, and what only operators do. */
 export type TestJob = Job & {
@@ -9,7 +9,7 @@ export type TestJob = Job & {
   failure?: string
 }
 
-export function testJobOf(dossier: JobDossier): TestJob {
-  const { inputJson, failure } = dossier
-  return { ...viewOf(dossier), input: JSON.parse(inputJson), ...(failure && { failure }) }
+export function testJobOf(job: InspectedJob): TestJob {
+  const { inputJson, failure } = job
+  return { ...viewOf(job), input: JSON.parse(inputJson), ...(failure && { failure }) }
 }
