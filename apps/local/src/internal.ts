@@ -1,4 +1,5 @@
 export { runDev } from './dev/dev.ts'
+export { runInit } from './init/init.ts'
 export { type FindOptions, findProgram } from './programs/find-program.ts'
 export { type Executable, LocalError, type Program } from './programs/program.ts'
 export { freePort } from './stores/free-port.ts'

@@ -1,0 +1,64 @@
+import { mkdir, writeFile } from 'node:fs/promises'
+import { dirname, join, relative, resolve } from 'node:path'
+import { LocalError } from '../programs/program.ts'
+import { ownSource, starterPackages } from './packages.ts'
+import { type Plan, planInit, starterScripts } from './plan.ts'
+
+const firstRequest = [
+  'curl localhost:3000/mutations/deposit',
+  "-H 'content-type: application/json' -H 'prefer: wait=5'",
+  `-d '{"walletId":"ada","cents":100}'`,
+].join(' ')
+
+/** Writes what a project lacks of a small app, and says what to run next. Changes no file that exists. */
+export async function runInit(folder = '.'): Promise<void> {
+  const root = resolve(folder)
+  await mkdir(root, { recursive: true }).catch((error: Error) => {
+    throw new LocalError(`Cannot use ${root} as a folder (${error.message}). Give another.`)
+  })
+  const plan = planInit(root)
+  for (const [path, text] of Object.entries(plan.files)) {
+    await mkdir(dirname(join(root, path)), { recursive: true })
+    await writeFile(join(root, path), text, { flag: 'wx' })
+    console.log(`Wrote ${path}`)
+  }
+  if (!plan.starter) console.log(`${plan.app} is an inturn app already, and stays as it is.`)
+
+  const there = relative('.', root)
+  const steps = [...(there && [`cd ${quoted(there)}`]), ...installs(root, plan), ...runs(plan)]
+  console.log(['', 'Next:', ...steps.map((step) => `  ${step}`)].join('\n'))
+  if (plan.starter) {
+    const generate = plan.manifest
+      ? `npx ${starterScripts(plan.starter).generate}`
+      : 'npm run generate'
+    console.log(`\nWhile it runs:\n  ${firstRequest}\n\nAfter changing a table:\n  ${generate}`)
+  }
+}
+
+function installs(root: string, { manifest, starter }: Plan): string[] {
+  const source = ownSource(root)
+  const inturn = `npm install ${source ? quoted(source) : "<inturn's tarball or git URL>"}`
+  if (!manifest) return [source ? 'npm install' : inturn]
+
+  const install = (command: string, wanted: Record<string, string>): string[] => {
+    const missing = Object.entries(wanted)
+      .filter(([name]) => starter && !(name in manifest.packages))
+      .map(([name, version]) => quoted(`${name}@${version}`))
+    return missing.length > 0 ? [[command, ...missing].join(' ')] : []
+  }
+  const { dependencies, devDependencies } = starterPackages()
+  return [
+    ...install('npm install', dependencies),
+    ...install('npm install --save-dev', devDependencies),
+    ...(manifest.packages.inturn ? [] : [inturn]),
+  ]
+}
+
+function runs({ manifest, starter, app }: Plan): string[] {
+  const test = starter && (manifest ? `npx ${starterScripts(starter).test}` : 'npm test')
+  return [...(test ? [test] : []), manifest ? `npx inturn dev ${app}` : 'npm run dev']
+}
+
+function quoted(word: string): string {
+  return /^[\w@:+./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`
+}

@@ -1,0 +1,34 @@
+import { existsSync, readFileSync } from 'node:fs'
+import { z } from 'zod'
+import { LocalError } from '../programs/program.ts'
+
+const packages = z.record(z.string(), z.string()).optional()
+const manifestShape = z.object({
+  type: z.string().optional(),
+  dependencies: packages,
+  devDependencies: packages,
+})
+
+export interface Manifest {
+  isModule: boolean
+  /** What it depends on, for development or not, by name. */
+  packages: Record<string, string>
+}
+
+export function jsonFile(value: unknown): string {
+  return `${JSON.stringify(value, null, 2)}\n`
+}
+
+/** Nothing if there is no such package.json. */
+export function readManifest(path: string): Manifest | undefined {
+  if (!existsSync(path)) return undefined
+  try {
+    // trim() also takes a byte order mark, which npm allows.
+    const manifest = manifestShape.parse(JSON.parse(readFileSync(path, 'utf8').trim()))
+    const { type, dependencies, devDependencies } = manifest
+    return { isModule: type === 'module', packages: { ...devDependencies, ...dependencies } }
+  } catch (error) {
+    const reason = error instanceof z.ZodError ? z.prettifyError(error) : Object(error).message
+    throw new LocalError(`Cannot read ${path} (${reason}). Mend it, and run init again.`)
+  }
+}
