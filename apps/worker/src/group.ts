@@ -1,11 +1,12 @@
-import { type Definition, findDefinition } from '#core'
+import { type Definition, findDefinition, type PlainDefinition } from '#core'
 import { isLockTimeout, type PlacedJob, type Verdict } from '#db'
+import { runHandler } from './handlers/run-handler.ts'
 import { type LockWaits, putOff } from './lock-waits.ts'
 import { groupBudgetMs, maxGroupSavepoints } from './pace.ts'
-import { plainWork } from './plain-job.ts'
 import { type Batch, type BatchParts, batchWork, type ResourceJob } from './resource-batch.ts'
+import { stillToRun } from './starts.ts'
 import type { Steps } from './steps.ts'
-import { isProvenToCrash } from './suspicion.ts'
+import { crashed, isProvenToCrash } from './suspicion.ts'
 import { Tally } from './tally.ts'
 import { type Ending, judge } from './verdict.ts'
 
@@ -23,12 +24,6 @@ export class HungError extends Error {
     super('A query outlived its cancelling.', { cause })
     this.verdict = verdict
   }
-}
-
-const crashed: Ending = {
-  kind: 'hopeless',
-  code: 'crashed',
-  reason: 'A worker died or froze three times while it ran nothing but this job.',
 }
 
 export interface GroupParts extends BatchParts {
@@ -60,23 +55,27 @@ export class Group {
     }))
 
     for (let next = defined[0]; next; next = defined[0]) {
-      const { job, definition } = next
-      if (this.#isFull() || !(tally.isEmpty || pace.isQuick(job.mutation))) break
-      const run = defined.splice(0, lengthOfStep(defined))
+      if (this.#isFull() || !(tally.isEmpty || pace.isQuick(next.job.mutation))) break
+      const step = defined.splice(0, lengthOfStep(defined))
+      const run = await stillToRun(this.#steps.transaction, step, tally)
+      if (!run[0]) continue
+      const { job, definition } = run[0]
 
       if (isProvenToCrash(job)) tally.record(job, judge(job, crashed, definition))
       else if (definition.resource) await this.#applyBatch(run as ResourceJob[])
-      else if (tally.admits(job)) await this.#applyPlain(job, definition)
+      else if (tally.admits(job)) await this.#applyPlain(job, definition as PlainDefinition)
       else break
     }
     return tally
   }
 
-  async #applyPlain(job: PlacedJob, definition: Definition & { resource?: never }): Promise<void> {
+  async #applyPlain(job: PlacedJob, definition: PlainDefinition): Promise<void> {
     const limitMs = this.#limitFor(definition.timeoutMs)
     this.#steps.transaction.limitLockWaits(null)
     const startedAt = performance.now()
-    const ending = await this.#steps.run(limitMs, plainWork(this.#parts.app, job, definition))
+    const ending = await this.#steps.run(limitMs, (tx, abandoned) =>
+      runHandler(this.#parts.app, job, definition, { tx }, abandoned),
+    )
     await this.#conclude(job, definition, ending, limitMs)
     this.#parts.pace.record(job.mutation, performance.now() - startedAt)
   }

@@ -14,7 +14,10 @@ export class Lookout {
   constructor(app: App, pool: Pool) {
     this.#app = app
     this.rules = {
-      definitionOf: (mutation) => findDefinition(app, mutation),
+      definitionOf: (mutation, version) => {
+        const definition = findDefinition(app, mutation)
+        return definition && version <= definition.version ? definition : undefined
+      },
       mayHold: () => true,
       maxKeys: Number.POSITIVE_INFINITY,
     }
@@ -32,10 +35,15 @@ export class Lookout {
     const byJob = new Map<number, Place>()
     for (const head of await Promise.all(keys.map((key) => this.#headOf(key)))) {
       if (head && !byJob.has(head.seq) && runnable([head], this.rules).length > 0) {
-        byJob.set(head.seq, head)
+        // Effects have slots of their own, so a slow key is no reason to send one to the back lane.
+        byJob.set(head.seq, this.isEffect(head) ? { ...head, slow: false } : head)
       }
     }
     return [...byJob.values()].sort((a, b) => a.seq - b.seq)
+  }
+
+  isEffect({ mutation }: Place): boolean {
+    return findDefinition(this.#app, mutation)?.effect !== undefined
   }
 
   /** Sorts heads into what one slot each can take on: a single line, or many of one resource. */

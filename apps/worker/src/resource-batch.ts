@@ -6,14 +6,16 @@ import {
   type JobInfo,
   keyOf,
   type LoadingJob,
-  parseInput,
   type Refusal,
   type ResourceDefinition,
   type ResourceSource,
+  traceRun,
 } from '#core'
 import type { AppRow, PlacedJob } from '#db'
-import { Emitted } from './emitted.ts'
-import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './endings.ts'
+import { Emitted } from './handlers/emitted.ts'
+import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './handlers/endings.ts'
+import { FollowUps } from './handlers/follow-ups.ts'
+import { inputOf } from './handlers/job-input.ts'
 import { groupBudgetMs, type Pace } from './pace.ts'
 import { checkRow, type Insert, type ResourceStore } from './resource-store.ts'
 import { copyState, isSameState } from './state-copy.ts'
@@ -49,7 +51,7 @@ interface Parsed extends LoadingJob {
 export function batchWork({ app, pace, store }: BatchParts, batch: Batch): Work {
   const { source, jobs, waitForLocks, draft } = batch
   return async (tx) => {
-    const parsed = await Promise.all(jobs.map((job) => parse(job).catch(endingOfBadInput)))
+    const parsed = await Promise.all(jobs.map((job) => parse(app, job).catch(endingOfBadInput)))
     const loading = parsed.filter((job): job is Parsed => !('kind' in job))
     const { states, locked } = await store.load(tx, source, loading, waitForLocks)
 
@@ -65,8 +67,9 @@ export function batchWork({ app, pace, store }: BatchParts, batch: Batch): Work 
       } else if (next.ids.some((id) => locked.has(id))) {
         draft.standAside(job)
       } else {
-        const trial = tryOut(app, { job, definition }, next, stateOf)
-        const verdict = judge(job, trial.ending, definition)
+        const trial: Trial = { copies: new Map(), inserts: [] }
+        const ending = traceRun(job, () => tryOut(app, { job, definition }, next, stateOf, trial))
+        const verdict = judge(job, ending, definition)
         draft.record(job, verdict)
         if (verdict.status === 'committed') {
           for (const [id, state] of trial.copies) changed.set(id, state)
@@ -99,8 +102,8 @@ export function batchWork({ app, pace, store }: BatchParts, batch: Batch): Work 
   }
 }
 
-async function parse({ job, definition }: ResourceJob): Promise<Parsed> {
-  const input = await parseInput(definition.input, job.inputJson)
+async function parse(app: App, { job, definition }: ResourceJob): Promise<Parsed> {
+  const input = await inputOf(app, job, definition)
   const on = definition.on(input)
   const ids = typeof on === 'string' ? [on] : on
   if (ids.some((id) => !job.keys.includes(keyOf(definition.resource, id)))) {
@@ -110,8 +113,8 @@ async function parse({ job, definition }: ResourceJob): Promise<Parsed> {
   return { mutation: job.mutation, ids, input, caller: info.caller, on, info }
 }
 
+/** What a job would change. */
 interface Trial {
-  ending: Ending
   copies: Map<string, object>
   inserts: Insert[]
 }
@@ -122,23 +125,23 @@ function tryOut(
   { job, definition }: ResourceJob,
   { on, ids, input, info }: Parsed,
   stateOf: (id: string) => object | undefined,
-): Trial {
+  { copies, inserts }: Trial,
+): Ending {
   // One id is one object: a transfer from an account to itself must not mint money.
-  const copies = new Map<string, object>()
-  const inserts: Insert[] = []
-  const ended = (ending: Ending): Trial => ({ ending, copies, inserts })
   for (const id of ids) {
     const state = stateOf(id)
-    if (!state) return ended({ kind: 'refused', refusal: { code: 'not_found', detail: { id } } })
+    if (!state) return { kind: 'refused', refusal: { code: 'not_found', detail: { id } } }
     copies.set(id, copyState(state))
   }
 
   const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
   const emitted = new Emitted(app, job, definition)
+  const followUps = new FollowUps(app, job)
   let hasEnded = false
   const context: ApplyContext = {
     job: info,
     emit: emitted.emit,
+    submit: followUps.submit,
     insert(table, rows) {
       if (hasEnded) throw new Error('This job has ended, and can insert no more rows.')
       for (const row of [rows].flat()) inserts.push({ table, row: copyState(row as AppRow) })
@@ -149,16 +152,18 @@ function tryOut(
     const result = collectRefusals(refusals, () => definition.apply(state, input, context))
     // The job fails for returning a promise, and its rejection must not end the process too.
     if (result instanceof Promise) result.catch(() => {})
-    const ending = endingOfReturn(result, refusals, emitted.events)
+    const output = { events: emitted.events, followUps: followUps.jobs }
+    const ending = endingOfReturn(result, refusals, output)
     const source = definition.resource
     if (ending.kind === 'returned' && 'table' in source) {
       for (const [id, row] of copies) checkRow(source.table, stateOf(id) as AppRow, row as AppRow)
     }
-    return ended(ending)
+    return ending
   } catch (error) {
-    return ended(endingOfThrow(error))
+    return endingOfThrow(error)
   } finally {
     hasEnded = true
     emitted.close()
+    followUps.close()
   }
 }

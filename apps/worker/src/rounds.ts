@@ -3,16 +3,15 @@ import {
   CommitRefusedError,
   endBackend,
   GuardedTransaction,
-  markSlow,
+  JobEndedError,
   type PlacedJob,
   type Pool,
   raiseSuspicion,
   recordStarted,
-  storeEvents,
-  storeVerdicts,
-  type Verdict,
 } from '#db'
 import type { WorkerLease } from '#locks'
+import { type CommitParts, commitVerdicts } from './commit.ts'
+import { EffectRound } from './effects/effect-round.ts'
 import type { Gate } from './gate.ts'
 import { Group, type GroupParts, HungError } from './group.ts'
 import { groupBudgetMs, maxGroupSavepoints } from './pace.ts'
@@ -29,15 +28,18 @@ export interface Round {
   depth: number
   /** Nothing else runs in this process. */
   alone: boolean
+  /** It has an effect's slot, so it runs an effect or nothing. */
+  forEffect: boolean
+  /** Cancels wait for its commit, because one has undone it before. */
+  locksJobs?: boolean
   sliceEndsAt: number
 }
 
-export interface RoundParts extends GroupParts {
+export interface RoundParts extends GroupParts, CommitParts {
   rules: Rules
   transactionPool: Pool
   ownPool: Pool
   makeTx(gate: Gate): Transaction
-  onStored(jobs: readonly PlacedJob[], verdicts: readonly Verdict[], finishedAtMs: number): void
 }
 
 /** A key with this many plain jobs for one transaction is hot. */
@@ -52,9 +54,21 @@ export class Rounds {
   }
 
   /** True if the visit has used up its time slice. */
-  async play(round: Round, maxJobs = Number.POSITIVE_INFINITY): Promise<boolean> {
-    const { lines, lease, depth } = round
+  async play(round: Round): Promise<boolean> {
+    const { lines, lease } = round
     if (lease.followsLapse) return await this.#suspectFrontOfLines(round)
+    try {
+      if (!round.forEffect) return await this.#apply(round)
+      await new EffectRound(this.#parts, lease).play(lines, (places) => this.#choose(places, round))
+    } catch (error) {
+      // A cancel has won. The visit looks again, and finds whatever stood behind that job.
+      if (!(error instanceof JobEndedError)) throw error
+    }
+    return performance.now() > round.sliceEndsAt
+  }
+
+  async #apply(round: Round, maxJobs = Number.POSITIVE_INFINITY): Promise<boolean> {
+    const { lines, lease, depth } = round
     let jobs: PlacedJob[] = []
     let tally = new Tally()
     try {
@@ -63,6 +77,7 @@ export class Rounds {
       const places = await transaction.open(lease, lines, Math.min(depth, maxJobs))
       jobs = this.#choose(places, round).slice(0, maxJobs)
       if (jobs[0]?.suspicion) await recordStarted(this.#parts.ownPool, jobs[0].id, true)
+      if (round.locksJobs) await transaction.lockJobs(jobs.map(({ id }) => id))
       const steps = new Steps(transaction, this.#parts.makeTx, lease.signal)
       tally = await new Group(this.#parts, steps, lines.length > 1).apply(jobs)
       // The watchdog would learn of a loss only at its next renewal.
@@ -73,10 +88,11 @@ export class Rounds {
     }
   }
 
-  #choose(places: PlacedJob[], { lease, alone }: Round): PlacedJob[] {
+  #choose(places: PlacedJob[], { lease, alone, forEffect }: Round): PlacedJob[] {
     const held = new Set(lease.keys)
     const jobs = runnable(places, { ...this.#parts.rules, mayHold: (key) => held.has(key) })
-    return !alone && jobs.some(mustRunAlone) ? [] : jobs
+    const fitsSlot = jobs[0] && forEffect === (this.#definitionOf(jobs[0]).effect !== undefined)
+    return fitsSlot && (alone || !jobs.some(mustRunAlone)) ? jobs : []
   }
 
   async #commit(
@@ -92,18 +108,18 @@ export class Rounds {
     const first = this.#definitionOf(jobs[0] as PlacedJob)
     const isHot = !first.resource && verdicts.length >= hotBacklog
     const slowKeys = lines.length === 1 && (usedUpSlice || isHot) ? lines : asideKeys
-    const { sql } = transaction
-    const statements = [storeVerdicts(sql, verdicts)]
-    if (verdicts.some(({ events }) => events)) statements.push(storeEvents(sql, verdicts))
-    if (slowKeys.length > 0) statements.push(markSlow(sql, slowKeys))
-    const [stored] = await transaction.commit(statements, first.timeoutMs)
-    this.#parts.onStored(jobs, verdicts, stored?.[0]?.finishedAtMs)
+    const { timeoutMs } = first
+    await commitVerdicts(this.#parts, transaction, { jobs, verdicts, slowKeys, timeoutMs })
     return usedUpSlice
   }
 
   /** A job that loses its transaction by its own doing must pay for it, or would do so for ever. */
   async #recover(round: Round, jobs: PlacedJob[], tally: Tally, error: unknown): Promise<boolean> {
     const { ownPool, transactionPool } = this.#parts
+    if (error instanceof JobEndedError && tally.verdicts.length > 1) {
+      // Unless the jobs are locked now, a stream of cancels could undo their neighbours for ever.
+      return await this.#apply({ ...round, locksJobs: true })
+    }
     const refused = error instanceof CommitRefusedError
     if (refused && jobs.length > 1) return await this.#redoApart(round, tally.verdicts.length)
 
@@ -125,9 +141,9 @@ export class Rounds {
 
   /** Finds the job for which Postgres refused a commit: by halves among many, then singly. */
   async #redoApart(round: Round, count: number): Promise<boolean> {
-    if (count > maxGroupSavepoints) return await this.play(round, count >> 1)
-    for (let done = 1; done < count; done++) await this.play(round, 1)
-    return await this.play(round, 1)
+    if (count > maxGroupSavepoints) return await this.#apply(round, count >> 1)
+    for (let done = 1; done < count; done++) await this.#apply(round, 1)
+    return await this.#apply(round, 1)
   }
 
   // The last worker on these keys died or froze, and any job that it may have been running is a suspect.

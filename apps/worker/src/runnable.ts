@@ -1,9 +1,10 @@
 import type { Place } from '#db'
 
 export interface Rules {
-  /** Nothing if this worker does not know the mutation, and so leaves it to one that does. */
+  /** Nothing if this worker does not know the mutation or that version, and leaves it to one that does. */
   definitionOf(
     mutation: string,
+    version: number,
   ): { groupCommit: boolean; resource?: object | undefined } | undefined
   /** Whether the lease can have this key. */
   mayHold(key: string): boolean
@@ -24,7 +25,7 @@ export function runnable<Job extends Place>(places: readonly Job[], rules: Rules
 
   for (const job of places) {
     if (group.has(job.seq)) continue
-    const definition = rules.definitionOf(job.mutation)
+    const definition = rules.definitionOf(job.mutation, job.version)
     const isSolitary = !definition?.groupCommit || job.suspicion > 0
     const isFirstOnAllKeys =
       job.behind.every((seq) => group.has(seq)) && !job.keys.some((key) => stoppedKeys.has(key))
@@ -32,8 +33,8 @@ export function runnable<Job extends Place>(places: readonly Job[], rules: Rules
       !isSolitary &&
       (isOneLine || (resource !== undefined && definition?.resource === resource)) &&
       keys.size + job.keys.filter((key) => !keys.has(key)).length <= rules.maxKeys
-    const mayRun =
-      definition && !job.backingOff && isFirstOnAllKeys && job.keys.every(rules.mayHold)
+    const isDue = !job.backingOff && !job.paused
+    const mayRun = definition && isDue && isFirstOnAllKeys && job.keys.every(rules.mayHold)
 
     if (mayRun && (group.size === 0 || mayJoin)) {
       if (group.size === 0) resource = definition.resource

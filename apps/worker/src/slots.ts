@@ -1,7 +1,7 @@
 import type { Lane } from '#core'
 
-/** A slot for one of the lanes, or every slot at once. */
-export type Claim = Lane | 'all'
+/** A slot for one of the lanes, one for an effect, or every slot at once. */
+export type Claim = Lane | 'effect' | 'all'
 
 export interface Slot extends Disposable {
   readonly claim: Claim
@@ -17,14 +17,17 @@ interface Waiter {
 /** A visit that has lasted longer is waiting for something, and leaves the event loop to others. */
 const recentMs = 120
 
-/** Shares a worker's slots in order of asking. Slow keys get three quarters of them at most. */
+/**
+ * Shares a worker's slots in order of asking. Slow keys get three quarters of them at most.
+ * Effects hold no connection, and have as many slots again to themselves.
+ */
 export class Slots {
   readonly #size: number
   readonly #backLimit: number
   #backWidth: number
   /** When each of the back lane's slots was taken. */
   readonly #backSince = new Set<{ at: number }>()
-  readonly #taken: Record<Claim, number> = { front: 0, back: 0, all: 0 }
+  readonly #taken: Record<Claim, number> = { front: 0, back: 0, effect: 0, all: 0 }
   readonly #waiters = new Set<Waiter>()
   #closed = false
 
@@ -80,8 +83,9 @@ export class Slots {
   }
 
   #fits(claim: Claim): boolean {
-    const { front, back, all } = this.#taken
-    if (claim === 'all') return front + back + all === 0
+    const { front, back, effect, all } = this.#taken
+    if (claim === 'all') return front + back + effect + all === 0
+    if (claim === 'effect') return all === 0 && effect < this.#size
     if (all > 0 || front + back >= this.#size) return false
     if (claim === 'front') return true
     const recent = [...this.#backSince].filter(({ at }) => performance.now() - at < recentMs)

@@ -88,6 +88,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     pace,
     rules,
     store: new ResourceStore(app),
+    onFollowUps: (jobs) => turns.forJobs(jobs),
     makeTx: transactionMaker(app, transactionPool),
     onStored: (...stored) => reportStored(stores, namespace, ...stored),
   })

@@ -1,6 +1,7 @@
 import type { Transaction } from '#core'
 import type { GuardedTransaction } from '#db'
 import { Gate } from './gate.ts'
+import { withinLimit } from './handlers/time-limit.ts'
 import type { Ending } from './verdict.ts'
 
 /** The app's code. `abandoned` aborts when nothing that it does will be heard any more. */
@@ -28,8 +29,6 @@ export class Steps {
 
   /** Until the work ends or its time is up. Throws if the lease is lost. */
   async run(limitMs: number, work: Work): Promise<Ending> {
-    const signal = this.#leaseSignal
-    signal.throwIfAborted()
     this.#lastMadeQueries = false
     const gate = new Gate(this.transaction.sql, (query) => {
       this.#lastMadeQueries = true
@@ -43,25 +42,12 @@ export class Steps {
     }
 
     const startedAt = performance.now()
-    let onLeaseLost!: () => void
-    let timer: NodeJS.Timeout | undefined
     try {
-      return await new Promise<Ending>((resolve, reject) => {
-        onLeaseLost = () => {
-          abandon(signal.reason)
-          reject(signal.reason)
-        }
-        signal.addEventListener('abort', onLeaseLost)
-        timer = setTimeout(() => {
-          abandon(new DOMException('The job ran out of time.', 'TimeoutError'))
-          resolve({ kind: 'timed-out' })
-        }, limitMs)
-        runToEnd(() => work(this.#makeTx(gate), abandoned), gate).then(resolve)
-      })
+      return await withinLimit({ limitMs, leaseSignal: this.#leaseSignal, abandon }, () =>
+        runToEnd(() => work(this.#makeTx(gate), abandoned), gate),
+      )
     } finally {
       this.lastRunMs = performance.now() - startedAt
-      clearTimeout(timer)
-      signal.removeEventListener('abort', onLeaseLost)
       this.savepoints += gate.savepoints
     }
   }

@@ -10,7 +10,7 @@ export interface SweeperParts extends ChoreParts {
   takeTurn(turn: Turn): Promise<void>
 }
 
-/** Among the workers that know the same mutations, one sweeps this often. */
+/** Among the workers that know the same mutations and versions, one sweeps this often. */
 const sweepEveryMs = 400
 const keysPerPage = 1_000
 const sweepBudgetMs = 150
@@ -21,8 +21,11 @@ const sweepBudgetMs = 150
  */
 export async function sweepUntil(stopped: AbortSignal, parts: SweeperParts): Promise<void> {
   let afterKey = ''
+  const known = Object.entries(parts.app.mutations).map(
+    ([name, mutation]) => `${name}@${mutation['~definition'].version}`,
+  )
   await takeShifts(stopped, parts, {
-    name: `sweep:${deriveId(...Object.keys(parts.app.mutations).sort())}`,
+    name: `sweep:${deriveId(...known.sort())}`,
     everyMs: sweepEveryMs,
     async work() {
       afterKey = await sweep(afterKey, parts)

@@ -24,7 +24,8 @@ export async function takeTurn(lane: Lane, turn: Turn, parts: TurnParts): Promis
   if (lane === 'back') await Promise.all(unseen.map((key) => turns.leaveBackLane(key)))
 
   do {
-    for (const heads of lookout.bundle(await lookout.ready(unseen.splice(0, maxKeysPerLook)))) {
+    const ready = await lookout.ready(unseen.splice(0, maxKeysPerLook))
+    for (const heads of lookout.bundle(visits.queueEffects(ready))) {
       const isSlow = lane === 'back' || heads.some(({ slow }) => slow)
       const slot = isSlow
         ? await slots.take('back', lane === 'back' ? Number.POSITIVE_INFINITY : 0)

@@ -1,21 +1,31 @@
 import { inspect } from 'node:util'
 import { type FailureCode, limits } from '#client'
 import { type Definition, encodeJson, type Refusal, toJson } from '#core'
-import { isTransient, type NewEvent, serverError, type Verdict } from '#db'
+import { isTransient, type NewEvent, type NewJob, serverError, type Verdict } from '#db'
+
+/** What a handler leaves beside its result, to be stored if the job commits. */
+export interface Output {
+  events?: readonly NewEvent[] | undefined
+  followUps?: readonly NewJob[] | undefined
+}
 
 /** How a run of a job ended. */
 export type Ending =
-  | { kind: 'returned'; result: unknown; events?: readonly NewEvent[] }
+  | ({ kind: 'returned'; result: unknown } & Output)
   | { kind: 'refused'; refusal: Pick<Refusal, 'code' | 'detail'> }
   | { kind: 'threw'; error: unknown }
   | { kind: 'timed-out' }
   /** Another attempt would end the same way. */
   | { kind: 'hopeless'; code: FailureCode; reason: string }
 
-export type Policy = Pick<Definition, 'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'refusals'>
+export type Policy = Pick<
+  Definition,
+  'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'refusals' | 'onFailure'
+>
 
 interface Judged {
   id: string
+  keys: readonly string[]
   /** Spent before this run. */
   attempts: number
 }
@@ -26,9 +36,21 @@ const maxFailureLength = 16_000
 
 /** What an ending costs the job. */
 export function judge(job: Judged, ending: Ending, policy: Policy): Verdict {
+  const verdict = weigh(job, ending, policy)
+  if (verdict.status !== 'failed' || policy.onFailure !== 'pause') return verdict
+  const { outcomeJson, ...kept } = verdict
+  const pause = { code: JSON.parse(outcomeJson).code, keys: job.keys }
+  return { ...kept, status: 'pending', retryInMs: 0, pause }
+}
+
+export function expire({ id }: Judged): Verdict {
+  return { id, status: 'expired', attempts: 0, outcomeJson: 'null' }
+}
+
+function weigh(job: Judged, ending: Ending, policy: Policy): Verdict {
   switch (ending.kind) {
     case 'returned':
-      return conclude(job, 'committed', ending.result, ending.events)
+      return conclude(job, 'committed', ending.result, ending)
     case 'refused':
       return conclude(job, 'rejected', { code: ending.refusal.code, detail: ending.refusal.detail })
     case 'threw':
@@ -62,12 +84,14 @@ function conclude(
   job: Judged,
   status: 'committed' | 'rejected',
   outcome: unknown,
-  events?: readonly NewEvent[],
+  { events, followUps }: Output = {},
 ): Verdict {
   try {
     const outcomeJson = encodeJson(outcome, 'The outcome', limits.maxResultBytes)
-    const verdict = { id: job.id, status, attempts: job.attempts + 1, outcomeJson }
-    return events?.length ? { ...verdict, events } : verdict
+    const verdict: Verdict = { id: job.id, status, attempts: job.attempts + 1, outcomeJson }
+    if (events?.length) verdict.events = events
+    if (followUps?.length) verdict.followUps = followUps
+    return verdict
   } catch (error) {
     return fail(job, 'invalid_result', traceOf(error))
   }

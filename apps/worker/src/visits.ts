@@ -1,11 +1,12 @@
 import type { Turns } from '#core'
 import type { Place } from '#db'
 import type { WorkerLease } from '#locks'
+import { EffectQueue } from './effects/effect-queue.ts'
 import type { Leaser } from './leaser.ts'
 import type { Lookout } from './lookout.ts'
 import type { Pace } from './pace.ts'
 import type { Rounds } from './rounds.ts'
-import type { Slot, Slots } from './slots.ts'
+import type { Claim, Slot, Slots } from './slots.ts'
 import { Standby } from './standby.ts'
 import { mustRunAlone } from './suspicion.ts'
 
@@ -28,16 +29,31 @@ export interface VisitParts {
 export class Visits {
   readonly #parts: VisitParts
   readonly #standby: Standby
+  readonly #effects: EffectQueue
   readonly #underWay = new Set<Promise<void>>()
   #draining = false
 
   constructor(parts: VisitParts) {
     this.#parts = parts
     this.#standby = new Standby(parts.leaser, parts.lookout)
+    this.#effects = new EffectQueue(parts.slots, (line, slot) => {
+      // The effect may have waited long, and have been run by another worker.
+      const visit = parts.lookout
+        .ready([line])
+        .then((heads) => this.#visit(this.#keep(heads, slot), slot))
+      this.#track(line, visit.finally(slot.release))
+    })
   }
 
   start(heads: Place[], slot: Slot): void {
-    this.#track(heads[0], this.#visit(heads, slot).finally(slot.release))
+    this.#track(heads[0]?.line, this.#visit(heads, slot).finally(slot.release))
+  }
+
+  /** Takes on the heads that are effects, and gives the others. */
+  queueEffects(heads: readonly Place[]): Place[] {
+    const { lookout } = this.#parts
+    for (const head of heads) if (lookout.isEffect(head)) this.#effects.add(head.line)
+    return heads.filter((head) => !lookout.isEffect(head))
   }
 
   /** Lets each visit finish its transaction and pass its keys on. */
@@ -48,9 +64,9 @@ export class Visits {
   }
 
   /** After a fault the keys are left to the sweeper. */
-  #track(head: Place | undefined, work: Promise<void>): void {
+  #track(line: string | undefined, work: Promise<void>): void {
     const tracked: Promise<void> = work
-      .catch((error: unknown) => this.#parts.onFault(error, head?.line))
+      .catch((error: unknown) => this.#parts.onFault(error, line))
       .finally(() => this.#underWay.delete(tracked))
     this.#underWay.add(tracked)
   }
@@ -58,7 +74,7 @@ export class Visits {
   async #visitAfterDirectLeases(head: Place): Promise<void> {
     const lease = await this.#standby.leaseFor(head)
     if (!lease) return
-    using slot = await this.#parts.slots.take(head.slow ? 'back' : 'front', slotWaitMs)
+    using slot = await this.#parts.slots.take(this.#claimFor(head), slotWaitMs)
     if (slot) return await this.#visit([head], slot, lease)
     await lease.giveBack()
     this.#passOn([head])
@@ -67,6 +83,7 @@ export class Visits {
   async #visit(firstHeads: Place[], slot: Slot, awaited?: WorkerLease): Promise<void> {
     const { leaser, lookout, pace, rounds } = this.#parts
     const alone = firstHeads.some(mustRunAlone)
+    const forEffect = slot.claim === 'effect'
     const sliceEndsAt = performance.now() + timeSliceMs
 
     for (let heads: Place[] = firstHeads; heads.length > 0; ) {
@@ -76,10 +93,17 @@ export class Visits {
         // Waited for under the lease, so that no other worker empties itself for the same job.
         const waits = alone && !lease.followsLapse
         using everySlot = waits ? await this.#takeEverySlot(slot) : undefined
-        const round = { lines, lease, depth, alone: everySlot !== undefined, sliceEndsAt }
+        const round = {
+          lines,
+          lease,
+          depth,
+          alone: everySlot !== undefined,
+          forEffect,
+          sliceEndsAt,
+        }
         return { keys: lease.keys, usedUpSlice: await rounds.play(round) }
       }
-      const onHeldBack = (head: Place) => this.#track(head, this.#visitAfterDirectLeases(head))
+      const onHeldBack = (head: Place) => this.#track(head.line, this.#visitAfterDirectLeases(head))
       const played = await (awaited && heads === firstHeads
         ? leaser.withAwaited(awaited, use)
         : leaser.withLease(heads, depth, use, onHeldBack))
@@ -87,10 +111,23 @@ export class Visits {
 
       const ready = await lookout.ready([...new Set([...lines, ...played.keys])])
       const staying = !played.usedUpSlice && !alone && !this.#draining
-      heads = lookout.bundle(ready.filter((head) => staying && fits(slot, head)))[0] ?? []
-      const kept = new Set(heads)
-      this.#passOn(ready.filter((head) => !kept.has(head)))
+      heads = this.#keep(ready, slot, (head) => staying && !mustRunAlone(head))
     }
+  }
+
+  /** Gives the heads that the slot goes on with, and passes the others on. */
+  #keep(ready: Place[], slot: Slot, isWanted = (_: Place) => true): Place[] {
+    const fits = (claim: Claim): boolean =>
+      claim === slot.claim || (claim === 'front' && slot.claim === 'back')
+    const fitting = ready.filter((head) => isWanted(head) && fits(this.#claimFor(head)))
+    const kept = new Set(this.#parts.lookout.bundle(fitting)[0])
+    this.#passOn(ready.filter((head) => !kept.has(head)))
+    return [...kept]
+  }
+
+  #claimFor(head: Place): Claim {
+    if (this.#parts.lookout.isEffect(head)) return 'effect'
+    return head.slow ? 'back' : 'front'
   }
 
   #takeEverySlot(own: Slot): Promise<Slot | undefined> {
@@ -106,8 +143,4 @@ export class Visits {
       heads.filter(({ slow }) => !slow).map(({ line }) => line),
     )
   }
-}
-
-function fits(slot: Slot, head: Place): boolean {
-  return !mustRunAlone(head) && (!head.slow || slot.claim === 'back')
 }

@@ -11,6 +11,17 @@ export interface TypedApp {
   readonly mutations: Record<string, TypedMutation>
 }
 
+/** The app as HTTP clients see it: without its internal mutations. */
+export interface PublicApp<App extends TypedApp> {
+  readonly mutations: {
+    [Name in keyof App['mutations'] as TypesOf<App['mutations'][Name]> extends { internal: true }
+      ? never
+      : Name]: App['mutations'][Name]
+  }
+  /** Internal mutations emit on the same keys, so watchers get their events too. */
+  readonly '~whole'?: App
+}
+
 export type NameIn<App extends TypedApp> = keyof App['mutations'] & string
 
 type TypesOf<Defined extends TypedMutation> = NonNullable<Defined['~types']>
@@ -24,8 +35,10 @@ export type OutcomeOf<Defined extends TypedMutation> = FinalJob<
 
 /** The events that the mutations declare, or any event if none does. */
 export type EventOf<App extends TypedApp> = OrAnyEvent<
-  TypesOf<App['mutations'][NameIn<App>]>['event']
+  DeclaredEventOf<'~whole' extends keyof App ? Extract<App['~whole' & keyof App], TypedApp> : App>
 >
+
+type DeclaredEventOf<App extends TypedApp> = TypesOf<App['mutations'][NameIn<App>]>['event']
 
 type OrAnyEvent<Declared> = [Declared] extends [never]
   ? KeyEvent

@@ -73,3 +73,19 @@ export const anApp: z.ZodType = z.custom(isApp, 'expected what defineApp() retur
 export function findDefinition(app: App, name: string): Definition | undefined {
   return Object.hasOwn(app.mutations, name) ? app.mutations[name]?.['~definition'] : undefined
 }
+
+const namesByApp = new WeakMap<App, Map<unknown, string>>()
+
+/** The name under which the app lists a mutation: the first, if it has several. */
+export function findName(app: App, mutation: unknown): string | undefined {
+  let names = namesByApp.get(app)
+  if (!names) {
+    names = new Map(
+      Object.entries(app.mutations)
+        .reverse()
+        .map(([name, it]) => [it, name]),
+    )
+    namesByApp.set(app, names)
+  }
+  return names.get(mutation)
+}

@@ -24,7 +24,9 @@ export {
   type Inturn,
   type SubmitOptions,
 } from './connect.ts'
+export { type EffectContext, type EffectOptions, effect } from './effect.ts'
 export type { Emit, EmitOptions } from './emit.ts'
+export type { FollowUpOptions, SubmitFollowUp } from './follow-up.ts'
 export type { Snapshot } from './gateway.ts'
 export type { Logger } from './log.ts'
 export { type MigrateOptions, migrate } from './migrate.ts'

@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { z } from 'zod'
 import type { AsJson, JobError } from '#client'
+import type { EffectHandler } from './effect.ts'
 import {
   type Emit,
   type EventSchemas,
@@ -8,6 +9,7 @@ import {
   eventTypeRule,
   isEventType,
 } from './emit.ts'
+import type { SubmitFollowUp } from './follow-up.ts'
 import { aDurationMs, aFunction, checkOptions } from './options.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Db, Transaction } from './register.ts'
@@ -28,6 +30,7 @@ export interface HandlerContext<Events extends EventSchemas = never> {
   signal: AbortSignal
   job: JobInfo
   emit: Emit<Events>
+  submit: SubmitFollowUp
 }
 
 type Awaitable<Value> = Value | Promise<Value>
@@ -37,6 +40,7 @@ export interface JobOptions<
   InputSchema extends StandardSchemaV1 = StandardSchemaV1,
   ConstraintCode extends string = string,
   Events extends EventSchemas = EventSchemas,
+  Internal extends boolean = boolean,
 > {
   input: InputSchema
   /** A schema for each type of event. It types `emit` and clients' `watch`, and checks the data. */
@@ -51,19 +55,23 @@ export interface JobOptions<
   /** The same caller and input within this time of the first is a repeat. Not for toggles. */
   dedupeWindowMs?: number
   /** Reachable only from server code. */
-  internal?: boolean
+  internal?: Internal
   /** Defaults to 5. */
   maxAttempts?: number
   /** The wait before the second attempt, which doubles each time. Defaults to 100. */
   backoffMs?: number
   /** For each attempt. Defaults to 30 000. */
   timeoutMs?: number
+  /** With `'pause'`, a job that would fail stays first in line, and its keys wait for an operator. */
+  onFailure?: 'continue' | 'pause'
   /** Makes a violated constraint a refusal: `{ constraintName: code }`. */
   refusals?: Record<string, ConstraintCode>
   /** False gives each job a transaction of its own: its own `now()`, `SET LOCAL` and deferred checks. */
   groupCommit?: boolean
   /** Raise it when the input changes shape. Defaults to 1. */
   version?: number
+  /** Gives today's input for the JSON of a job that an earlier version accepted. */
+  upgrade?(input: unknown, fromVersion: number): Awaitable<StandardSchemaV1.InferInput<InputSchema>>
 }
 
 export interface MutationOptions<
@@ -71,7 +79,8 @@ export interface MutationOptions<
   Returned = unknown,
   ConstraintCode extends string = string,
   Events extends EventSchemas = never,
-> extends JobOptions<InputSchema, ConstraintCode, Events> {
+  Internal extends boolean = boolean,
+> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
   /** The resources that the job changes. Jobs that share a key run one at a time, in order. */
   key(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
   /** Return a result to commit, return `reject(…)` to refuse, or throw to try again. */
@@ -79,21 +88,43 @@ export interface MutationOptions<
 }
 
 type Defaulted =
-  'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'groupCommit' | 'internal' | 'refusals' | 'version'
+  | 'maxAttempts'
+  | 'backoffMs'
+  | 'timeoutMs'
+  | 'groupCommit'
+  | 'internal'
+  | 'refusals'
+  | 'version'
+  | 'onFailure'
 type Settled = JobOptions & Required<Pick<JobOptions, Defaulted>>
+type Keyed = Settled & Pick<MutationOptions, 'key'>
 
-export type PlainDefinition = Settled & Pick<MutationOptions, 'key' | 'run'> & { resource?: never }
-export type ResourceDefinition = Settled & Pick<MutationOptions, 'key'> & ResourceHandler
+export type PlainDefinition = Keyed &
+  Pick<MutationOptions, 'run'> & { resource?: never; effect?: never }
+export type ResourceDefinition = Keyed & ResourceHandler & { effect?: never }
+export type EffectDefinition = Keyed & EffectHandler & { resource?: never }
 
 /** A mutation as the API and the workers see it: defaults filled in, types erased. */
-export type Definition = PlainDefinition | ResourceDefinition
+export type Definition = PlainDefinition | ResourceDefinition | EffectDefinition
 
-export interface Mutation<Input = unknown, Result = unknown, Refused = unknown, Emits = unknown> {
+export interface Mutation<
+  Input = unknown,
+  Result = unknown,
+  Refused = unknown,
+  Emits = unknown,
+  Internal extends boolean = boolean,
+> {
   readonly kind: 'mutation'
   /** For inturn's own use. */
   readonly '~definition': Definition
   /** Carries types to clients, and is never set. */
-  readonly '~types'?: { input: Input; result: Result; refused: Refused; event: Emits }
+  readonly '~types'?: {
+    input: Input
+    result: Result
+    refused: Refused
+    event: Emits
+    internal: Internal
+  }
 }
 
 type AsJobError<Returned> =
@@ -106,13 +137,15 @@ export type MutationOf<
   Returned,
   ConstraintCode,
   Events extends EventSchemas,
+  Internal extends boolean,
 > = Mutation<
   StandardSchemaV1.InferInput<InputSchema>,
   AsJson<Exclude<Returned, Refusal>>,
   AsJobError<
     Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)
   >,
-  EventsFrom<Events>
+  EventsFrom<Events>,
+  Internal
 >
 
 const aSchema = z.custom(
@@ -134,8 +167,11 @@ export const jobOptionShape: z.ZodRawShape = {
   maxAttempts: z.int32().min(1).optional(),
   backoffMs: aDurationMs.optional(),
   timeoutMs: aDurationMs.min(1).optional(),
+  onFailure: z.enum(['continue', 'pause']).optional(),
   refusals: z.record(z.string(), z.string().min(1)).optional(),
   groupCommit: z.boolean().optional(),
+  version: z.int32().min(1).optional(),
+  upgrade: aFunction.optional(),
 }
 
 /** Defines a change that runs as any code, in a drizzle transaction. */
@@ -144,22 +180,37 @@ export function mutation<
   Returned,
   const ConstraintCode extends string = never,
   Events extends EventSchemas = never,
+  const Internal extends boolean = false,
 >(
-  options: MutationOptions<InputSchema, Returned, ConstraintCode, Events>,
-): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, Events> {
+  options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal>,
+): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, Events, NoInfer<Internal>> {
   checkOptions('mutation()', { ...jobOptionShape, key: aFunction, run: aFunction }, options)
   return { kind: 'mutation', '~definition': withDefaults(options) as PlainDefinition }
 }
 
 export function withDefaults<Options extends JobOptions>(options: Options): Options & Settled {
+  checkVersion(options)
   return {
     ...options,
     internal: options.internal ?? false,
     maxAttempts: options.maxAttempts ?? 5,
     backoffMs: options.backoffMs ?? 100,
     timeoutMs: options.timeoutMs ?? 30_000,
+    onFailure: options.onFailure ?? 'continue',
     refusals: options.refusals ?? {},
     groupCommit: options.groupCommit ?? true,
     version: options.version ?? 1,
+  }
+}
+
+/** Old input that happens to fit the new schema would be misread, so the author must say how to read it. */
+function checkVersion({ version = 1, upgrade }: JobOptions): void {
+  if (version > 1 && !upgrade) {
+    throw new TypeError(
+      `version: ${version} needs upgrade(input, fromVersion), for the jobs of earlier versions. If they still fit, return the input as it is.`,
+    )
+  }
+  if (version === 1 && upgrade) {
+    throw new TypeError('upgrade() would never run, since version is 1. Raise version too.')
   }
 }

@@ -3,6 +3,7 @@ import { is } from 'drizzle-orm'
 import { PgTable } from 'drizzle-orm/pg-core'
 import { z } from 'zod'
 import type { Emit, EventSchemas } from './emit.ts'
+import type { SubmitFollowUp } from './follow-up.ts'
 import {
   type JobInfo,
   type JobOptions,
@@ -20,6 +21,7 @@ export type ResourceId = string | number | bigint
 export interface ApplyContext<Events extends EventSchemas = never> {
   job: JobInfo
   emit: Emit<Events>
+  submit: SubmitFollowUp
   /** Adds a row or several, such as ledger lines, if the job commits. */
   insert<Table extends PgTable>(
     table: Table,
@@ -70,7 +72,8 @@ export interface ResourceMutationOptions<
   Returned = unknown,
   ConstraintCode extends string = string,
   Events extends EventSchemas = never,
-> extends JobOptions<InputSchema, ConstraintCode, Events> {
+  Internal extends boolean = boolean,
+> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
   /** One id, which gives `apply` one state; or an array, which gives it an array. */
   on(input: StandardSchemaV1.InferOutput<InputSchema>): Ids
   /** Changes the state in place, synchronously. Returns, refuses and throws as `run` does. */
@@ -88,9 +91,18 @@ export interface Resource<State> {
     Returned,
     const ConstraintCode extends string = never,
     Events extends EventSchemas = never,
+    const Internal extends boolean = false,
   >(
-    options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events>,
-  ): MutationOf<InputSchema, Returned | NotFound, ConstraintCode, Events>
+    options: ResourceMutationOptions<
+      State,
+      InputSchema,
+      Ids,
+      Returned,
+      ConstraintCode,
+      Events,
+      Internal
+    >,
+  ): MutationOf<InputSchema, Returned | NotFound, ConstraintCode, Events, NoInfer<Internal>>
 }
 
 type NotFound = Refusal<'not_found', { id: string }>

@@ -36,6 +36,16 @@ export class CommitRefusedError extends Error {
   }
 }
 
+/** One of a transaction's jobs was cancelled, or expired, before its verdict could be stored. */
+export class JobEndedError extends Error {
+  static readonly complaint = 'A job had ended already.'
+  override readonly name = 'JobEndedError'
+
+  constructor() {
+    super(JobEndedError.complaint)
+  }
+}
+
 /** drizzle's wrapper hides the SQLSTATE, and its message lists the query's parameters. */
 function unwrap(error: unknown): unknown {
   return error instanceof DrizzleQueryError ? error.cause : error

@@ -1,9 +1,16 @@
 import type postgres from 'postgres'
-import { CommitRefusedError, isTransient, StaleFenceError, serverError } from './errors.ts'
+import {
+  CommitRefusedError,
+  isTransient,
+  JobEndedError,
+  StaleFenceError,
+  serverError,
+} from './errors.ts'
 import type { Fenceable } from './fenced.ts'
 import { pinPlans, type Statement, unpinPlans } from './planner.ts'
 import { type Connection, type Pool, statementTimeoutMs } from './pool.ts'
 import { type PlacedJob, readLines } from './read-lines.ts'
+import { type LockedJob, lockJobs } from './starts.ts'
 
 /** A worker's transaction on the keys of a lease. Opening and committing take a round trip each. */
 export class GuardedTransaction implements AsyncDisposable {
@@ -48,6 +55,14 @@ export class GuardedTransaction implements AsyncDisposable {
     throw new StaleFenceError(lease.fence, claim.fence)
   }
 
+  /** Keeps cancelling and expiry off the jobs. Call it between steps, so that no undoing frees them. */
+  async lockJobs(ids: readonly string[]): Promise<LockedJob[]> {
+    const sql = this.#sql
+    this.limitLockWaits(null)
+    const [, jobs] = await bounded(sql.batch([pinPlans(sql), lockJobs(sql, ids), unpinPlans(sql)]))
+    return jobs
+  }
+
   /** Sends a query that has not run yet behind a new savepoint, in one round trip with one reply. */
   savepoint(query: Statement): void {
     const last = this.#savepoints++
@@ -78,6 +93,7 @@ export class GuardedTransaction implements AsyncDisposable {
     const batch = sql.batch([pinPlans(sql), ...statements, sql`commit`])
     const [, ...results] = await bounded(batch, Math.max(timeoutMs, statementTimeoutMs)).catch(
       (error: unknown) => {
+        if (serverError(error)?.message === JobEndedError.complaint) throw new JobEndedError()
         throw isRefusal(error, statements.length + 1) ? new CommitRefusedError(error) : error
       },
     )
@@ -97,7 +113,7 @@ function isRefusal(error: unknown, commitIndex: number): boolean {
   if (!cause || isTransient(cause)) return false
   // Cancelled: by inturn, because the deferred checks outlasted the job's timeout.
   if (cause.code === '57014') return cause.index === commitIndex
-  return !/^(08|53|57|58|25P0[23]|55P03|IT001)/.test(cause.code)
+  return !/^(08|53|57|58|25P0[23]|55P03)/.test(cause.code)
 }
 
 /** The pool has no query timeout, since handlers share it. postgres.js drops a silent connection. */

@@ -14,6 +14,8 @@ export interface Place {
   /** The jobs that stand directly before it in its other lines, by `seq`. */
   behind: number[]
   backingOff: boolean
+  /** Whether any of its keys is paused. */
+  paused: boolean
   suspicion: number
   /** Whether one of its keys used up its time slice lately. Known from a peek at heads only. */
   slow?: boolean
@@ -21,6 +23,7 @@ export interface Place {
 
 export interface PlacedJob extends Place {
   inputJson: string
+  callerId: string
   callerJson: string
   attempts: number
   acceptedAtMs: number
@@ -28,6 +31,8 @@ export interface PlacedJob extends Place {
   joinedAtMs: number
   /** The W3C traceparent of its submit. */
   trace: string | null
+  /** It has a time by which it must start, and has not started yet. */
+  mayExpire: boolean
 }
 
 const maxReadBytes = 16 * 1024 * 1024
@@ -48,6 +53,9 @@ function placeColumns(sql: Connection): Statement {
     wanted as line, job.id, job.seq::float8 as seq, job.mutation, job.version, job.keys,
     job.suspicion,
     (job.retry_at > clock_timestamp()) is true as "backingOff",
+    -- The first test is made once for the statement, and mostly spares the second.
+    exists (select from inturn.pauses)
+      and (select true from inturn.pauses where key = any(job.keys) limit 1) is not null as paused,
     case when cardinality(job.keys) = 1 then '{}' else array(
       select ahead.seq::float8 from unnest(job.keys) other, lateral (
         select seq from inturn.line where key = other and seq < job.seq order by seq desc limit 1
@@ -83,8 +91,10 @@ export function readLines(
 ): Statement<PlacedJob> {
   return sql<PlacedJob[]>`
     select ${placeColumns(sql)}, job.input::text as "inputJson", job.caller::text as "callerJson",
-      job.attempts, floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
-      floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "joinedAtMs", job.trace
+      job.caller_id as "callerId", job.attempts,
+      floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
+      floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "joinedAtMs", job.trace,
+      job.expires_at is not null and job.attempts = 0 and not job.began as "mayExpire"
     from (
       select wanted, job.*, sum(job.bytes) over (order by job.seq rows unbounded preceding) as read
       from ${frontsOfLines(sql, keys, depth)}

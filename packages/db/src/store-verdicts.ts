@@ -1,4 +1,6 @@
+import { JobEndedError } from './errors.ts'
 import type { NewEvent } from './events.ts'
+import type { NewJob } from './insert-jobs.ts'
 import type { Statement } from './planner.ts'
 import type { Connection } from './pool.ts'
 
@@ -9,8 +11,9 @@ export type Verdict = {
   failure?: string
   /** How long its handler ran, or its share of a batch. Unset if nothing was run. */
   runMs?: number
-  /** Only with a job that committed. */
+  /** These two come only with a job that committed. */
   events?: readonly NewEvent[]
+  followUps?: readonly NewJob[]
 } & (
   | { status: 'committed' | 'rejected' | 'failed'; outcomeJson: string }
   | { status: 'expired'; outcomeJson: 'null' }
@@ -34,11 +37,13 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
   return sql`
     with judged as (
       update inturn.jobs job
-      set (status, attempts, outcome, failure, retry_at, finished_at, started) = (
+      set (status, attempts, outcome, failure, retry_at, finished_at, started, expires_at) = (
         select verdict.status, verdict.attempts, "outcomeJson"::json,
           coalesce(verdict.failure, job.failure),
           clock_timestamp() + "retryInMs" * interval '1 ms',
-          case when verdict.status <> 'pending' then (select clock_timestamp()) end, false
+          case when verdict.status <> 'pending' then (select clock_timestamp()) end, false,
+          -- It started in time, which its attempts need not show: a deadlock costs none.
+          case when verdict.status <> 'pending' or verdict.failure is null then job.expires_at end
         from jsonb_to_record((select ${byId}::text::jsonb) -> job.id::text)
           as verdict(status text, attempts int, "outcomeJson" text, failure text, "retryInMs" float8))
       where id = any(${verdicts.map(({ id }) => id)}::uuid[]) and finished_at is null
@@ -50,7 +55,7 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
         ) place
         where judged.finished_at is not null))
     )
-    select inturn.require(count(*) = ${verdicts.length}, 'A job had ended already.'),
+    select inturn.require(count(*) = ${verdicts.length}, ${JobEndedError.complaint}),
       floor(date_part('epoch', max(finished_at)) * 1000 + 0.0005) as "finishedAtMs"
     from judged`
 }
@@ -63,6 +68,24 @@ function encode(verdict: Verdict): string {
       ? { status, attempts, failure, retryInMs: verdict.retryInMs }
       : { status, attempts, failure, outcomeJson: verdict.outcomeJson },
   )
+}
+
+/** A key that is paused already keeps its pause, which must outlast a cancel of this job. */
+export function storePauses(sql: Connection, verdicts: readonly Verdict[]): Statement[] {
+  const pauses = verdicts.flatMap((verdict) =>
+    verdict.status === 'pending' && verdict.pause
+      ? verdict.pause.keys.map((key) => ({ key, id: verdict.id }))
+      : [],
+  )
+  if (pauses.length === 0) return []
+  return [
+    sql`
+      insert into inturn.pauses (key, job_id)
+      select key, id from json_to_recordset(${JSON.stringify(pauses)}::text::json)
+        as pause(key text, id uuid)
+      order by key
+      on conflict (key) do nothing`,
+  ]
 }
 
 export function markSlow(sql: Connection, keys: readonly string[]): Statement {

@@ -18,6 +18,7 @@ export class Emitted {
   readonly #app: App
   readonly #keys: readonly string[]
   readonly #schemas: Definition['events']
+  readonly #isKeyless: boolean
   #bytes = 0
   #closed = false
 
@@ -25,10 +26,12 @@ export class Emitted {
     this.#app = app
     this.#keys = job.keys
     this.#schemas = definition.events
+    this.#isKeyless = definition.effect?.keyless ?? false
   }
 
   readonly emit: Emit = (type, data, { key: named = this.#keys[0] as string } = {}) => {
     if (this.#closed) throw new Error('This job has ended, and can emit no more events.')
+    if (this.#isKeyless) throw new TypeError('An effect needs a key to emit events on.')
     const key = this.#keys.includes(named) ? named : canonicalKey(this.#app, String(named))
     if (!this.#keys.includes(key)) {
       throw new RangeError(`emit() was given a key that the job lacks. Its keys: ${this.#keys}.`)

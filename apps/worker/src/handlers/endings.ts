@@ -1,9 +1,9 @@
 import { ProblemError } from '#client'
 import { isRefusal, type JobInfo, type Refusal } from '#core'
-import type { NewEvent, PlacedJob } from '#db'
-import type { Ending } from './verdict.ts'
+import type { PlacedJob } from '#db'
+import type { Ending, Output } from '../verdict.ts'
 
-// What the two kinds of handler have in common.
+// What all kinds of handler have in common.
 
 export function infoOf(job: PlacedJob): JobInfo {
   return {
@@ -23,10 +23,10 @@ export function endingOfBadInput(error: unknown): Ending {
 export function endingOfReturn(
   result: unknown,
   [forgotten]: readonly Refusal[],
-  events: readonly NewEvent[],
+  { events, followUps }: Output,
 ): Ending {
   if (isRefusal(result)) return { kind: 'refused', refusal: result }
-  if (!forgotten) return { kind: 'returned', result, events }
+  if (!forgotten) return { kind: 'returned', result, events, followUps }
   const reason = `reject('${forgotten.code}') was called but not returned. Write \`return reject(…)\`.`
   return { kind: 'hopeless', code: 'refusal_not_returned', reason }
 }

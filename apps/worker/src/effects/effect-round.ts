@@ -1,0 +1,95 @@
+import { type App, type EffectDefinition, findDefinition } from '#core'
+import {
+  abandonEffect,
+  beginEffect,
+  CommitRefusedError,
+  GuardedTransaction,
+  type PlacedJob,
+  type Pool,
+  type Verdict,
+} from '#db'
+import type { WorkerLease } from '#locks'
+import { type CommitParts, commitVerdicts } from '../commit.ts'
+import { runHandler } from '../handlers/run-handler.ts'
+import { withinLimit } from '../handlers/time-limit.ts'
+import { stillToRun } from '../starts.ts'
+import { crashed, isProvenToCrash } from '../suspicion.ts'
+import { Tally } from '../tally.ts'
+import { judge } from '../verdict.ts'
+
+export interface EffectParts extends CommitParts {
+  app: App
+  /** Not the handlers' pool, where a result could wait behind long transactions until it is lost. */
+  ownPool: Pool
+}
+
+/** One run of an effect under a lease: a short transaction before it, one after it, and none between. */
+export class EffectRound {
+  readonly #parts: EffectParts
+  readonly #lease: WorkerLease
+
+  constructor(parts: EffectParts, lease: WorkerLease) {
+    this.#parts = parts
+    this.#lease = lease
+  }
+
+  /** `choose` gives the effect at the front of the lines, if it may run. */
+  async play(lines: readonly string[], choose: Choose): Promise<void> {
+    const job = await this.#begin(lines, choose)
+    if (!job) return
+    try {
+      await this.#store(job, await this.#run(job)).catch((error: unknown) => {
+        if (!(error instanceof CommitRefusedError)) throw error
+        return this.#store(job, judge(job, { kind: 'threw', error }, this.#definitionOf(job)))
+      })
+    } catch (error) {
+      await abandonEffect(this.#parts.ownPool, job.id, this.#lease).catch(() => {})
+      throw error
+    }
+  }
+
+  /** Gives the job once its start is committed: from then on a cancel comes too late. */
+  async #begin(lines: readonly string[], choose: Choose): Promise<PlacedJob | undefined> {
+    await using transaction = await GuardedTransaction.reserve(this.#parts.ownPool)
+    const [job] = choose(await transaction.open(this.#lease, lines, 1))
+    if (!job) return undefined
+    const tally = new Tally()
+    if (isProvenToCrash(job)) tally.record(job, judge(job, crashed, this.#definitionOf(job)))
+    else if ((await stillToRun(transaction, [{ job }], tally)).length > 0) {
+      this.#lease.signal.throwIfAborted()
+      await transaction.commit([beginEffect(transaction.sql, job.id)])
+      return job
+    }
+    const { verdicts, isEmpty } = tally
+    if (!isEmpty) await commitVerdicts(this.#parts, transaction, { jobs: [job], verdicts })
+    return undefined
+  }
+
+  async #run(job: PlacedJob): Promise<Verdict> {
+    const definition = this.#definitionOf(job)
+    const abandoned = new AbortController()
+    const limit = {
+      limitMs: definition.timeoutMs,
+      leaseSignal: this.#lease.signal,
+      abandon: (reason: unknown) => abandoned.abort(reason),
+    }
+    const startedAt = performance.now()
+    const ending = await withinLimit(limit, () =>
+      runHandler(this.#parts.app, job, definition, {}, abandoned),
+    )
+    return { ...judge(job, ending, definition), runMs: performance.now() - startedAt }
+  }
+
+  /** Only the fence can refuse this. To give up for less would repeat work that has been done. */
+  async #store(job: PlacedJob, verdict: Verdict): Promise<void> {
+    await using transaction = await GuardedTransaction.reserve(this.#parts.ownPool)
+    await transaction.open(this.#lease, [], 0)
+    await commitVerdicts(this.#parts, transaction, { jobs: [job], verdicts: [verdict] })
+  }
+
+  #definitionOf(job: PlacedJob): EffectDefinition {
+    return findDefinition(this.#parts.app, job.mutation) as EffectDefinition
+  }
+}
+
+type Choose = (places: PlacedJob[]) => PlacedJob[]

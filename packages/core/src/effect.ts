@@ -1,0 +1,59 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+import type { EventSchemas } from './emit.ts'
+import { freshId } from './identity.ts'
+import {
+  type HandlerContext,
+  type JobOptions,
+  jobOptionShape,
+  type MutationOf,
+  withDefaults,
+} from './mutation.ts'
+import { aFunction, checkOptions } from './options.ts'
+
+export type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>
+
+export interface EffectOptions<
+  InputSchema extends StandardSchemaV1 = StandardSchemaV1,
+  Returned = unknown,
+  Events extends EventSchemas = never,
+  Internal extends boolean = boolean,
+> extends Omit<JobOptions<InputSchema, never, Events, Internal>, 'refusals' | 'groupCommit'> {
+  /** Jobs that share a key run one at a time, in order. Without one, the job waits for no other. */
+  key?(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
+  /** May run more than once for a job: give `job.id` to the other side as an idempotency key. */
+  run(input: StandardSchemaV1.InferOutput<InputSchema>, context: EffectContext<Events>): Returned
+}
+
+/** What an effect adds to a definition. */
+export interface EffectHandler extends Pick<EffectOptions, 'run'> {
+  effect: { keyless: boolean }
+}
+
+const { refusals: _refusals, groupCommit: _groupCommit, ...withoutTransaction } = jobOptionShape
+const optionShape = { ...withoutTransaction, key: aFunction.optional(), run: aFunction }
+
+/**
+ * Defines work outside the database. It holds no transaction while it runs, so it runs at least
+ * once. Its outcome, events and follow-ups are stored once.
+ */
+export function effect<
+  InputSchema extends StandardSchemaV1,
+  Returned,
+  Events extends EventSchemas = never,
+  const Internal extends boolean = false,
+>(
+  options: EffectOptions<InputSchema, Returned, Events, Internal>,
+): MutationOf<InputSchema, Awaited<Returned>, never, Events, NoInfer<Internal>> {
+  checkOptions('effect()', optionShape, options)
+  if (options.events && !options.key) {
+    throw new TypeError('An effect with events needs a key, since watchers find events by key.')
+  }
+  const { key = lineOfItsOwn, run } = options as Pick<EffectOptions, 'key' | 'run'>
+  const handler = { key, run, groupCommit: false, effect: { keyless: !options.key } }
+  return { kind: 'mutation', '~definition': { ...withDefaults(options), ...handler } }
+}
+
+/** The line is what keeps a job, and the lease what keeps two workers off it. */
+function lineOfItsOwn(): string {
+  return `effect:${freshId()}`
+}
