@@ -1,6 +1,6 @@
-import type { Client, Ticket } from './client.ts'
+import type { Client, SendOptions, Ticket } from './client.ts'
 import type { ClientHeaders, Endpoint } from './exchange.ts'
-import type { TypedApp, TypedMutation } from './inferred.ts'
+import type { EventOf, PublicApp, TypedApp, TypedMutation } from './inferred.ts'
 import type { JobError, Json } from './job.ts'
 import {
   type Answer,
@@ -25,10 +25,13 @@ interface UntypedApp {
   mutations: Record<string, TypedMutation<Json, JobError, never>>
 }
 
+/** It cannot submit internal mutations, but does see their events. */
+export type HttpClient<App extends TypedApp> = Client<PublicApp<App>, SendOptions, EventOf<App>>
+
 /** A client of the HTTP API. Give it the app's type, as in `createClient<typeof app>({ url })`. */
 export function createClient<App extends TypedApp = UntypedApp>(
   options: ClientOptions,
-): Client<App> {
+): HttpClient<App> {
   const endpoint = endpointOf(options)
 
   function ticketFor(
@@ -59,7 +62,7 @@ export function createClient<App extends TypedApp = UntypedApp>(
       ticketFor(id, true, (signal) => getJob(endpoint, { mutation, id }, signal)),
     watch: (key, options) => watchKey(endpoint, key, options),
   }
-  return client as Client<App>
+  return client as HttpClient<App>
 }
 
 /** For JavaScript users and typos: the type checker does not see every call. */

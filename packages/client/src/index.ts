@@ -1,5 +1,5 @@
 export type { Client, SendOptions, Ticket, WaitOptions, WatchOptions } from './client.ts'
-export { type ClientOptions, createClient } from './create-client.ts'
+export { type ClientOptions, createClient, type HttpClient } from './create-client.ts'
 export type { KeyEvent } from './event.ts'
 export type { EventOf, InputOf, OutcomeOf } from './inferred.ts'
 export type { CancelledJob, FailureCode, FinalJob, Job, JobError, JobStatus, Json } from './job.ts'

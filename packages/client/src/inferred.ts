@@ -18,8 +18,6 @@ export interface PublicApp<App extends TypedApp> {
       ? never
       : Name]: App['mutations'][Name]
   }
-  /** Internal mutations emit on the same keys, so watchers get their events too. */
-  readonly '~whole'?: App
 }
 
 export type NameIn<App extends TypedApp> = keyof App['mutations'] & string
@@ -35,10 +33,8 @@ export type OutcomeOf<Defined extends TypedMutation> = FinalJob<
 
 /** The events that the mutations declare, or any event if none does. */
 export type EventOf<App extends TypedApp> = OrAnyEvent<
-  DeclaredEventOf<'~whole' extends keyof App ? Extract<App['~whole' & keyof App], TypedApp> : App>
+  TypesOf<App['mutations'][NameIn<App>]>['event']
 >
-
-type DeclaredEventOf<App extends TypedApp> = TypesOf<App['mutations'][NameIn<App>]>['event']
 
 type OrAnyEvent<Declared> = [Declared] extends [never]
   ? KeyEvent

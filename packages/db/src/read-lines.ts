@@ -76,7 +76,7 @@ export async function peekAtLines(
       select ${placeColumns(sql)}, ${depth} = 1 and exists (
         select from unnest(job.keys) own,
           lateral (select slow_at from inturn.keys where key = own limit 1) mark
-        where slow_at + ${slowForMs}::float8 * interval '1 ms' > job.accepted_at
+        where slow_at + ${slowForMs}::float8 * interval '1 ms' > coalesce(job.joined_at, job.accepted_at)
       ) as slow
       from ${frontsOfLines(sql, keys, depth)}
       order by job.seq`,
@@ -93,7 +93,8 @@ export function readLines(
     select ${placeColumns(sql)}, job.input::text as "inputJson", job.caller::text as "callerJson",
       job.caller_id as "callerId", job.attempts,
       floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
-      floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "joinedAtMs", job.trace,
+      floor(date_part('epoch', coalesce(job.joined_at, job.accepted_at)) * 1000 + 0.0005)
+        as "joinedAtMs", job.trace,
       job.expires_at is not null and job.attempts = 0 and not job.began as "mayExpire"
     from (
       select wanted, job.*, sum(job.bytes) over (order by job.seq rows unbounded preceding) as read
