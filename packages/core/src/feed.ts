@@ -1,8 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { onAbort } from '#client'
-import { type EventPage, maxBytesPerRead, maxEventsPerRead, type StoredEvent } from '#db'
+import { onAbort, ProblemError } from '#client'
+import { type EventPage, type EventRange, maxBytesPerRead, maxEventsPerRead, type StoredEvent } from '#db'
 
 const retryMs = 250
+
+export function eventsPruned(after: number, { prunedThrough }: EventRange): ProblemError {
+  return new ProblemError(
+    'events_pruned',
+    `The events after ${after} have been pruned, up to ${prunedThrough}. Read the state again, and watch from there.`,
+  )
+}
 
 /** One key's latest events, read once for all its watchers. Older ones are read when asked for. */
 export class Feed {
@@ -24,7 +31,10 @@ export class Feed {
     this.#read = read
   }
 
-  /** The events that follow `after`, once there are any. It may also give none: ask again. */
+  /**
+   * The events that follow `after`, once there are any. It may also give none: ask again.
+   * Throws `events_pruned` if the next one is gone.
+   */
   async following(after: number, signal: AbortSignal): Promise<StoredEvent[]> {
     if (after >= this.head) await this.#growth(signal)
     const missing = this.head - after
@@ -41,7 +51,8 @@ export class Feed {
       this.#stale = false
       // The next look at the key's counter makes up for a read that fails.
       const page = await this.#read(this.head).catch(() => undefined)
-      if (page) this.#append(page.events)
+      if (page?.pruned) this.#skipTo(page.pruned.prunedThrough)
+      else if (page) this.#append(page.events)
       this.#stale ||= page?.full === true
     }
     this.#refreshing = false
@@ -72,6 +83,14 @@ export class Feed {
     this.wake()
   }
 
+  /** Pruning has overtaken the feed. Those who wait at the old head find that out by catching up. */
+  #skipTo(head: number): void {
+    this.#recent = []
+    this.head = head
+    this.#stale = true
+    this.wake()
+  }
+
   #growth(signal: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       const wake = (): void => {
@@ -90,6 +109,7 @@ export class Feed {
       this.#catchUps.get(after) ?? this.#read(after).finally(() => this.#catchUps.delete(after))
     this.#catchUps.set(after, reading)
     const page = await reading.catch(() => undefined)
+    if (page?.pruned) throw eventsPruned(after, page.pruned)
     return page?.events.length ? page.events : await sleep(retryMs, [])
   }
 }

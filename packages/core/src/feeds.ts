@@ -2,14 +2,15 @@ import { onAbort, ProblemError } from '#client'
 import {
   type EventCursor,
   type EventPage,
+  type EventRange,
   type Pool,
+  readEventRanges,
   readEvents,
-  readLastEvents,
   type StoredEvent,
 } from '#db'
 import type { Listen } from './announcements.ts'
 import { batched } from './batched.ts'
-import { Feed } from './feed.ts'
+import { eventsPruned, Feed } from './feed.ts'
 
 /** A key's events, some at a time. They are read as they are pulled, so a slow reader holds nothing. */
 export interface Watch extends AsyncIterable<StoredEvent[]> {
@@ -24,7 +25,7 @@ const rereadEveryMs = 1_000
 
 /** Follows keys' events. Announcements make that prompt; rereading Postgres makes it certain. */
 export class Feeds {
-  readonly #readLast: (key: string) => Promise<number>
+  readonly #readRange: (key: string) => Promise<EventRange>
   readonly #readPage: (cursor: EventCursor) => Promise<EventPage>
   readonly #listen: Listen<string>
   readonly #byKey = new Map<string, Feed>()
@@ -34,7 +35,7 @@ export class Feeds {
 
   constructor(pool: Pool, reach: Reach, listen: Listen<string>) {
     this.#listen = listen
-    this.#readLast = batched((keys) => reach(readLastEvents(pool, keys)), {
+    this.#readRange = batched((keys) => reach(readEventRanges(pool, keys)), {
       maxInFlight: 1,
       maxWeight: 1_000,
     })
@@ -53,13 +54,15 @@ export class Feeds {
         '`after` takes an event number, or 0 for the start.',
       )
     }
-    const last = await this.#readLast(key)
+    const range = await this.#readRange(key)
+    const { last } = range
     const start = after ?? last
     // To wait for that number would silently skip the events up to it.
     if (start > last) {
       const detail = `\`after\` is ${start}, but the last event of this key is ${last}.`
       throw new ProblemError('invalid_request', detail)
     }
+    if (start < range.prunedThrough) throw eventsPruned(start, range)
     return { after: start, [Symbol.asyncIterator]: () => this.#follow(key, start, last, signal) }
   }
 
@@ -121,8 +124,8 @@ export class Feeds {
 
   #checkAll(): void {
     for (const [key, feed] of this.#byKey) {
-      this.#readLast(key).then(
-        (last) => (last > feed.head ? feed.refresh() : undefined),
+      this.#readRange(key).then(
+        ({ last }) => (last > feed.head ? feed.refresh() : undefined),
         () => {},
       )
     }

@@ -1,5 +1,5 @@
 import { sql as drizzleSql, type SQL } from 'drizzle-orm'
-import { runPinned, type Statement } from './planner.ts'
+import { pinPlans, runPinned, type Statement } from './planner.ts'
 import type { Connection, Pool } from './pool.ts'
 
 export interface NewEvent {
@@ -57,6 +57,14 @@ export interface EventPage {
   events: StoredEvent[]
   /** It met a bound, so more may follow. */
   full: boolean
+  /** The event that follows the cursor has been pruned. Then the page has none. */
+  pruned?: EventRange
+}
+
+/** A key has kept the events after `prunedThrough`, up to `last`. */
+export interface EventRange {
+  prunedThrough: number
+  last: number
 }
 
 /** For each cursor, the events that follow it: one at least, if there is any, and a bounded amount. */
@@ -64,41 +72,50 @@ export async function readEvents(
   pool: Pool,
   cursors: readonly EventCursor[],
 ): Promise<EventPage[]> {
-  const rows = await runPinned(
-    pool,
+  const keys = cursors.map(({ key }) => key)
+  const [, rows, ranges] = await pool.batch([
+    pinPlans(pool),
     pool<(StoredEvent & { cursor: number; read: number })[]>`
       select wanted.n::int - 1 as cursor, event.id::float8 as id, type, data::text as "dataJson",
         (before + bytes)::int as read
-      from unnest(${cursors.map(({ key }) => key)}::text[], ${cursors.map(({ after }) => after)}::bigint[])
+      from unnest(${keys}::text[], ${cursors.map(({ after }) => after)}::bigint[])
         with ordinality wanted(key, after, n),
       lateral (
         select *, sum(bytes) over (order by id rows unbounded preceding) - bytes as before
-        from inturn.events where key = wanted.key and id > wanted.after
+        from inturn.events
+        where key = wanted.key and id > wanted.after and id <= wanted.after + ${maxEventsPerRead}
         order by id limit ${maxEventsPerRead}
       ) event
       where before < ${maxBytesPerRead}
       order by wanted.n, event.id`,
-  )
-  const pages = cursors.map((): EventPage => ({ events: [], full: false }))
+    // Second, so that it knows of any pruning that the first has met.
+    eventRanges(pool, keys),
+  ])
+  const pages = cursors.map(({ after }, index): EventPage => {
+    const range = ranges[index] as EventRange
+    return { events: [], full: false, ...(after < range.prunedThrough && { pruned: range }) }
+  })
   for (const { cursor, read, ...event } of rows) {
     const page = pages[cursor] as EventPage
+    if (page.pruned) continue
     page.full = page.events.push(event) === maxEventsPerRead || read >= maxBytesPerRead
   }
   return pages
 }
 
-/** The number of each key's latest event, or 0. */
-export async function readLastEvents(pool: Pool, keys: readonly string[]): Promise<number[]> {
-  const rows = await runPinned(
-    pool,
-    pool<{ last: number }[]>`
-      select coalesce((select last_event from inturn.keys where key = wanted.key), 0)::float8 as last
-      from unnest(${[...keys]}::text[]) with ordinality wanted(key, n) order by n`,
-  )
-  return rows.map(({ last }) => last)
+export async function readEventRanges(pool: Pool, keys: readonly string[]): Promise<EventRange[]> {
+  return await runPinned(pool, eventRanges(pool, keys))
 }
 
-/** The same for one key, as a drizzle transaction sees it. */
+function eventRanges(sql: Connection, keys: readonly string[]): Statement<EventRange> {
+  return sql<EventRange[]>`
+    select coalesce((select last_event from inturn.keys where key = wanted.key), 0)::float8 as last,
+      coalesce((select through from inturn.pruned_events where key = wanted.key), 0)::float8
+        as "prunedThrough"
+    from unnest(${[...keys]}::text[]) with ordinality wanted(key, n) order by n`
+}
+
+/** The number of a key's latest event, or 0, as a drizzle transaction sees it. */
 export async function readLastEventIn(
   tx: { execute(query: SQL): PromiseLike<Record<string, unknown>[]> },
   key: string,

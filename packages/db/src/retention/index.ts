@@ -1,1 +1,3 @@
-export {}
+export * from './forget.ts'
+export * from './prune.ts'
+export * from './step-size.ts'
