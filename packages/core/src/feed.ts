@@ -1,6 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { onAbort, ProblemError } from '#client'
-import { type EventPage, type EventRange, maxBytesPerRead, maxEventsPerRead, type StoredEvent } from '#db'
+import {
+  type EventPage,
+  type EventRange,
+  maxBytesPerRead,
+  maxEventsPerRead,
+  type StoredEvent,
+} from '#db'
 
 const retryMs = 250
 

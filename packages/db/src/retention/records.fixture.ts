@@ -1,0 +1,64 @@
+import { randomUUID } from 'node:crypto'
+import postgres from 'postgres'
+import { onTestFinished } from 'vitest'
+import { freshDatabase } from '../../../../test/support/stores.ts'
+import { insertJobs } from '../insert-jobs.ts'
+import { migrateDatabase } from '../migrate.ts'
+import { lapKeys, pruneJobs, pruneKeys } from './prune.ts'
+
+export const hourMs = 3_600_000
+
+/** A fence as Redis would have granted it that many hours ago. */
+export const fenceOf = (hoursAgo: number) => (Date.now() - hoursAgo * hourMs) * 1_000
+
+/** A migrated database whose rows can be backdated. The retention is an hour. */
+export async function records() {
+  const url = await freshDatabase()
+  await migrateDatabase(url, [])
+  const sql = postgres(url)
+  onTestFinished(() => sql.end({ timeout: 0 }))
+  return {
+    url,
+    sql,
+    async submit(options = {}) {
+      const job = {
+        id: randomUUID(),
+        mutation: 'm',
+        keys: ['k'],
+        inputJson: '{}',
+        fingerprint: 'f',
+        callerJson: '{"id":"ann"}',
+        callerId: 'ann',
+        version: 1,
+        ...options,
+      }
+      await insertJobs(sql, [job])
+      return job.id
+    },
+    async end(id, hoursAgo) {
+      await sql`
+        update inturn.jobs set status = 'committed', outcome = '1',
+          finished_at = now() - ${hoursAgo}::float8 * interval '1 hour' where id = ${id}`
+      await sql`delete from inturn.line where job_id = ${id}`
+    },
+    async claim(keys, fence, on = sql) {
+      const [row] =
+        await on`select inturn.claim(${keys}::text[], ${fence}::bigint)::float8 as known`
+      return row.known
+    },
+    /** Until nothing is due. */
+    async prune(rows = 3) {
+      await sql`update inturn.pruning set lap_ended_at = lap_began_at`
+      for (let more = true; more; ) {
+        const lap = await lapKeys(sql, hourMs, rows)
+        await pruneKeys(sql, hourMs, lap.idle)
+        more = lap.more
+      }
+      while ((await pruneJobs(sql, hourMs, rows)).more);
+    },
+    column: async (table, name) =>
+      (await sql.unsafe(`select ${name} as value from inturn.${table} order by 1`)).map(
+        ({ value }) => value,
+      ),
+  }
+}
