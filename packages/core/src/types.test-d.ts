@@ -1,7 +1,17 @@
 import { integer, pgTable, text } from 'drizzle-orm/pg-core'
 import { expectTypeOf, test } from 'vitest'
 import { z } from 'zod'
-import { connect, defineApp, mutation, reject, resource } from './index.ts'
+import type { PublicApp } from '#client'
+import {
+  connect,
+  defineApp,
+  effect,
+  type InputOf,
+  mutation,
+  type OutcomeOf,
+  reject,
+  resource,
+} from './index.ts'
 
 const pay = mutation({
   input: z.object({ id: z.string(), cents: z.string().transform(BigInt) }),
@@ -62,4 +72,89 @@ test("a resource's state follows its ids, and not_found is among its refusals", 
     expectTypeOf(job.result).toEqualTypeOf<{ id: string; cents: number }>()
   if (job.status === 'rejected')
     expectTypeOf(job.error.code).toEqualTypeOf<'poorer' | 'not_found'>()
+})
+
+test('a follow-up takes the input of its definition, in every kind of handler', () => {
+  const table = pgTable('accounts', { id: text().primaryKey() })
+  resource({ name: 'account', table }).mutation({
+    input: z.string(),
+    on: (id) => id,
+    apply(_, id, { submit }) {
+      expectTypeOf(submit(pay, { id, cents: '1' }, { delayMs: 5 })).toEqualTypeOf<string>()
+      // @ts-expect-error: it sends what the schema takes, not what it gives
+      submit(pay, { id, cents: 1n })
+      // @ts-expect-error: the definition, not its name
+      submit('ping', null)
+    },
+  })
+})
+
+test('mutations may submit themselves and each other, and keep their types', () => {
+  const input = z.object({ left: z.int() })
+  const tick = mutation({
+    input,
+    key: () => 'clock',
+    async run({ left }, { submit }) {
+      if (left === 0) return reject('stopped')
+      submit(tick, { left: left - 1 })
+      // @ts-expect-error: still checked
+      submit(tock, { left: 'one' })
+      // Without this annotation, the type of tick would depend on itself.
+      const next: string = submit(tock, { left })
+      return { next }
+    },
+  })
+  const tock = effect({
+    input,
+    run({ left }, { submit }) {
+      submit(tick, { left })
+    },
+  })
+  type Ticked = Extract<OutcomeOf<typeof tick>, { status: 'committed' }>
+  expectTypeOf<Ticked['result']>().toEqualTypeOf<{ next: string }>()
+  expectTypeOf<InputOf<typeof tock>>().toEqualTypeOf<{ left: number }>()
+})
+
+test('an effect has no transaction, nor the options of one', async () => {
+  const charge = effect({
+    input: z.int(),
+    async run(cents, context) {
+      expectTypeOf(context).not.toHaveProperty('tx')
+      return cents > 9 ? reject('declined') : { at: new Date() }
+    },
+  })
+  // @ts-expect-error: nothing to share
+  effect({ input: z.null(), run() {}, groupCommit: false })
+  const client = connect({ app: defineApp({ mutations: { charge } }), database: '', redis: '' })
+  const job = await client.call('charge', 1)
+  if (job.status === 'committed') expectTypeOf(job.result).toEqualTypeOf<{ at: string }>()
+  if (job.status === 'rejected') expectTypeOf(job.error.code).toEqualTypeOf<'declined'>()
+})
+
+test("upgrade must give today's input", () => {
+  const options = { input: z.object({ cents: z.int() }), key: () => 'k', run() {}, version: 2 }
+  mutation({ ...options, upgrade: (old: { dollars: number }) => ({ cents: old.dollars * 100 }) })
+  // @ts-expect-error: still the old shape
+  mutation({ ...options, upgrade: (old: { dollars: number }) => old })
+})
+
+test('HTTP clients cannot name internal mutations, and server code can', () => {
+  const hidden = { input: z.null(), key: () => 'k', run() {} }
+  const table = pgTable('accounts', { id: text().primaryKey() })
+  const app = defineApp({
+    mutations: {
+      ping,
+      inline: mutation({ ...hidden }),
+      plain: mutation({ ...hidden, internal: true }),
+      effect: effect({ ...hidden, internal: true }),
+      resource: resource({ name: 'account', table }).mutation({
+        input: z.null(),
+        on: () => 1,
+        apply() {},
+        internal: true,
+      }),
+    },
+  })
+  expectTypeOf<keyof PublicApp<typeof app>['mutations']>().toEqualTypeOf<'ping' | 'inline'>()
+  connect({ app, database: '', redis: '' }).submit('plain', null)
 })
