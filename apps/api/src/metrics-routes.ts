@@ -1,7 +1,16 @@
 import type { FastifyInstance } from 'fastify'
-import type { Gateway } from '#core'
+import { problemCodes } from '#client'
+import { createScraper, type Gateway, metricsContentType } from '#core'
 
 export async function metricsRoutes(
-  _server: FastifyInstance,
-  _options: { gateway: Gateway },
-): Promise<void> {}
+  server: FastifyInstance,
+  { gateway }: { gateway: Gateway },
+): Promise<void> {
+  for (const code of problemCodes) gateway.stores.metrics.problem(code, 0)
+  const scrape = createScraper(gateway.stores)
+
+  server.get('/metrics', { schema: { hide: true } }, async (_request, reply) => {
+    const text = await scrape()
+    return reply.type(metricsContentType).header('cache-control', 'no-store').send(text)
+  })
+}

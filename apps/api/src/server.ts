@@ -9,7 +9,7 @@ import {
   LogController,
 } from 'fastify'
 import { ProblemError } from '#client'
-import { defaultLogger } from '#core'
+import { collectProcessMetrics, defaultLogger } from '#core'
 import { type ApiOptions, inturnApi } from './plugin.ts'
 import { problemOf, problemOfStatus, problemType, sendProblem } from './problems.ts'
 
@@ -22,6 +22,7 @@ const receiveWithinMs = 120_000
 
 /** A server that is all inturn's. It is not listening yet. */
 export async function createServer(options: ServerOptions): Promise<FastifyInstance> {
+  collectProcessMetrics()
   const server = fastify({
     loggerInstance: options.logger ?? (defaultLogger() as FastifyBaseLogger),
     logController: new LogController({ disableRequestLogging: true }),

@@ -1,42 +1,76 @@
-import { announce, type Stores } from '#core'
-import { describeError, isUnreachable, type Place, StaleFenceError, type Verdict } from '#db'
+import { announce, nameError, type Stores, traceIdOf } from '#core'
+import {
+  describeError,
+  isUnreachable,
+  type PlacedJob,
+  StaleFenceError,
+  serverError,
+  type Verdict,
+} from '#db'
 import { LeaseLostError, RedisUnreachableError } from '#locks'
 import { HungError } from './group.ts'
+import type { WorkerMetrics } from './worker-metrics.ts'
 
-/** Tells waiters, other workers and the log what has been committed. */
-export function reportStored(
-  stores: Stores,
-  namespace: string | undefined,
-  jobs: readonly Place[],
-  verdicts: readonly Verdict[],
-  finishedAtMs: number,
-): void {
-  announce(stores.link, namespace, verdicts, finishedAtMs)
-  const lineOf = new Map(jobs.map(({ id, line }) => [id, line]))
-  for (const verdict of verdicts) {
-    const key = lineOf.get(verdict.id) as string
-    // The message and stack may quote the input, so they stay with the job.
-    const fields = { job: verdict.id, key, attempts: verdict.attempts }
-    if (verdict.status === 'failed') {
-      const { code } = JSON.parse(verdict.outcomeJson)
-      stores.logger.error({ ...fields, code }, 'A job failed; /admin/queues has its stack')
-    } else if (verdict.status === 'pending') {
-      const { failure, retryInMs } = verdict
-      if (failure) stores.logger.warn({ ...fields, retryInMs }, 'A job will be tried again')
-      setTimeout(() => stores.turns.forKeys('retry', [key]), retryInMs + 1).unref()
+/** Tells waiters, other workers, the metrics and the log what became of a worker's work. */
+export class Reports {
+  readonly #stores: Stores
+  readonly #namespace: string | undefined
+  readonly #metrics: WorkerMetrics
+
+  constructor(stores: Stores, namespace: string | undefined, metrics: WorkerMetrics) {
+    this.#stores = stores
+    this.#namespace = namespace
+    this.#metrics = metrics
+  }
+
+  stored(jobs: readonly PlacedJob[], verdicts: readonly Verdict[], finishedAtMs: number): void {
+    const { link, turns } = this.#stores
+    announce(link, this.#namespace, verdicts, finishedAtMs)
+    this.#metrics.committed(verdicts.length)
+    const jobOf = new Map(jobs.map((job) => [job.id, job]))
+    for (const verdict of verdicts) {
+      const job = jobOf.get(verdict.id) as PlacedJob
+      this.#metrics.judged(job, verdict, finishedAtMs)
+      this.#log(job, verdict)
+      if (verdict.status === 'pending' && !verdict.pause) {
+        const { line } = job
+        setTimeout(() => turns.forKeys('retry', [line]), verdict.retryInMs + 1).unref()
+      }
     }
   }
-}
 
-export function reportFault(stores: Stores, fault: unknown, key?: string): void {
-  const error = fault instanceof HungError ? fault.cause : fault
-  if (error instanceof LeaseLostError || error instanceof StaleFenceError) {
-    stores.logger.warn({ key }, 'A lease was lost, and its transaction undone')
-  } else if (error instanceof RedisUnreachableError || Object(error).name === 'ReplyError') {
-    stores.redisOutage.failed(error)
-  } else if (isUnreachable(error)) {
-    stores.postgresOutage.failed(error)
-  } else {
-    stores.logger.error({ key, cause: describeError(error) }, 'Work was put off by a fault')
+  fault(fault: unknown, key?: string): void {
+    const { logger, redisOutage, postgresOutage } = this.#stores
+    const error = fault instanceof HungError ? fault.cause : fault
+    if (error instanceof LeaseLostError || error instanceof StaleFenceError) {
+      this.#metrics.leasesLost.inc()
+      logger.warn({ key }, 'A lease was lost, and its transaction undone')
+    } else if (error instanceof RedisUnreachableError || Object(error).name === 'ReplyError') {
+      redisOutage.failed(error)
+    } else if (isUnreachable(error)) {
+      postgresOutage.failed(error)
+    } else {
+      const cause = serverError(error) ? nameError(error) : describeError(error)
+      logger.error({ key, cause }, 'Work was put off by a fault')
+    }
+  }
+
+  /** The message and stack of a failure may quote the input, so they stay with the job. */
+  #log(job: PlacedJob, verdict: Verdict): void {
+    const { logger } = this.#stores
+    const { id, mutation, line: key } = job
+    const { status, attempts } = verdict
+    const fields = { job: id, mutation, key, status, attempts, trace_id: traceIdOf(job) }
+    if (verdict.status === 'failed') {
+      const { code } = JSON.parse(verdict.outcomeJson)
+      logger.error({ ...fields, code }, 'A job failed; /admin/queues has its stack')
+    } else if (verdict.status !== 'pending') {
+      logger.debug?.(fields, 'A job ended')
+    } else if (verdict.pause) {
+      const { code } = verdict.pause
+      logger.error({ ...fields, code }, 'A job failed and paused its keys')
+    } else if (verdict.failure) {
+      logger.warn({ ...fields, retryInMs: verdict.retryInMs }, 'A job will be tried again')
+    }
   }
 }

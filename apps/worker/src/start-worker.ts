@@ -6,6 +6,7 @@ import {
   type ConnectOptions,
   checkOptions,
   connectOptionShape,
+  createScraper,
   defaultRetentionMs,
   type Health,
   type Lane,
@@ -24,13 +25,14 @@ import { Leaser } from './leaser.ts'
 import { LockWaits } from './lock-waits.ts'
 import { Lookout } from './lookout.ts'
 import { Pace } from './pace.ts'
-import { reportFault, reportStored } from './reports.ts'
+import { Reports } from './reports.ts'
 import { ResourceStore } from './resource-store.ts'
 import { Rounds } from './rounds.ts'
 import { Slots } from './slots.ts'
 import { sweepUntil } from './sweeper.ts'
 import { takeTurn } from './take-turn.ts'
 import { Visits } from './visits.ts'
+import { WorkerMetrics } from './worker-metrics.ts'
 
 export interface WorkerOptions extends ConnectOptions {
   /** How long a dead worker keeps its keys. Defaults to 10 000. */
@@ -45,6 +47,8 @@ export interface WorkerOptions extends ConnectOptions {
 
 export interface Worker extends AsyncDisposable {
   health(): Promise<Health>
+  /** This worker's metrics, in Prometheus's text format. Resolves even with a store down. */
+  metrics(): Promise<string>
   /** Takes no more work, and lets running jobs finish. After `drainMs` they are undone, at no cost. */
   close(): Promise<void>
 }
@@ -79,7 +83,9 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const { rules } = lookout
   const leaser = new Leaser(leases, stores.pool, rules, slotCount)
   const pace = new Pace(app)
-  const onFault = (error: unknown, key?: string): void => reportFault(stores, error, key)
+  const metrics = new WorkerMetrics(stores.metrics, Object.keys(app.mutations), slotCount)
+  const reports = new Reports(stores, namespace, metrics)
+  const onFault = (error: unknown, key?: string): void => reports.fault(error, key)
   const rounds = new Rounds({
     app,
     transactionPool,
@@ -90,7 +96,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     store: new ResourceStore(app),
     onFollowUps: (jobs) => turns.forJobs(jobs),
     makeTx: transactionMaker(app, transactionPool),
-    onStored: (...stored) => reportStored(stores, namespace, ...stored),
+    onStored: (...stored) => reports.stored(...stored),
   })
   const visits = new Visits({ leaser, lookout, pace, rounds, slots, turns, onFault })
 
@@ -140,5 +146,10 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     closing ??= drain()
     return closing
   }
-  return { health: () => stores.health(), close, [Symbol.asyncDispose]: close }
+  return {
+    health: () => stores.health(),
+    metrics: createScraper(stores),
+    close,
+    [Symbol.asyncDispose]: close,
+  }
 }

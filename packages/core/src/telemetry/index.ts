@@ -1,2 +1,3 @@
 export * from './metrics.ts'
+export * from './scraper.ts'
 export * from './traces.ts'

@@ -14,7 +14,7 @@ export class Metrics {
   readonly #ended = this.counter('jobs_ended', 'Jobs that ended.', ['mutation', 'status'])
   readonly #problems = this.counter('problems', 'Problems told to clients.', ['code'])
 
-  constructor(mutations: readonly string[] = []) {
+  constructor(mutations: readonly string[]) {
     for (const mutation of mutations) {
       this.#accepted.inc({ mutation }, 0)
       this.#repeats.inc({ mutation }, 0)

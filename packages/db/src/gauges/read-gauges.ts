@@ -46,14 +46,14 @@ export async function readGauges(sql: Pool): Promise<Gauges> {
           else greatest(pauses, pg_stat_get_live_tuples('inturn.pauses'::regclass))
         end::float8 as "pausedKeys",
         greatest(0, date_part('epoch', clock_timestamp() - least(
-          (select min(accepted_at) from inturn.mutations_with('pending') name, lateral (
-            select accepted_at from (
-              select accepted_at, due_at from inturn.jobs
+          (select min(joined_at) from inturn.mutations_with('pending') name, lateral (
+            select joined_at from (
+              select coalesce(joined_at, accepted_at) as joined_at, due_at from inturn.jobs
               where status = 'pending' and mutation = name order by seq limit ${maxOldestProbes}
             ) job where due_at is null limit 1
           ) first),
           -- Delayed jobs are pending too, and a crowd of them can hide the first in line.
-          (select accepted_at from inturn.jobs where id = (
+          (select coalesce(joined_at, accepted_at) from inturn.jobs where id = (
             select job_id from (select * from head limit ${maxOldestProbes}) head order by seq limit 1))
         ))) as "oldestSeconds"
       from counted`,

@@ -1,0 +1,74 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { collectDefaultMetrics, Gauge, Registry } from 'prom-client'
+import { type Gauges, isReachable, isUnreachable, readGauges } from '#db'
+import { nameError } from '../log.ts'
+import type { Stores } from '../stores.ts'
+
+export const metricsContentType: string = Registry.PROMETHEUS_CONTENT_TYPE
+
+/** A store that takes longer is reported as down: a scrape that timed out would report nothing. */
+const answerWithinMs = 2_000
+
+const gaugeNames: Record<keyof Gauges, [name: string, help: string]> = {
+  backlog: ['inturn_backlog', 'Pending jobs in all lines, counted once for each of their keys.'],
+  oldestSeconds: ['inturn_oldest_pending_age_seconds', 'How long the oldest job has been in line.'],
+  delayed: ['inturn_delayed_jobs', 'Jobs that have yet to join their lines.'],
+  pausedKeys: ['inturn_paused_keys', 'Keys that wait to be resumed.'],
+}
+
+let processRegistry: Registry | undefined
+
+/** Adds CPU, memory and event loop metrics to every scrape. Only for a process that is inturn's. */
+export function collectProcessMetrics(): void {
+  if (processRegistry) return
+  processRegistry = new Registry()
+  collectDefaultMetrics({ register: processRegistry })
+  // Gauges named like counters, which promtool rejects. Each is the sum of another gauge.
+  for (const name of ['handles', 'requests', 'resources']) {
+    processRegistry.removeSingleMetric(`nodejs_active_${name}_total`)
+  }
+}
+
+/** Gives a function that answers a scrape. Calls that overlap share one read of the stores. */
+export function createScraper(stores: Stores): () => Promise<string> {
+  let underWay: Promise<string> | undefined
+  return () => {
+    underWay ??= scrape(stores).finally(() => {
+      underWay = undefined
+    })
+    return underWay
+  }
+}
+
+async function scrape(stores: Stores): Promise<string> {
+  const registries = [await readStores(stores), stores.metrics.registry, processRegistry]
+  return await Registry.merge(registries.filter((it) => it !== undefined)).metrics()
+}
+
+/** A new registry each time, so that what could not be read is absent, and not stale or zero. */
+async function readStores(stores: Stores): Promise<Registry> {
+  const registry = new Registry()
+  const registers = [registry]
+  const help = 'Whether the store answered this scrape.'
+  const up = new Gauge({ name: 'inturn_store_up', help, labelNames: ['store'], registers })
+  for (const store of ['postgres', 'redis']) up.set({ store }, 0)
+
+  async function readPostgres(): Promise<void> {
+    if (!(await isReachable(stores.pool))) return
+    up.set({ store: 'postgres' }, 1)
+    const gauges = await readGauges(stores.pool)
+    for (const [field, [name, help]] of Object.entries(gaugeNames)) {
+      new Gauge({ name, help, registers }).set(gauges[field as keyof Gauges])
+    }
+  }
+
+  const reads = Promise.allSettled([
+    stores.link.run((client) => client.ping()).then(() => up.set({ store: 'redis' }, 1)),
+    readPostgres().catch((error: unknown) => {
+      if (isUnreachable(error)) return
+      stores.logger.warn({ cause: nameError(error) }, 'The gauges could not be read')
+    }),
+  ])
+  await Promise.race([reads, sleep(answerWithinMs, null, { ref: false })])
+  return registry
+}
