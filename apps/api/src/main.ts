@@ -30,6 +30,7 @@ export async function runApi(modulePath: string | undefined): Promise<void> {
     database: chooseDatabase(module, settings),
     redis: await chooseRedis(module, settings, logger),
     namespace: settings.namespace,
+    maxBacklog: settings.maxBacklog,
     adminToken: settings.adminToken,
     allowedOrigins: settings.allowedOrigins,
     logger,

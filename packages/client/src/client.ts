@@ -46,7 +46,8 @@ export interface Client<
   call<Name extends NameIn<App>>(
     name: Name,
     input: InputOf<App['mutations'][Name]>,
-    options?: Options & WaitOptions,
+    // A job cannot end within the transaction that submits it.
+    options?: Options & WaitOptions & { tx?: undefined },
   ): Promise<OutcomeOf<App['mutations'][Name]>>
   /** Resumes a job that was submitted earlier. */
   ticket<Name extends NameIn<App>>(

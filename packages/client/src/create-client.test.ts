@@ -51,6 +51,16 @@ test.for(['3600', new Date(Date.now() + 3_600_000).toUTCString()])(
   },
 )
 
+test('a full backlog is tried again, and stays a problem if it lasts', async () => {
+  const full = reply(429, 'application/problem+json', '{"code":"backlog_full"}')
+  const { client, url } = await serve(full, job('pending'), full)
+  expect(await client.submit('m', 1)).toMatchObject({ id: 'j' })
+  await expect(createClient({ url, retryForMs: 200 }).submit('m', 1)).rejects.toMatchObject({
+    name: 'ProblemError',
+    code: 'backlog_full',
+  })
+})
+
 test("a proxy's 502 and a reply that breaks off are retried, and its 401 is not", async () => {
   const brokenOff: Answer = (response) =>
     response

@@ -72,7 +72,8 @@ export class Retries {
     // At random, or all the clients of a process that died would come back together.
     const pauseMs = fault.retryAfterMs + this.#pauseMs * (0.5 + Math.random() / 2)
     if (performance.now() + pauseMs > this.#deadline) {
-      throw new GaveUpError(fault.cause, idempotencyKey)
+      const isFull = fault.cause instanceof ProblemError && fault.cause.code === 'backlog_full'
+      throw isFull ? this.#finally(fault.cause) : new GaveUpError(fault.cause, idempotencyKey)
     }
     this.#pauseMs = Math.min(this.#pauseMs * 2, maxPauseMs)
     await pause(pauseMs, signal)

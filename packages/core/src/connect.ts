@@ -1,3 +1,5 @@
+import { is } from 'drizzle-orm'
+import { PgTransaction } from 'drizzle-orm/pg-core'
 import {
   type Client,
   type EventOf,
@@ -8,18 +10,20 @@ import {
   timingNames,
   unlessAborted,
 } from '#client'
+import type { UserTransaction } from '#db'
 import type { App, Mutations } from './app.ts'
 import { anonymous } from './caller.ts'
-import { Gateway, type Snapshot } from './gateway.ts'
+import { Gateway, type GatewayOptions, gatewayOptionShape, type Snapshot } from './gateway.ts'
 import { checkOptions } from './options.ts'
 import type { Caller, Transaction } from './register.ts'
-import { type ConnectOptions, connectOptionShape } from './stores.ts'
 import { unknownJob } from './waiters.ts'
 
 export interface SubmitOptions extends Timing {
   idempotencyKey?: string | undefined
   /** Anonymous if left out. `authorize` runs either way. */
   caller?: Caller | undefined
+  /** Your own drizzle transaction, on the same database. The job exists only if that commits. */
+  tx?: (UserTransaction & { rollback(): never }) | undefined
 }
 
 export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
@@ -33,25 +37,27 @@ export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
   close(): Promise<void>
 }
 
-const submitOptionNames = ['idempotencyKey', ...timingNames, 'caller', 'signal']
+const submitOptionNames = ['idempotencyKey', ...timingNames, 'caller', 'tx', 'signal']
 
 /** The client for server code, without HTTP or `canWatch`. It connects when it is first used. */
 export function connect<Defined extends Mutations>(
-  options: ConnectOptions<Defined>,
+  options: GatewayOptions<Defined>,
 ): Inturn<App<Defined>> {
-  checkOptions('connect()', connectOptionShape, options)
+  checkOptions('connect()', gatewayOptionShape, options)
   return clientOf<Defined>(new Gateway(options))
 }
 
 export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<App<Defined>> {
   function ticketFor(id: string, duplicate: boolean, find: () => Promise<Job> | Job): Ticket {
+    function found(signal: AbortSignal | undefined): Promise<Job> | Job {
+      return signal ? unlessAborted(find(), signal) : find()
+    }
     return {
       id,
       duplicate,
-      outcome: async ({ signal } = {}) => await gateway.outcome(await find(), signal),
+      outcome: async ({ signal } = {}) => await gateway.outcome(await found(signal), signal),
       async cancel({ signal } = {}) {
-        signal?.throwIfAborted()
-        const job = await unlessAborted(find(), signal)
+        const job = await found(signal)
         return await unlessAborted(gateway.cancel(job.id), signal)
       },
     }
@@ -60,14 +66,22 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
   const client: Inturn = {
     async submit(mutation, input, options = {}) {
       refuseStrangers(options, submitOptionNames)
-      const { idempotencyKey, delayMs, expiresInMs, caller = anonymous } = options
-      const { job, duplicate } = await gateway.submit(
-        { mutation, input, idempotencyKey, delayMs, expiresInMs },
-        { caller, trusted: true },
-      )
+      const { idempotencyKey, delayMs, expiresInMs, caller = anonymous, tx } = options
+      const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }
+      const sender = { caller, trusted: true }
+      if (tx !== undefined) {
+        const { id, duplicate, kept } = await gateway.submitIn(checked(tx), submission, sender)
+        return ticketFor(id, duplicate, kept)
+      }
+      const { job, duplicate } = await gateway.submit(submission, sender)
       return ticketFor(job.id, duplicate, () => job)
     },
     async call(mutation, input, options) {
+      if (options?.tx) {
+        throw new TypeError(
+          'call takes no tx: it would wait for a job that cannot start before tx commits. Submit in the transaction, and await outcome() after it.',
+        )
+      }
       options?.signal?.throwIfAborted()
       const ticket = await client.submit(mutation, input, options)
       return await ticket.outcome(options)
@@ -91,4 +105,9 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
     [Symbol.asyncDispose]: () => gateway.close(),
   }
   return client as unknown as Inturn<App<Defined>>
+}
+
+function checked(tx: UserTransaction): UserTransaction {
+  if (is(tx as unknown, PgTransaction)) return tx
+  throw new TypeError('The option tx takes the tx of db.transaction(), not db or a connection.')
 }

@@ -1,4 +1,5 @@
 import { drizzle } from 'drizzle-orm/postgres-js'
+import { z } from 'zod'
 import { type CancelledJob, type FinalJob, type Job, limits, ProblemError } from '#client'
 import {
   closePool,
@@ -11,24 +12,31 @@ import {
   readJobs,
   readLastEventIn,
   type StoredJob,
+  type UserTransaction,
 } from '#db'
 import { admit, type Sender, type Submission, watchedKey } from './admit.ts'
 import { listenFor } from './announcements.ts'
-import type { App } from './app.ts'
+import type { App, Mutations } from './app.ts'
 import { batched } from './batched.ts'
 import { Feeds, type Watch } from './feeds.ts'
 import { isJobId } from './identity.ts'
+import { type Accepted, type AcceptedInTransaction, Intake } from './intake.ts'
 import { cancelJob } from './job-control.ts'
-import { newView, viewOf } from './job-view.ts'
-import { createRecorder, type RecordedJob } from './recorder.ts'
+import { viewOf } from './job-view.ts'
 import type { Caller, Db, Schema, Transaction } from './register.ts'
-import { type ConnectOptions, Stores } from './stores.ts'
+import { defaultMaxBacklog } from './service/settings.ts'
+import { type ConnectOptions, connectOptionShape, Stores } from './stores.ts'
 import { unknownJob, Waiters } from './waiters.ts'
 
-export interface Accepted {
-  job: Job
-  /** The job existed before this submit. */
-  duplicate: boolean
+export interface GatewayOptions<Defined extends Mutations = Mutations>
+  extends ConnectOptions<Defined> {
+  /** About how many jobs may stand in one key's line. Defaults to 100 000. */
+  maxBacklog?: number | undefined
+}
+
+export const gatewayOptionShape: z.ZodRawShape = {
+  ...connectOptionShape,
+  maxBacklog: z.int().min(1).max(1_000_000_000).optional(),
 }
 
 export interface Snapshot<State> {
@@ -45,28 +53,31 @@ export class Gateway {
   readonly db: Db
   readonly #appPool: Pool
   readonly #insertPool: Pool
-  readonly #record: (jobs: NewJob[]) => Promise<(RecordedJob | undefined)[]>
+  readonly #intake: Intake
   readonly #read: (id: string) => Promise<StoredJob | undefined>
   readonly #waiters: Waiters
   readonly #feeds: Feeds
   #closing: Promise<void> | undefined
 
-  constructor(options: ConnectOptions) {
-    const { app, database, redis, namespace } = options
+  constructor(options: GatewayOptions) {
+    const { app, database, redis, namespace, maxBacklog = defaultMaxBacklog } = options
     this.app = app
     this.stores = new Stores(options)
     this.#appPool = openAppPool(database, 10)
     this.#insertPool = openOwnPool(database, 4)
     this.db = drizzle(this.#appPool, { schema: app.schema as Schema, casing: app.casing })
-    this.#record = createRecorder(this.#insertPool, (jobs) => {
-      this.#waiters.expect(jobs.map(({ id }) => id))
-      this.stores.turns.forJobs(jobs.filter(({ delayMs }) => !delayMs))
-    })
     this.#read = batched((ids) => readJobs(this.stores.pool, ids), {
       maxInFlight: 2,
       maxWeight: limits.maxBatchJobs,
     })
     this.#waiters = new Waiters(this.#read, listenFor('ended', redis, namespace))
+    this.#intake = new Intake({
+      stores: this.stores,
+      insertPool: this.#insertPool,
+      maxBacklog,
+      read: this.#read,
+      onRecorded: (ids) => this.#waiters.expect(ids),
+    })
     this.#feeds = new Feeds(
       this.stores.pool,
       (query) => this.#reach(query),
@@ -78,8 +89,7 @@ export class Gateway {
   async submit(submission: Submission, sender: Sender): Promise<Accepted> {
     try {
       const job = await admit(this.app, this.db, submission, sender)
-      const [record] = await this.#record([job])
-      const answer = await this.#answer(job, record)
+      const [answer] = (await this.#intake.accept([job])) as [Accepted | Error]
       if (answer instanceof Error) throw answer
       return answer
     } catch (error) {
@@ -95,11 +105,20 @@ export class Gateway {
       ),
     )
     const jobs = admitted.filter((job): job is NewJob => !(job instanceof Error))
-    const records = jobs.length > 0 ? await this.#reach(this.#record(jobs)) : []
-    const recordOf = new Map(jobs.map((job, index) => [job, records[index]]))
-    return await Promise.all(
-      admitted.map((job) => (job instanceof Error ? job : this.#answer(job, recordOf.get(job)))),
+    const answers = (jobs.length > 0 ? await this.#reach(this.#intake.accept(jobs)) : []).values()
+    return admitted.map((job) =>
+      job instanceof Error ? job : (answers.next().value as Accepted | Error),
     )
+  }
+
+  /** An error of the transaction is thrown as it is, for the user's own retries to see. */
+  async submitIn(
+    tx: UserTransaction,
+    submission: Submission,
+    sender: Sender,
+  ): Promise<AcceptedInTransaction> {
+    const job = await admit(this.app, tx as Db, submission, sender)
+    return await this.#intake.acceptIn(tx, job, (query) => this.#reach(query))
   }
 
   /** With a caller, only that caller's jobs exist. */
@@ -177,36 +196,13 @@ export class Gateway {
 
   close(): Promise<void> {
     this.#closing ??= (async (): Promise<void> => {
+      this.#intake.close()
       this.#waiters.close()
       this.#feeds.close()
       await Promise.all([closePool(this.#insertPool), closePool(this.#appPool)])
       await this.stores.close()
     })()
     return this.#closing
-  }
-
-  async #answer(job: NewJob, record: RecordedJob | undefined): Promise<Accepted | Error> {
-    if (record) {
-      this.stores.postgresOutage.worked()
-      this.stores.metrics.submitted(job.mutation, false)
-      return { job: newView(job, record.acceptedAtMs), duplicate: false }
-    }
-    // A second statement, since the insert's snapshot may predate the job that it ran into.
-    const first = await this.#reach(this.#read(job.id))
-    if (!first) {
-      return new ProblemError(
-        'unavailable',
-        'The job that this repeats was just removed. Try again.',
-      )
-    }
-    if (first.fingerprint === job.fingerprint) {
-      this.stores.metrics.submitted(job.mutation, true)
-      return { job: viewOf(first), duplicate: true }
-    }
-    return new ProblemError(
-      'idempotency_key_reused',
-      'This idempotency key was used with other input. Send the same input, or a new key.',
-    )
   }
 
   async #reach<Result>(query: Promise<Result>): Promise<Result> {

@@ -1,4 +1,5 @@
 export {
+  type CancelledJob,
   type EventOf,
   type FailureCode,
   type FinalJob,
@@ -27,7 +28,7 @@ export {
 export { type EffectContext, type EffectOptions, effect } from './effect.ts'
 export type { Emit, EmitOptions } from './emit.ts'
 export type { FollowUpOptions, SubmitFollowUp } from './follow-up.ts'
-export type { Snapshot } from './gateway.ts'
+export type { GatewayOptions as ConnectOptions, Snapshot } from './gateway.ts'
 export type { Logger } from './log.ts'
 export { type MigrateOptions, migrate } from './migrate.ts'
 export { type HandlerContext, type Mutation, type MutationOptions, mutation } from './mutation.ts'
@@ -40,4 +41,3 @@ export {
   type Resource,
   resource,
 } from './resource.ts'
-export type { ConnectOptions } from './stores.ts'

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { limits, ProblemError } from '#client'
+import { ProblemError } from '#client'
 import {
   type CancelObstacle,
   cancelPending,
@@ -60,26 +60,9 @@ function busyIfTransient(error: unknown): 'busy' {
 export async function keepUpWithClock(stores: Stores): Promise<boolean> {
   const expired = await expireOverdue(stores.pool, jobsPerStep)
   moveOn(stores, 'expired', expired)
-  const joined = await lineUp(stores, 0)
-  return expired.length === jobsPerStep || joined === jobsPerStep
-}
-
-/** Lines up the delayed jobs that are due within this time, or all, and gives their number. */
-export async function makeJobsDue(
-  stores: Stores,
-  withinMs: number = limits.maxSpanMs,
-): Promise<number> {
-  for (let total = 0; ; ) {
-    const joined = await lineUp(stores, Math.min(withinMs, limits.maxSpanMs))
-    total += joined
-    if (joined < jobsPerStep) return total
-  }
-}
-
-async function lineUp({ pool, turns }: Stores, earlyMs: number): Promise<number> {
-  const jobs = await lineUpDue(pool, jobsPerStep, earlyMs)
-  turns.forJobs(jobs)
-  return jobs.length
+  const joined = await lineUpDue(stores.pool, jobsPerStep)
+  stores.turns.forJobs(joined)
+  return expired.length === jobsPerStep || joined.length === jobsPerStep
 }
 
 /** Tells those who wait for the jobs, and sends a worker to what stood behind them. */

@@ -10,6 +10,7 @@ import {
   type Pool,
   statementTimeoutMs,
 } from '#db'
+import type { Backlogs } from './backlogs.ts'
 import { batched } from './batched.ts'
 
 export type RecordedJob = Pick<NewJob, 'mutation' | 'keys' | 'delayMs'> & InsertedJob
@@ -17,8 +18,11 @@ export type RecordedJob = Pick<NewJob, 'mutation' | 'keys' | 'delayMs'> & Insert
 /** One request's jobs. They are recorded together, so that their order holds. */
 type Submit = readonly NewJob[]
 
-/** For each job of a submit: its record if it is new, or nothing if it is a repeat. */
-type Receipt = (RecordedJob | undefined)[]
+/** A job's record if it is new, or nothing if it is a repeat. One that found no room may be a repeat too. */
+export type Entry = RecordedJob | 'crowded out' | undefined
+
+/** An entry for each job of a submit. */
+type Receipt = Entry[]
 
 const blockedRetryMs = 100
 const minJobWeight = limits.maxBatchBytes / limits.maxBatchJobs
@@ -27,6 +31,7 @@ const minJobWeight = limits.maxBatchBytes / limits.maxBatchJobs
 export function createRecorder(
   pool: Pool,
   onRecorded: (jobs: RecordedJob[]) => void,
+  backlogs?: Backlogs,
 ): (submit: Submit) => Promise<Receipt> {
   async function insertTogether(submits: Submit[]): Promise<Receipt[]> {
     const firstWithId = new Map<string, NewJob>()
@@ -34,14 +39,22 @@ export function createRecorder(
       for (const job of submit) if (!firstWithId.has(job.id)) firstWithId.set(job.id, job)
     }
 
+    const jobs = [...firstWithId.values()]
+    const { inserted, crowdedOut } = backlogs
+      ? await backlogs.insert(jobs)
+      : { inserted: await insertJobs(pool, jobs) }
     const recorded = new Map<NewJob, RecordedJob>()
-    for (const { id, seq, acceptedAtMs } of await insertJobs(pool, [...firstWithId.values()])) {
+    for (const { id, seq, acceptedAtMs } of inserted) {
       const job = firstWithId.get(id) as NewJob
       const { mutation, keys, delayMs } = job
       recorded.set(job, { id, mutation, keys, delayMs, seq, acceptedAtMs })
     }
-    if (recorded.size > 0) onRecorded([...recorded.values()])
-    return submits.map((submit) => submit.map((job) => recorded.get(job)))
+    const records = [...recorded.values()]
+    backlogs?.add(records)
+    if (records.length > 0) onRecorded(records)
+    const entryOf = (job: NewJob): Entry =>
+      recorded.get(job) ?? (crowdedOut?.has(job.id) ? 'crowded out' : undefined)
+    return submits.map((submit) => submit.map(entryOf))
   }
 
   // Halving finds a submit that is bad or blocked, so that it neither fails nor stalls the others.

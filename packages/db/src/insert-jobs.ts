@@ -37,12 +37,23 @@ const lockTimeoutMs = 100
  * Returns the new jobs only: the others are repeats, by id or by window.
  */
 export async function insertJobs(sql: Pool, jobs: readonly NewJob[]): Promise<InsertedJob[]> {
-  const [, , inserted] = await sql.batch([
+  const [inserted] = await insertJobsAfter(sql, [], jobs)
+  return inserted
+}
+
+/** The same behind other statements of that transaction, whose rows follow the new jobs. */
+export async function insertJobsAfter(
+  sql: Pool,
+  before: Statement[],
+  jobs: readonly NewJob[],
+): Promise<[InsertedJob[], ...unknown[]]> {
+  const [, , ...results] = await sql.batch([
     pinPlans(sql),
     sql`select set_config('lock_timeout', ${`${lockTimeoutMs}ms`}, true)`,
+    ...before,
     ...insertStatements(sql, jobs),
   ])
-  return inserted as unknown as InsertedJob[]
+  return [results[before.length] as unknown as InsertedJob[], ...results.slice(0, before.length)]
 }
 
 /** The same for a transaction that is open, with its plans pinned. The first gives the new jobs. */

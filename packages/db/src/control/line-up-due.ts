@@ -7,11 +7,8 @@ export interface DueJob {
   seq: number
 }
 
-/**
- * Puts up to `limit` delayed jobs at the end of their lines, in the order in which they are due.
- * `earlyMs` also takes those that are due within that time, and brings their expiry forward too.
- */
-export async function lineUpDue(sql: Pool, limit: number, earlyMs = 0): Promise<DueJob[]> {
+/** Puts up to `limit` due jobs at the end of their lines, in the order in which they fell due. */
+export async function lineUpDue(sql: Pool, limit: number): Promise<DueJob[]> {
   const [, , jobs] = await sql.batch([
     pinPlans(sql),
     // One at a time, or a later step could commit first, and its jobs run before earlier ones.
@@ -19,7 +16,7 @@ export async function lineUpDue(sql: Pool, limit: number, earlyMs = 0): Promise<
     sql<DueJob[]>`
       with due as materialized (
         select id from inturn.jobs
-        where due_at <= statement_timestamp() + ${earlyMs}::float8 * interval '1 ms'
+        where due_at <= statement_timestamp()
         order by due_at, seq limit ${limit}
         for update skip locked
       ), numbered as (
@@ -27,8 +24,7 @@ export async function lineUpDue(sql: Pool, limit: number, earlyMs = 0): Promise<
       ), joined as (
         update inturn.jobs
         set seq = ((select seq_of from numbered) ->> id::text)::bigint,
-          due_at = null, joined_at = least(due_at, statement_timestamp()),
-          expires_at = expires_at - greatest(due_at - statement_timestamp(), '0')
+          due_at = null, joined_at = due_at
         where id = any(array(select id from due))
         returning id, keys, seq
       ), placed as (
