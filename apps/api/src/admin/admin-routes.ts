@@ -1,10 +1,42 @@
 import type { FastifyInstance } from 'fastify'
-import type { Gateway } from '#core'
+import { ProblemError } from '#client'
+import { type Database, type Gateway, Operator } from '#core'
+import { adminGuard } from '../admin-guard.ts'
 import { boardRoutes } from '../board/board-routes.ts'
+import { operatorRoutes } from './operator-routes.ts'
+import { pageRoutes } from './page/page-routes.ts'
+import { sameOriginOnly } from './same-origin.ts'
 
+interface AdminOptions {
+  gateway: Gateway
+  adminToken: string
+  database: Database
+  namespace: string | undefined
+}
+
+/** Everything under `/admin`: the routes, the keys page and Bull Board. */
 export async function adminRoutes(
   server: FastifyInstance,
-  { gateway, adminToken }: { gateway: Gateway; adminToken: string },
+  { gateway, adminToken, database, namespace }: AdminOptions,
 ): Promise<void> {
-  await server.register(boardRoutes, { prefix: '/queues', gateway, adminToken })
+  const { app, stores } = gateway
+  const operator = new Operator({ app, database, namespace, redis: stores.link.source }, stores)
+  server.addHook('onClose', () => operator.close())
+
+  // In this order, so that another page cannot even make the browser ask for the token.
+  server.addHook('onRequest', sameOriginOnly)
+  server.addHook('onRequest', adminGuard(adminToken))
+  // No route here takes a body, but forms and some clients name a type for an empty one.
+  server.removeAllContentTypeParsers()
+  server.addContentTypeParser('*', { parseAs: 'buffer' }, async () => undefined)
+  // Set here, so that the guard also covers paths that do not exist.
+  server.setNotFoundHandler(({ method }) => {
+    const detail = `/admin has no such ${method} route. The routes are listed at /docs.`
+    throw new ProblemError('not_found', detail)
+  })
+
+  await server.register(operatorRoutes, { operator })
+  await server.register(pageRoutes, { gateway, operator })
+  const home = server.prefix
+  await server.register(boardRoutes, { prefix: '/queues', gateway, operator, home })
 }

@@ -4,9 +4,10 @@ import { BullMQAdapter } from '@bull-board/api/bullMQAdapter'
 import { FastifyAdapter } from '@bull-board/fastify'
 import type { FastifyInstance } from 'fastify'
 import { ProblemError } from '#client'
-import type { Gateway, Lane, Stores } from '#core'
-import { adminGuard } from '../admin-guard.ts'
+import type { Gateway, Lane, Operator, Stores } from '#core'
+import { describeError } from '#db'
 import { JobsAdapter } from './jobs-adapter.ts'
+import { reasonToRefuse } from './refusals.ts'
 
 const pingWithinMs = 300
 
@@ -19,18 +20,23 @@ const laneDescriptions: Record<Lane, string> = {
   back: 'Turns for keys that are known to be hot or slow.',
 }
 
-/** Bull Board, read-only, behind the admin token. */
+interface BoardOptions {
+  gateway: Gateway
+  operator: Operator
+  /** The path of the keys page. */
+  home: string
+}
+
+/** Bull Board. It can retry or cancel one job, and says why it does nothing else. */
 export async function boardRoutes(
   server: FastifyInstance,
-  { gateway: { stores }, adminToken }: { gateway: Gateway; adminToken: string },
+  { gateway, operator, home }: BoardOptions,
 ): Promise<void> {
-  server.addHook('onRequest', adminGuard(adminToken))
-  server.addHook('onRequest', async (_request, reply) => {
-    reply.header('content-security-policy', ownFilesOnly).header('cache-control', 'no-store')
-  })
-  // Set here, so that the guard also covers paths that do not exist.
-  server.setNotFoundHandler(() => {
-    throw new ProblemError('not_found', 'The dashboard has no such page.')
+  const { stores } = gateway
+  server.addHook('onRequest', async (request, reply) => {
+    reply.header('content-security-policy', ownFilesOnly)
+    const reason = reasonToRefuse(request)
+    if (reason) return reply.code(405).send(toast('Refused', reason))
   })
 
   const turns = Object.entries(stores.turns.queues).map(([lane, queue]) => {
@@ -42,11 +48,28 @@ export async function boardRoutes(
   })
   const serverAdapter = new FastifyAdapter().setBasePath(server.prefix)
   createBullBoard({
-    queues: [new JobsAdapter(stores), ...turns],
+    queues: [new JobsAdapter(stores, operator, home), ...turns],
     serverAdapter,
-    options: { uiConfig: { boardTitle: 'inturn', hideDocsLink: true, showWorkers: false } },
+    options: {
+      uiConfig: {
+        boardTitle: 'inturn',
+        hideDocsLink: true,
+        showWorkers: false,
+        miscLinks: [{ text: 'Keys', url: home }],
+      },
+    },
+  })
+  serverAdapter.setErrorHandler((thrown) => {
+    const error = thrown instanceof ProblemError ? thrown : gateway.explain(thrown)
+    const status = error instanceof ProblemError ? error.status : 500
+    return { status, body: toast(status < 500 ? 'Refused' : 'Failed', describeError(error)) } as never
   })
   await server.register(serverAdapter.registerPlugin())
+}
+
+/** An error in the form that the board's page shows. Its types ask for a translation's key. */
+function toast(title: string, message: string): object {
+  return { error: title, message }
 }
 
 function redisAnswers({ link }: Stores): Promise<boolean> {

@@ -1,9 +1,13 @@
 import type { JobStatus, QueueJob, QueueJobJson } from '@bull-board/api/typings/app'
-import type { JobDossier, StoredStatus } from '#db'
+import { ProblemError } from '#client'
+import type { Operator } from '#core'
+import type { JobDossier, Shelf } from '#db'
+import { endedJobsStay } from './refusals.ts'
 
 /** Bull Board's tabs are fixed. A refusal is the handler's own answer, so it counts as completed. */
-export const tabOfStatus: Record<StoredStatus, JobStatus> = {
+export const tabOfShelf: Record<Shelf, JobStatus> = {
   pending: 'waiting',
+  delayed: 'delayed',
   committed: 'completed',
   rejected: 'completed',
   failed: 'failed',
@@ -11,8 +15,9 @@ export const tabOfStatus: Record<StoredStatus, JobStatus> = {
   expired: 'failed',
 }
 
-const signOfStatus: Record<StoredStatus, string> = {
+const signOfShelf: Record<Shelf, string> = {
   pending: '…',
+  delayed: '…',
   committed: '✓',
   rejected: '⊘',
   failed: '✗',
@@ -21,30 +26,36 @@ const signOfStatus: Record<StoredStatus, string> = {
 }
 
 export async function refuseChange(): Promise<never> {
-  throw new Error('The dashboard is read-only.')
+  throw new Error('The dashboard cannot do this to a job.')
 }
 
 /** A job in the shape that Bull Board draws. */
-export function cardOf(job: JobDossier): QueueJob {
+export function cardOf(job: JobDossier, isRetried: boolean, operator: Operator): QueueJob {
+  const shelf = job.status === 'pending' && job.dueAt ? 'delayed' : job.status
   return {
     opts: {},
-    toJSON: () => contentOf(job),
-    getState: async () => tabOfStatus[job.status],
+    toJSON: () => contentOf(job, shelf, isRetried),
+    getState: async () => tabOfShelf[shelf],
     promote: refuseChange,
-    remove: refuseChange,
-    retry: refuseChange,
+    async remove() {
+      if (job.status !== 'pending') throw new ProblemError('too_late', endedJobsStay)
+      await operator.cancel(job.id)
+    },
+    async retry() {
+      await operator.retry(job.id)
+    },
   }
 }
 
-function contentOf(job: JobDossier): QueueJobJson {
-  const { id, mutation, keys, status, failure, finishedAt } = job
+function contentOf(job: JobDossier, shelf: Shelf, isRetried: boolean): QueueJobJson {
+  const { id, mutation, keys, status, failure, finishedAt, dueAt } = job
   const outcome = JSON.parse(job.outcomeJson ?? 'null')
   const code = status !== 'committed' && outcome ? ` (${outcome.code})` : ''
   // An attempt that failed before the job committed or was refused should not paint it red.
-  const stack = failure && tabOfStatus[status] !== 'completed' ? [failure] : []
+  const stack = failure && tabOfShelf[shelf] !== 'completed' ? [failure] : []
   return {
     id,
-    name: `${signOfStatus[status]} ${status}${code} · ${mutation}`,
+    name: `${signOfShelf[shelf]} ${shelf}${code} · ${mutation}${isRetried ? ' · retried' : ''}`,
     data: {
       keys,
       input: JSON.parse(job.inputJson ?? 'null'),
@@ -55,6 +66,7 @@ function contentOf(job: JobDossier): QueueJobJson {
     stacktrace: stack,
     attemptsMade: job.attempts,
     timestamp: job.acceptedAt.getTime(),
+    ...(dueAt && { delay: dueAt.getTime() - job.acceptedAt.getTime() }),
     // No start is stored, and without one the board counts a job's duration from 1970.
     processedOn: finishedAt && job.acceptedAt.getTime(),
     finishedOn: finishedAt?.getTime(),

@@ -2,28 +2,39 @@ import { BaseAdapter } from '@bull-board/api/dist/queueAdapters/base.js'
 import type {
   JobCounts,
   JobStatus,
+  QueueAdapterOptions,
   QueueJob,
   QueueMetrics,
   Status,
 } from '@bull-board/api/typings/app'
-import { isJobId, type Stores } from '#core'
-import { countJobs, listDossiers, maxCountedJobs, readDossier, type StoredStatus } from '#db'
-import { cardOf, refuseChange, tabOfStatus } from './job-card.ts'
+import { isJobId, maxPageSize, type Operator, retriesOf, type Stores } from '#core'
+import {
+  countJobs,
+  type JobDossier,
+  listDossiers,
+  maxCountedJobs,
+  readDossier,
+  type Shelf,
+} from '#db'
+import { cardOf, refuseChange, tabOfShelf } from './job-card.ts'
 
-const statuses = Object.keys(tabOfStatus) as StoredStatus[]
-const tabs = [...new Set(Object.values(tabOfStatus))]
+const shelves = Object.keys(tabOfShelf) as Shelf[]
+const tabs = [...new Set(Object.values(tabOfShelf))]
 
-/** Shows the jobs in Postgres as one read-only queue. */
+/** Shows the jobs in Postgres as one queue. */
 export class JobsAdapter extends BaseAdapter {
   readonly #stores: Stores
+  readonly #operator: Operator
 
-  constructor(stores: Stores) {
+  constructor(stores: Stores, operator: Operator, home: string) {
     // Bull Board looks in Redis for the flows of any queue whose type is 'bullmq'.
     super('bull', {
-      readOnlyMode: true,
-      description: `Every job, from Postgres. Completed holds both committed and rejected jobs. Counts stop at ${maxCountedJobs} for each status.`,
-    })
+      allowCompletedRetries: false,
+      description: `Every job, from Postgres. Completed holds both committed and rejected jobs. Removing a job that waits cancels it. Counts stop at ${maxCountedJobs} for each status.`,
+      externalJobUrl: ({ id }) => ({ displayText: 'On the keys page', href: `${home}?job=${id}` }),
+    } as Partial<QueueAdapterOptions>)
     this.#stores = stores
+    this.#operator = operator
   }
 
   getName(): string {
@@ -39,23 +50,27 @@ export class JobsAdapter extends BaseAdapter {
   }
 
   async getJob(id: string): Promise<QueueJob | undefined> {
-    const job = isJobId(id) ? await readDossier(this.#stores.pool, id) : undefined
-    return job && cardOf(job)
+    const job = isJobId(id) ? await readDossier(this.#operator.pool, id) : undefined
+    return job && (await this.#cardsOf([job]))[0]
   }
 
   async getJobs(wanted: JobStatus[], start = 0, end = start + 9): Promise<QueueJob[]> {
-    const shown = statuses.filter((status) => wanted.includes(tabOfStatus[status]))
-    const page = { offset: start, limit: end - start + 1 }
-    return (await listDossiers(this.#stores.pool, shown, page)).map(cardOf)
+    const shown = shelves.filter((shelf) => wanted.includes(tabOfShelf[shelf]))
+    const page = { offset: start, limit: Math.min(end - start + 1, maxPageSize) }
+    return await this.#cardsOf(await listDossiers(this.#operator.pool, shown, page))
   }
 
   async getJobCounts(): Promise<JobCounts> {
     const counts: Partial<Record<JobStatus, number>> = {}
-    for (const [shelf, count] of await countJobs(this.#stores.pool, statuses)) {
-      const status = shelf as StoredStatus
-      counts[tabOfStatus[status]] = (counts[tabOfStatus[status]] ?? 0) + count
+    for (const [shelf, count] of await countJobs(this.#operator.pool, shelves)) {
+      counts[tabOfShelf[shelf]] = (counts[tabOfShelf[shelf]] ?? 0) + count
     }
     return counts as JobCounts
+  }
+
+  async #cardsOf(jobs: JobDossier[]): Promise<QueueJob[]> {
+    const retries = await retriesOf(this.#operator.pool, jobs)
+    return jobs.map((job) => cardOf(job, retries.has(job.id), this.#operator))
   }
 
   /** The board's Redis panel asks its first queue, which is this one. */
@@ -75,7 +90,7 @@ export class JobsAdapter extends BaseAdapter {
     count: 0,
   })
 
-  // The base class requires these, and read-only mode keeps requests from reaching them.
+  // The base class requires these, and requests are refused before they reach them.
   addJob = refuseChange
   clean = refuseChange
   empty = refuseChange

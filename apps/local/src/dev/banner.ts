@@ -18,7 +18,8 @@ export function banner({ processes, stores, adminToken, hint, hasPage }: Running
   const rows = Object.entries({
     API: url,
     Docs: `${url}/docs`,
-    Dashboard: `${url}/admin/queues (any user name, the admin token as password)`,
+    Keys: `${url}/admin (any user name, the admin token as password)`,
+    Dashboard: `${url}/admin/queues`,
     'Admin token': adminToken,
     Workers: workers.map(({ pid, url }) => `pid ${pid}${url ? ` at ${url}` : ''}`).join(', '),
     Postgres: describe(stores.postgres),

@@ -8,5 +8,6 @@ export {
   maxPageSize,
 } from './queries.ts'
 export { type Reason, reasonCodes } from './reason.ts'
+export { retriesOf } from './retry.ts'
 export * from './roll-call.ts'
 export type { JobDetail, JobSummary, KeySummary } from './views.ts'

@@ -1,6 +1,7 @@
 import { ProblemError } from '#client'
 import {
   closePool,
+  type FrontJob,
   type JobDossier,
   listJobs,
   listLines,
@@ -10,6 +11,7 @@ import {
   readDossier,
   readFront,
   readLine,
+  readOldestKey,
   readTotals,
   resumeKey,
   type Totals,
@@ -31,7 +33,7 @@ import {
 } from './queries.ts'
 import { type Reason, reasonFor } from './reason.ts'
 import { RedisView } from './redis-view.ts'
-import { retryFor, retryIdOf } from './retry.ts'
+import { retriesOf, retryFor, retryIdOf } from './retry.ts'
 import type { PresentWorker } from './roll-call.ts'
 import {
   detailOf,
@@ -91,9 +93,9 @@ export class Operator implements AsyncDisposable {
 
   /** Throws if Postgres does not answer. */
   async status(): Promise<SystemStatus> {
-    const [totals, { keys }, { jobs }, workers] = await Promise.all([
+    const [totals, oldest, { jobs }, workers] = await Promise.all([
       readTotals(this.pool),
-      this.keys({ by: 'oldest', limit: 1 }),
+      readOldestKey(this.pool).then(async (key) => (key ? await readLine(this.pool, key) : null)),
       this.jobs({ status: 'failed', limit: shownFailures }),
       this.#redis.workers(),
     ])
@@ -101,7 +103,7 @@ export class Operator implements AsyncDisposable {
       stores: { postgres: true, redis: workers !== undefined },
       workers: workers ?? null,
       ...totals,
-      oldest: keys[0] ?? null,
+      oldest: oldest && keySummaryOf(oldest),
       recentFailures: jobs,
     }
   }
@@ -111,7 +113,11 @@ export class Operator implements AsyncDisposable {
     const { cursor, key, ...search } = checkJobQuery(query)
     const spelled = key === undefined ? key : this.spell(key)
     const { jobs, next } = await listJobs(this.pool, { ...search, key: spelled, before: cursor })
-    return { jobs: jobs.map(summaryOf), next: next === null ? null : String(next) }
+    const retries = await retriesOf(this.pool, jobs)
+    return {
+      jobs: jobs.map((job) => summaryOf(job, retries.get(job.id))),
+      next: next === null ? null : String(next),
+    }
   }
 
   /** The ids of all failed jobs that match, oldest first: the order in which to retry them. */
@@ -128,8 +134,7 @@ export class Operator implements AsyncDisposable {
 
   async job(id: string): Promise<JobDetail> {
     const job = await this.#find(id)
-    const retry = job.status === 'failed' && (await readDossier(this.pool, retryIdOf(job.id)))
-    return detailOf(job, retry ? retry.id : null)
+    return detailOf(job, (await retriesOf(this.pool, [job])).get(job.id))
   }
 
   /** Sends a failed job to the back of its lines, as a new job. Asking twice gives the same one. */
@@ -155,19 +160,14 @@ export class Operator implements AsyncDisposable {
       readLine(this.pool, key).then(keySummaryOf),
       readFront(this.pool, key, shownOfLine),
     ])
-    const [first] = front
-    const otherKeys = first?.keys.filter((other) => other !== key) ?? []
-    const [[lock, ...otherLocks] = [], workers] = await Promise.all([
-      this.#redis.locks([key, ...otherKeys]),
-      this.#redis.workers(),
-    ])
-    const lockedKeys = otherKeys.filter((_, index) => otherLocks[index]?.holders.length)
-    return {
-      ...line,
-      reason: reasonFor({ paused: line.paused, first, lock, lockedKeys, workers }),
-      holders: lock ? [...lock.holders] : null,
-      jobs: front.map(summaryOf),
-    }
+    const { reason, holders } = await this.#explain(line, front[0])
+    return { ...line, reason, holders, jobs: front.map((job) => summaryOf(job)) }
+  }
+
+  /** Why a listed key waits, without counting its line again. */
+  async reason(line: KeySummary): Promise<Reason> {
+    const [first] = await readFront(this.pool, line.key, 1)
+    return (await this.#explain(line, first)).reason
   }
 
   /** Jobs are still accepted, and those that are running finish. */
@@ -197,6 +197,22 @@ export class Operator implements AsyncDisposable {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
+  }
+
+  async #explain(
+    { key, paused }: KeySummary,
+    first: FrontJob | undefined,
+  ): Promise<Pick<KeyDetail, 'reason' | 'holders'>> {
+    const otherKeys = first?.keys.filter((other) => other !== key) ?? []
+    const [[lock, ...otherLocks] = [], workers] = await Promise.all([
+      this.#redis.locks([key, ...otherKeys]),
+      this.#redis.workers(),
+    ])
+    const lockedKeys = otherKeys.filter((_, index) => otherLocks[index]?.holders.length)
+    return {
+      reason: reasonFor({ paused, first, lock, lockedKeys, workers }),
+      holders: lock ? [...lock.holders] : null,
+    }
   }
 
   async #find(id: string): Promise<JobDossier> {

@@ -1,10 +1,17 @@
 import { ProblemError } from '#client'
-import type { JobDossier, NewJob } from '#db'
+import { type JobDossier, type JobEntry, type NewJob, type Pool, readEntries } from '#db'
 import { deriveId } from '../identity.ts'
 
 /** Derived, so that asking twice gives the same job. */
 export function retryIdOf(failedId: string): string {
   return deriveId('retry', failedId)
+}
+
+/** The id of the retry of each of these jobs that has one. */
+export async function retriesOf(pool: Pool, jobs: JobEntry[]): Promise<Map<string, string>> {
+  const ids = jobs.filter(({ status }) => status === 'failed').map(({ id }) => retryIdOf(id))
+  const retries = ids.length > 0 ? await readEntries(pool, ids) : []
+  return new Map(retries.map(({ id, retryOf }) => [retryOf as string, id]))
 }
 
 /** The job that retries this one, or a ProblemError. It is neither delayed nor due to expire. */

@@ -25,6 +25,8 @@ export interface JobSummary {
   parentId: string | null
   /** The failed job that it retries. */
   retryOf: string | null
+  /** The job that retries it. */
+  retriedAs: string | null
 }
 
 export interface JobDetail extends JobSummary {
@@ -36,8 +38,6 @@ export interface JobDetail extends JobSummary {
   error: Json
   /** The message and stack of its last failed attempt. */
   failure: string | null
-  /** The job that retries it. */
-  retriedAs: string | null
 }
 
 export interface KeySummary {
@@ -50,7 +50,7 @@ export interface KeySummary {
   paused: { at: string; jobId: string | null } | null
 }
 
-export function summaryOf(job: JobEntry): JobSummary {
+export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSummary {
   const isPending = job.status === 'pending'
   return {
     id: job.id,
@@ -69,20 +69,20 @@ export function summaryOf(job: JobEntry): JobSummary {
     nextAttemptAt: isPending ? timeOf(job.retryAt) : null,
     parentId: job.parentId,
     retryOf: job.retryOf,
+    retriedAs,
   }
 }
 
-export function detailOf(job: JobDossier, retriedAs: string | null): JobDetail {
+export function detailOf(job: JobDossier, retriedAs?: string): JobDetail {
   const outcome = JSON.parse(job.outcomeJson ?? 'null')
   return {
-    ...summaryOf(job),
+    ...summaryOf(job, retriedAs),
     input: JSON.parse(job.inputJson ?? 'null'),
     forgotten: job.inputJson === null,
     caller: JSON.parse(job.callerJson),
     result: job.status === 'committed' ? outcome : null,
     error: job.status === 'committed' ? null : outcome,
     failure: job.failure,
-    retriedAs,
   }
 }
 

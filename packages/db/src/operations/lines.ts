@@ -91,6 +91,20 @@ export async function readFront(sql: Pool, key: string, limit: number): Promise<
   )
 }
 
+/** A key of the job that has been in line longest. */
+export async function readOldestKey(sql: Pool): Promise<string | undefined> {
+  const [oldest] = await runPinned(
+    sql,
+    sql<{ key: string }[]>`
+      select job.keys[1] as key from inturn.mutations_with('pending') name, lateral (
+        select keys, seq from inturn.jobs
+        where status = 'pending' and mutation = name and due_at is null order by seq limit 1
+      ) job
+      order by job.seq limit 1`,
+  )
+  return oldest?.key
+}
+
 export interface Totals {
   backlog: number
   delayed: number

@@ -1,0 +1,38 @@
+import type { FastifyInstance } from 'fastify'
+import { ProblemError } from '#client'
+import type { JobQuery, KeyQuery, Operator } from '#core'
+
+type OfJob = { Params: { id: string } }
+// A wildcard, since a named parameter takes no slash and at most 100 characters.
+type OfKey = { Params: { '*': string } }
+
+/** The Operator, as JSON. It checks the parameters itself. */
+export async function operatorRoutes(
+  server: FastifyInstance,
+  { operator }: { operator: Operator },
+): Promise<void> {
+  const hidden = { schema: { hide: true } }
+
+  server.get('/status', hidden, () => operator.status())
+
+  server.get<{ Querystring: JobQuery }>('/jobs', hidden, ({ query }) => operator.jobs(query))
+  server.get<OfJob>('/jobs/:id', hidden, ({ params }) => operator.job(params.id))
+  server.delete<OfJob>('/jobs/:id', hidden, ({ params }) => operator.cancel(params.id))
+  server.post<OfJob>('/jobs/:id/retry', hidden, async ({ params }, reply) => {
+    const { job, duplicate } = await operator.retry(params.id)
+    if (duplicate) reply.header('idempotent-replayed', 'true')
+    reply.code(job.status === 'pending' ? 202 : 200)
+    reply.header('location', `${server.prefix}/jobs/${job.id}`)
+    return job
+  })
+
+  server.get<{ Querystring: KeyQuery }>('/keys', hidden, ({ query }) => operator.keys(query))
+  server.get<OfKey>('/keys/*', hidden, ({ params }) => operator.key(params['*']))
+  server.post<OfKey>('/keys/*', hidden, async ({ params }) => {
+    const [, key, action] = /^(.*)\/(pause|resume)$/s.exec(params['*']) ?? []
+    if (key === undefined) {
+      throw new ProblemError('not_found', 'A key takes POST at /pause and at /resume.')
+    }
+    return await (action === 'pause' ? operator.pause(key) : operator.resume(key))
+  })
+}

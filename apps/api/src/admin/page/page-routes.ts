@@ -1,0 +1,81 @@
+import type { FastifyInstance, FastifyReply } from 'fastify'
+import { type Problem, ProblemError } from '#client'
+import { type Gateway, isJobId, type JobQuery, type KeyQuery, type Operator } from '#core'
+import { problemFor } from '../../problems.ts'
+import { html } from './html.ts'
+import { jobView } from './job-view.ts'
+import { keyView } from './key-view.ts'
+import { layOut, pagePolicy, type View } from './layout.ts'
+import { type Action, Links } from './links.ts'
+import { linesView, overview } from './overview.ts'
+import { callout } from './parts.ts'
+
+/** As the page's own links send it. The Operator refuses what is not. */
+type Query = Pick<JobQuery, 'key' | 'status' | 'cursor'> &
+  Pick<KeyQuery, 'by'> & { job?: string; search?: string }
+
+/** The keys page. It is plain HTML, whose forms post and then return to it. */
+export async function pageRoutes(
+  server: FastifyInstance,
+  { gateway, operator }: { gateway: Gateway; operator: Operator },
+): Promise<void> {
+  const links = new Links(server.prefix)
+  const hidden = { schema: { hide: true } }
+  const show = (reply: FastifyReply, view: View): FastifyReply =>
+    reply
+      .type('text/html; charset=utf-8')
+      .header('content-security-policy', pagePolicy)
+      .send(layOut(view, links))
+
+  server.setErrorHandler((error, request, reply) => {
+    const problem = problemFor(error, request, gateway)
+    return show(reply.code(problem.status), problemView(problem, request.method, links))
+  })
+
+  server.get<{ Querystring: Query }>('/', hidden, async ({ query }, reply) => {
+    const { search, job, key, status, by, cursor } = query
+    if (search !== undefined) return reply.redirect(links.page(await find(search, operator)), 303)
+    if (job !== undefined) return show(reply, jobView(await operator.job(job), links))
+    if (key !== undefined) {
+      return show(reply, await keyView(operator, links, { key, status, cursor }))
+    }
+    if (by !== undefined) return show(reply, await linesView(operator, links, { by, cursor }))
+    return show(reply, await overview(operator, links))
+  })
+
+  // Each gives the job to show afterwards, if no key is to be shown.
+  const actions: Record<Action, (key: string, job: string) => Promise<string | undefined>> = {
+    pause: (key) => operator.pause(key).then(() => undefined),
+    resume: (key) => operator.resume(key).then(() => undefined),
+    cancel: async (_, job) => (await operator.cancel(job)).id,
+    retry: async (_, job) => (await operator.retry(job)).job.id,
+  }
+  for (const [name, act] of Object.entries(actions)) {
+    server.post<{ Querystring: Query }>(`/actions/${name}`, hidden, async ({ query }, reply) => {
+      const { key = '', job = '' } = query
+      const changed = await act(key, job)
+      return reply.redirect(links.page(key ? { key } : { job: changed }), 303)
+    })
+  }
+}
+
+/** Text that looks like a job's id is taken for a key only if jobs have that key. */
+async function find(search: string, operator: Operator): Promise<{ job: string } | { key: string }> {
+  const text = String(search).trim()
+  if (!isJobId(text)) return { key: text }
+  try {
+    return { job: (await operator.job(text)).id }
+  } catch (error) {
+    const isUnknown = error instanceof ProblemError && error.code === 'unknown_job'
+    if (isUnknown && (await operator.jobs({ key: text, limit: 1 })).jobs[0]) return { key: text }
+    throw error
+  }
+}
+
+function problemView({ status, title, detail }: Problem, method: string, links: Links): View {
+  const notice =
+    status === 503
+      ? callout('bad', 'Postgres does not answer', 'It is down or overloaded. Try again.')
+      : callout('bad', method === 'POST' && status < 500 ? 'Nothing was changed' : title, detail)
+  return { title, body: html`${notice}<p><a href="${links.home}">Back to the keys</a></p>` }
+}
