@@ -55,7 +55,7 @@ test('each job shows under its own id, with its status, keys, input, outcome and
 
   const [jobs, ...turns] = await readQueues(api)
   expect(turns).toMatchObject([{ name: 'turns' }, { name: 'slow-turns' }])
-  expect(jobs.counts).toEqual({ waiting: 1, completed: 2, failed: 1 })
+  expect(jobs.counts).toEqual({ waiting: 1, delayed: 0, completed: 2, failed: 1 })
   const data = { keys: ['note:a'], input }
   expect(jobs.jobs.toReversed()).toMatchObject([
     { id: ids[0], name: '✓ committed · write', data, returnValue: { result: input } },
@@ -80,12 +80,38 @@ test('each job shows under its own id, with its status, keys, input, outcome and
   expect((await one('nothing')).status).toBe(404)
 })
 
-test('the dashboard changes nothing', async () => {
+test('a delayed job shows as delayed, with its time', async () => {
   await using api = await startApi({ adminToken })
-  for (const queue of ['jobs', 'turns', 'slow-turns']) {
-    const path = `/admin/queues/api/queues/${queue}/pause`
-    expect((await api.send(path, { method: 'PUT', headers: admin })).status).toBe(405)
+  const { body } = await api.post('/mutations/echo?delayMs=60000', 1)
+  const [jobs] = await readQueues(api, 'status=delayed')
+  expect(jobs.counts).toMatchObject({ waiting: 0, delayed: 1 })
+  expect(jobs.jobs).toMatchObject([{ id: body.id, delay: expect.closeTo(60_000, -2) }])
+  expect((await readQueues(api, 'status=waiting'))[0].jobs).toEqual([])
+})
+
+test('every change but the retry or removal of one job is refused, with a reason', async () => {
+  await using api = await startApi({ adminToken })
+  const { id } = (await api.post('/mutations/echo', 1)).body
+  const changes = appRoutes.api.filter(({ method }) => method !== 'get')
+  expect(changes.length).toBeGreaterThan(20)
+  for (const queue of ['jobs', 'turns']) {
+    for (const { method, route } of changes) {
+      if (queue === 'jobs' && /:jobId\/(retry|clean)$/.test(String(route))) continue
+      const path = String(route).replace(':queueName', queue).replace(':jobId', id)
+      const init = { method: String(method).toUpperCase(), headers: admin }
+      const { status, body } = await api.send(`/admin/queues${path}`, init)
+      expect([status, Boolean(body.error)], path).toEqual([405, true])
+    }
   }
+  expect((await api.get(`/jobs/${id}`)).body.status).toBe('pending')
+
+  const put = async (action: string) => {
+    const path = `/admin/queues/api/queues/jobs/${id}/${action}`
+    return await api.send(path, { method: 'PUT', headers: admin })
+  }
+  expect((await put('clean')).status).toBe(204)
+  expect((await put('clean')).body.message).toContain('stays until retention')
+  expect((await put('retry')).body.message).toContain('this one is cancelled')
 })
 
 test.each(['down', 'frozen'])('jobs still show promptly while Redis is %s', async (fault) => {

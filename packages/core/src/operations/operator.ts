@@ -20,6 +20,7 @@ import type { LockHolder } from '#locks'
 import { watchedKey } from '../admit.ts'
 import { type App, defineApp } from '../app.ts'
 import { isJobId } from '../identity.ts'
+import { cancelJob } from '../job-control.ts'
 import { createRecorder } from '../recorder.ts'
 import { type ConnectOptions, type Health, Stores } from '../stores.ts'
 import {
@@ -84,7 +85,7 @@ export class Operator implements AsyncDisposable {
   /** Opens stores of its own, unless it is lent some. */
   constructor(options: OperatorOptions, lent?: Stores) {
     this.#app = options.app ?? noApp
-    this.#stores = lent ?? new Stores({ ...options, app: this.#app } as ConnectOptions)
+    this.#stores = lent ?? new Stores(options)
     this.#ownsStores = !lent
     this.pool = openOwnPool(options.database, 4)
     this.#redis = new RedisView(this.#stores.link, options.namespace)
@@ -144,6 +145,11 @@ export class Operator implements AsyncDisposable {
     const exists = await readDossier(this.pool, retryId)
     const [recorded] = exists ? [] : await this.#record([retryFor(failed)])
     return { job: await this.job(retryId), duplicate: !recorded }
+  }
+
+  /** Takes a pending job out of its lines. Throws `too_late` if it has ended, or cannot be stopped. */
+  async cancel(id: string): Promise<JobDetail> {
+    return await this.job((await cancelJob(this.#stores, id, 'operator')).id)
   }
 
   async keys(query: KeyQuery = {}): Promise<{ keys: KeySummary[]; next: string | null }> {

@@ -56,12 +56,12 @@ export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
 
 function describeLines(sql: Pool, listed: Statement): Statement {
   return sql`
-    listed.key, head.id as "firstId", head.accepted_at as "firstJoinedAt",
+    listed.key, head.id as "firstId", head.since as "firstJoinedAt",
     coalesce(listed.backlog, (select count(*) from inturn.line where key = listed.key))::int as backlog,
     pause.paused_at as "pausedAt", pause.job_id as "pausedBy"
     from (${listed}) listed
     left join lateral (
-      select id, accepted_at from inturn.jobs
+      select id, coalesce(joined_at, accepted_at) as since from inturn.jobs
       where id = (select job_id from inturn.line where key = listed.key order by seq limit 1) limit 1
     ) head on true
     left join lateral (select * from inturn.pauses where key = listed.key limit 1) pause on true`

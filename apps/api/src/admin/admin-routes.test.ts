@@ -1,0 +1,253 @@
+import { pgTable, uuid } from 'drizzle-orm/pg-core'
+import { Redis } from 'ioredis'
+import { expect, onTestFinished, test } from 'vitest'
+import { z } from 'zod'
+import { defineApp, Operator, resource } from '#core'
+import { adminToken, bearer, startScene } from './admin.fixture.ts'
+
+const soon = { timeout: 15_000 }
+const anId = '00000000-0000-4000-8000-000000000000'
+const idsOf = ({ jobs }) => jobs.map(({ id }) => id)
+
+const routes = [
+  ...['', '/', '/status', '/jobs', `/jobs/${anId}`, '/keys', '/keys/a', '/queues', '/none'].map(
+    (path) => ['GET', path],
+  ),
+  ...[`/jobs/${anId}/retry`, '/keys/a/pause', '/keys/a/resume', '/actions/pause?key=a'].map(
+    (path) => ['POST', path],
+  ),
+  ['DELETE', `/jobs/${anId}`],
+  ['PUT', `/queues/api/queues/jobs/${anId}/clean`],
+]
+
+test('every route needs the token, and turns away other origins even with it', async () => {
+  const { api, read } = await startScene()
+  const basic = { authorization: `Basic ${btoa(`x:${adminToken}`)}` }
+  const foreign = [
+    { 'sec-fetch-site': 'cross-site' },
+    { 'sec-fetch-site': 'same-site', 'sec-fetch-dest': 'iframe' },
+    { origin: 'http://127.0.0.1:1' },
+    { origin: 'null' },
+  ]
+  for (const [method, path] of routes) {
+    const send = (headers) => api.send(`/admin${path}`, { method, headers })
+    expect((await send({})).status, path).toBe(401)
+    for (const headers of foreign) {
+      expect((await send({ ...basic, ...headers })).body.code, path).toBe('forbidden')
+    }
+  }
+  expect((await read('/keys/a')).paused).toBeNull()
+
+  // As `curl -d ''` and a page of the same origin over plain HTTP send it.
+  const form = { ...basic, 'content-type': 'application/x-www-form-urlencoded', origin: api.url }
+  const json = { ...bearer, 'content-type': 'application/json' }
+  for (const headers of [form, json]) {
+    expect((await api.send('/admin/keys/a/pause', { method: 'POST', headers })).status).toBe(200)
+  }
+})
+
+test('jobs are listed by filter, newest first and a page at a time', async () => {
+  const { submit, read } = await startScene()
+  const a = await submit('work', 'a')
+  const both = await submit('fail', ['b', 'a'])
+  const later = await submit('work', ['c', 'a'], '', '?delayMs=60000')
+  const b = await submit('work', 'b')
+
+  const first = await read('/jobs?limit=3')
+  expect(idsOf(first)).toEqual([b, later, both])
+  expect(await read(`/jobs?limit=3&cursor=${first.next}`)).toMatchObject({
+    jobs: [{ id: a }],
+    next: null,
+  })
+  expect(idsOf(await read('/jobs?key=a'))).toEqual([later, both, a])
+  expect(idsOf(await read('/jobs?key=a&mutation=work&status=pending'))).toEqual([later, a])
+  expect(idsOf(await read('/jobs?status=failed'))).toEqual([])
+  expect(await read('/status')).toMatchObject({
+    stores: { postgres: true, redis: true },
+    workers: [],
+    backlog: 3,
+    delayed: 1,
+    oldest: { key: 'a', backlog: 2, oldest: { id: a } },
+  })
+})
+
+test('wrong parameters are problems that name them', async () => {
+  const { admin } = await startScene()
+  for (const [path, code, named] of [
+    ['/jobs?status=done', 'invalid_request', 'status'],
+    ['/jobs?status=failed&status=pending', 'invalid_request', 'status'],
+    ['/jobs?staus=failed', 'invalid_request', 'staus'],
+    ['/jobs?limit=1001', 'invalid_request', 'limit'],
+    ['/jobs?cursor=x', 'invalid_request', 'cursor'],
+    ['/jobs?mutation=%00', 'invalid_request', 'mutation'],
+    ['/jobs?key=%00', 'invalid_key', 'key'],
+    ['/keys?by=newest', 'invalid_request', 'by'],
+    ['/keys?cursor=1.AA', 'invalid_request', 'cursor'],
+    [`/keys/${'k'.repeat(513)}`, 'invalid_key', '512'],
+    ['/jobs/nothing', 'unknown_job', 'id'],
+    [`/jobs/${anId}`, 'unknown_job', 'id'],
+  ]) {
+    const { body } = await admin('GET', path)
+    expect(body, path).toMatchObject({ code, detail: expect.stringContaining(named) })
+  }
+  expect((await admin('POST', '/keys/a/stop')).body.code).toBe('not_found')
+})
+
+test('a retry is one new job with the same input and caller, at the back of the line', async () => {
+  const { submit, ended, work, admin, read, world } = await startScene()
+  await work()
+  const failed = await submit('fail', ['a', 'b'], 'again')
+  await ended(failed)
+  world.isBroken = false
+  await admin('POST', '/keys/a/pause')
+  await submit('work', 'a', 'ahead')
+
+  const answers = await Promise.all([1, 2, 3].map(() => admin('POST', `/jobs/${failed}/retry`)))
+  const [{ body: retry, headers }] = answers
+  expect(answers.map(({ status, body }) => [status, body.id])).toEqual(
+    Array(3).fill([202, retry.id]),
+  )
+  expect(answers.filter((one) => !one.headers.has('idempotent-replayed'))).toHaveLength(1)
+  expect(headers.get('location')).toBe(`/admin/jobs/${retry.id}`)
+  expect(retry).toMatchObject({
+    retryOf: failed,
+    keys: ['a', 'b'],
+    input: { text: 'again' },
+    caller: { id: 'ann', plan: 'gold' },
+    attempts: 0,
+  })
+
+  await admin('POST', '/keys/a/resume')
+  expect((await ended(retry.id)).status).toBe('committed')
+  expect(world.ran).toEqual(['ahead', 'again'])
+  expect((await admin('POST', `/jobs/${failed}/retry`)).status).toBe(200)
+  expect(await read(`/jobs/${failed}`)).toMatchObject({
+    status: 'failed',
+    code: 'handler_error',
+    retriedAs: retry.id,
+    failure: expect.stringMatching(/It broke: again.*admin\.fixture/s),
+  })
+})
+
+test('a retry keeps the version, and is refused unless the job failed and has its input', async () => {
+  const { submit, admin, db } = await startScene()
+  const [old, forgotten] = [await submit('work', 'a'), await submit('work', 'a')]
+  const retry = async (id) => (await admin('POST', `/jobs/${id}/retry`)).body
+  for (const status of ['pending', 'committed', 'rejected', 'cancelled', 'expired']) {
+    await db`update inturn.jobs set status = ${status} where id = ${old}`
+    expect(await retry(old)).toMatchObject({ status: 409, code: 'not_retryable' })
+  }
+  await db`update inturn.jobs set status = 'failed', finished_at = now(), version = 7`
+  await db`update inturn.jobs set input = null where id = ${forgotten}`
+  expect(await retry(forgotten)).toMatchObject({ code: 'not_retryable' })
+  expect(await retry(old)).toMatchObject({ status: 'pending', version: 7 })
+})
+
+test('a cancel ends a pending job, and comes too late for one that has ended', async () => {
+  const { submit, admin, work, ended, world } = await startScene()
+  const [dropped, kept] = [await submit('work', 'a', 'dropped'), await submit('work', 'a', 'kept')]
+  expect((await admin('DELETE', `/jobs/${dropped}`)).body.status).toBe('cancelled')
+  await work()
+  await ended(kept)
+  expect((await admin('DELETE', `/jobs/${kept}`)).body.code).toBe('too_late')
+  expect(world.ran).toEqual(['kept'])
+})
+
+test('keys are listed by length, by age and if paused, a page at a time', async () => {
+  const { submit, admin, read } = await startScene()
+  for (const key of ['old', 'long', 'long', ['y', 'x'], 'long']) await submit('work', key)
+  for (const key of ['old', 'idle']) await admin('POST', `/keys/${key}/pause`)
+  async function all(by: string) {
+    const listed = []
+    for (let cursor = ''; cursor !== '&cursor=null'; ) {
+      const { keys, next } = await read(`/keys?by=${by}&limit=1${cursor}`)
+      listed.push(...keys.map(({ key, backlog }) => `${key} ${backlog}`))
+      cursor = `&cursor=${next}`
+    }
+    return listed
+  }
+  expect(await all('longest')).toEqual(['long 3', 'old 1', 'x 1', 'y 1'])
+  expect(await all('oldest')).toEqual(['old 1', 'long 3', 'x 1', 'y 1'])
+  expect(await all('paused')).toEqual(['idle 0', 'old 1'])
+})
+
+test('a key may have any characters', async () => {
+  const { submit, admin, read } = await startScene()
+  for (const key of ['a/b/pause', '%2F ?#&+;\\"\'{,}\n', '한'.repeat(170), 'NULL']) {
+    const id = await submit('work', ['first', key])
+    const spelled = encodeURIComponent(key)
+    const { body } = await admin('POST', `/keys/${spelled}/pause`)
+    expect(body).toMatchObject({ key, reason: { code: 'paused' }, jobs: [{ id }] })
+    expect((await admin('POST', `/keys/${spelled}/resume`)).body.paused).toBeNull()
+    await admin('DELETE', `/jobs/${id}`)
+    expect(idsOf(await read(`/jobs?key=${spelled}`))).toEqual([id])
+  }
+  expect((await read('/keys/a/b')).key).toBe('a/b')
+})
+
+test('where the app is known, a key is paused as its jobs spell it', async () => {
+  const { stores } = await startScene()
+  const room = resource({ name: 'room', table: pgTable('rooms', { id: uuid().primaryKey() }) })
+  const book = room.mutation({ input: z.string(), on: (id) => id, apply() {} })
+  await using operator = new Operator({ ...stores, app: defineApp({ mutations: { book } }) })
+  const id = 'abcdefab-0000-4000-8000-000000000000'
+  await operator.pause(`room:${id.toUpperCase()}`)
+  expect((await operator.keys({ by: 'paused' })).keys).toMatchObject([{ key: `room:${id}` }])
+})
+
+test('resuming one key of a job that paused frees all of them, with fresh attempts', async () => {
+  const { submit, admin, read, work, db, world, ended } = await startScene()
+  const worker = await work()
+  const halted = await submit('halt', ['a', 'b'], 'halted')
+  const next = await submit('work', 'b', 'next')
+  await expect.poll(async () => (await read('/keys/b')).paused?.jobId, soon).toBe(halted)
+  await admin('POST', '/keys/other/pause')
+  await worker.close()
+  await db`update inturn.jobs set suspicion = 4, retry_at = now() + '1 h' where id = ${halted}`
+
+  await admin('POST', '/keys/a/resume')
+  expect((await read('/keys?by=paused')).keys).toMatchObject([{ key: 'other' }])
+  expect(await db`select attempts, suspicion, retry_at from inturn.jobs where id = ${halted}`).toEqual(
+    [{ attempts: 0, suspicion: 0, retry_at: null }],
+  )
+  world.isBroken = false
+  await work()
+  await ended(next)
+  expect(world.ran).toEqual(['halted', 'next'])
+})
+
+test('workers answer the roll call again after Redis is emptied, and leave it when they stop', async () => {
+  const { read, work, stores } = await startScene()
+  const redis = new Redis(stores.redis)
+  onTestFinished(() => redis.disconnect())
+  const key = `{${stores.namespace}}:workers`
+  const workers = async () => (await read('/status')).workers
+  const present = [{ pid: process.pid, mutations: { work: 2, fail: 1 } }]
+  const worker = await work()
+  await expect.poll(workers, soon).toMatchObject(present)
+  expect(await redis.pttl(key)).toBeGreaterThan(0)
+  await redis.del(key)
+  await expect.poll(workers, soon).toMatchObject(present)
+
+  // What a worker that was killed leaves behind.
+  await redis.zadd(key, Date.now() - 1_000, '{"pid":1}')
+  expect(await workers()).toMatchObject(present)
+  await worker.close()
+  expect(await workers()).toEqual([])
+})
+
+test.each(['down', 'frozen'])('all but holders and workers is known while Redis is %s', async (fault) => {
+  const { submit, admin, read, redis } = await startScene({ withRedisDetour: true })
+  const id = await submit('work', 'a')
+  expect((await read('/keys/a')).holders).toEqual([])
+  if (fault === 'down') redis.down()
+  else redis.stall(true)
+
+  expect(await read('/status')).toMatchObject({ stores: { redis: false }, workers: null, backlog: 1 })
+  expect((await admin('POST', '/keys/a/pause')).body.reason.code).toBe('paused')
+  expect((await admin('POST', '/keys/a/resume')).body).toMatchObject({
+    holders: null,
+    reason: { code: 'redis_down' },
+  })
+  expect((await admin('DELETE', `/jobs/${id}`)).body.status).toBe('cancelled')
+})
