@@ -75,7 +75,7 @@ describe('with a list of origins', () => {
     const headers = { origin: shop, authorization: 'Bearer token' }
     for (const path of ['/admin/queues', '/admin/queues/api/queues', '/%61dmin/queues']) {
       const board = await api.get(path, headers)
-      expect([board.status, corsOf(board)], path).toEqual([200, {}])
+      expect([board.status, corsOf(board)], path).toEqual([403, {}])
       expect(corsOf(await preflight(api, path, shop)), path).toEqual({})
     }
   })

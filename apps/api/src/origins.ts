@@ -53,7 +53,7 @@ export function trustedHeaders(request: FastifyRequest, allowed: string[]): Inco
 }
 
 // The scheme is left out, since a proxy that ends TLS hides it.
-function isOwn(origin: string, host: string): boolean {
+export function isOwn(origin: string, host: string): boolean {
   if (!URL.canParse(origin)) return false
   const page = new URL(origin)
   const own = `${page.protocol}//${host}`

@@ -207,9 +207,9 @@ test('resuming one key of a job that paused frees all of them, with fresh attemp
 
   await admin('POST', '/keys/a/resume')
   expect((await read('/keys?by=paused')).keys).toMatchObject([{ key: 'other' }])
-  expect(await db`select attempts, suspicion, retry_at from inturn.jobs where id = ${halted}`).toEqual(
-    [{ attempts: 0, suspicion: 0, retry_at: null }],
-  )
+  expect(
+    await db`select attempts, suspicion, retry_at from inturn.jobs where id = ${halted}`,
+  ).toEqual([{ attempts: 0, suspicion: 0, retry_at: null }])
   world.isBroken = false
   await work()
   await ended(next)
@@ -236,18 +236,25 @@ test('workers answer the roll call again after Redis is emptied, and leave it wh
   expect(await workers()).toEqual([])
 })
 
-test.each(['down', 'frozen'])('all but holders and workers is known while Redis is %s', async (fault) => {
-  const { submit, admin, read, redis } = await startScene({ withRedisDetour: true })
-  const id = await submit('work', 'a')
-  expect((await read('/keys/a')).holders).toEqual([])
-  if (fault === 'down') redis.down()
-  else redis.stall(true)
+test.each(['down', 'frozen'])(
+  'all but holders and workers is known while Redis is %s',
+  async (fault) => {
+    const { submit, admin, read, redis } = await startScene({ withRedisDetour: true })
+    const id = await submit('work', 'a')
+    expect((await read('/keys/a')).holders).toEqual([])
+    if (fault === 'down') redis.down()
+    else redis.stall(true)
 
-  expect(await read('/status')).toMatchObject({ stores: { redis: false }, workers: null, backlog: 1 })
-  expect((await admin('POST', '/keys/a/pause')).body.reason.code).toBe('paused')
-  expect((await admin('POST', '/keys/a/resume')).body).toMatchObject({
-    holders: null,
-    reason: { code: 'redis_down' },
-  })
-  expect((await admin('DELETE', `/jobs/${id}`)).body.status).toBe('cancelled')
-})
+    expect(await read('/status')).toMatchObject({
+      stores: { redis: false },
+      workers: null,
+      backlog: 1,
+    })
+    expect((await admin('POST', '/keys/a/pause')).body.reason.code).toBe('paused')
+    expect((await admin('POST', '/keys/a/resume')).body).toMatchObject({
+      holders: null,
+      reason: { code: 'redis_down' },
+    })
+    expect((await admin('DELETE', `/jobs/${id}`)).body.status).toBe('cancelled')
+  },
+)

@@ -62,7 +62,10 @@ export async function boardRoutes(
   serverAdapter.setErrorHandler((thrown) => {
     const error = thrown instanceof ProblemError ? thrown : gateway.explain(thrown)
     const status = error instanceof ProblemError ? error.status : 500
-    return { status, body: toast(status < 500 ? 'Refused' : 'Failed', describeError(error)) } as never
+    return {
+      status,
+      body: toast(status < 500 ? 'Refused' : 'Failed', describeError(error)),
+    } as never
   })
   await server.register(serverAdapter.registerPlugin())
 }

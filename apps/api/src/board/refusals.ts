@@ -11,7 +11,8 @@ const cancelSingly = 'Accepted jobs are not dropped in bulk. Remove a waiting jo
 const reasons: Record<string, string> = {
   add: 'Submit jobs at POST /mutations/{name}, which checks their input and their caller.',
   'update-data': 'The input of a job is fixed when it is accepted. Cancel it, and submit another.',
-  'retry/:queueStatus': 'Retry in bulk with `inturn jobs retry`, which keeps the order of the jobs.',
+  'retry/:queueStatus':
+    'Retry in bulk with `inturn jobs retry`, which keeps the order of the jobs.',
   'clean/:queueStatus': `${cancelSingly} ${endedJobsStay}`,
   empty: cancelSingly,
   obliterate: cancelSingly,

@@ -60,7 +60,10 @@ export async function pageRoutes(
 }
 
 /** Text that looks like a job's id is taken for a key only if jobs have that key. */
-async function find(search: string, operator: Operator): Promise<{ job: string } | { key: string }> {
+async function find(
+  search: string,
+  operator: Operator,
+): Promise<{ job: string } | { key: string }> {
   const text = String(search).trim()
   if (!isJobId(text)) return { key: text }
   try {
