@@ -1,10 +1,11 @@
 import { defineApp } from 'inturn'
 import { deposit, transfer, withdraw } from './mutations.ts'
+import { chargeTopUp, settleTopUp, topUp } from './top-up.ts'
 
 export { routes } from './routes.ts'
 
 export default defineApp({
-  mutations: { deposit, withdraw, transfer },
+  mutations: { deposit, withdraw, transfer, topUp, chargeTopUp, settleTopUp },
   migrations: './drizzle',
   // DEMO ONLY: anyone may watch any account. A real app checks that it is the caller's.
   canWatch: (key) => key.startsWith('account:'),

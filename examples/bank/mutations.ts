@@ -1,31 +1,23 @@
-import { eq } from 'drizzle-orm'
-import { mutation, reject, resource, type Transaction } from 'inturn'
+import { mutation, reject, resource } from 'inturn'
 import { z } from 'zod'
+import { accountId, cents, hasRoomFor, readAccount, updateAccount } from './account.ts'
 import { accounts, ledger } from './tables.ts'
 
-/** Past this, a JavaScript number no longer counts single cents. */
-const maxBalanceCents = Number.MAX_SAFE_INTEGER
-
-export const accountId = z.string().regex(/^[\w-]{1,64}$/, 'expected 1 to 64 of A-Z a-z 0-9 _ -')
-const cents = z.int().positive()
 const note = z.string().max(200).optional()
 
 const events = { deposited: z.object({ cents }), withdrawn: z.object({ cents }) }
-
-// These handlers read a balance and write it back with no row lock. That is safe because jobs that
-// share a key run one at a time.
 
 export const deposit = mutation({
   input: z.object({ accountId, cents, note }),
   key: ({ accountId }) => `account:${accountId}`,
   events,
   async run({ accountId, cents }, { tx, emit }) {
-    const balance = await readBalance(tx, accountId)
-    if (balance === undefined) return reject('unknown_account')
-    if (cents > maxBalanceCents - balance) return reject('balance_too_high')
-    await writeBalance(tx, accountId, balance + cents)
+    const account = await readAccount(tx, accountId)
+    if (!account) return reject('unknown_account')
+    if (!hasRoomFor(account, cents)) return reject('balance_too_high')
+    await updateAccount(tx, accountId, { cents: account.cents + cents })
     emit('deposited', { cents })
-    return { balance: balance + cents }
+    return { balance: account.cents + cents }
   },
 })
 
@@ -36,12 +28,12 @@ export const withdraw = mutation({
   // A double click is one job. Two withdrawals that are both meant differ in their note.
   dedupeWindowMs: 1_000,
   async run({ accountId, cents }, { tx, emit }) {
-    const balance = await readBalance(tx, accountId)
-    if (balance === undefined) return reject('unknown_account')
-    if (balance < cents) return reject('insufficient_funds', { available: balance })
-    await writeBalance(tx, accountId, balance - cents)
+    const account = await readAccount(tx, accountId)
+    if (!account) return reject('unknown_account')
+    if (account.cents < cents) return reject('insufficient_funds', { available: account.cents })
+    await updateAccount(tx, accountId, { cents: account.cents - cents })
     emit('withdrawn', { cents })
-    return { balance: balance - cents }
+    return { balance: account.cents - cents }
   },
 })
 
@@ -57,7 +49,7 @@ export const transfer = account.mutation({
   events,
   apply([from, to], { cents, note }, { job, insert, emit }) {
     if (from.cents < cents) return reject('insufficient_funds', { available: from.cents })
-    if (cents > maxBalanceCents - to.cents) return reject('balance_too_high')
+    if (!hasRoomFor(to, cents)) return reject('balance_too_high')
     from.cents -= cents
     to.cents += cents
     insert(ledger, { accountId: from.id, cents: -cents, jobId: job.id, note })
@@ -67,12 +59,3 @@ export const transfer = account.mutation({
     return { balance: from.cents }
   },
 })
-
-async function readBalance(tx: Transaction, id: string): Promise<number | undefined> {
-  const [account] = await tx.select().from(accounts).where(eq(accounts.id, id))
-  return account?.cents
-}
-
-async function writeBalance(tx: Transaction, id: string, cents: number): Promise<void> {
-  await tx.update(accounts).set({ cents }).where(eq(accounts.id, id))
-}

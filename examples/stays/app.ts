@@ -1,9 +1,9 @@
 import { defineApp } from 'inturn'
-import { book } from './mutations.ts'
+import { book, hold, pay, release } from './mutations.ts'
 
 export { routes } from './routes.ts'
 
 export default defineApp({
-  mutations: { book },
+  mutations: { book, hold, pay, release },
   migrations: './drizzle',
 })

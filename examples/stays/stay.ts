@@ -1,9 +1,10 @@
-import { and, eq, inArray } from 'drizzle-orm'
-import type { Db, Transaction } from 'inturn'
+import { and, eq, inArray, sql } from 'drizzle-orm'
+import { type Db, reject, type Transaction } from 'inturn'
 import { z } from 'zod'
 import { roomTypes, stock } from './tables.ts'
 
 const dayMs = 24 * 60 * 60 * 1_000
+const maxDaysAhead = 730
 
 export const stay = z.object({
   roomType: z.string().regex(/^[\w-]{1,64}$/, 'expected 1 to 64 of A-Z a-z 0-9 _ -'),
@@ -20,8 +21,12 @@ export function addDays(date: string | Date, days: number): string {
   return new Date(new Date(date).getTime() + days * dayMs).toISOString().slice(0, 10)
 }
 
-export function nightsOf({ checkIn, nights }: Stay): string[] {
+function nightsOf({ checkIn, nights }: Stay): string[] {
   return Array.from({ length: nights }, (_, index) => addDays(checkIn, index))
+}
+
+export function stockKeys(stay: Stay): string[] {
+  return nightsOf(stay).map((night) => `stock:${stay.roomType}:${night}`)
 }
 
 /** The stock of each night of a stay, or nothing if there is no such room type. */
@@ -39,4 +44,35 @@ export async function readStock(db: Db | Transaction, stay: Stay): Promise<Stock
     night,
     roomsLeft: left.get(night) ?? type.rooms,
   }))
+}
+
+/** Takes a room for every night, or gives a refusal. For a job that has the stay's `stockKeys`. */
+export async function takeRooms(tx: Transaction, stay: Stay, askedAt: Date) {
+  // Not in the schema: input is parsed again for a repeat and in the worker, perhaps a day later.
+  const earliest = addDays(askedAt, 0)
+  const latest = addDays(askedAt, maxDaysAhead)
+  if (stay.checkIn < earliest || stay.checkIn > latest) {
+    return reject('not_on_sale', { earliest, latest })
+  }
+
+  const nights = await readStock(tx, stay)
+  if (!nights) return reject('unknown_room_type')
+  const full = nights.filter(({ roomsLeft }) => roomsLeft < 1)
+  if (full.length > 0) return reject('sold_out', { nights: full.map(({ night }) => night) })
+
+  await tx
+    .insert(stock)
+    .values(nights.map((night) => ({ ...night, roomsLeft: night.roomsLeft - 1 })))
+    .onConflictDoUpdate({
+      target: [stock.roomType, stock.night],
+      set: { roomsLeft: sql`excluded.rooms_left` },
+    })
+  return undefined
+}
+
+export async function returnRooms(tx: Transaction, stay: Stay): Promise<void> {
+  await tx
+    .update(stock)
+    .set({ roomsLeft: sql`${stock.roomsLeft} + 1` })
+    .where(and(eq(stock.roomType, stay.roomType), inArray(stock.night, nightsOf(stay))))
 }

@@ -26,4 +26,7 @@ export const bookings = pgTable('bookings', {
     .references(() => roomTypes.id),
   checkIn: date('check_in').notNull(),
   nights: integer().notNull(),
+  status: text({ enum: ['held', 'paid', 'released'] })
+    .notNull()
+    .default('paid'),
 })

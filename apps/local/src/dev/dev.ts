@@ -47,6 +47,7 @@ export async function runDev(
     const added = {
       ...(stores.postgres && { DATABASE_URL: stores.postgres.url }),
       ...(stores.redis && { REDIS_URL: stores.redis.url }),
+      INTURN_NAMESPACE: given.namespace,
       INTURN_ADMIN_TOKEN: given.adminToken ?? folder.secrets.adminToken,
     }
     const lines = Object.entries(added).map(([name, value]) => `${name}=${value}\n`)

@@ -34,4 +34,26 @@ const hang = mutation({
   run: (_input, { signal }) => once(signal, 'abort').then(() => {}),
 })
 
-export default defineApp({ mutations: { fill, stumble, hang } })
+export const lid = { isStuck: true }
+
+const open = mutation({
+  input,
+  key,
+  maxAttempts: 1,
+  onFailure: 'pause',
+  run() {
+    if (lid.isStuck) throw new Error('The lid is stuck')
+  },
+})
+
+/** Follows up on itself without end. */
+const tick = mutation({
+  input: input.extend({ everyMs: z.int() }),
+  key,
+  run(input, { emit, submit }) {
+    emit('ticked', null)
+    submit(tick, input, { delayMs: input.everyMs })
+  },
+})
+
+export default defineApp({ mutations: { fill, stumble, hang, open, tick } })

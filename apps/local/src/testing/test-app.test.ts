@@ -3,7 +3,7 @@ import { expect, inject, test } from 'vitest'
 import { atOnce, range } from '../../../../test/support/crowd.ts'
 import { createHttp } from '../../../../test/support/http.ts'
 import { startTestApp } from '../index.ts'
-import app from './jar.fixture.ts'
+import app, { lid } from './jar.fixture.ts'
 
 const start = (options = {}) =>
   startTestApp({ app, postgres: inject('postgresUrl'), redis: inject('redisUrl'), ...options })
@@ -55,6 +55,45 @@ test('drain names a job that the app does not know', async () => {
   const { id } = await jars.submit('fill', { jar: 'a' }, { delayMs: 60_000 })
   await jars.db.execute(sql`update inturn.jobs set mutation = 'gone' where id = ${id}`)
   await expect(jars.fastForward(60_000)).rejects.toThrow('The app has no version 1 of gone')
+})
+
+test('a paused key makes call and drain throw with its cause, until it is resumed', async () => {
+  await using jars = await start()
+  const complaint = /"jar:a" is paused.* the open job .*The lid is stuck/
+  await expect(jars.call('open', { jar: 'a' })).rejects.toThrow(complaint)
+  await expect(jars.call('fill', { jar: 'a' })).rejects.toThrow(complaint)
+
+  await jars.submit('stumble', { jar: 'b' })
+  await expect(jars.drain()).rejects.toThrow(complaint)
+  const statuses = async () => (await jars.jobs()).map(({ status }) => status)
+  expect(await statuses()).toEqual(['pending', 'pending', 'failed'])
+
+  lid.isStuck = false
+  await jars.resume('jar:a')
+  await jars.drain()
+  expect(await statuses()).toEqual(['committed', 'committed', 'failed'])
+})
+
+test('drain leaves delayed jobs, and fastForward runs those that fall due on the way', async () => {
+  await using jars = await start()
+  const hour = 3_600_000
+  await jars.submit('tick', { jar: 'a', everyMs: hour })
+  await jars.drain()
+  expect(await jars.events('jar:a')).toHaveLength(1)
+  await jars.fastForward(3.5 * hour)
+  expect(await jars.events('jar:a')).toHaveLength(4)
+  await jars.fastForward(0.5 * hour)
+  expect(await jars.events('jar:a')).toHaveLength(5)
+})
+
+test('fastForward passes over no expiry, and gives up on follow-ups without end', async () => {
+  await using jars = await start()
+  const ticket = await jars.submit('fill', { jar: 'a' }, { delayMs: 60_000, expiresInMs: 30_000 })
+  await jars.fastForward(600_000)
+  expect((await ticket.outcome()).status).toBe('committed')
+
+  await jars.submit('tick', { jar: 'a', everyMs: 1_000 })
+  await expect(jars.fastForward(1e12, { timeoutMs: 300 })).rejects.toThrow('still pending after')
 })
 
 test('fastForward closes a dedupe window when its time has passed, and no sooner', async () => {
