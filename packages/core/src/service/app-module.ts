@@ -66,9 +66,17 @@ export async function loadAppModule(given: string | undefined): Promise<AppModul
   return { path, app: data.default, routes: data.routes, connections: data.connections }
 }
 
+export function hasAppModule(): boolean {
+  return usualPaths.some(isFile)
+}
+
+function isFile(path: string): boolean {
+  return statSync(path, { throwIfNoEntry: false })?.isFile() === true
+}
+
 function locate(given: string | undefined): string {
   const candidates = given === undefined ? usualPaths : [given]
-  const found = candidates.find((path) => statSync(path, { throwIfNoEntry: false })?.isFile())
+  const found = candidates.find(isFile)
   if (found) return found
   const missing = given === undefined ? 'app.ts, app.js or src/app.ts' : `file ${given}`
   throw new StartError(

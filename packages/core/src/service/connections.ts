@@ -8,7 +8,10 @@ import type { Settings } from './settings.ts'
 const redisCheckMs = 1_500
 
 /** The module's `connections.database`, or else `DATABASE_URL`. */
-export function chooseDatabase({ connections }: AppModule, settings: Settings): Database {
+export function chooseDatabase(
+  { connections }: Pick<AppModule, 'connections'>,
+  settings: Settings,
+): Database {
   const database = connections.database ?? settings.databaseUrl
   if (database === undefined) throw unset('DATABASE_URL', 'postgres://user@host:5432/name')
   if (isPostgresUrl(typeof database === 'string' ? database : database.url)) return database
@@ -24,7 +27,7 @@ export function chooseDatabase({ connections }: AppModule, settings: Settings): 
  * warning, since it may return; one that turns the credentials down would never work.
  */
 export async function chooseRedis(
-  { connections }: AppModule,
+  { connections }: Pick<AppModule, 'connections'>,
   settings: Settings,
   logger?: Logger,
 ): Promise<RedisSource> {

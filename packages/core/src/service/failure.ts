@@ -1,5 +1,6 @@
 import { realpathSync } from 'node:fs'
 import { pathToFileURL } from 'node:url'
+import { DatabaseUnreachableError, isUnreachable } from '#db'
 
 /** Something about the settings, the app module or a store has to change. Says what and how. */
 export class StartError extends Error {
@@ -8,23 +9,27 @@ export class StartError extends Error {
 
 /** Runs a command to its end and exits, since an app module may keep handles of its own open. */
 export async function runToExit(command: () => Promise<void>): Promise<never> {
-  let code = 0
   try {
     await command()
   } catch (error) {
     console.error(`inturn: ${oneLine(error)}`)
-    code = 1
+    process.exitCode = 1
   }
   // Writes to a pipe are asynchronous on macOS.
   for (const stream of [process.stdout, process.stderr]) {
     await new Promise((resolve) => stream.write('', resolve))
   }
-  process.exit(code)
+  process.exit()
 }
 
 export function isEntryPoint(moduleUrl: string): boolean {
   const script = process.argv[1]
   return script !== undefined && pathToFileURL(realpathSync(script)).href === moduleUrl
+}
+
+/** Names Postgres, if an error means that it is out of reach. */
+export function explainOutage(error: unknown): unknown {
+  return isUnreachable(error) ? new DatabaseUnreachableError(error) : error
 }
 
 export function oneLine(error: unknown): string {

@@ -1,6 +1,16 @@
-export { type AppModule, loadAppModule } from './app-module.ts'
+export { ProblemError } from '#client'
+export { type AppModule, hasAppModule, loadAppModule } from './app-module.ts'
 export { chooseDatabase, chooseRedis } from './connections.ts'
-export { hidePasswords, isEntryPoint, listenError, runToExit, StartError } from './failure.ts'
+export {
+  explainOutage,
+  hidePasswords,
+  isEntryPoint,
+  listenError,
+  oneLine,
+  runToExit,
+  StartError,
+} from './failure.ts'
+export { forget } from './forget.ts'
 export {
   announceReady,
   finishWithin,

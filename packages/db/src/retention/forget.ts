@@ -24,7 +24,7 @@ const leadingCode = String.raw`^\{"code":"(?:[^"\\]|\\.)*"`
  * Blanks what the ended jobs of a caller or key hold, and their events' data. Each step commits,
  * so a run that was cut short is finished by the next.
  */
-export async function forget(pool: Pool, subject: Subject): Promise<Forgotten> {
+export async function forgetSubject(pool: Pool, subject: Subject): Promise<Forgotten> {
   const { keys, ...counts } = await blankJobs(pool, subject)
   let events = 0
   for (const key of keys ?? [undefined]) events += await blankEvents(pool, subject, key)

@@ -1,0 +1,23 @@
+import { forget } from '#core'
+import { type Action, wrongUsage } from './session.ts'
+import { counted, paragraphs } from './text.ts'
+
+export const forgetData: Action = async (session, _, { caller, key }) => {
+  if ((caller === undefined) === (key === undefined)) {
+    throw wrongUsage('Give either --caller or --key.')
+  }
+  // Most likely a shell variable that is not set, and it would mean every anonymous job.
+  if (caller === '') throw wrongUsage('--caller is empty. Forget anonymous jobs by their --key.')
+  const subject = caller === undefined ? { key: key as string } : { caller }
+  const forgotten = await forget(await session.database(), subject)
+  const { jobs, repeats, events, pending } = forgotten
+  return {
+    value: forgotten,
+    text: () =>
+      paragraphs(
+        `Blanked ${counted(jobs, 'job')}, ${counted(repeats, 'repeat')} and ${counted(events, 'event')}.`,
+        pending > 0 &&
+          `Left ${counted(pending, 'pending job')}. Cancel or wait, and then run this again.`,
+      ),
+  }
+}

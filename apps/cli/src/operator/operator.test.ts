@@ -1,0 +1,169 @@
+import { join } from 'node:path'
+import { expect, test } from 'vitest'
+import { checkout, startCommand, startInturn } from '../../../../test/support/command.ts'
+import { freePort, freshDatabase, freshFolder } from '../../../../test/support/stores.ts'
+import { linkedProject, writeFiles } from '../../../../test/support/user-project.ts'
+import { on, rig } from '../../../worker/src/rig.fixture.ts'
+
+const hostile = 'k\u001b]0;x\u0007\u009b2J\u202e\n방'
+const controls = /(?!\n)[\p{Cc}\u202e]/u
+
+/** The app runs in this process, and the command beside it knows only the stores. */
+async function setUp() {
+  const state = { isBroken: true, ran: [] as number[] }
+  const flaky = on(
+    ({ key, n }) => {
+      if (state.isBroken) throw new Error(`${key} at https://me:hunter2@pay.example`)
+      state.ran.push(n)
+    },
+    { maxAttempts: 1 },
+  )
+  const system = await rig({ flaky, echo: on((input) => input) })
+  const { database, redis, namespace } = system.options
+  const env = { DATABASE_URL: database, REDIS_URL: redis, INTURN_NAMESPACE: namespace }
+  const cwd = await freshFolder()
+  const run = (...args: string[]) => startInturn(args, { cwd, env }).ended
+  async function json(...args: string[]) {
+    const { code, stdout } = await run(...args, '--json')
+    expect(stdout).not.toMatch(controls)
+    return { exit: code, ...JSON.parse(stdout) }
+  }
+  return { ...system, state, env, cwd, run, json }
+}
+
+test('failed jobs are listed by the page, and retried oldest first and once', async () => {
+  const { inturn, work, state, json } = await setUp()
+  await work()
+  const ids = []
+  for (const n of [1, 2, 3]) ids.push((await inturn.call('flaky', { key: 'a', n })).id)
+  await inturn.call('flaky', { key: 'b', n: 4 })
+  const committed = await inturn.call('echo', { key: 'a' })
+
+  const list = ['jobs', 'list', '--status', 'failed', '--key', 'a', '--limit', '2']
+  const first = await json(...list)
+  const second = await json(...list, '--cursor', first.next)
+  expect([...first.jobs, ...second.jobs].map(({ id }) => id)).toEqual(ids.toReversed())
+  expect(second.next).toBe(null)
+
+  state.isBroken = false
+  const { retried } = await json('jobs', 'retry', '--key', 'a')
+  expect(retried).toMatchObject(ids.map((id) => ({ id, duplicate: false })))
+  expect(await json('jobs', 'retry', '--key', 'a')).toEqual({
+    exit: 0,
+    retried: retried.map((retry) => ({ ...retry, duplicate: true })),
+    refused: [],
+  })
+  await inturn.call('echo', { key: 'a' })
+  expect(state.ran).toEqual([1, 2, 3])
+  expect(await json('jobs', 'retry', committed.id, ids[0])).toMatchObject({
+    exit: 3,
+    retried: [{ duplicate: true }],
+    refused: [{ id: committed.id, code: 'not_retryable' }],
+  })
+})
+
+test('a key is paused, explained, relieved of a job and resumed', async () => {
+  const { inturn, work, run, json } = await setUp()
+  expect(await json('keys', 'pause', 'a')).toMatchObject({ exit: 0, reason: { code: 'paused' } })
+  const dropped = await inturn.submit('echo', { key: 'a' })
+  const kept = await inturn.submit('echo', { key: 'a' })
+  expect(await json('status')).toMatchObject({ exit: 4, workers: [], backlog: 2, pausedKeys: 1 })
+  await work()
+  expect((await run('keys', 'list')).stdout).toMatch(/^KEY +BACKLOG.*\na +2 +\d+s +\d+s\n$/)
+  expect(await json('jobs', 'cancel', dropped.id)).toMatchObject({ exit: 0, refused: [] })
+  await run('keys', 'resume', 'a')
+  expect([await dropped.outcome(), await kept.outcome()]).toMatchObject([
+    { status: 'cancelled' },
+    { status: 'committed' },
+  ])
+  expect(await json('jobs', 'cancel', kept.id)).toMatchObject({
+    exit: 3,
+    refused: [{ code: 'too_late' }],
+  })
+})
+
+test("users' text reaches the terminal as text, and a quoted password not at all", async () => {
+  const { inturn, work, run, json } = await setUp()
+  const { id } = await inturn.submit('flaky', { key: hostile }, { caller: { id: hostile } })
+  const waiting = await run('keys', 'show', hostile)
+  await work()
+  await inturn.ticket('flaky', id).outcome()
+  const ended = await Promise.all([run('status'), run('jobs', 'show', id)])
+  for (const { code, stdout } of [waiting, ...ended]) {
+    expect(code).toBe(0)
+    expect(stdout).toContain('k\\u001b]0;x\\u0007\\u009b2J\\u202e\\u000a방')
+    expect(stdout).not.toMatch(controls)
+    expect(stdout).not.toContain('hunter2')
+  }
+  expect(await json('jobs', 'show', id)).toMatchObject({
+    keys: [hostile],
+    failure: expect.stringContaining('me:***@'),
+  })
+})
+
+test('a forgotten job says so, and cannot be retried', async () => {
+  const { inturn, work, run, json } = await setUp()
+  await work()
+  const { id } = await inturn.call('flaky', { key: 'a', n: 'secret' }, { caller: { id: 7 } })
+  expect((await run('forget', '--caller', '7')).stdout).toBe(
+    'Blanked 1 job, 0 repeats and 0 events.\n',
+  )
+  expect((await run('jobs', 'show', id)).stdout).toContain('forgotten')
+  expect(await json('jobs', 'retry', id)).toMatchObject({ exit: 3, retried: [] })
+})
+
+test.for([
+  [['jobs', 'retry'], 2, /either the ids/],
+  [['jobs', 'retry', '--key', ''], 2, /key has 0 bytes/],
+  [['jobs', 'list', '--statsu', 'failed'], 2, /Did you mean --status/],
+  [['jobs', 'list', '--status', 'faild'], 2, /"failed"/],
+  [['jobs', 'show', 'nope'], 3, /No job has this id/],
+  [['forget', '--caller', ''], 2, /is empty/],
+  [['forget', '--caller', 'a', '--key', 'b'], 2, /either/],
+  [['forget', '--caller', 'a', '--caller', 'b'], 2, /more than once/],
+] as const)('%j ends with code %i, and says why', async ([args, code, why]) => {
+  const { run } = await setUp()
+  expect(await run(...args)).toEqual({ code, stdout: '', stderr: expect.stringMatching(why) })
+})
+
+test('a store that is down or not migrated is named, without its password', async () => {
+  const { env, cwd } = await setUp()
+  const nowhere = `me:hunter2@127.0.0.1:${await freePort()}`
+  const status = (changes) =>
+    startInturn(['status', '--json'], { cwd, env: { ...env, ...changes } }).ended
+  const answers = await Promise.all([
+    status({ DATABASE_URL: `postgres://${nowhere}/db` }),
+    status({ DATABASE_URL: await freshDatabase() }),
+    status({ REDIS_URL: `redis://${nowhere}` }),
+  ])
+  expect(answers.map(({ code, stdout }) => [code, JSON.parse(stdout)])).toMatchObject([
+    [1, { error: { message: expect.stringMatching(/^Cannot reach Postgres/) } }],
+    [1, { error: { message: expect.stringMatching(/inturn migrate/) } }],
+    [4, { stores: { redis: false }, backlog: 0 }],
+  ])
+  expect(JSON.stringify(answers)).not.toContain('hunter2')
+})
+
+test("an app module's connections are used, and what it prints stays out of the JSON", async () => {
+  const { env, inturn } = await setUp()
+  await inturn.submit('echo', { key: 'a' })
+  const cwd = await linkedProject()
+  const connections = { database: env.DATABASE_URL, redis: env.REDIS_URL }
+  await writeFiles(cwd, {
+    'other.ts': `export { default } from './app.ts'
+      console.log('Loaded .env')
+      export const connections = ${JSON.stringify(connections)}`,
+  })
+  const args = ['keys', 'list', '--json', '--app', 'other.ts']
+  const { stdout, stderr } = await startInturn(args, { cwd }).ended
+  expect([JSON.parse(stdout).keys, stderr]).toMatchObject([[{ key: 'a' }], 'Loaded .env\n'])
+})
+
+test('a pipe that closes early is no fault', async () => {
+  const { env, cwd, inturn } = await setUp()
+  const { id } = await inturn.submit('echo', { key: 'a', text: 'x'.repeat(200_000) })
+  const main = join(checkout, 'dist/apps/cli/src/main.js')
+  const script = 'set -o pipefail; node "$0" jobs show "$1" | head -c 3'
+  const ended = await startCommand('bash', ['-c', script, main, id], { cwd, env }).ended
+  expect(ended).toEqual({ code: 0, stdout: 'Job', stderr: '' })
+})

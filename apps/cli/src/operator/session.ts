@@ -1,0 +1,127 @@
+import {
+  type App,
+  assertMigrated,
+  chooseDatabase,
+  chooseRedis,
+  type Database,
+  explainOutage,
+  hidePasswords,
+  Operator,
+  oneLine,
+  ProblemError,
+  runToExit,
+} from '#core'
+import { exitCodes } from './exit-codes.ts'
+import { findStores } from './find-stores.ts'
+import { printable, printableJson } from './text.ts'
+
+/** All options of the operator's commands. */
+export interface Flags {
+  json?: boolean
+  app?: string | false
+  status?: string
+  mutation?: string
+  key?: string
+  caller?: string
+  all?: boolean
+  by?: string
+  limit?: string
+  cursor?: string
+}
+
+/** Nothing is loaded or opened until it is asked for, so wrong usage is refused at once. */
+export interface Session {
+  database(): Promise<{ database: Database; app: App | undefined }>
+  operator(): Promise<Operator>
+}
+
+export interface Report<Value = unknown> {
+  /** What `--json` prints. */
+  value: Value
+  /** For people. Users' text in it has been through `printable`. */
+  text(value: Value): string
+  /** Goes to stderr, unless the output is JSON. */
+  remark?: string | undefined
+  exitCode?: number
+}
+
+export type Action = (session: Session, args: string[], flags: Flags) => Promise<Report>
+
+export function wrongUsage(remedy: string): ProblemError {
+  return new ProblemError('invalid_request', remedy)
+}
+
+/** Runs a command, prints its report, and ends the process. */
+export function runAction(action: Action, args: string[], flags: Flags): Promise<never> {
+  return runToExit(async () => {
+    const print = reserveStdout()
+    await using session = openSession(flags)
+    try {
+      const { value, text, remark, exitCode } = await action(session, args, flags)
+      const shown = withoutPasswords(value)
+      process.exitCode = exitCode ?? exitCodes.done
+      await print(flags.json ? printableJson(shown) : text(shown))
+      if (remark && !flags.json) console.error(remark)
+    } catch (error) {
+      const problem = error instanceof ProblemError ? error : undefined
+      const message = oneLine(explainOutage(error))
+      const ofProblem = problem?.status === 400 ? exitCodes.usage : exitCodes.refused
+      process.exitCode = problem && problem.status < 500 ? ofProblem : exitCodes.failed
+      console.error(`inturn: ${printable(message)}`)
+      const code = problem?.code ?? 'unavailable'
+      if (flags.json) await print(printableJson({ error: { code, message } }))
+    }
+  })
+}
+
+function openSession(flags: Flags): Session & AsyncDisposable {
+  let operator: Operator | undefined
+  // The reports say what is wrong with a store.
+  const logger = { info() {}, warn() {}, error() {} }
+  return {
+    async database() {
+      const { module, settings } = await findStores(flags.app)
+      const database = chooseDatabase(module, settings)
+      await assertMigrated({ database })
+      return { database, app: module.app }
+    },
+    async operator() {
+      const { module, settings } = await findStores(flags.app)
+      const database = chooseDatabase(module, settings)
+      const [redis] = await Promise.all([
+        chooseRedis(module, settings),
+        assertMigrated({ database }),
+      ])
+      const { namespace } = settings
+      operator = new Operator({ app: module.app, database, redis, namespace, logger })
+      return operator
+    },
+    [Symbol.asyncDispose]: async () => await operator?.close(),
+  }
+}
+
+/** Sends whatever else is printed, as by the app module, to stderr. A closed pipe is no fault. */
+function reserveStdout(): (text: string) => Promise<void> {
+  const { stdout, stderr } = process
+  const write = stdout.write.bind(stdout)
+  stdout.write = stderr.write.bind(stderr)
+  for (const stream of [stdout, stderr]) stream.on('error', () => {})
+  return (text) =>
+    new Promise((resolve, reject) => {
+      write(text && `${text}\n`, (error?: NodeJS.ErrnoException | null) =>
+        error && error.code !== 'EPIPE' ? reject(error) : resolve(),
+      )
+    })
+}
+
+const errorTexts = ['failure', 'lastError', 'message']
+const usersData = ['input', 'result', 'error', 'caller']
+
+/** What a handler threw may quote a URL that it could not reach. */
+function withoutPasswords(value: unknown, name = ''): unknown {
+  if (typeof value === 'string') return errorTexts.includes(name) ? hidePasswords(value) : value
+  if (typeof value !== 'object' || value === null || usersData.includes(name)) return value
+  if (Array.isArray(value)) return value.map((item) => withoutPasswords(item))
+  const members = Object.entries(value).map(([name, item]) => [name, withoutPasswords(item, name)])
+  return Object.fromEntries(members)
+}

@@ -1,0 +1,74 @@
+import Table from 'cli-table3'
+
+// What a terminal obeys, or what breaks a line or turns it round.
+const unprintable = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
+
+/** One line that a terminal shows as it is. */
+export function printable(text: string): string {
+  return text.replace(
+    unprintable,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  )
+}
+
+export function printableLines(text: string): string {
+  return text.split(/\r?\n/).map(printable).join('\n')
+}
+
+/** It parses to the same value, since JSON has the same escapes. */
+export function printableJson(value: unknown): string {
+  return printableLines(JSON.stringify(value, null, 2))
+}
+
+type Cell = string | number | null | undefined
+
+const lineParts = ['top', 'bottom', 'left', 'right', 'mid']
+const noBorders = Object.fromEntries(
+  lineParts
+    .flatMap((part) => [part, ...lineParts.map((other) => `${part}-${other}`)])
+    .map((name) => [name, '']),
+)
+
+/** A row is a line, without borders, so that `grep` and `awk` can read it. */
+export function table(rows: Cell[][]): string {
+  const laidOut = new Table({
+    chars: { ...noBorders, middle: '  ' },
+    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0, compact: true },
+  })
+  for (const row of rows) laidOut.push(row.map((cell) => printable(String(cell ?? '-'))))
+  const lines = laidOut.toString().split('\n')
+  return lines.map((line) => line.trimEnd()).join('\n')
+}
+
+/** Labelled values, without those that are missing. */
+export function facts(values: Record<string, Cell>): string {
+  return table(Object.entries(values).filter(([, value]) => value !== null && value !== undefined))
+}
+
+export function paragraphs(...texts: (string | false | null | undefined)[]): string {
+  return texts.filter(Boolean).join('\n\n')
+}
+
+export function shortened(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`
+}
+
+const units = [
+  ['d', 86_400],
+  ['h', 3_600],
+  ['min', 60],
+] as const
+
+export function ageOf(time: string): string {
+  const seconds = Math.max(0, Date.now() - Date.parse(time)) / 1_000
+  const [unit, length] = units.find(([, length]) => seconds >= 2 * length) ?? ['s', 1]
+  return `${Math.floor(seconds / length)}${unit}`
+}
+
+export function moreRemark(next: string | null): string | undefined {
+  return next === null ? undefined : `For more, add --cursor=${next}`
+}

@@ -1,0 +1,24 @@
+import {
+  closePool,
+  type Database,
+  type Forgotten,
+  forgetSubject,
+  openAppPool,
+  type Subject,
+} from '#db'
+import { watchedKey } from '../admit.ts'
+import { type App, defineApp } from '../app.ts'
+
+/** Blanks what the ended jobs of a caller or key hold. With an app, a key is spelled as it does. */
+export async function forget(
+  { app = defineApp({ mutations: {} }), database }: { app?: App | undefined; database: Database },
+  subject: Subject,
+): Promise<Forgotten> {
+  const spelled = 'key' in subject ? { key: watchedKey(app, subject.key) } : subject
+  const pool = openAppPool(database, 1)
+  try {
+    return await forgetSubject(pool, spelled)
+  } finally {
+    await closePool(pool)
+  }
+}
