@@ -32,6 +32,11 @@ export async function runCli(args: string[]): Promise<void> {
       .addHelpText('after', settingsHelp)
 
   // All is imported on demand, so that help is quick and a worker does not load the HTTP stack.
+  inturn
+    .command('init')
+    .description('write a small app, its migration and a test; overwrites nothing')
+    .argument('[folder]', 'where (default: here)')
+    .action((folder) => run(async () => (await import('#local')).runInit(folder)))
   command('dev', 'start private stores unless URLs are set, migrate, run the API and two workers')
     .option('--hint <text>', 'a command to suggest once it runs; {url} stands for the API')
     .action((path, options) => run(async () => (await import('#local')).runDev(path, options)))
