@@ -22,6 +22,7 @@ async function prune(key: string, through: number, unseen = 0): Promise<void> {
       from counted`
     await sql`
       update inturn.events set emitted_at = '2001-01-01' where key = ${key} and id <= ${through}`
+    await lapKeys(sql, 1e12, 1_000)
     await sql`update inturn.pruning set lap_from = '', lap_cutoff = '2002-01-01'`
     await lapKeys(sql, 1_000, 1_000)
   })

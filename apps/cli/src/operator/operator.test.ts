@@ -167,3 +167,13 @@ test('a pipe that closes early is no fault', async () => {
   const ended = await startCommand('bash', ['-c', script, main, id], { cwd, env }).ended
   expect(ended).toEqual({ code: 0, stdout: 'Job', stderr: '' })
 })
+
+test('beside `inturn dev`, no setting is needed', async () => {
+  const cwd = await linkedProject()
+  const dev = startInturn(['dev'], { cwd, env: { PORT: '0' } })
+  await dev.printed(/inturn is running/)
+  const { code, stdout } = await startInturn(['status', '--json'], { cwd }).ended
+  dev.signal('SIGTERM')
+  await dev.ended
+  expect([code, JSON.parse(stdout).workers.length]).toEqual([0, 2])
+})

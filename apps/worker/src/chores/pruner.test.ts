@@ -3,6 +3,8 @@ import { drizzle } from 'drizzle-orm/postgres-js'
 import { Redis } from 'ioredis'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
+import { z } from 'zod'
+import { effect } from '#core'
 import { fenced, StaleFenceError } from '#db'
 import { createLocks, redisPrefix } from '#locks'
 import { freshNamespace } from '../../../../test/support/stores.ts'
@@ -11,10 +13,13 @@ import { on, rig } from '../rig.fixture.ts'
 const retentionMs = 1_000
 const patiently = { timeout: 30_000, interval: 100 }
 
+let outsideWork = async () => {}
 const mutations = {
   say: on((_, { emit }) => emit('said', null)),
   click: on(() => null, { dedupeWindowMs: 60_000 }),
   quiet: on(() => null),
+  keyless: effect({ input: z.null(), run: () => null }),
+  long: effect({ input: z.null(), timeoutMs: 60_000, run: () => outsideWork() }),
 }
 
 async function rowCounts(db): Promise<Record<string, number>> {
@@ -53,6 +58,7 @@ test('under steady load, every table and Redis stop growing', async () => {
       inturn.call('click', click),
       inturn.call('click', click),
       inturn.call('quiet', { key: randomUUID() }),
+      inturn.call('keyless', null),
     ])
   }
   // Each span is counted in rounds and lasts a retention at least, so a slow machine only takes longer.
@@ -70,10 +76,11 @@ test('under steady load, every table and Redis stop growing', async () => {
   const lastRounds = await span()
 
   const loaded = await rowCounts(db)
-  expect(loaded.jobs).toBeLessThan(4 * lastRounds)
-  for (const table of ['events', 'dedupe_windows', 'keys']) {
+  expect(loaded.jobs).toBeLessThan(5 * lastRounds)
+  for (const table of ['events', 'dedupe_windows']) {
     expect(loaded[table], table).toBeLessThan(lastRounds)
   }
+  expect(loaded.keys).toBeLessThan(2 * lastRounds)
   expect(await redisSize(redis, options.namespace)).toBeLessThan(redisBefore + 400)
   await expect
     .poll(() => rowCounts(db), patiently)
@@ -113,4 +120,17 @@ test('pruning shuts out a holder that was frozen, but not one that keeps its lea
   await expect(write(frozen)).rejects.toThrow(StaleFenceError)
   await write(kept)
   await locks.withLock('contested', write)
+})
+
+test('an effect that runs for longer than the retention still stores its outcome', async () => {
+  const { inturn, db, work } = await rig(mutations)
+  await work({ retentionMs })
+  let runs = 0
+  outsideWork = async () => {
+    runs++
+    // Its key's fence is later than this effect's, and becomes the floor.
+    await inturn.call('quiet', { key: 'later' })
+    await expect.poll(() => db`select from inturn.keys where key = 'later'`, patiently).toEqual([])
+  }
+  expect([(await inturn.call('long', null)).status, runs]).toEqual(['committed', 1])
 })

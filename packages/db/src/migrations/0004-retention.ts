@@ -22,7 +22,6 @@ create table inturn.pruning (
   -- The cutoff of the last whole lap: no older event is left.
   events_before timestamptz not null default '-infinity'
 );
-insert into inturn.pruning default values;
 
 -- Apart from inturn.keys, whose row a worker on a hot key hardly ever lets go.
 create table inturn.pruned_events (
@@ -159,6 +158,8 @@ begin
   idle := '{}';
   if not pg_try_advisory_xact_lock(hashtext('inturn'), hashtext('prune')) then return; end if;
   select * into state from inturn.pruning;
+  -- Made here, so that pruning goes on after inturn's tables have been emptied.
+  if not found then insert into inturn.pruning default values returning * into state; end if;
   if state.lap_from is null then
     -- Laps take a tenth of the time, unless that would keep things a tenth too long.
     if now() < state.lap_ended_at + least(9 * (state.lap_ended_at - state.lap_began_at), retention / 10)
