@@ -25,7 +25,8 @@ export function serveLane(options: LaneOptions): () => Promise<void> {
     concurrency,
     skipVersionCheck: true,
     // A frozen worker swallows the wake-up that was meant for a turn; the others look this often.
-    drainDelay: 0.4,
+    // Without its version check, BullMQ takes whole seconds only.
+    drainDelay: 1,
     runRetryDelay: 200,
     lockDuration: 10_000,
     stalledInterval: 5_000,
@@ -33,7 +34,12 @@ export function serveLane(options: LaneOptions): () => Promise<void> {
 
   return async () => {
     // A graceful close waits for Redis without end, and cannot be forced once it has begun.
-    await Promise.race([worker.pause().catch(onError), sleep(closeWithinMs, null, { ref: false })])
+    const paused = worker
+      .pause()
+      // Pausing reconnects when the last turn ends, which may be after the close.
+      .then(() => worker.getBackend().disconnectBlocking(false))
+      .catch(onError)
+    await Promise.race([paused, sleep(closeWithinMs, null, { ref: false })])
     const closed = worker.close(true)
     dropRedis(connection)
     await Promise.race([closed, sleep(closeWithinMs, null, { ref: false })])

@@ -86,3 +86,10 @@ test('the keys of one large turn spread over the workers', async () => {
   expect(jobs.filter(({ attempts }) => attempts === 1)).toHaveLength(200)
   expect(running).toBe(200)
 })
+
+test('a fence keeps all its digits on a server that prints floats short', async () => {
+  const { inturn, work, options, logs } = await rig({ nothing: on(() => {}) })
+  await work({ database: { url: options.database, connection: { extra_float_digits: '0' } } })
+  for (let call = 0; call < 5; call++) await inturn.call('nothing', { key: 'k' })
+  expect(logs.filter(({ level }) => level >= 40)).toEqual([])
+})

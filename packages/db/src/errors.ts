@@ -61,12 +61,14 @@ export function serverError(error: unknown): postgres.PostgresError | undefined 
 
 const lostServerStates = /^(08|28|53|57P|58|3D000|25006|25P03)/
 const lostConnectionCodes =
-  /^(CONNECT|QUERY_TIMEOUT|QUEUE_TIMEOUT|CANCEL_UNANSWERED|SASL|ERR_(TLS|SSL|SOCKET|STREAM)|EAI_|ENOTFOUND$)|CERT/
+  /^(CONNECT|QUERY_TIMEOUT|QUEUE_TIMEOUT|CANCEL_UNANSWERED|SASL|SSL_NOT_|AUTH_(METHOD|TYPE)_|AUTHENTICATION_INCOMPLETE|CHANNEL_BINDING|UNABLE_TO_VERIFY|ERR_(TLS|SSL|SOCKET|STREAM)|EAI_|EHOSTDOWN$|ENOTFOUND$)|CERT/
 
 /** Whether a query failed for want of a working server, rather than for what it asked. */
 export function isUnreachable(error: unknown): boolean {
   const cause = unwrap(error)
-  if (cause instanceof postgres.PostgresError) return lostServerStates.test(cause.code)
+  if (cause instanceof postgres.PostgresError) {
+    return cause.severity === 'FATAL' || lostServerStates.test(cause.code)
+  }
   const code = cause instanceof Error && 'code' in cause ? String(cause.code) : ''
   return Object.hasOwn(constants.errno, code) || lostConnectionCodes.test(code)
 }

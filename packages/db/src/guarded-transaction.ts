@@ -41,8 +41,8 @@ export class GuardedTransaction implements AsyncDisposable {
         pinPlans(sql),
         // The job's own timeout bounds this transaction. One of the server's would end it at no cost
         // to the job, which would then be tried for ever.
-        sql<[{ fence: number }]>`
-          select inturn.claim(${[...lease.keys]}::text[], ${lease.fence}::bigint)::float8 as fence,
+        sql<[{ fence: string }]>`
+          select inturn.claim(${[...lease.keys]}::text[], ${lease.fence}::bigint)::text as fence,
             set_config('idle_in_transaction_session_timeout', '0', true),
             case when current_setting('transaction_timeout', true) is not null
               then set_config('transaction_timeout', '0', true) end`,
@@ -50,9 +50,11 @@ export class GuardedTransaction implements AsyncDisposable {
         unpinPlans(sql),
       ]),
     )
-    if (claim.fence === lease.fence) return jobs
-    await lease.yieldTo(claim.fence)
-    throw new StaleFenceError(lease.fence, claim.fence)
+    // As text, since a server may print a float with 15 digits, and a fence has 16.
+    const known = Number(claim.fence)
+    if (known === lease.fence) return jobs
+    await lease.yieldTo(known)
+    throw new StaleFenceError(lease.fence, known)
   }
 
   /** Keeps cancelling and expiry off the jobs. Call it between steps, so that no undoing frees them. */

@@ -87,6 +87,15 @@ test('keyless effects run side by side, and a backlog of them holds up no other 
   expect(running).toBe(12)
 })
 
+test('a keyless effect leaves no row once the retention has passed', async () => {
+  const { inturn, work, db } = await rig({ mail: keyless(() => {}) })
+  await work({ retentionMs: 1_000 })
+  const { keys } = await inturn.call('mail', {})
+  const rows = () => db`select key from inturn.keys union all select keys[1] from inturn.jobs`
+  expect(await rows()).toEqual([{ key: keys[0] }, { key: keys[0] }])
+  await vi.waitFor(async () => expect(await rows()).toEqual([]), { timeout: 15_000, interval: 100 })
+})
+
 test('a shutdown signals an effect, which runs again at no cost and is stored once', async () => {
   const running = latch()
   let runs = 0
