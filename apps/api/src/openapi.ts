@@ -1,9 +1,10 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
 import type { App } from '#core'
+import { adminPaths, adminSchemas, adminSecuritySchemes } from './admin/admin-openapi.ts'
 import { parameters, responses, schemas } from './openapi-components.ts'
 
 /** An OpenAPI 3.1 document with a route for each mutation that callers may reach. */
-export function describeApi(app: App, prefix: string): object {
+export function describeApi(app: App, prefix: string, hasAdmin: boolean): object {
   const offered = Object.entries(app.mutations)
     .map(([name, mutation]) => ({ name, ...mutation['~definition'] }))
     .filter(({ internal }) => !internal)
@@ -85,12 +86,16 @@ export function describeApi(app: App, prefix: string): object {
           },
         },
       }),
+      ...(hasAdmin && adminPaths),
     },
     components: {
-      schemas: { ...Object.fromEntries(inputSchemas), ...schemas },
+      schemas: { ...Object.fromEntries(inputSchemas), ...schemas, ...(hasAdmin && adminSchemas) },
       parameters,
       responses,
-      ...(app.authenticate && { securitySchemes: { bearer: { type: 'http', scheme: 'bearer' } } }),
+      securitySchemes: {
+        ...(app.authenticate && { bearer: { type: 'http', scheme: 'bearer' } }),
+        ...(hasAdmin && adminSecuritySchemes),
+      },
     },
   }
 }

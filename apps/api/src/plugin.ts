@@ -69,7 +69,7 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
     await server.register(eventRoutes, { gateway })
     await server.register(stompRoutes, { gateway, allowedOrigins })
     await server.register(healthRoutes, { gateway })
-    await server.register(docsRoutes, { app: options.app })
+    await server.register(docsRoutes, { app: options.app, hasAdmin: Boolean(options.adminToken) })
     await server.register(metricsRoutes, { gateway })
     if (options.adminToken) {
       const { adminToken, database, namespace } = options

@@ -1,5 +1,7 @@
+import { Validator } from '@seriousme/openapi-schema-validator'
 import { pgTable, uuid } from 'drizzle-orm/pg-core'
 import { Redis } from 'ioredis'
+import { OpenAPIBackend } from 'openapi-backend'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { defineApp, Operator, resource } from '#core'
@@ -169,6 +171,34 @@ test('keys are listed by length, by age and if paused, a page at a time', async 
   expect(await all('longest')).toEqual(['long 3', 'old 1', 'x 1', 'y 1'])
   expect(await all('oldest')).toEqual(['old 1', 'long 3', 'x 1', 'y 1'])
   expect(await all('paused')).toEqual(['idle 0', 'old 1'])
+})
+
+test('the OpenAPI document is valid, and each route answers as it says', async () => {
+  const { api, admin, submit, work, ended } = await startScene()
+  await work()
+  const failed = await submit('fail', 'a')
+  await ended(failed)
+  await admin('POST', '/keys/a/pause')
+  const pending = await submit('work', 'a')
+  const { body: definition } = await api.get('/openapi.json')
+  expect(await new Validator().validate(structuredClone(definition))).toEqual({ valid: true })
+  const described = new OpenAPIBackend({
+    definition,
+    quick: true,
+    ajvOpts: { validateFormats: false },
+  })
+  await described.init()
+
+  const operations = described.getOperations().filter(({ tags }) => tags.includes('admin'))
+  expect(operations).toHaveLength(9)
+  for (const { method, path, operationId } of operations) {
+    const filled = path
+      .replace('{key}', 'a')
+      .replace('{id}', method === 'delete' ? pending : failed)
+    const { status, body } = await admin(method.toUpperCase(), filled.replace('/admin', ''))
+    expect(status, operationId).toBeLessThan(300)
+    expect(described.validateResponse(body, operationId, status).errors, operationId).toBeNull()
+  }
 })
 
 test('a key may have any characters', async () => {
