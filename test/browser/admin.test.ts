@@ -1,0 +1,230 @@
+import { createServer } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { fastify } from 'fastify'
+import type { Locator, Page } from 'playwright-core'
+import { expect, onTestFinished, test } from 'vitest'
+import { createLocks } from '#locks'
+import { adminToken, startScene } from '../../apps/api/src/admin/admin.fixture.ts'
+import { inturnApi } from '../../apps/api/src/plugin.ts'
+import { launchChromium } from './chromium.ts'
+import { phone, scrollsSideways, shareBrowser } from './visitors.ts'
+
+const visit = shareBrowser()
+const httpCredentials = { username: 'any', password: adminToken }
+const soon = { timeout: 15_000 }
+
+const open = ({ url }: { url: string }, path = '', options = {}) =>
+  visit(`${url}/admin${path}`, { httpCredentials, ...options })
+
+const press = (within: Pick<Page, 'getByRole'>, name: string) =>
+  within.getByRole('button', { name, exact: true }).first().click()
+
+async function search(page: Page, text: string) {
+  await page.getByRole('searchbox').fill(text)
+  await Promise.all([page.waitForEvent('load'), press(page, 'Find')])
+}
+
+/** What the page of a key says, once it is right or the time is up. */
+function expectReason(page: Page, key: string) {
+  return expect.poll(async () => {
+    await search(page, key)
+    return await page.getByRole('status').innerText()
+  }, soon)
+}
+
+test('the page says why each key waits', async () => {
+  const { api, submit, work, stores, world, redis } = await startScene({ withRedisDetour: true })
+  const page = await open(api)
+  await expectReason(page, 'busy').toMatch(/^Idle/)
+  await submit('hang', 'busy')
+  await expectReason(page, 'busy').toMatch(/^No workers/)
+
+  await using locks = createLocks({ redis: stores.redis, namespace: stores.namespace })
+  await using _lease = await locks.acquire('held')
+  await submit('fail', 'held')
+  await submit('backOff', 'shaky', 'no route')
+  const halted = await submit('halt', 'halted')
+  await submit('fresh', 'fresh')
+  await submit('work', 'newer')
+  await submit('fail', ['second', 'shaky'])
+  await work({ isOutdated: true, concurrency: 2 })
+
+  await expectReason(page, 'busy').toMatch(
+    `Running\n\nA worker is running its jobs: process ${process.pid}`,
+  )
+  expect(await page.locator('.facts').innerText()).toMatch(/A worker\s+Process \d+ on .*\d+ s left/)
+  await expectReason(page, 'held').toMatch(/^Locked directly/)
+  await expectReason(page, 'shaky').toMatch(/^Backing off.*Attempt 1 failed: .*It broke: no route/s)
+  await expectReason(page, 'halted').toMatch(`Paused\n\nJob ${halted} used up its attempts`)
+  await expectReason(page, 'fresh').toMatch('No worker knows the mutation fresh')
+  await expectReason(page, 'newer').toMatch('No worker knows version 2 of work')
+  await expectReason(page, 'second').toMatch(/^Behind another key/)
+  await page.getByRole('status').getByRole('link', { name: 'shaky' }).click()
+  await page.getByRole('heading', { name: 'shaky' }).waitFor()
+
+  await submit('hang', 'busier')
+  await expectReason(page, 'busier').toMatch(/^Running/)
+  await submit('fail', 'crowded')
+  await expectReason(page, 'crowded').toMatch(/^Waiting for a slot/)
+
+  await page.getByRole('link', { name: 'Keys' }).click()
+  const oldest = page.getByRole('region', { name: 'Oldest lines' })
+  expect(await oldest.getByRole('row').nth(3).innerText()).toMatch(/shaky\s+Backing off\s+2/)
+  await oldest.getByRole('link', { name: 'More' }).click()
+  await page.getByRole('link', { name: 'crowded' }).waitFor()
+
+  redis.down()
+  await expectReason(page, 'crowded').toMatch(/^Redis is down/)
+  world.release()
+})
+
+test('the page pauses, resumes, cancels and retries, and finds a job by its id', async () => {
+  const { api, submit, work, ended, world } = await startScene()
+  await work()
+  const page = await open(api)
+  await search(page, 'a')
+  await press(page, 'Pause')
+  await page.getByText('An operator paused the key').waitFor()
+
+  const [dropped, failed] = [await submit('work', 'a', 'dropped'), await submit('fail', 'a', 'x')]
+  await page.reload()
+  await page.getByText('Cancel…').first().click()
+  await press(page, 'Cancel job')
+  await page.getByRole('row', { name: new RegExp(`${dropped}.*cancelled`) }).waitFor()
+  const stale = await open(api, `?job=${failed}`)
+  await press(page, 'Resume')
+  expect((await ended(failed)).status).toBe('failed')
+
+  await stale.getByText('Cancel…').click()
+  await press(stale, 'Cancel job')
+  await stale.getByText('This job has ended already, as failed.').waitFor()
+
+  world.isBroken = false
+  await search(page, ` ${failed.toUpperCase()} `)
+  expect(await page.locator('pre').first().innerText()).toMatch(/It broke: x.*admin\.fixture/s)
+  await press(page, 'Retry')
+  await page.getByText(`Retries ${failed}`).waitFor()
+  await expect.poll(() => world.ran, soon).toEqual(['x'])
+
+  await search(page, '00000000-0000-4000-8000-000000000000')
+  await page.getByText('No job has this id').waitFor()
+})
+
+test('keys, inputs and errors stay text, and fit a phone', async () => {
+  const { api, submit, work, ended } = await startScene()
+  const markup = `"'><img src=x><script>throw 1</script>&amp;${'w'.repeat(200)}`
+  await work()
+  const id = await submit('fail', [markup, '..'], markup)
+  await ended(id)
+  await submit('backOff', [markup, '..'], markup)
+  const page = await open(api, '', phone)
+  for (const text of [undefined, id, '..', markup]) {
+    if (text) await search(page, text)
+    expect(await page.locator('main').textContent()).toContain(markup)
+    expect(await page.locator('img, script').count()).toBe(0)
+    expect(await scrollsSideways(page)).toBe(false)
+  }
+  await press(page, 'Pause')
+  await page.getByRole('button', { name: 'Resume' }).waitFor()
+  expect(await page.getByRole('heading', { level: 1 }).textContent()).toBe(markup)
+})
+
+test('under a prefix, the page and Bull Board lead to each other', async () => {
+  const { stores, submit } = await startScene()
+  const id = await submit('work', 'a')
+  const host = fastify({ forceCloseConnections: true })
+  onTestFinished(() => host.close())
+  await host.register(inturnApi, { ...stores, adminToken, prefix: '/v1' })
+  const page = await open({ url: `${await host.listen({ host: '127.0.0.1', port: 0 })}/v1` }, '/')
+  await search(page, 'a')
+  await press(page, 'Pause')
+  await page.getByRole('button', { name: 'Resume' }).waitFor()
+  await page.getByRole('link', { name: 'Bull Board' }).click()
+  await page.getByRole('link', { name: 'jobs', exact: true }).first().click()
+  const href = await page.getByRole('link', { name: 'On the keys page' }).getAttribute('href')
+  expect(href).toBe(`/v1/admin?job=${id}`)
+})
+
+test('in Bull Board, removing the first in line frees the rest, and a retry runs', async () => {
+  const { api, submit, work, ended, world, read } = await startScene()
+  await work()
+  const [first, second] = [await submit('halt', 'a'), await submit('fail', 'a', 'second')]
+  await expect.poll(async () => (await read('/keys/a')).reason.code, soon).toBe('paused')
+  const act = async (page: Page, button: (page: Page) => Locator) => {
+    await button(page).click()
+    await press(page, 'Confirm')
+  }
+  // The buttons of a job have icons, and no names.
+  const buttons = (page: Page) => page.locator('main').getByRole('listitem').getByRole('button')
+  const [retry, remove] = [(page) => buttons(page).first(), (page) => buttons(page).last()]
+
+  await act(await open(api, `/queues/queue/jobs/${first}`), remove)
+  expect((await ended(first)).status).toBe('cancelled')
+  expect((await ended(second)).status).toBe('failed')
+
+  world.isBroken = false
+  const page = await open(api, '/queues/queue/jobs?status=failed')
+  await act(page, () => page.getByRole('button', { name: 'Retry all' }))
+  await page.getByText('Retry in bulk with').first().waitFor()
+  await act(page, remove)
+  await page.getByText('stays until retention prunes it').first().waitFor()
+  await act(page, retry)
+  await page.getByText('fail · retried').waitFor()
+  await expect.poll(() => world.ran, soon).toEqual(['second'])
+})
+
+test('a page on another port or site can neither act nor read with the credentials of the browser', async () => {
+  const { api, submit, read } = await startScene()
+  const id = await submit('work', 'a')
+  const answered: string[] = []
+  api.server.server.on('request', (request, response) =>
+    response.on('finish', () => {
+      if (request.url.includes('forged') && request.headers.authorization) {
+        answered.push(`${request.method} ${response.statusCode}`)
+      }
+    }),
+  )
+  const other = createServer((_, response) => response.end('<!doctype html><body>'))
+  await new Promise<void>((resolve) => other.listen(0, '127.0.0.1', resolve))
+  const browser = await launchChromium()
+  onTestFinished(async () => {
+    await browser.close()
+    other.close()
+  })
+  const page = await browser.newPage({ httpCredentials })
+  await page.goto(`${api.url}/admin`)
+
+  for (const host of ['127.0.0.1', 'localhost']) {
+    await page.goto(`http://${host}:${(other.address() as AddressInfo).port}`)
+    const reads = await page.evaluate(
+      async ([admin, id]) => {
+        const attempt = (path: string, init: RequestInit) =>
+          fetch(admin + path, { credentials: 'include', ...init }).then(
+            (response) => response.text(),
+            () => '',
+          )
+        return [
+          await attempt('/keys/forged/pause', { method: 'POST', mode: 'no-cors' }),
+          await attempt(`/jobs/${id}`, { method: 'DELETE' }),
+          await attempt(`/queues/api/queues/jobs/${id}/clean`, { method: 'PUT' }),
+          await attempt(`/jobs/${id}`, {}),
+        ]
+      },
+      [`${api.url}/admin`, id],
+    )
+    expect(reads.join('')).toBe('')
+    await page.setContent(
+      `<form method="post" action="${api.url}/admin/actions/pause?key=forged"><button>Go</button></form>`,
+    )
+    await press(page, 'Go')
+    await page.getByText('Pages of other origins may not use /admin').waitFor()
+  }
+  // The browser did lend its credentials, so it is the guard that stopped these.
+  expect(new Set(answered)).toEqual(new Set(['POST 403']))
+  expect(await read('/status')).toMatchObject({ backlog: 1, pausedKeys: 0 })
+
+  await page.goto(`http://localhost:${(other.address() as AddressInfo).port}`)
+  await page.setContent(`<a href="${api.url}/admin?key=a">An alert</a>`)
+  await page.getByRole('link').click()
+  await page.getByRole('heading', { name: 'a', exact: true }).waitFor()
+})
