@@ -155,7 +155,8 @@ test('in Bull Board, removing the first in line frees the rest, and a retry runs
     await press(page, 'Confirm')
   }
   // The buttons of a job have icons, and no names.
-  const buttons = (page: Page) => page.locator('main').getByRole('listitem').getByRole('button')
+  const buttons = (page: Page) =>
+    page.locator('main').getByRole('listitem').getByRole('button', { name: /^$/ })
   const [retry, remove] = [(page) => buttons(page).first(), (page) => buttons(page).last()]
 
   await act(await open(api, `/queues/queue/jobs/${first}`), remove)

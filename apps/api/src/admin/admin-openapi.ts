@@ -70,6 +70,7 @@ export const adminSchemas: Record<string, object> = {
     result: anyJson,
     error: anyJson,
     failure: orNull(text),
+    followUps: list(named('AdminJobSummary')),
   }),
   AdminKeySummary: object(keySummary),
   AdminKey: object({

@@ -145,6 +145,36 @@ test('a retry keeps the version, and is refused unless the job failed and has it
   expect(await retry(old)).toMatchObject({ status: 'pending', version: 7 })
 })
 
+test('a job and its follow-ups name each other, and the retry of one is a follow-up too', async () => {
+  const { submit, ended, work, admin, read, api } = await startScene()
+  await work()
+  const parent = await submit('chain', 'a')
+  await ended(parent)
+  const [child] = (await read(`/jobs/${parent}`)).followUps
+  expect(child).toMatchObject({ mutation: 'fail', parentId: parent })
+  await ended(child.id)
+  await admin('POST', '/keys/a/pause')
+  const { body: retry } = await admin('POST', `/jobs/${child.id}/retry`)
+  expect((await read(`/jobs/${parent}`)).followUps).toMatchObject([
+    { retriedAs: retry.id },
+    { retryOf: child.id },
+  ])
+  expect((await api.get(`/admin?job=${parent}`, bearer)).text).toContain(retry.id)
+  expect((await api.send(`/jobs/${retry.id}`, { method: 'DELETE' })).status).toBe(403)
+})
+
+test('the page shows what it can while lines cannot be read, and names a wrong parameter', async () => {
+  const { api, db } = await startScene()
+  await db.begin(async (tx) => {
+    await tx`lock inturn.line`
+    const [overview, key] = await Promise.all(
+      ['', '?status=done&key=a'].map((query) => api.get(`/admin${query}`, bearer)),
+    )
+    expect(overview.text).toMatch(/Jobs in line.*Longest lines.*took too long/s)
+    expect([key.status, key.text]).toEqual([400, expect.stringContaining('status: Invalid option')])
+  })
+})
+
 test('a cancel ends a pending job, and comes too late for one that has ended', async () => {
   const { submit, admin, work, ended, world } = await startScene()
   const [dropped, kept] = [await submit('work', 'a', 'dropped'), await submit('work', 'a', 'kept')]

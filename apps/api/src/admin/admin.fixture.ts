@@ -29,6 +29,7 @@ export async function startScene({ withRedisDetour = false } = {}) {
   }
   const mutations = {
     work: define(work),
+    chain: define((input, { submit }) => void submit(mutations.fail, input)),
     hang: define(() => released),
     fail: define(fragile, { maxAttempts: 1 }),
     backOff: define(fragile, { backoffMs: 60_000 }),

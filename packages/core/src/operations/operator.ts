@@ -9,6 +9,7 @@ import {
   type Pool,
   pauseKey,
   readDossier,
+  readFollowUps,
   readFront,
   readLine,
   readOldestKey,
@@ -135,7 +136,8 @@ export class Operator implements AsyncDisposable {
 
   async job(id: string): Promise<JobDetail> {
     const job = await this.#find(id)
-    return detailOf(job, (await retriesOf(this.pool, [job])).get(job.id))
+    const followUps = await readFollowUps(this.pool, job.id)
+    return detailOf(job, followUps, await retriesOf(this.pool, [job, ...followUps]))
   }
 
   /** Sends a failed job to the back of its lines, as a new job. Asking twice gives the same one. */

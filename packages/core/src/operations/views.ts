@@ -38,6 +38,8 @@ export interface JobDetail extends JobSummary {
   error: Json
   /** The message and stack of its last failed attempt. */
   failure: string | null
+  /** The jobs that its handler submitted, and their retries. */
+  followUps: JobSummary[]
 }
 
 export interface KeySummary {
@@ -73,16 +75,21 @@ export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSu
   }
 }
 
-export function detailOf(job: JobDossier, retriedAs?: string): JobDetail {
+export function detailOf(
+  job: JobDossier,
+  followUps: JobEntry[],
+  retries: Map<string, string>,
+): JobDetail {
   const outcome = JSON.parse(job.outcomeJson ?? 'null')
   return {
-    ...summaryOf(job, retriedAs),
+    ...summaryOf(job, retries.get(job.id)),
     input: JSON.parse(job.inputJson ?? 'null'),
     forgotten: job.inputJson === null,
     caller: JSON.parse(job.callerJson),
     result: job.status === 'committed' ? outcome : null,
     error: job.status === 'committed' ? null : outcome,
     failure: job.failure,
+    followUps: followUps.map((next) => summaryOf(next, retries.get(next.id))),
   }
 }
 

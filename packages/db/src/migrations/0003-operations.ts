@@ -20,6 +20,8 @@ begin
   end loop;
 end $$;
 
+create index jobs_by_parent on inturn.jobs (parent_id) where parent_id is not null;
+
 -- Jobs by key, except those that inturn.line finds.
 create index jobs_by_first_key on inturn.jobs ((keys[1]), status, mutation, seq)
   where finished_at is not null or due_at is not null;

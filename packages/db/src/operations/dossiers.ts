@@ -75,3 +75,12 @@ export async function readEntries(sql: Pool, ids: readonly string[]): Promise<Jo
       order by asked.place`,
   )
 }
+
+export async function readFollowUps(sql: Pool, parentId: string): Promise<JobEntry[]> {
+  return await runPinned(
+    sql,
+    sql<JobEntry[]>`
+      select ${entryColumns(sql)} from inturn.jobs job
+      where parent_id = ${parentId} and repeat_of is null order by job.seq`,
+  )
+}

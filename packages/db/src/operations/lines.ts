@@ -21,7 +21,9 @@ export interface LineRank {
   key: string
 }
 
-/** `longest` and `oldest` read every place in line once: keeping count would cost every job. */
+/** How many of the oldest jobs are searched for the oldest lines, before all lines are. */
+const glanceAtJobs = 500
+
 export async function listLines(
   sql: Pool,
   order: LineOrder,
@@ -29,23 +31,43 @@ export async function listLines(
   limit: number,
 ): Promise<(StoredLine & LineRank)[]> {
   const { rank, key } = after ?? { rank: -Number.MAX_SAFE_INTEGER, key: '' }
-  const ranked =
-    order === 'paused'
-      ? sql`
-        select key, 0 as rank, null::bigint as backlog from inturn.pauses where key > ${key}
-        order by key limit ${limit}`
-      : sql`
-        select * from (
-          select key, ${order === 'longest' ? sql`-count(*)` : sql`min(seq)`} as rank, count(*) as backlog
-          from inturn.line group by key
-        ) line
-        where (rank, key) > (${rank}::bigint, ${key}) order by rank, key limit ${limit}`
-  return await runPinned(
-    sql,
-    sql<(StoredLine & LineRank)[]>`
-      select listed.rank::float8 as rank, ${describeLines(sql, ranked)}
-      order by listed.rank, listed.key`,
-  )
+  const page = (ranked: Statement): Promise<(StoredLine & LineRank)[]> => {
+    const listed = sql`
+      select * from (${ranked}) line
+      where (rank, key) > (${rank}::bigint, ${key}) order by rank, key limit ${limit}`
+    return runPinned(
+      sql,
+      sql<(StoredLine & LineRank)[]>`
+        select listed.rank::float8 as rank, ${describeLines(sql, listed)}
+        order by listed.rank, listed.key`,
+    )
+  }
+  if (order === 'paused') {
+    return await page(sql`
+      select key, 0 as rank, null::bigint as backlog from inturn.pauses
+      where key > ${key} order by key limit ${limit}`)
+  }
+  if (order === 'oldest') {
+    const lines = await page(sql`
+      select own as key, job.seq as rank, null::bigint as backlog
+      from (${oldestJobs(sql, rank, glanceAtJobs)}) job, unnest(job.keys) own
+      where job.seq = (select seq from inturn.line where key = own order by seq limit 1)`)
+    if (lines.length === limit) return lines
+  }
+  // This reads every place in line once. Keeping count instead would cost every job.
+  return await page(sql`
+    select key, ${order === 'longest' ? sql`-count(*)` : sql`min(seq)`} as rank, count(*) as backlog
+    from inturn.line group by key`)
+}
+
+function oldestJobs(sql: Pool, fromSeq: number, limit: number): Statement {
+  return sql`
+    select job.* from inturn.mutations_with('pending') name, lateral (
+      select keys, seq from inturn.jobs
+      where status = 'pending' and mutation = name and seq >= ${fromSeq} and due_at is null
+      order by seq limit ${limit}
+    ) job
+    order by job.seq limit ${limit}`
 }
 
 export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
@@ -95,12 +117,7 @@ export async function readFront(sql: Pool, key: string, limit: number): Promise<
 export async function readOldestKey(sql: Pool): Promise<string | undefined> {
   const [oldest] = await runPinned(
     sql,
-    sql<{ key: string }[]>`
-      select job.keys[1] as key from inturn.mutations_with('pending') name, lateral (
-        select keys, seq from inturn.jobs
-        where status = 'pending' and mutation = name and due_at is null order by seq limit 1
-      ) job
-      order by job.seq limit 1`,
+    sql<{ key: string }[]>`select keys[1] as key from (${oldestJobs(sql, 0, 1)}) job`,
   )
   return oldest?.key
 }

@@ -3,7 +3,7 @@ import { freshDatabase } from '../../../../test/support/stores.ts'
 import { countJobs, listDossiers } from '../browse-jobs.ts'
 import { migrateDatabase } from '../migrate.ts'
 import { closePool, openAppPool, type Pool } from '../pool.ts'
-import { readFront } from './lines.ts'
+import { listLines, readFront } from './lines.ts'
 import { type JobSearch, listJobs } from './list-jobs.ts'
 
 let sql: Pool
@@ -99,6 +99,21 @@ test.each(['before', 'after'])(
   },
   60_000,
 )
+
+test('the oldest lines are the same, whether a glance finds them or all lines are read', async () => {
+  const expected = await sql`
+    select key, count(*)::int as backlog from inturn.line group by key order by min(seq), key`
+  const listed = []
+  for (let page = await listLines(sql, 'oldest', undefined, 7); page.length > 0; ) {
+    listed.push(...page.map(({ key, backlog }) => ({ key, backlog })))
+    page = await listLines(sql, 'oldest', page.at(-1), 7)
+  }
+  expect(listed).toEqual([...expected])
+  const pastTheLongLines = { rank: 40_010, key: '' }
+  expect(await rowsTouchedBy(() => listLines(sql, 'oldest', pastTheLongLines, 3))).toBeLessThan(
+    5_000,
+  )
+})
 
 test('the dashboard counts delayed jobs apart, and stops counting at its limit', async () => {
   const counts = await countJobs(sql, ['pending', 'delayed', 'failed', 'expired'])

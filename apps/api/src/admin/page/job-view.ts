@@ -64,6 +64,7 @@ export function jobView(job: JobDetail, links: Links): View {
       Attempts: job.attempts,
       Version: job.version,
     })}
+    ${job.followUps.length > 0 && html`<h2>Follow-ups</h2>${jobTable(job.followUps, links, '')}`}
     ${job.failure && html`<h2>Last failure</h2><pre>${job.failure}</pre>`}
     ${job.error !== null && jsonSection('Error', job.error)}
     ${!forgotten && jsonSection('Input', job.input)}
