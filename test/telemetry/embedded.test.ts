@@ -81,3 +81,13 @@ test.for([
   expect('inturn_backlog' in samples).toBe(down === 'redis')
   await expect.poll(scrape, { timeout: 20_000 }).toMatchObject(healthy)
 })
+
+test('work that is in flight when a worker closes is not logged as an outage', async () => {
+  const errors = []
+  const logger = { info() {}, warn() {}, error: (_fields, message) => errors.push(message) }
+  const worker = await startWorker({ ...options, logger })
+  await worker.close()
+  // Lets the chores, which had only just begun, meet the closed connections.
+  await worker.metrics()
+  expect(errors).toEqual([])
+})

@@ -138,6 +138,8 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
       sleep(undoWithinMs, null, { ref: false }),
     ])
     await lanesStopped
+    stores.postgresOutage.close()
+    stores.redisOutage.close()
     await Promise.all([closePool(transactionPool), stores.close()])
   }
 

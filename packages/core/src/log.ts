@@ -45,13 +45,20 @@ export class OutageLog {
   readonly #store: string
   readonly #logger: Logger
   #lastFailedAt: number | undefined
+  #isClosed = false
 
   constructor(store: string, logger: Logger) {
     this.#store = store
     this.#logger = logger
   }
 
+  /** What is still in flight when a connection is closed fails, and that is no outage. */
+  close(): void {
+    this.#isClosed = true
+  }
+
   failed(error: unknown): void {
+    if (this.#isClosed) return
     if (this.#lastFailedAt === undefined) {
       this.#logger.error({ cause: describeError(error) }, `${this.#store} is unavailable`)
     }
