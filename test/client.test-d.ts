@@ -1,3 +1,4 @@
+import { drizzle } from 'drizzle-orm/postgres-js'
 import { fastify } from 'fastify'
 import { connect, defineApp, mutation, reject } from 'inturn'
 import { inturnApi, type Routes } from 'inturn/api'
@@ -31,6 +32,18 @@ test('results and refusals are inferred, as they travel', async () => {
   const ticket = await client.submit('pay', { id: 'a', cents: '1' })
   expectTypeOf(await ticket.outcome()).toEqualTypeOf<typeof job>()
   expectTypeOf(client.ticket('pay', 'id')).toEqualTypeOf<typeof ticket>()
+})
+
+test('submit takes a transaction, and call does not', async () => {
+  const inturn = connect({ app, database: '', redis: '' })
+  await drizzle('').transaction(async (tx) => {
+    const ticket = await inturn.submit('ping', null, { tx, delayMs: 1 })
+    expectTypeOf((await ticket.cancel()).status).toEqualTypeOf<'cancelled'>()
+    // @ts-expect-error: it would wait for ever
+    await inturn.call('ping', null, { tx })
+    // @ts-expect-error: a database is no transaction
+    await inturn.submit('ping', null, { tx: drizzle('') })
+  })
 })
 
 test("an event's type narrows its data", async () => {

@@ -42,7 +42,7 @@ export class Backlogs {
     if (this.#tightKeys(wanted).size === 0) {
       const done = await insertJobsIfRoom(this.#pool, jobs, wanted, this.max)
       if (done) {
-        this.#remember(done.backlogs)
+        this.#remember(wanted.keys(), done.backlogs)
         return done
       }
     }
@@ -58,7 +58,7 @@ export class Backlogs {
   async findCrowdedOut(jobs: readonly NewJob[]): Promise<Set<string>> {
     const wanted = this.#roomInDoubt(jobs)
     const stale = [...wanted.keys()].filter((key) => !this.#isFresh(key))
-    if (stale.length > 0) this.#remember(await countBacklogs(this.#pool, stale, this.max))
+    if (stale.length > 0) this.#remember(stale, await countBacklogs(this.#pool, stale, this.max))
     const rooms = new Map([...this.#tightKeys(wanted)].map((key) => [key, this.#roomIn(key)]))
     const contenders = jobs.filter(({ keys }) => keys.some((key) => rooms.has(key)))
     if (contenders.length === 0) return new Set()
@@ -110,9 +110,10 @@ export class Backlogs {
     return count !== undefined && performance.now() - count.at < count.pending / jobsPerTrustedMs
   }
 
-  #remember(backlogs: readonly Backlog[]): void {
+  #remember(counted: Iterable<string>, backlogs: readonly Backlog[]): void {
     if (this.#counts.size > maxCountsKept) this.#counts.clear()
     const at = performance.now()
+    for (const key of counted) this.#counts.set(key, { pending: 0, added: 0, at })
     for (const { key, pending } of backlogs) this.#counts.set(key, { pending, added: 0, at })
   }
 }

@@ -83,10 +83,11 @@ function insertAndLineUp<Made>(sql: Tag<Made>, jobs: readonly NewJob[]): Made {
         "onlyAsRepeat" boolean)
       -- ON CONFLICT alone would wait for a worker that is storing the known job's outcome.
       where (select true from inturn.jobs known where known.id = job.id) is null
+        -- Locked, or the window could be pruned meanwhile, and the row become a job after all.
         and ("onlyAsRepeat" is null or (
           select closes_at > statement_timestamp()
             and (select status not in ('cancelled', 'expired') from inturn.jobs where id = job_id)
-          from inturn.dedupe_windows where id = "windowId"))
+          from inturn.dedupe_windows where id = "windowId" for key share))
     ), inserted as (
       insert into inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes,
         version, accepted_at, due_at, expires_at, parent_id, retry_of, trace, repeat_of)

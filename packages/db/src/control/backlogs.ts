@@ -23,7 +23,7 @@ export async function countBacklogs(
 
 /**
  * Counts some lines and records jobs, in one round trip. If a line lacks the room that is wanted in
- * it, this records and gives nothing.
+ * it, this records and gives nothing. An empty line is taken to have room, and is not listed.
  */
 export async function insertJobsIfRoom(
   sql: Pool,
@@ -34,7 +34,8 @@ export async function insertJobsIfRoom(
   const check = sql`
     select key, pending, inturn.require(pending + room <= ${max}, 'A line may be full.')
     from unnest(${[...wanted.keys()]}::text[], ${[...wanted.values()]}::int[]) asked(key, room),
-      ${lengthOfLine(sql, max)}`
+      ${lengthOfLine(sql, max)}
+    where pending > 0`
   try {
     const [inserted, backlogs] = await insertJobsAfter(sql, [check], jobs)
     return { inserted, backlogs: backlogs as Backlog[] }
