@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { ProblemError } from '#client'
 import { anonymous, type Caller, framesOf, type Gateway } from '#core'
 import { serverError } from '#db'
+import { LoggableError } from './problems.ts'
 
 export async function authenticate(
   gateway: Gateway,
@@ -22,9 +23,9 @@ export async function authenticate(
 
 /** A parser's or a query's message may quote the token that it could not take. */
 function withoutMessage(thrown: unknown): Error {
-  if (!(thrown instanceof Error)) return new Error(`authenticate threw a ${typeof thrown}`)
+  if (!(thrown instanceof Error)) return new LoggableError(`authenticate threw a ${typeof thrown}`)
   const { code = serverError(thrown)?.code, statusCode } = Object(thrown)
   const message = `authenticate threw ${thrown.name}${code === undefined ? '' : ` (${code})`}`
   const stack = [message, ...framesOf(thrown)].join('\n    at ')
-  return Object.assign(new Error(message), { stack, statusCode })
+  return Object.assign(new LoggableError(message), { stack, statusCode })
 }

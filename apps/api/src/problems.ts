@@ -7,6 +7,9 @@ export const problemType = 'application/problem+json; charset=utf-8'
 
 export const retryAfterSeconds = 1
 
+/** Its message is inturn's own, and quotes nothing that a caller sent. */
+export class LoggableError extends Error {}
+
 export function problemOf({ status, code, message, errors }: ProblemError): Problem {
   return { status, code, title: titleOf(status), detail: message, ...(errors && { errors }) }
 }
@@ -42,8 +45,9 @@ function explainOrLog(thrown: unknown, request: FastifyRequest, gateway: Gateway
 
   // The route's pattern and the error's name: a URL or a message may hold inputs.
   const route = `${request.method} ${request.routeOptions.url}`
+  const cause = thrown instanceof LoggableError ? thrown.message : nameError(thrown)
   gateway.stores.logger.error(
-    { reqId: request.id, route, cause: nameError(thrown), frames: framesOf(error) },
+    { reqId: request.id, route, cause, frames: framesOf(error) },
     'A request failed',
   )
   const detail = `The server met an error, and logged it under ${request.id}.`
