@@ -174,9 +174,9 @@ test('an effect that is cancelled while a worker begins it never runs', async ()
 })
 
 test.each([
-  [{ groupCommit: false }, /"groupCommit"/],
-  [{ refusals: {} }, /"refusals"/],
-  [{ events: { sent: z.null() } }, /events needs a key/],
-])('an effect refuses the options %o', (options, message) => {
+  ['groupCommit', { groupCommit: false }, /"groupCommit"/],
+  ['refusals', { refusals: {} }, /"refusals"/],
+  ['events', { events: { sent: z.null() } }, /events needs a key/],
+])('a keyless effect refuses the option %s', (_, options, message) => {
   expect(() => keyless(() => {}, options)).toThrow(message)
 })
