@@ -1,8 +1,9 @@
-import { readFile } from 'node:fs/promises'
+import { appendFile, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
 import { checkout, startCommand, succeed } from './support/command.ts'
+import { createHttp } from './support/http.ts'
 import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from './support/stores.ts'
 import { cloneWorkingTree, counterFiles, post, writeFiles } from './support/user-project.ts'
 
@@ -41,7 +42,8 @@ console.log(JSON.stringify({ overHttp, total, others: [typeof fenced, typeof cre
 await Promise.all([inturn.close(), server.close(), worker.close()])
 `
 
-async function checkInstalledFrom(source: string): Promise<void> {
+/** Gives the folder of a project that `inturn init` made, run from that installation. */
+async function checkInstalledFrom(source: string): Promise<string> {
   const { dependencies, devDependencies } = JSON.parse(
     await readFile(join(checkout, 'package.json'), 'utf8'),
   )
@@ -92,17 +94,49 @@ async function checkInstalledFrom(source: string): Promise<void> {
     total: 111,
     others: ['function', 'function'],
   })
+
+  const starter = join(await freshFolder(), 'my app')
+  await succeed('node_modules/.bin/inturn', ['init', starter], { cwd })
+  return starter
 }
 
-test("installed from `npm pack`, a user's app type-checks and runs jobs", { timeout }, async () => {
+async function checkStarter(cwd: string): Promise<void> {
+  // As on a user's machine, nothing names any stores.
+  const env = { INTURN_TEST_POSTGRES_URL: '', INTURN_TEST_REDIS_URL: '', PORT: '0' }
+  const npm = (...args: string[]) => succeed('npm', args, { cwd, env })
+  await npm('install', ...quickly)
+  await npm('run', 'typecheck')
+  expect(await npm('test')).toMatch(/pass 1\b/)
+
+  expect(await npm('run', 'generate')).toContain('No schema changes')
+  await appendFile(join(cwd, 'tables.ts'), "export const notes = pgTable('notes', { id: text() })")
+  await npm('run', 'generate', '--', '--name=notes')
+  expect(await readFile(join(cwd, 'drizzle/0001_notes.sql'), 'utf8')).toMatch(
+    /^CREATE TABLE "notes" [^;]*;\s*$/,
+  )
+
+  const dev = startCommand('npm', ['run', 'dev'], { cwd, env })
+  const [, url = ''] = await dev.printed(/API +(\S+).*inturn is running/s)
+  const job = await createHttp(() => [url]).call('deposit', { walletId: 'ada', cents: 100 })
+  expect(job.result).toEqual({ balance: 100 })
+  dev.signalGroup('SIGINT')
+  await dev.ended
+}
+
+test("installed from `npm pack`, a user's app and the starter type-check and run jobs", {
+  timeout,
+}, async () => {
   const cwd = await cloneWorkingTree()
   await succeed('npm', ['ci', '--include=dev', '--ignore-scripts', ...quickly], { cwd })
   const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
-  await checkInstalledFrom(join(cwd, `${tarball}`))
+  await checkStarter(await checkInstalledFrom(join(cwd, `${tarball}`)))
 })
 
 test("installed from a git URL, a user's app type-checks and runs jobs", { timeout }, async () => {
-  await checkInstalledFrom(`git+${pathToFileURL(await cloneWorkingTree())}`)
+  const source = `git+${pathToFileURL(await cloneWorkingTree())}`
+  const starter = await checkInstalledFrom(source)
+  const { dependencies } = JSON.parse(await readFile(join(starter, 'package.json'), 'utf8'))
+  expect(dependencies.inturn).toBe(source)
 })
 
 test('the lockfile ties nobody to a registry', async () => {

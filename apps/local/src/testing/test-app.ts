@@ -58,6 +58,10 @@ export interface TestApp<Served extends App = App, Emitted = EventOf<Served>>
 
 const aUrl = z.string('expected a URL').optional()
 const optionShape = { app: anApp, routes: aFunction.optional(), postgres: aUrl, redis: aUrl }
+const aSpanMs = z
+  .number()
+  .min(0)
+  .max(100 * 365 * 86_400_000, 'expected at most 100 years')
 const drainShape = { timeoutMs: aDurationMs.optional() }
 
 /** Runs an app and a worker in this process, on a database and a Redis namespace of their own. */
@@ -112,7 +116,7 @@ export async function startTestApp<Defined extends Mutations>(
       await drain(gateway, patienceOf(options.timeoutMs))
     },
     async fastForward(ms, options = {}) {
-      checkOptions('fastForward()', { ms: z.number().min(0), ...drainShape }, { ms, ...options })
+      checkOptions('fastForward()', { ms: aSpanMs, ...drainShape }, { ms, ...options })
       await fastForward(gateway, ms, patienceOf(options.timeoutMs))
     },
     async resume(key) {
