@@ -36,6 +36,22 @@ test('eight migrators at once apply each migration once', async () => {
   await assertDatabaseMigrated(url, [folder])
 })
 
+test("a migrator waits for another beyond the server's timeouts, which its migrations keep", async () => {
+  const { url, sql } = await open()
+  await migrateDatabase(url, [])
+  const folder = await folderOf(1, `create table a as select current_setting('lock_timeout') as ms`)
+  const waiters = sql`select from pg_locks where locktype = 'advisory' and not granted
+    and waitstart < clock_timestamp() - interval '100 ms'`.text
+  const { migrated } = await sql.begin(async (other) => {
+    await other`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('migrate'))`
+    const migrated = migrateDatabase(`${url}?lock_timeout=50`, [folder]).catch(String)
+    await expect.poll(() => sql.unsafe(waiters), { timeout: 5_000 }).toHaveLength(1)
+    return { migrated }
+  })
+  expect(await migrated).toEqual([`migration 1 of ${folder}`])
+  expect(await sql`select ms from a`).toEqual([{ ms: '50ms' }])
+})
+
 test.each([1, 100])('a folder added later is applied, though it starts at %i', async (when) => {
   const { url, sql } = await open()
   const first = await folderOf(100, ...counted)

@@ -7,6 +7,7 @@ import {
 } from './errors.ts'
 import { ensureSchema, hasTable, type Migration } from './migration.ts'
 import { ownMigrations } from './migrations/index.ts'
+import type { Statement } from './planner.ts'
 import { type Connection, closePool, type Database, openAppPool, type Pool } from './pool.ts'
 
 /**
@@ -42,7 +43,12 @@ export async function assertDatabaseMigrated(
 // A transaction each, since a migration may use an enum value that the one before it added.
 async function applyNext(pool: Pool, ofApp: AppMigration[]): Promise<string | undefined> {
   return await pool.begin('isolation level read committed', async (sql) => {
-    await sql`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('migrate'))`
+    // The server's timeouts are meant for the migration, not for the wait behind another migrator.
+    await sql.batch([
+      setTimeouts(sql, '0'),
+      sql`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('migrate'))`,
+      setTimeouts(sql, null),
+    ])
     const [next] = await findMissing(sql, ofApp)
     await next?.apply(sql).catch((error: unknown) => {
       const message = `Could not apply ${next.name} (${describeError(error)}). It was undone: mend it and migrate again.`
@@ -50,6 +56,12 @@ async function applyNext(pool: Pool, ofApp: AppMigration[]): Promise<string | un
     })
     return next?.name
   })
+}
+
+/** Null restores the server's own. */
+function setTimeouts(sql: Connection, value: string | null): Statement {
+  return sql`
+    select set_config('lock_timeout', ${value}, true), set_config('statement_timeout', ${value}, true)`
 }
 
 async function findMissing(sql: Connection, ofApp: AppMigration[]): Promise<Migration[]> {

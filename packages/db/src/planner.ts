@@ -1,5 +1,5 @@
 import type postgres from 'postgres'
-import type { Connection } from './pool.ts'
+import type { Connection, Pool } from './pool.ts'
 
 export type Statement<Row extends postgres.MaybeRow = postgres.Row> = postgres.PendingQuery<Row[]>
 
@@ -21,11 +21,20 @@ export function unpinPlans(sql: Connection): Statement {
       set_config('jit', null, true), set_config('plan_cache_mode', null, true)`
 }
 
+/**
+ * Opens a batch on a pool. inturn's statements wait for a lock and then read what its holder wrote,
+ * and a server may default to a level at which that fails instead.
+ */
+export function readCommitted(sql: Pool): Statement {
+  // SET TRANSACTION and SET LOCAL would log a warning without a BEGIN. This too ends with the batch.
+  return sql`set transaction_isolation = 'read committed'`
+}
+
 /** Runs a statement with pinned plans, in one round trip. */
 export async function runPinned<Row extends postgres.MaybeRow>(
-  sql: Connection,
+  sql: Pool,
   statement: Statement<Row>,
 ): Promise<Row[]> {
-  const [, rows] = await sql.batch([pinPlans(sql), statement])
+  const [, , rows] = await sql.batch([readCommitted(sql), pinPlans(sql), statement])
   return rows as Row[]
 }

@@ -11,6 +11,8 @@ export type Database = string | (PoolOptions & { url: string })
 /** How long inturn waits for a connection, or for one of its own statements. */
 export const statementTimeoutMs = 3_000
 
+const namesSeveralHosts = /^\w+:\/\/[^/?]*,[^/?@]*([/?]|$)/
+
 /** For the app's queries. `defaultSize` applies unless the user set `max`. */
 export function openAppPool(database: Database, defaultSize: number): Pool {
   return openPool(database, { max: defaultSize }, {})
@@ -18,24 +20,24 @@ export function openAppPool(database: Database, defaultSize: number): Pool {
 
 /** For inturn's own statements, all of which are short: silence means that the server is gone. */
 export function openOwnPool(database: Database, size: number): Pool {
+  const { chosen, inUrl } = readDatabase(database)
   const timeoutSeconds = statementTimeoutMs / 1_000
-  const max = typeof database === 'string' ? size : Math.min(size, database.max ?? size)
-  return openPool(
-    database,
-    {},
-    { max, query_timeout: timeoutSeconds, queue_timeout: timeoutSeconds },
-  )
+  const overrides = {
+    max: Math.min(size, chosen.max ?? Number(inUrl.get('max') ?? size)),
+    query_timeout: timeoutSeconds,
+    queue_timeout: timeoutSeconds,
+    // How the app likes its rows must not change inturn's, and postgres.js reads only ISO dates.
+    types: {},
+    transform: undefined,
+    connection: { DateStyle: 'ISO' },
+  }
+  return openPool(database, {}, overrides)
 }
 
 function openPool(database: Database, defaults: PoolOptions, overrides: PoolOptions): Pool {
-  const { url, ...chosen } = typeof database === 'string' ? { url: database } : { ...database }
-  // postgres.js reads anything else as a host name, and would quote it, password and all, in errors.
-  if (typeof url !== 'string' || !/^postgres(ql)?:\/\/[^/?#]*([/?][^@#]*)?$/.test(url)) {
-    throw new TypeError(
-      'The database URL is malformed. Write it as postgres://user:password@host:5432/name, and percent-encode any / ? # or @ in its parts.',
-    )
-  }
-  return postgres(url, {
+  const { url, chosen, inUrl } = readDatabase(database)
+  const prepares = chosen.prepare ?? !['false', 'disable'].includes(inUrl.get('prepare') ?? '')
+  const usual: PoolOptions = {
     connect_timeout: statementTimeoutMs / 1_000,
     cancel_timeout: 1,
     idle_timeout: 60,
@@ -45,16 +47,33 @@ function openPool(database: Database, defaults: PoolOptions, overrides: PoolOpti
     onnotice: () => {},
     // A pooler that is too old for prepared statements also takes the server away after the first
     // of several pipelined queries, and the replies to the rest never come.
-    ...(isUnprepared(url, chosen) && { max_pipeline: 1 }),
+    ...(!prepares && { max_pipeline: 1 }),
+    // postgres.js replaces a closed connection with one to the next host, which may be a standby.
+    ...(namesSeveralHosts.test(url) && { target_session_attrs: 'primary' }),
     ...defaults,
+  }
+  return postgres(url, {
+    // postgres.js prefers an option to the same one in the URL.
+    ...Object.fromEntries(Object.entries(usual).filter(([name]) => !inUrl.has(name))),
     ...chosen,
     ...overrides,
-    connection: { application_name: 'inturn', ...(chosen as PoolOptions).connection },
+    connection: { application_name: 'inturn', ...chosen.connection, ...overrides.connection },
   })
 }
 
-function isUnprepared(url: string, { prepare }: PoolOptions): boolean {
-  return prepare === undefined ? /[?&]prepare=false(&|$)/.test(url) : !prepare
+function readDatabase(database: Database): {
+  url: string
+  chosen: PoolOptions
+  inUrl: URLSearchParams
+} {
+  const { url, ...chosen } = typeof database === 'string' ? { url: database } : { ...database }
+  // postgres.js reads anything else as a host name, and would quote it, password and all, in errors.
+  if (typeof url !== 'string' || !/^postgres(ql)?:\/\/[^/?#]*([/?][^@#]*)?$/.test(url)) {
+    throw new TypeError(
+      'The database URL is malformed. Write it as postgres://user:password@host:5432/name, and percent-encode any / ? # or @ in its parts.',
+    )
+  }
+  return { url, chosen, inUrl: new URLSearchParams(/\?.*/.exec(url)?.[0]) }
 }
 
 export async function closePool(pool: Pool): Promise<void> {
