@@ -40,6 +40,12 @@ export function isCluster(client: Redis | Cluster): client is Cluster {
   return client.isCluster
 }
 
+/** After a failover the address leads to the new primary, but an open socket to the old one. */
+export function isFromReplica(error: Error): boolean {
+  // Redis 6.2 puts the name of the script first.
+  return /(^|-)READONLY\b/.test(error.message)
+}
+
 function fromUrl(url: string, forBlocking: boolean): Redis {
   const client = new Redis(checkUrl(url), {
     retryStrategy: (attempt) => Math.min(attempt * 50, maxReconnectDelayMs),
@@ -48,8 +54,7 @@ function fromUrl(url: string, forBlocking: boolean): Redis {
     disconnectTimeout: 100,
     maxLoadingRetryTime: maxReconnectDelayMs,
     maxRetriesPerRequest: 2,
-    // After a failover the address leads to the new primary, but this socket to the old one.
-    reconnectOnError: (error) => error.message.includes('READONLY'),
+    reconnectOnError: isFromReplica,
     ...(forBlocking && blockingOptions),
   })
   return silenced(client)
@@ -68,15 +73,35 @@ function fromFunction(make: () => Redis | Cluster, forBlocking: boolean): Redis 
 
   if (!isCluster(client)) {
     if (forBlocking) Object.assign(client.options, blockingOptions)
-    else client.options.socketTimeout ??= silentSocketMs
+    else limitSilence(client)
+    hastenRecovery(client.options)
     return client
   }
-  if (!forBlocking) return client
+  if (!forBlocking) {
+    // Only a closed connection makes a Cluster look for the node that has taken over.
+    client.nodes().forEach(limitSilence)
+    return client.on('+node', limitSilence)
+  }
   // A Cluster keeps the user's own `redisOptions` object, which their other clients may share.
   const redisOptions = { ...client.options.redisOptions, ...blockingOptions }
   const blocking = client.duplicate([], { redisOptions, enableOfflineQueue: true })
   dropRedis(client)
   return silenced(blocking)
+}
+
+function limitSilence(node: Redis): void {
+  node.options.socketTimeout ??= silentSocketMs
+}
+
+function hastenRecovery(options: RedisOptions): void {
+  options.reconnectOnError ??= isFromReplica
+  const { retryStrategy } = options
+  if (!retryStrategy) return
+  // The default grows to 5 s, which would keep keys stuck long after an outage has ended.
+  options.retryStrategy = (attempt) => {
+    const delayMs = retryStrategy(attempt)
+    return delayMs && Math.min(delayMs, maxReconnectDelayMs)
+  }
 }
 
 // Commands report their own failures. Without a listener ioredis also prints every reconnect.

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util'
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { testRedisUrl } from '../../../test/support/stores.ts'
+import { freePort, testRedisUrl } from '../../../test/support/stores.ts'
 import { createRedis, openRedis, type RedisSource, RedisUnreachableError } from './internal.ts'
 import { eventually, ownRedis, scene, timed } from './scene.fixture.ts'
 
@@ -60,6 +60,50 @@ test("a silent Redis is waited for once, and not for long, on a user's client to
   expect(await timed(link.ping())).toBeLessThan(200)
   network.stall(false)
   await eventually(link.ping).toBe('PONG')
+})
+
+test("a user's client follows a failover, and comes back as quickly as one from a URL", async () => {
+  const [old, next] = await Promise.all([ownRedis(), ownRedis()])
+  // A clean stop would wait for its replica.
+  onTestFinished(() => next.kill())
+  const network = await scene(old.url).proxy()
+  const link = open(() => new Redis(network.url))
+  const script = `return redis.call('SET', KEYS[1], 1)`
+  const write = () =>
+    link.run((client) => client.eval(script, 1, 'a')).catch((error: Error) => error)
+  expect(await write()).toBe('OK')
+  network.retarget(next.port)
+  await scene(old.url).redis.replicaof('127.0.0.1', next.port)
+  expect(await write()).toBeInstanceOf(RedisUnreachableError)
+  await eventually(write).toBe('OK')
+  expect((link.client as Redis).options.retryStrategy?.(20)).toBe(500)
+
+  const own = { retryStrategy: () => null, reconnectOnError: () => false, lazyConnect: true }
+  const { options } = createRedis(() => new Redis(network.url, own)) as Redis
+  expect(options.retryStrategy?.(1)).toBeNull()
+  expect(options.reconnectOnError).toBe(own.reconnectOnError)
+})
+
+test('a Cluster gives up a connection that has gone silent', async () => {
+  const { url, port } = await ownRedis({
+    args: ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1'],
+    // The cluster bus listens 10 000 ports higher.
+    port: 20_000 + ((await freePort()) % 10_000),
+  })
+  const { redis, proxy } = scene(url)
+  await redis.cluster('ADDSLOTS', ...Array(16_384).keys())
+  await eventually(() => redis.cluster('INFO')).toContain('cluster_state:ok')
+  const network = await proxy()
+  let reachedAt = network.port
+  const natMap = () => ({ host: '127.0.0.1', port: reachedAt })
+  const link = open(() => new Cluster([url], { natMap }))
+  const read = () => link.run((client) => client.exists('a')).catch((error: Error) => error)
+  await eventually(read).toBe(0)
+
+  network.stall(true)
+  reachedAt = port
+  expect(await read()).toBeInstanceOf(RedisUnreachableError)
+  await eventually(read).toBe(0)
 })
 
 test('a blocked event loop is not mistaken for a silent Redis', async () => {

@@ -1,6 +1,12 @@
 import type { Cluster, Redis } from 'ioredis'
 import { RedisUnreachableError } from './errors.ts'
-import { createRedis, dropRedis, isCluster, type RedisSource } from './redis-client.ts'
+import {
+  createRedis,
+  dropRedis,
+  isCluster,
+  isFromReplica,
+  type RedisSource,
+} from './redis-client.ts'
 
 /** A connection on which nothing waits for long. */
 export interface RedisLink {
@@ -10,7 +16,7 @@ export interface RedisLink {
   /**
    * Waits for the first connection, but fails at once while Redis is known to be down, so that
    * commands never pile up. Connection trouble rejects with RedisUnreachableError, after which the
-   * command may still run. Errors that Redis replies with pass through.
+   * command may still run. Errors with which a working primary replies pass through.
    */
   run<T>(command: (client: Redis | Cluster) => Promise<T>): Promise<T>
   close(): Promise<void>
@@ -120,7 +126,8 @@ function silence(): RedisUnreachableError {
 
 function isConnectionTrouble(error: unknown): error is Error {
   if (!(error instanceof Error)) return false
-  if (error.name === 'ReplyError') return notServingReply.test(error.message)
+  if (error.name === 'ReplyError')
+    return notServingReply.test(error.message) || isFromReplica(error)
   return 'syscall' in error || 'lastNodeError' in error || connectionFault.test(error.message)
 }
 
