@@ -68,6 +68,7 @@ test.for([
   ['a name in capitals', 'SEND\nIdempotency-Key:K\n\n{}\0', { 'idempotency-key': 'K' }],
   ['a colon that is not escaped', 'SEND\nto:/keys/room:7\n\n{}\0', { to: '/keys/room:7' }],
   ['a backslash in CONNECT', 'CONNECT\nlogin:shop\\nina\n\n{}\0', { login: 'shop\\nina' }],
+  ['an escape in STOMP', 'STOMP\npasscode:a\\cb\n\n{}\0', { passcode: 'a:b' }],
 ] as const)('a frame with %s is read', ([, text, headers]) => {
   expect(read(text)).toMatchObject([{ headers, body: '{}' }])
 })

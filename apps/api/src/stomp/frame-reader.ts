@@ -115,8 +115,8 @@ export class FrameReader {
 function addHeader({ command, headers }: Frame, line: string): void {
   const colon = line.indexOf(':')
   if (colon < 1) throw protocolFault('A header is a name, a colon and a value.')
-  // The first frame is not escaped, since no version is agreed yet.
-  const decode = command === 'CONNECT' || command === 'STOMP' ? String : unescapeHeader
+  // CONNECT alone is not escaped, for the sake of STOMP 1.0. Its twin STOMP is younger, and is.
+  const decode = command === 'CONNECT' ? String : unescapeHeader
   // STOMP minds the case of names, but to ignore `Idempotency-Key` would let a job run twice.
   const name = decode(line.slice(0, colon)).toLowerCase()
   const value = decode(line.slice(colon + 1))
