@@ -15,10 +15,19 @@ test('under every kind of fault no job or event is lost, doubled or reordered', 
 test('a run with too few jobs, or with a fault that only missed, is vacuous', () => {
   const blow = { kind: 'redis-frozen', victim: 'redis', delayMs: 0, durationMs: 1, heads: true }
   const miss = { ...blow, beganAt: 0, endedAt: 1, mixed: false, hit: false }
-  expect(findGaps(summarize([], [], [miss], ['redis-frozen']), 1)).toEqual(
+  const empty = {
+    operations: [],
+    watchers: [],
+    entries: [],
+    effectRuns: [],
+    pauses: [],
+    probes: [],
+  }
+  expect(findGaps(summarize(empty, [miss], ['redis-frozen']), 1)).toEqual(
     expect.arrayContaining([
       'only 0 jobs were sent, of at least 200',
       'no transfer committed',
+      'none of: Follow-ups that ended',
       'no watcher got an event',
       'no watcher reconnected',
       'redis-frozen never happened alone',

@@ -1,81 +1,65 @@
-import { EventEmitter, once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { atOnce, fromClients } from '../support/crowd.ts'
-import type { Http, Reply, SendOptions } from '../support/http.ts'
-import type { Operation, Request, Told } from './history.ts'
+import type { Operation, Told } from './history.ts'
 import type { Random } from './random.ts'
-import { lastJobOn, openingAccounts, type Plan, planJob } from './workload.ts'
+import type { Outside } from './rig/outside.ts'
+import { retryLabelOf } from './rig/records.ts'
+import type { Sender } from './sender.ts'
+import {
+  lastLabelOn,
+  openingAccounts,
+  operationOf,
+  type Plan,
+  pennyFor,
+  planJob,
+} from './workload.ts'
 
 const clientCount = 6
 /** A client sends on once a job is accepted. Those still in line are what tests the order. */
 const openJobsPerClient = 6
-const waitSeconds = 1
-/** Shorter than the longest freeze, so that some requests are given up and still take effect. */
-const requestTimeoutMs = 2_000
-const retryMs = 50
-/** Many times the longest fault. A job that takes longer is stuck. */
-const jobTimeoutMs = 60_000
 
-/** Clients that retry until they are answered, and record every request. */
+/** Clients that carry out the workload's plans. After a 429 they drop the job. */
 export class Clients {
-  readonly operations: Operation[] = []
-  ended = 0
-  readonly #http: Http
-  readonly #abandoned: AbortSignal
-  readonly #changes = new EventEmitter()
-  #isFinishing = false
+  readonly #sender: Sender
+  readonly #outside: Outside
 
-  constructor(http: Http, abandoned: AbortSignal) {
-    this.#http = http
-    this.#abandoned = abandoned
+  constructor(sender: Sender, outside: Outside) {
+    this.#sender = sender
+    this.#outside = outside
   }
 
-  /** Resolves after `finish`, once every job has ended, and a last one on each account. Rejects if one is stuck. */
-  async run(random: Random): Promise<void> {
-    await atOnce(clientCount, (index) => this.#runClient(`c${index}`, random.fork()))
+  /** Resolves after `finishing`, once every job that they know of has ended. Rejects if one is stuck. */
+  async run(random: Random, finishing: AbortSignal): Promise<void> {
+    await atOnce(clientCount, (index) => this.#runClient(`c${index}`, random.fork(), finishing))
+  }
+
+  async sendLastJobs(): Promise<void> {
     await Promise.all(
       openingAccounts.map(async ({ id }) => {
-        const operation = lastJobOn(id)
-        this.operations.push(operation)
-        const job = await this.#post(operation, 'submit', deadline())
-        await this.#follow({ operation, thinkMs: 0, sequel: undefined }, job, deadline())
+        const operation = pennyFor(id, lastLabelOn(id))
+        await this.#sender.follow(operation, await this.#sender.submit(operation))
       }),
     )
   }
 
-  finish(): void {
-    this.#isFinishing = true
-  }
-
-  /** Resolves once this many more jobs have ended. */
-  async seeEnd(count: number): Promise<void> {
-    const target = this.ended + count
-    while (this.ended < target) await once(this.#changes, 'ended', { signal: this.#abandoned })
-  }
-
   /** Asks for every job once more, to see whether its final status has held. */
   async readAgain(): Promise<void> {
-    const { operations } = this
+    const { operations } = this.#sender
     await fromClients(16, operations.length, async (index) => {
       const operation = operations[index]
       const id = operation.requests.find(({ job }) => job)?.job?.id
-      if (id) await this.#read(operation, id, deadline())
+      if (id) await this.#sender.read(operation, id)
     })
   }
 
-  async #runClient(name: string, random: Random): Promise<void> {
+  async #runClient(name: string, random: Random, finishing: AbortSignal): Promise<void> {
     const open = new Set<Promise<void>>()
-    for (let count = 0; !this.#isFinishing; count++) {
+    for (let count = 0; !finishing.aborted; count++) {
       const plan = planJob(`${name}-${count}`, random)
-      const { operation } = plan
       await sleep(plan.thinkMs)
-      this.operations.push(operation)
-      const giveUpAt = deadline()
-      const [job] = await Promise.all([
-        this.#post(operation, 'submit', giveUpAt),
-        plan.sequel === 'twin' && this.#post(operation, 'repeat', giveUpAt),
-      ])
-      const following = this.#follow(plan, job, giveUpAt).then(() => void open.delete(following))
+      const job = await this.#submit(plan)
+      if (!job) continue
+      const following = this.#follow(plan, job).then(() => void open.delete(following))
       // A failure stays in the set, where the next wait finds it.
       following.catch(() => {})
       open.add(following)
@@ -84,59 +68,46 @@ export class Clients {
     await Promise.all(open)
   }
 
-  async #follow({ operation, sequel }: Plan, accepted: Told | undefined, giveUpAt: number) {
-    let job = accepted
-    while (job?.status === 'pending') job = await this.#read(operation, job.id, giveUpAt)
-    this.ended++
-    this.#changes.emit('ended')
-    if (sequel === 'late repeat') await this.#post(operation, 'repeat', deadline())
-    if (sequel === 'conflict') await this.#post(operation, 'conflict', deadline())
-  }
-
-  #post(operation: Operation, purpose: Request['purpose'], giveUpAt: number) {
-    const { mutation, input } = operation
-    const body = purpose === 'conflict' ? { ...input, cents: input.cents + 1 } : input
-    return this.#insist(operation, purpose, giveUpAt, (options) =>
-      this.#http.post(`/mutations/${mutation}`, body, { ...options, idempotencyKey: input.label }),
-    )
-  }
-
-  #read(operation: Operation, id: string, giveUpAt: number) {
-    return this.#insist(operation, 'read', giveUpAt, (options) =>
-      this.#http.get(`/jobs/${id}`, { ...options, waitSeconds }),
-    )
-  }
-
-  /** Sends until an answer below 500 comes, and gives the job in it, if any. */
-  async #insist(
-    { input, requests }: Operation,
-    purpose: Request['purpose'],
-    giveUpAt: number,
-    send: (options: SendOptions) => Promise<Reply>,
-  ): Promise<Told | undefined> {
-    while (performance.now() < giveUpAt) {
-      this.#abandoned.throwIfAborted()
-      const beganAt = performance.now()
-      const answer = await send({ signal: AbortSignal.timeout(requestTimeoutMs) }).then(
-        describeReply,
-        (error) => ({ problem: String(error.cause ?? error) }),
-      )
-      const request: Request = { purpose, beganAt, endedAt: performance.now(), ...answer }
-      requests.push(request)
-      if (request.status && request.status < 500) return request.job
-      await sleep(retryMs)
+  async #submit({ operation, sequel, rollsBack }: Plan): Promise<Told | undefined> {
+    const sender = this.#sender
+    if (operation.origin === 'transaction') {
+      const { mutation, input, delayMs } = operation
+      const body = { mutation, input, delayMs, rollsBack }
+      sender.add(operation)
+      // Only once: if the answer is lost, the receipt tells what happened.
+      const send = () => sender.send('POST', '/transactions', {}, body)
+      return (await sender.once(operation, 'transaction', send)).job
     }
-    throw new Error(`${input.label} on ${input.accounts} was stuck for ${jobTimeoutMs} ms.`)
+    const [job, twin] = await Promise.all([
+      sender.submit(operation),
+      sequel === 'twin' ? sender.post(operation, 'repeat') : undefined,
+    ])
+    return job ?? twin
   }
-}
 
-function deadline(): number {
-  return performance.now() + jobTimeoutMs
-}
+  async #follow({ operation, sequel, cancel }: Plan, accepted: Told): Promise<void> {
+    const sender = this.#sender
+    const [job] = await Promise.all([
+      sender.follow(operation, accepted),
+      cancel &&
+        sleep(cancel.afterMs).then(() => sender.cancel(operation, accepted.id, cancel.purpose)),
+    ])
+    if (sequel === 'late repeat') await sender.post(operation, 'repeat')
+    if (sequel === 'conflict') await sender.post(operation, 'conflict')
+    if (job?.status === 'failed' && operation.input.broken) await this.#retry(operation, job)
+  }
 
-function describeReply({ status, headers, body }: Reply): Partial<Request> {
-  if (status >= 300) return { status, problem: body.code }
-  const { id, attempts, result, error, finishedAt } = body
-  const job = { id, status: body.status, attempts, result, error, finishedAt }
-  return { status, job, replayed: headers.has('idempotent-replayed') }
+  /** As an operator who clicks twice, and once more when it is all over. */
+  async #retry({ mutation, input }: Operation, failed: Told): Promise<void> {
+    const sender = this.#sender
+    const mended = { ...input, label: retryLabelOf(input.label), broken: false }
+    const operation = operationOf({ mutation, input: mended, origin: 'retry' })
+    const ask = () =>
+      sender.insist(operation, 'retry', () => sender.send('POST', `/admin/jobs/${failed.id}/retry`))
+    this.#outside.mend(input.label, mended.label)
+    sender.add(operation)
+    const [job, twin] = await Promise.all([ask(), ask()])
+    await sender.follow(operation, job ?? twin)
+    await ask()
+  }
 }

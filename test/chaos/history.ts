@@ -10,6 +10,10 @@ export interface Input {
   /** Spent idle in the transaction, and inside a statement, for faults to land in. */
   idleMs: number
   queryMs: number
+  /** The handler throws until the operator mends the job. */
+  broken?: boolean
+  /** Submitted by every run, before it throws or refuses. */
+  followUp?: { mutation: string; input: Input; delayMs?: number | undefined }
 }
 
 /** What a client was told of a job. */
@@ -24,7 +28,15 @@ export interface Told {
 
 export interface Request {
   /** A `conflict` is other input under the same idempotency key. */
-  purpose: 'submit' | 'repeat' | 'conflict' | 'read'
+  purpose:
+    | 'submit'
+    | 'repeat'
+    | 'conflict'
+    | 'read'
+    | 'transaction'
+    | 'retry'
+    | 'cancel'
+    | 'operator cancel'
   beganAt: number
   endedAt: number
   /** Absent if no answer came. */
@@ -34,11 +46,28 @@ export interface Request {
   problem?: string
 }
 
+/** A job as Postgres holds it at the end, or held it when it was pruned. */
+export interface JobRecord extends Told {
+  /** Of its mutation. */
+  version: number
+  /** Of a follow-up: when the run began that submitted it. */
+  parentRanAt?: number
+  /** If it was pruned: how long after its end. */
+  keptMs?: number
+}
+
 /** One job as its client meant it, with every request about it in the order they ended. */
 export interface Operation {
   mutation: string
   input: Input
+  origin: 'client' | 'transaction' | 'follow-up' | 'retry'
+  /** Of a follow-up: its parent's label. */
+  parent?: string
+  delayMs?: number | undefined
+  expiresInMs?: number | undefined
   requests: Request[]
+  /** Every job that there ever was with this label. */
+  records: JobRecord[]
 }
 
 export interface Account {
@@ -53,6 +82,50 @@ export interface Entry {
   account: string
   cents: number
   version: number
+  ranAt: number
+  /** Of the app, in the worker that wrote it. */
+  release: number
+}
+
+/** One run of an effect, as the world outside saw it. */
+export interface EffectRun {
+  label: string
+  jobId: string
+  ranAt: number
+}
+
+/** A time throughout which these accounts were paused. */
+export interface Pause {
+  accounts: string[]
+  by: 'operator' | 'failure'
+  since: number
+  until: number
+}
+
+/** A scrape, or a read of `/admin`. */
+export interface Probe {
+  member: string
+  path: string
+  beganAt: number
+  endedAt: number
+  status?: number
+  problem?: string
+}
+
+export interface Outage {
+  kind: string
+  victim: string
+  beganAt: number
+  endedAt: number
+}
+
+/** What a run with a short retention adds. */
+export interface Pruning {
+  retentionMs: number
+  /** How many events were pruned, and the age of the youngest. */
+  events: { count: number; leastKeptMs: number | null }
+  /** Tries to write with a fence below that of a key whose row was pruned. */
+  staleFences: { key: string; admitted: boolean }[]
 }
 
 /** An event, as it reached a watcher. */
@@ -75,7 +148,13 @@ export interface History {
   opening: Account[]
   operations: Operation[]
   watchers: Watcher[]
+  effectRuns: EffectRun[]
+  pauses: Pause[]
+  probes: Probe[]
+  outages: Outage[]
+  pruning?: Pruning | undefined
   /** The app's tables at the end, the entries by position. */
   closing: Account[]
   entries: Entry[]
+  receipts: string[]
 }

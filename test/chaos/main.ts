@@ -11,13 +11,15 @@ const {
   minutes,
   seed = randomInt(2 ** 32),
   faults: kinds,
+  retentionMs,
 } = new Command('npm run chaos --')
   .description('Runs jobs on private stores under faults, and audits the outcome.')
   .option('--minutes <number>', 'how long; at least until each fault has struck', parseMinutes, 2)
   .option('--seed <number>', 'decides the jobs and the faults (default: random)', parseSeed)
   .option('--faults <a,b>', `only these of: ${Object.keys(faults).join(', ')}`, parseKinds)
+  .option('--retention-ms <number>', 'prune as the run goes, after this long', parseRetention)
   .parse()
-  .opts<{ minutes: number; seed?: number; faults?: string[] }>()
+  .opts<{ minutes: number; seed?: number; faults?: string[]; retentionMs?: number }>()
 
 function parseMinutes(text: string): number {
   if (/^\d*\.?\d+$/.test(text)) return Number(text)
@@ -27,6 +29,12 @@ function parseMinutes(text: string): number {
 function parseSeed(text: string): number {
   if (/^\d+$/.test(text) && Number(text) < 2 ** 32) return Number(text)
   throw new InvalidArgumentError('Give a whole number below 2^32.')
+}
+
+// Any shorter, and a fault could hold up a repeat until its job has been pruned.
+function parseRetention(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) >= 10_000) return Number(text)
+  throw new InvalidArgumentError('Give a whole number, from 10000.')
 }
 
 function parseKinds(text: string): string[] {
@@ -52,7 +60,14 @@ for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
 
 forgetRealStores()
 console.log(`Seed ${seed}, for ${minutes} min`)
-const options = { minutes, seed, kinds, signal: interrupt.signal, onStruck: printProgress }
+const options = {
+  minutes,
+  seed,
+  kinds,
+  retentionMs,
+  signal: interrupt.signal,
+  onStruck: printProgress,
+}
 const result = await runChaos(options).catch((error) => {
   if (!interrupt.signal.aborted) throw error
   console.error('Interrupted.')

@@ -3,20 +3,25 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { inspect } from 'node:util'
-import { createHttp } from '../support/http.ts'
 import { audit } from './audit/audit.ts'
 import { Clients } from './clients.ts'
 import { inflictFaults, type Struck } from './faults/inflict.ts'
 import { faults } from './faults/schedule.ts'
 import type { Account, Entry, History } from './history.ts'
+import { Operator } from './operator.ts'
+import { probeMembers } from './probes.ts'
+import { sendLongDelays, tryStaleFences } from './pruning.ts'
 import { createRandom } from './random.ts'
+import { attachRecords, countPrunedEvents, readPrunedEvents } from './rig/records.ts'
 import type { Cleanups } from './rig/restartable.ts'
 import { type Rig, startRig } from './rig/rig.ts'
+import { Sender } from './sender.ts'
 import { findGaps, type Summary, summarize } from './summary.ts'
 import { Watchers } from './watchers.ts'
 import { openingAccounts } from './workload.ts'
 
 const jobsBetweenEpisodes = 50
+const noEvents = { count: 0, leastKeptMs: null }
 
 export interface ChaosOptions {
   minutes: number
@@ -24,6 +29,8 @@ export interface ChaosOptions {
   seed: number
   /** By default, all. */
   kinds?: string[] | undefined
+  /** By default, longer than any run. */
+  retentionMs?: number | undefined
   /** Ends the run at once. It then rejects, and keeps nothing. */
   signal?: AbortSignal
   onStruck?(struck: Struck, jobsEnded: number): void
@@ -39,7 +46,7 @@ export interface ChaosResult {
 
 /** Sends jobs to a private system while it breaks that system, and then audits what happened. */
 export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
-  const { minutes, seed, kinds = Object.keys(faults) } = options
+  const { minutes, seed, retentionMs, kinds = Object.keys(faults) } = options
   const folder = await mkdtemp(join(tmpdir(), 'inturn-chaos-'))
   const over = new AbortController()
   const { signal } = over
@@ -51,46 +58,69 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
   const cleanups: Cleanups = []
   const struck: Struck[] = []
   const problems: string[] = []
+  const random = createRandom(seed)
   let rig: Rig | undefined
-  const urls = () => rig?.members.flatMap(({ url }) => url ?? []) ?? []
-  const clients = new Clients(createHttp(urls), signal)
+  const urls = () => rig?.members.flatMap(({ role, url }) => (role === 'api' && url) || []) ?? []
+  const sender = new Sender(urls, signal, retentionMs)
   const watchers = new Watchers(urls, signal)
+  const history: History = {
+    opening: openingAccounts,
+    operations: sender.operations,
+    watchers: watchers.records,
+    outages: struck,
+    pruning: retentionMs ? { retentionMs, events: noEvents, staleFences: [] } : undefined,
+    ...{ pauses: [], probes: [], effectRuns: [], closing: [], entries: [], receipts: [] },
+  }
+  const { pruning } = history
 
   async function play(rig: Rig): Promise<void> {
     await rig.sql`insert into accounts ${rig.sql(openingAccounts)}`
-    const random = createRandom(seed)
-    const sending = clients.run(random.fork())
+    const faultsOver = new AbortController()
+    const finishing = AbortSignal.any([faultsOver.signal, signal])
+    const clients = new Clients(sender, rig.outside)
+    const operator = new Operator(sender, rig.outside, history.pauses, random.fork())
     const striking = inflictFaults({
       rig,
       kinds,
       minutes,
       signal,
       random: random.fork(),
-      seeJobsFlow: () => clients.seeEnd(jobsBetweenEpisodes),
+      seeJobsFlow: () => sender.seeEnd(jobsBetweenEpisodes),
       onStruck(fault) {
         struck.push(fault)
-        options.onStruck?.(fault, clients.ended)
+        options.onStruck?.(fault, sender.ended)
       },
       onHang: giveUp,
     })
+    const sending = Promise.all([
+      clients.run(random.fork(), finishing),
+      pruning && sendLongDelays(sender, pruning.retentionMs, finishing),
+    ])
+    const archive = pruning && { ...pruning, eventsAfter: readPrunedEvents(rig.sql, signal) }
     await Promise.all([
-      watchers.run(random.fork()),
-      striking.then(() => clients.finish()),
-      sending.then(() => watchers.finish()),
+      sending,
+      watchers.run(random.fork(), archive),
+      probeMembers(rig.members, history.probes, finishing),
+      pruning && tryStaleFences(rig.sql, pruning.staleFences, finishing),
+      striking.then(() => faultsOver.abort()),
+      operator
+        .run(finishing, sending)
+        .then(() => clients.sendLastJobs())
+        .then(() => watchers.finish(retentionMs)),
     ])
     await clients.readAgain()
   }
 
-  let history: History | undefined
+  let isWhole = false
   try {
-    rig = await startRig({ folder, cleanups, signal, onDeath: giveUp })
+    const onDeath = giveUp
+    rig = await startRig({ folder, cleanups, signal, random: random.fork(), retentionMs, onDeath })
     await Promise.race([play(rig), givenUp])
     signal.throwIfAborted()
-    history = {
-      ...(await readTables(rig)),
-      operations: clients.operations,
-      watchers: watchers.records,
-    }
+    Object.assign(history, await readTables(rig), { effectRuns: rig.outside.readRuns() })
+    await attachRecords(rig.sql, history.operations)
+    if (pruning) pruning.events = await countPrunedEvents(rig.sql)
+    isWhole = true
   } catch (error) {
     problems.push(`cut short: ${inspect(error)}`)
   } finally {
@@ -98,8 +128,8 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     for (const cleanup of cleanups.reverse()) await cleanup()
   }
 
-  const summary = summarize(clients.operations, watchers.records, struck, kinds)
-  if (history) {
+  const summary = summarize(history, struck, kinds, watchers.overtaken)
+  if (isWhole) {
     for (const { kind, subject, detail } of audit(history)) {
       problems.push(`${kind}: ${subject}: ${detail}`)
     }
@@ -109,9 +139,9 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     await rm(folder, { recursive: true, force: true, maxRetries: 5 })
     options.signal?.throwIfAborted()
   } else {
-    await keep(folder, 'operations', clients.operations)
-    await keep(folder, 'watchers', watchers.records)
-    await keep(folder, 'entries', history?.entries ?? [])
+    for (const part of ['operations', 'watchers', 'entries', 'pauses', 'probes'] as const) {
+      await keep(folder, part, history[part])
+    }
     await keep(folder, 'faults', struck)
     await writeFile(join(folder, 'problems.txt'), `${problems.join('\n')}\n`)
     // Logs show the time of day, and the history the time since this moment.
@@ -123,8 +153,10 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
 async function readTables({ sql }: Rig) {
   const closing = await sql<Account[]>`select id, cents, version from accounts`
   const entries = await sql<Entry[]>`
-    select position::int, label, account, cents, version from entries order by position`
-  return { opening: openingAccounts, closing: [...closing], entries: [...entries] }
+    select position::int, label, account, cents, version, ran_at as "ranAt", release
+    from entries order by position`
+  const receipts = (await sql`select label from receipts`).map(({ label }) => label)
+  return { closing: [...closing], entries: [...entries], receipts }
 }
 
 function keep(folder: string, name: string, records: object[]): Promise<void> {
@@ -133,12 +165,13 @@ function keep(folder: string, name: string, records: object[]): Promise<void> {
 }
 
 export function formatFailure({ problems, folder }: ChaosResult, options: ChaosOptions): string {
-  const { minutes, seed, kinds } = options
+  const { minutes, seed, kinds, retentionMs } = options
+  const choices = [kinds && ` --faults ${kinds}`, retentionMs && ` --retention-ms ${retentionMs}`]
   return [
     `FAILED. Problems: ${problems.length}`,
     ...problems.slice(0, 20).map((problem) => `  ${problem}`),
     `The history, the logs and the database are in ${folder}`,
     'To repeat the same jobs and faults, though not their timing:',
-    `  npm run chaos -- --minutes ${minutes} --seed ${seed}${kinds ? ` --faults ${kinds}` : ''}`,
+    `  npm run chaos -- --minutes ${minutes} --seed ${seed}${choices.filter(Boolean).join('')}`,
   ].join('\n')
 }

@@ -1,7 +1,8 @@
 import { tally } from '../support/crowd.ts'
-import { outcomeOf } from './audit/answers.ts'
+import { outcomeOf } from './audit/told.ts'
+import { countCases } from './cases.ts'
 import type { Struck } from './faults/inflict.ts'
-import type { Operation, Watcher } from './history.ts'
+import type { History } from './history.ts'
 import { mutations } from './workload.ts'
 
 /** Far below what two busy cores manage. */
@@ -9,19 +10,16 @@ const minJobsPerMinute = 200
 
 export type Summary = ReturnType<typeof summarize>
 
-export function summarize(
-  operations: Operation[],
-  watchers: Watcher[],
-  struck: Struck[],
-  kinds: string[],
-) {
+export function summarize(history: History, struck: Struck[], kinds: string[], overtaken = 0) {
+  const { operations, watchers } = history
   const requests = operations.flatMap((operation) => operation.requests)
   const outcomes = operations.flatMap((operation) => outcomeOf(operation) ?? [])
   const hits = struck.filter(({ hit }) => hit)
   const countHits = (kind: string, mixed: boolean) =>
     hits.filter((fault) => fault.kind === kind && fault.mixed === mixed).length
   return {
-    jobs: operations.length,
+    jobs: outcomes.length,
+    cases: countCases(history, overtaken),
     outcomes: tally(outcomes),
     committedMutations: new Set(
       operations.filter((job) => outcomeOf(job)?.status === 'committed').map((job) => job.mutation),
@@ -55,19 +53,21 @@ export function findGaps(summary: Summary, minutes: number): string[] {
     reconnects === 0 && 'no watcher reconnected',
     ...endings.map((ending) => !outcomes[ending] && `no job ended ${ending}`),
     ...mutations.map((name) => !committedMutations.has(name) && `no ${name} committed`),
+    ...summary.cases.map(({ name, count, isRare }) => !count && !isRare && `none of: ${name}`),
     ...faultsByKind.map(({ kind, alone }) => alone === 0 && `${kind} never happened alone`),
   ].filter((gap) => gap !== false)
 }
 
 export function formatSummary(summary: Summary): string {
   const row = (name: string, ...cells: (string | number)[]) =>
-    name.padEnd(34) + cells.map((cell) => String(cell).padStart(8)).join('')
+    name.padEnd(48) + cells.map((cell) => String(cell).padStart(8)).join('')
   return [
     row('Jobs', summary.jobs),
     ...Object.entries(summary.outcomes)
       .sort()
       .map(([ending, count]) => row(`  ${ending}`, count)),
     row('Jobs with several attempts', summary.retried),
+    ...summary.cases.map(({ name, count }) => row(name, count)),
     row('Repeats answered as such', summary.repeats),
     row('Conflicting repeats refused', summary.conflicts),
     row('Requests unanswered', summary.unanswered),

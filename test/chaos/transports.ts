@@ -53,7 +53,7 @@ async function* overStomp({ key, after, chooseApi, signal }: Course): AsyncItera
         const [id, type, data] = [headers['event-id'], headers['event-type'], JSON.parse(body)]
         if (id) events.write({ id: Number(id), type, data })
         else if (data.code === 'unavailable') hangUp()
-        else events.destroy(new Error(`${key}: ${body}`))
+        else events.destroy(Object.assign(new Error(`${key}: ${body}`), { code: data.code }))
       },
       { after: String(after) },
     )

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Watcher } from './history.ts'
+import type { Heard, Watcher } from './history.ts'
 import type { Random } from './random.ts'
 import { type Follow, transports } from './transports.ts'
 import { lastLabelOn, openingAccounts } from './workload.ts'
@@ -7,9 +7,17 @@ import { lastLabelOn, openingAccounts } from './workload.ts'
 /** Many times the longest pause between tries. What has not come by then is lost. */
 const catchUpTimeoutMs = 30_000
 
+/** In a run with a short retention: the events that were pruned, from the suite's own copy. */
+export interface Archive {
+  retentionMs: number
+  eventsAfter(key: string, after: number): Promise<Heard[]>
+}
+
 /** Follow every account from its first event, once on each transport, and record all they get. */
 export class Watchers {
   readonly records: Watcher[] = []
+  /** How often one was told that its next event was gone. */
+  overtaken = 0
   readonly #urls: () => string[]
   readonly #abandoned: AbortSignal
   readonly #timeUp = new AbortController()
@@ -20,25 +28,34 @@ export class Watchers {
   }
 
   /** Resolves once each has heard its account's last job, or has had its time after `finish`. */
-  async run(random: Random): Promise<void> {
+  async run(random: Random, archive?: Archive): Promise<void> {
     await Promise.all(
       openingAccounts.flatMap(({ id: account }, index) =>
         Object.entries(transports).map(([transport, follow], turn) => {
           const record = { name: `${transport}-${account}`, account, connections: 0, heard: [] }
           this.records.push(record)
-          return this.#watch(record, follow, (index + turn) % 2 === 0, random.fork())
+          return this.#watch(record, follow, (index + turn) % 2 === 0, random.fork(), archive)
         }),
       ),
     )
   }
 
-  finish(): void {
-    setTimeout(() => this.#timeUp.abort(), catchUpTimeoutMs).unref()
+  finish(retentionMs = 0): void {
+    setTimeout(() => this.#timeUp.abort(), catchUpTimeoutMs + retentionMs).unref()
   }
 
   /** One that is restless leaves now and then, and so crosses from stored events to live ones. */
-  async #watch(record: Watcher, follow: Follow, isRestless: boolean, random: Random) {
+  async #watch(
+    record: Watcher,
+    follow: Follow,
+    isRestless: boolean,
+    random: Random,
+    archive?: Archive,
+  ) {
     const { account, heard } = record
+    const key = `account:${account}`
+    const isLast = ({ type, data }: Heard) =>
+      type === 'moved' && data.label === lastLabelOn(account)
     const signal = AbortSignal.any([this.#abandoned, this.#timeUp.signal])
     const routes = random.fork()
     const chooseApi = () => {
@@ -49,12 +66,23 @@ export class Watchers {
     while (!signal.aborted) {
       const leaveAt = heard.length + (isRestless ? random.between(20, 100) : Infinity)
       const after = heard.at(-1)?.id ?? 0
-      for await (const event of follow({ key: `account:${account}`, after, chooseApi, signal })) {
-        heard.push(event)
-        if (event.type === 'moved' && event.data.label === lastLabelOn(account)) return
-        if (heard.length === leaveAt) break
+      try {
+        for await (const event of follow({ key, after, chooseApi, signal })) {
+          heard.push(event)
+          if (isLast(event)) return
+          if (heard.length === leaveAt) break
+        }
+      } catch (error) {
+        if (!archive || (error as { code?: string }).code !== 'events_pruned') throw error
+        const missed = await archive.eventsAfter(key, heard.at(-1)?.id ?? 0)
+        if (missed.length === 0) throw error
+        this.overtaken++
+        heard.push(...missed)
+        if (missed.some(isLast)) return
+        continue
       }
-      await sleep(random.between(0, 500))
+      const oversleeps = archive && isRestless && random.percent(20)
+      await sleep(oversleeps ? 1.3 * archive.retentionMs : random.between(0, 500))
     }
   }
 }

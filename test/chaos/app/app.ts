@@ -1,10 +1,21 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eq, inArray, sql } from 'drizzle-orm'
-import { defineApp, type HandlerContext, mutation, reject, resource } from 'inturn'
+import {
+  defineApp,
+  effect,
+  type HandlerContext,
+  type Mutation,
+  mutation,
+  reject,
+  resource,
+} from 'inturn'
 import { Redis } from 'ioredis'
 import { z } from 'zod'
 import { obeyOrders } from './orders.ts'
+import { mendedAs, noteRun, now, release } from './outside.ts'
 import { accounts, entries } from './tables.ts'
+
+export { routes } from './routes.ts'
 
 const input = z.object({
   label: z.string(),
@@ -13,7 +24,36 @@ const input = z.object({
   throws: z.int(),
   idleMs: z.int(),
   queryMs: z.int(),
+  broken: z.boolean().optional(),
+  parentRanAt: z.number().optional(),
+  get followUp() {
+    return z.object({ mutation: z.string(), input, delayMs: z.int().optional() }).optional()
+  },
 })
+
+type Script = z.output<typeof input>
+
+const keysOf = (order: Script) => order.accounts.map((id) => `account:${id}`)
+const retrying = { maxAttempts: 3, backoffMs: 10 }
+const pausing = { maxAttempts: 1, onFailure: 'pause' } as const
+
+/** Version 2 counts in tenths of a cent. Either's input fits the other's schema, and would be misread. */
+const unitsPerCent = release === 2 ? 10 : 1
+const inUnits = (order: Script): Script => ({ ...order, cents: order.cents * unitsPerCent })
+const versioned =
+  release === 2 ? { version: 2, upgrade: (old: unknown) => inUnits(old as Script) } : {}
+
+/** Starts a run. Its follow-up comes first, so that each undone run has one to lose. */
+function begin(order: Script, { job, submit }: Pick<HandlerContext, 'job' | 'submit'>) {
+  const ranAt = now()
+  if (order.followUp) {
+    const { mutation: name, input: next, delayMs } = order.followUp
+    const shaped = name === 'bonus' || name === 'tip' ? inUnits(next) : next
+    submit(mutations[name], { ...shaped, parentRanAt: ranAt }, { delayMs })
+  }
+  const label = order.broken ? mendedAs(order.label) : order.label
+  return { label: label ?? order.label, ranAt, throws: !label || job.attempt <= order.throws }
+}
 
 /** Called before a job throws or refuses, so that each undone run has events to lose. */
 function announce(
@@ -31,30 +71,31 @@ function announce(
  * Adds `cents` times its sign to each account. It reads without a lock and writes before it throws
  * or refuses, so only inturn stands between it and a wrong balance.
  */
-function moving(signs: number[]) {
-  async function run(order: z.output<typeof input>, { tx, job, emit }: HandlerContext) {
+function moving(signs: number[], options = {}, units = 1) {
+  async function run(order: Script, context: HandlerContext) {
+    const { tx } = context
+    const { label, ranAt, throws } = begin(order, context)
     const rows = await tx.select().from(accounts).where(inArray(accounts.id, order.accounts))
     const before = order.accounts.flatMap((id) => rows.filter((row) => row.id === id))
     if (order.idleMs) await sleep(order.idleMs)
 
     const after = before.map(({ id, cents, version }, index) => ({
       id,
-      cents: cents + signs[index] * order.cents,
+      cents: cents + (signs[index] * order.cents) / units,
       version: version + 1,
     }))
     for (const { id, ...state } of after) {
       await tx.update(accounts).set(state).where(eq(accounts.id, id))
-      await tx.insert(entries).values({ label: order.label, account: id, ...state })
+      await tx.insert(entries).values({ label, account: id, ...state, ranAt, release })
     }
-    announce(order.label, after, { job, emit })
+    announce(label, after, context)
     if (order.queryMs) await tx.execute(sql`select pg_sleep(${order.queryMs / 1_000})`)
 
-    if (job.attempt <= order.throws) throw new Error('As scripted.')
+    if (throws) throw new Error('As scripted.')
     return after.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : after
   }
 
-  const key = (order: z.output<typeof input>) => order.accounts.map((id) => `account:${id}`)
-  return mutation({ input, key, run, maxAttempts: 3, backoffMs: 10 })
+  return mutation({ input, key: keysOf, run, ...retrying, ...options })
 }
 
 const byTable = resource({ name: 'account', table: accounts })
@@ -72,40 +113,54 @@ const byHand = resource({
 })
 
 /** The same on a resource. It too changes the state before it throws or refuses. */
-function movingInMemory(account: typeof byTable, signs: number[]) {
+function movingInMemory(account: typeof byTable, signs: number[], options = {}, units = 1) {
   return account.mutation({
     input,
     on: (order) => order.accounts,
-    maxAttempts: 3,
-    backoffMs: 10,
-    apply(rows, order, { job, insert, emit }) {
+    ...retrying,
+    ...options,
+    apply(rows, order, context) {
+      const { label, ranAt, throws } = begin(order, context)
       const before = structuredClone(rows)
       for (const [index, row] of rows.entries()) {
-        row.cents += signs[index] * order.cents
+        row.cents += (signs[index] * order.cents) / units
         row.version += 1
-        insert(entries, {
-          label: order.label,
-          account: row.id,
-          cents: row.cents,
-          version: row.version,
-        })
+        const { id, ...state } = row
+        context.insert(entries, { label, account: id, ...state, ranAt, release })
       }
-      announce(order.label, rows, { job, emit })
-      if (job.attempt <= order.throws) throw new Error('As scripted.')
+      announce(label, rows, context)
+      if (throws) throw new Error('As scripted.')
       return rows.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : rows
     },
   })
 }
 
+/** Its result names the run that gave it. It heeds no signal, as outside work may not. */
+async function callOutside(order: Script, context: Pick<HandlerContext, 'job' | 'submit'>) {
+  const { label, ranAt, throws } = begin(order, context)
+  noteRun({ label, jobId: context.job.id, ranAt })
+  await sleep(order.cents / 4 + order.idleMs + order.queryMs)
+  if (throws) throw new Error('As scripted.')
+  return { ranAt }
+}
+
+const mutations: Record<string, Mutation> = {
+  deposit: moving([1]),
+  withdraw: moving([-1]),
+  transfer: moving([-1, 1]),
+  credit: movingInMemory(byTable, [1]),
+  debit: movingInMemory(byHand, [-1]),
+  pay: movingInMemory(byTable, [-1, 1]),
+  bonus: moving([1], versioned, unitsPerCent),
+  tip: movingInMemory(byTable, [1], versioned, unitsPerCent),
+  settle: moving([-1, 1], pausing),
+  remit: movingInMemory(byTable, [-1, 1], pausing),
+  notify: effect({ input, key: keysOf, run: callOutside, ...retrying }),
+  ping: effect({ input, run: callOutside, ...retrying }),
+}
+
 export default defineApp({
-  mutations: {
-    deposit: moving([1]),
-    withdraw: moving([-1]),
-    transfer: moving([-1, 1]),
-    credit: movingInMemory(byTable, [1]),
-    debit: movingInMemory(byHand, [-1]),
-    pay: movingInMemory(byTable, [-1, 1]),
-  },
+  mutations,
   migrations: './drizzle',
   canWatch: () => true,
 })

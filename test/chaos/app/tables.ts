@@ -1,4 +1,4 @@
-import { bigserial, integer, pgTable, text } from 'drizzle-orm/pg-core'
+import { bigserial, doublePrecision, integer, pgTable, text } from 'drizzle-orm/pg-core'
 
 export const accounts = pgTable('accounts', {
   id: text().primaryKey(),
@@ -14,4 +14,9 @@ export const entries = pgTable('entries', {
   account: text().notNull(),
   cents: integer().notNull(),
   version: integer().notNull(),
+  ranAt: doublePrecision('ran_at').notNull(),
+  release: integer().notNull(),
 })
+
+/** A row for each of the app's own transactions that committed. */
+export const receipts = pgTable('receipts', { label: text().primaryKey() })

@@ -1,16 +1,28 @@
 import type { History } from '../history.ts'
 import { auditAnswers } from './answers.ts'
+import { auditEffects } from './effects.ts'
 import { auditEvents } from './events.ts'
+import { auditExistence } from './existence.ts'
 import { auditOrder } from './order.ts'
 import { replay } from './replay.ts'
+import { auditTiming } from './timing.ts'
+import { auditProbes, auditPruning, auditVersions } from './upkeep.ts'
 import type { Report, Violation } from './violation.ts'
 
-/** Judges by what clients saw and what the app's tables hold. It knows nothing of inturn's insides. */
+/** Judges by what clients saw, the app's tables, and a list of the jobs. It shares no code with inturn. */
 export function audit(history: History): Violation[] {
   const violations: Violation[] = []
   const report: Report = (kind, subject, detail) => void violations.push({ kind, subject, detail })
-  for (const operation of history.operations) auditAnswers(operation, report)
-  auditOrder(replay(history, report), report)
+  for (const operation of history.operations) {
+    auditAnswers(operation, report, history.pruning?.retentionMs)
+  }
+  auditExistence(history, report)
+  auditOrder(history, replay(history, report), report)
   auditEvents(history, report)
+  auditEffects(history, report)
+  auditTiming(history, report)
+  auditVersions(history, report)
+  auditProbes(history, report)
+  auditPruning(history, report)
   return violations
 }

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Heard, History, Operation, Watcher } from '../history.ts'
-import { outcomeOf } from './answers.ts'
 import { eventsOn } from './model.ts'
+import { byLabel, outcomeOf } from './told.ts'
 import { type Report, show } from './violation.ts'
 
 type Due = Omit<Heard, 'id'>
 
 /** The entries say which jobs changed an account, and in which order. Its events must say the same. */
 export function auditEvents({ operations, entries, watchers }: History, report: Report): void {
-  const jobs = new Map(operations.map((operation) => [operation.input.label, operation]))
+  const jobs = byLabel(operations)
   for (const watcher of watchers) {
     const due = entries
       .filter(({ account }) => account === watcher.account)

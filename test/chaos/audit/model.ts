@@ -18,7 +18,15 @@ const rules: Record<string, Rule> = {
   credit: deposit,
   debit: withdraw,
   pay: transfer,
+  bonus: deposit,
+  tip: deposit,
+  settle: transfer,
+  remit: transfer,
 }
+
+export const isEffect = ({ mutation }: Operation) => mutation === 'notify' || mutation === 'ping'
+export const isVersioned = ({ mutation }: Operation) => mutation === 'bonus' || mutation === 'tip'
+const pausesOnFailure = ({ mutation }: Operation) => mutation === 'settle' || mutation === 'remit'
 
 /** The job's accounts after it, or nothing if it is refused. */
 export function applyAlone({ mutation, input }: Operation, before: Account[]) {
@@ -29,13 +37,17 @@ export function applyAlone({ mutation, input }: Operation, before: Account[]) {
 }
 
 /** What the job that wrote this entry emits on its account. */
-export function eventsOn({ account, cents, version }: Entry, { input }: Operation) {
-  const run = { label: input.label, attempt: scriptedEnd(input).attempts }
+export function eventsOn({ account, cents, version }: Entry, operation: Operation) {
+  const { input } = operation
+  const run = { label: input.label, attempt: scriptedEnd(operation).attempts }
   const events: Omit<Heard, 'id'>[] = [{ type: 'moved', data: { ...run, cents, version } }]
   return account === input.accounts[0] ? [{ type: 'began', data: run }, ...events] : events
 }
 
 /** Faults cost nothing, so the script alone decides both. */
-export function scriptedEnd({ throws }: Input): { fails: boolean; attempts: number } {
+export function scriptedEnd(operation: Operation): { fails: boolean; attempts: number } {
+  // It never fails, and a resume gives it back the one attempt that it has.
+  if (pausesOnFailure(operation)) return { fails: false, attempts: 1 }
+  const throws = operation.input.broken ? maxAttempts : operation.input.throws
   return { fails: throws >= maxAttempts, attempts: Math.min(throws + 1, maxAttempts) }
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Account, Entry, History, Operation } from '../history.ts'
-import { outcomeOf } from './answers.ts'
-import { applyAlone } from './model.ts'
+import { applyAlone, isEffect } from './model.ts'
+import { outcomeOf } from './told.ts'
 import { type Report, show } from './violation.ts'
 
 /** An account's states by version, each with the position of the first entry of its job. */
@@ -71,7 +71,7 @@ function matchEntries({ operations, entries }: History, report: Report): [Operat
   }
 
   const pairs: [Operation, Entry[]][] = []
-  for (const operation of operations) {
+  for (const operation of operations.filter((job) => !isEffect(job))) {
     const { label, accounts } = operation.input
     const own = entriesByLabel.get(label) ?? []
     entriesByLabel.delete(label)

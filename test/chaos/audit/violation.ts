@@ -10,13 +10,25 @@ export interface Violation {
     | 'unscripted outcome'
     | 'wrong attempts'
     | 'wrong answer'
+    | 'stray job'
+    | 'wrong follow-up'
+    | 'effect not run'
+    | 'stray effect'
+    | 'wrong cancel'
+    | 'too early'
+    | 'too late'
+    | 'ran while paused'
+    | 'misread'
+    | 'unanswered'
+    | 'pruned early'
+    | 'stale fence'
     | 'lost event'
     | 'doubled event'
     | 'reordered event'
     | 'undone event'
     | 'wrong event'
     | 'misnumbered event'
-  /** A job's label, an account, or a watcher's name. */
+  /** A job's label, a key, an account, or the name of a watcher or a process. */
   subject: string
   detail: string
 }

@@ -12,7 +12,8 @@ export type Role = 'api' | 'worker'
 export interface MemberOptions {
   name: string
   role: Role
-  env: Env
+  /** Asked at each start. */
+  env(): Env
   folder: string
   /** Its own ways to each store, so that it can be cut off alone. */
   links: { postgres: FaultyProxy[]; redis: FaultyProxy[] }
@@ -24,7 +25,7 @@ export class Member {
   readonly name: string
   readonly role: Role
   readonly links: MemberOptions['links']
-  /** Of an API that listens. */
+  /** While it listens. A worker serves only its status. */
   url: string | undefined
   readonly #options: MemberOptions
   readonly #ordersFile: string
@@ -44,7 +45,7 @@ export class Member {
     const { name, role, env, folder, onDeath } = this.#options
     const service = startService(
       [role, appModule],
-      { ...env, CHAOS_ORDERS: this.#ordersFile },
+      { ...env(), CHAOS_ORDERS: this.#ordersFile },
       (line) => appendFileSync(join(folder, `${name}.log`), `${JSON.stringify(line)}\n`),
     )
     this.#service = service
@@ -54,7 +55,7 @@ export class Member {
       if (!this.#isMeantToEnd) onDeath(new Error(`${name} died unasked, with ${signal ?? code}.`))
     })
     const line = await service.waitForLog(role === 'api' ? 'listening' : 'ready')
-    if (role === 'api') this.url = String(line.url)
+    this.url = String(line.url)
   }
 
   signal(name: 'SIGSTOP' | 'SIGCONT'): void {

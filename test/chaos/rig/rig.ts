@@ -3,14 +3,22 @@ import postgres from 'postgres'
 import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
 import { startProxy } from '../../support/proxy.ts'
 import { type Env, formatLogs, startService } from '../../support/service.ts'
+import type { Random } from '../random.ts'
 import { appModule, Member, type Role } from './member.ts'
+import { Outside } from './outside.ts'
+import { keepPruned } from './records.ts'
 import { groupName, type RedisGroup, startRedisGroup } from './redis-group.ts'
 import { type Cleanups, type Restartable, startRestartable } from './restartable.ts'
 
 export const leaseMs = 1_000
+export const maxBacklog = 16
+export const adminToken = 'token-of-the-fault-suite'
 
 const settings = {
   PORT: 0,
+  INTURN_WORKER_PORT: 0,
+  INTURN_ADMIN_TOKEN: adminToken,
+  INTURN_MAX_BACKLOG: maxBacklog,
   INTURN_LEASE_MS: leaseMs,
   INTURN_CONCURRENCY: 6,
   INTURN_DRAIN_MS: 2_000,
@@ -25,11 +33,18 @@ const fleet: { name: string; role: Role; asksSentinel: boolean }[] = [
   { name: 'worker-3', role: 'worker', asksSentinel: false },
 ]
 
+/** The APIs are yet to be upgraded. One worker is always new, or the new jobs might wait for good. */
+function releaseOf(name: string, isRestart: boolean, random: Random): number {
+  if (name === 'worker-1') return 2
+  return name.startsWith('worker') && isRestart ? random.between(1, 2) : 1
+}
+
 /** Everything that a fault may strike. All of it is private to the run. */
 export interface Rig {
   postgres: Restartable<never>
   redis: RedisGroup
   members: Member[]
+  outside: Outside
   /** Goes round the proxies. */
   sql: postgres.Sql
   /** Replaces the processes that faults have ended. */
@@ -40,10 +55,14 @@ export interface RigOptions {
   folder: string
   cleanups: Cleanups
   signal: AbortSignal
+  random: Random
+  retentionMs: number | undefined
   onDeath(error: Error): void
 }
 
-export async function startRig({ folder, cleanups, signal, onDeath }: RigOptions): Promise<Rig> {
+export async function startRig(options: RigOptions): Promise<Rig> {
+  const { folder, cleanups, signal, random, retentionMs, onDeath } = options
+  const outside = new Outside(join(folder, 'outside'))
   const database = await startRestartable<never>(
     (port) => startPostgres({ directory: join(folder, 'postgres'), port }),
     cleanups,
@@ -56,6 +75,7 @@ export async function startRig({ folder, cleanups, signal, onDeath }: RigOptions
   cleanups.push(migration.kill)
   const { code } = await migration.exited
   if (code !== 0) throw new Error(`\`inturn migrate\` failed:\n${formatLogs(migration.logs)}`)
+  await keepPruned(sql)
 
   async function proxyTo(port: number) {
     const proxy = await startProxy(port)
@@ -74,8 +94,8 @@ export async function startRig({ folder, cleanups, signal, onDeath }: RigOptions
     const natMap = Object.fromEntries(
       ports.map((port, index) => [`127.0.0.1:${port}`, loopback(proxies[index].port)]),
     )
-    const options = { name: groupName, sentinels: [loopback(redis.sentinelPort)], natMap }
-    return { proxies, env: { CHAOS_SENTINEL: JSON.stringify(options) } as Env }
+    const sentinel = { name: groupName, sentinels: [loopback(redis.sentinelPort)], natMap }
+    return { proxies, env: { CHAOS_SENTINEL: JSON.stringify(sentinel) } as Env }
   }
 
   const members: Member[] = []
@@ -83,7 +103,16 @@ export async function startRig({ folder, cleanups, signal, onDeath }: RigOptions
     const toPostgres = await proxyTo(database.current.port)
     const toRedis = await routeToRedis(asksSentinel)
     const url = Object.assign(new URL(database.current.url), { port: toPostgres.port })
-    const env = { ...settings, ...toRedis.env, DATABASE_URL: url.href }
+    const releases = random.fork()
+    let starts = 0
+    const env = () => ({
+      ...settings,
+      ...toRedis.env,
+      ...outside.env,
+      ...(retentionMs && { INTURN_RETENTION_MS: retentionMs }),
+      DATABASE_URL: url.href,
+      CHAOS_RELEASE: releaseOf(name, starts++ > 0, releases),
+    })
     const links = { postgres: [toPostgres], redis: toRedis.proxies }
     members.push(new Member({ name, role, env, folder, links, onDeath }))
   }
@@ -94,7 +123,7 @@ export async function startRig({ folder, cleanups, signal, onDeath }: RigOptions
     await Promise.all(members.map((member) => member.startIfEnded()))
   }
   await replenish()
-  return { postgres: database, redis, members, sql, replenish }
+  return { postgres: database, redis, members, outside, sql, replenish }
 }
 
 function loopback(port: number) {

@@ -9,5 +9,11 @@ CREATE TABLE "entries" (
 	"label" text NOT NULL,
 	"account" text NOT NULL,
 	"cents" integer NOT NULL,
-	"version" integer NOT NULL
+	"version" integer NOT NULL,
+	"ran_at" double precision NOT NULL,
+	"release" integer NOT NULL
+);
+--> statement-breakpoint
+CREATE TABLE "receipts" (
+	"label" text PRIMARY KEY NOT NULL
 );

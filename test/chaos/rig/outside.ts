@@ -1,0 +1,32 @@
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { range } from '../../support/crowd.ts'
+import type { Env } from '../../support/service.ts'
+import type { EffectRun } from '../history.ts'
+
+/** The run's side of app/outside.ts. */
+export class Outside {
+  readonly env: Env
+  readonly #folder: string
+
+  constructor(folder: string) {
+    this.#folder = folder
+    mkdirSync(folder)
+    writeFileSync(join(folder, 'runs.jsonl'), '')
+    // The least of several, since this process may be put aside between two readings.
+    const origins = range(20).map(() => -performance.now() + Number(process.hrtime.bigint()) / 1e6)
+    this.env = { CHAOS_OUTSIDE: folder, CHAOS_CLOCK_ORIGIN: Math.min(...origins) }
+  }
+
+  /** From now on the broken job's input works, and leaves its traces under the second label. */
+  mend(label: string, as: string): void {
+    const file = join(this.#folder, `${label}.mended`)
+    writeFileSync(`${file}.new`, as)
+    renameSync(`${file}.new`, file)
+  }
+
+  readRuns(): EffectRun[] {
+    const lines = readFileSync(join(this.#folder, 'runs.jsonl'), 'utf8').split('\n')
+    return lines.filter(Boolean).map((line) => JSON.parse(line))
+  }
+}
