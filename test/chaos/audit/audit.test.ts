@@ -1,89 +1,31 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import type { Account, Heard, History, Operation, Request, Told } from '../history.ts'
-import { audit } from './audit.ts'
-
-const a = (cents: number, version: number): Account => ({ id: 'a', cents, version })
-const b = (cents: number, version: number): Account => ({ id: 'b', cents, version })
-const committed = (...result: Account[]) => ({ status: 'committed', result })
-const refused = (...detail: Account[]) => ({
-  status: 'rejected',
-  error: { code: 'insufficient_funds', detail },
-})
-const failed = (code: string) => ({ status: 'failed', error: { code }, attempts: 3 })
-
-const began = (label: string, attempt = 1) => ({ type: 'began', data: { label, attempt } })
-const moved = (label: string, cents: number, version: number) => ({
-  type: 'moved',
-  data: { label, attempt: 1, cents, version },
-})
-const numbered = (events: Omit<Heard, 'id'>[]) =>
-  events.map((event, index) => ({ ...event, id: index + 1 }))
-const watcher = (account: string, ...events: Omit<Heard, 'id'>[]) => ({
-  name: `on ${account}`,
-  account,
-  connections: 1,
-  heard: numbered(events),
-})
-
-/** Six jobs, each accepted before the next was sent. Each has a submit and two reads. */
-function soundHistory() {
-  const operations: Operation[] = []
-  function add(mutation: string, accounts: string[], cents: number, end: object, throws = 0) {
-    const label = `job${operations.length}`
-    const at = operations.length * 10
-    const pending: Told = { id: label, status: 'pending', attempts: 0 }
-    const read = (beganAt: number): Request => {
-      const job = { ...pending, attempts: 1, ...structuredClone(end) }
-      return { purpose: 'read', beganAt, endedAt: beganAt + 1, status: 200, job }
-    }
-    const input = { label, accounts, cents, throws, idleMs: 0, queryMs: 0 }
-    const submit = { purpose: 'submit', beganAt: at, endedAt: at + 1, status: 202 } as const
-    const requests = [{ ...submit, job: pending }, read(100), read(200)]
-    operations.push({ mutation, input, requests })
-    return operations[operations.length - 1]
-  }
-  const jobs = {
-    deposit: add('deposit', ['a'], 10, committed(a(10, 1))),
-    overdraft: add('withdraw', ['a'], 50, refused(a(10, 1))),
-    transfer: add('transfer', ['a', 'b'], 4, committed(a(6, 2), b(4, 1))),
-    bigTransfer: add('transfer', ['a', 'b'], 50, refused(a(6, 2), b(4, 1))),
-    thrower: add('deposit', ['b'], 1, failed('handler_error'), 3),
-    last: add('deposit', ['b'], 1, committed(b(5, 2))),
-  }
-  const history: History = {
-    opening: [a(0, 0), b(0, 0)],
-    operations,
-    watchers: [
-      watcher('a', began('job0'), moved('job0', 10, 1), began('job2'), moved('job2', 6, 2)),
-      watcher('b', moved('job2', 4, 1), began('job5'), moved('job5', 5, 2)),
-    ],
-    closing: [a(6, 2), b(5, 2)],
-    entries: [
-      { position: 1, label: 'job0', account: 'a', cents: 10, version: 1 },
-      { position: 2, label: 'job2', account: 'a', cents: 6, version: 2 },
-      { position: 3, label: 'job2', account: 'b', cents: 4, version: 1 },
-      { position: 4, label: 'job5', account: 'b', cents: 5, version: 2 },
-    ],
-  }
-  return { ...jobs, ...history }
-}
+import type { Heard, Operation, Told } from '../history.ts'
+import {
+  a,
+  asked,
+  b,
+  began,
+  committed,
+  entry,
+  failed,
+  findingsIn,
+  fullHistory,
+  moved,
+  numbered,
+  refused,
+  retell,
+  sendAt,
+  soundHistory,
+} from './histories.fixture.ts'
 
 type Tamper = (history: ReturnType<typeof soundHistory>) => unknown
 
 function findings(tamper: Tamper): string[] {
   const history = soundHistory()
   tamper(history)
-  return audit(history).map(({ kind, subject }) => `${kind}: ${subject}`)
-}
-
-function retell({ requests }: Operation, change: Partial<Told>): void {
-  for (const { job } of requests.slice(1)) Object.assign(job as Told, change)
-}
-
-function sendAt({ requests }: Operation, beganAt: number, endedAt = beganAt + 1): void {
-  Object.assign(requests[0], { beganAt, endedAt })
+  return findingsIn(history)
 }
 
 test('a sound history passes', () => {
@@ -104,7 +46,14 @@ test('a job may take its place from a submit that was never answered', () => {
 })
 
 const crimes: [what: string, finding: string, tamper: Tamper][] = [
-  ['an accepted job that never ended', 'lost: job1', (h) => h.overdraft.requests.splice(1)],
+  [
+    'an accepted job that never ended',
+    'lost: job1',
+    (h) => {
+      h.overdraft.requests.splice(1)
+      h.overdraft.records[0].status = 'pending'
+    },
+  ],
   [
     'an accepted job that is later unknown',
     'lost: job0',
@@ -123,7 +72,7 @@ const crimes: [what: string, finding: string, tamper: Tamper][] = [
     'a job that was applied twice',
     'doubled: job5',
     (h) => {
-      h.entries.push({ position: 5, label: 'job5', account: 'b', cents: 6, version: 3 })
+      h.entries.push(entry(5, 'job5', b(6, 3)))
       h.closing[1] = b(6, 3)
     },
   ],
@@ -157,7 +106,7 @@ const crimes: [what: string, finding: string, tamper: Tamper][] = [
   [
     'a write of a failed job',
     'stray write: job4',
-    (h) => h.entries.push({ position: 5, label: 'job4', account: 'b', cents: 6, version: 3 }),
+    (h) => h.entries.push(entry(5, 'job4', b(6, 3))),
   ],
   [
     'a write that nobody asked for',
@@ -240,6 +189,213 @@ test.for([[[1, 2, 4]], [[1, 2, 2]], [[2, 3, 4]]])('the auditor catches the numbe
     for (const [index, event] of heard.entries()) event.id = ids[index]
   }
   expect(findings(renumber)).toEqual(['misnumbered event: on b'])
+})
+
+type Full = ReturnType<typeof fullHistory>
+type Doctor = (history: Full) => unknown
+
+function fullFindings(doctor: Doctor): string[] {
+  const history = fullHistory()
+  doctor(history)
+  return [...new Set(findingsIn(history))]
+}
+
+const record = ({ input, records }: Operation, more = {}) =>
+  records.push({ id: input.label, status: 'cancelled', attempts: 0, version: 1, ...more })
+const run = (h: Full, label: string, jobId = label) =>
+  h.effectRuns.push({ label, jobId, ranAt: 499 })
+const runsOf = (h: Full, label: string) => h.effectRuns.filter((it) => it.label === label)
+
+function unrecord(h: Full, job: Operation): void {
+  job.records = []
+  h.effectRuns = h.effectRuns.filter(({ label }) => label !== job.input.label)
+}
+
+function runAt(h: Full, job: Operation, ranAt: number): void {
+  runsOf(h, job.input.label)[0].ranAt = ranAt
+  retell(job, { result: { ranAt } })
+}
+
+const allowed: [what: string, doctor: Doctor][] = [
+  ['a sound history with every kind of job', () => {}],
+  [
+    'a job that a 429 followed, if an earlier submit went unanswered',
+    (h) => {
+      h.crowdedOut.requests.unshift(asked('submit', 290))
+      record(h.crowdedOut, { status: 'expired' })
+      h.crowdedOut.expiresInMs = 1
+    },
+  ],
+  ['a cancel that won unanswered', (h) => h.cancelled.requests.splice(3, 1, asked('cancel', 310))],
+  [
+    'a run of an effect that an operator cancelled',
+    (h) => {
+      h.cancelled.requests[3].purpose = 'operator cancel'
+      run(h, 'cancelled')
+    },
+  ],
+  [
+    'a job that was running when its key was paused',
+    (h) => {
+      sendAt(h.held, 390)
+      runAt(h, h.held, 420)
+    },
+  ],
+]
+
+test.for(allowed)('the auditor allows %s', ([, doctor]) => {
+  expect(fullFindings(doctor)).toEqual([])
+})
+
+const laterCrimes: [what: string, finding: string, doctor: Doctor][] = [
+  ['a lost follow-up', 'lost: sequel', (h) => unrecord(h, h.sequel)],
+  ['a doubled follow-up', 'doubled: sequel', (h) => h.sequel.records.push(h.sequel.records[0])],
+  ["a refused job's follow-up", 'stray job: undone', (h) => record(h.undone)],
+  [
+    'the follow-up of a run that lost its lease',
+    'wrong follow-up: sequel',
+    (h) => Object.assign(h.sequel.records[0], { parentRanAt: 63.25 }),
+  ],
+  [
+    'a follow-up that was passed by a job sent after its parent ended',
+    'reordered: sequel',
+    (h) => {
+      h.sequel.input.accounts = ['a']
+      runAt(h, h.sequel, 470)
+    },
+  ],
+  [
+    'an effect that never ran',
+    'effect not run: joined',
+    (h) => runsOf(h, 'joined').map((it) => Object.assign(it, { label: '' })),
+  ],
+  [
+    'a result of no run',
+    'effect not run: joined',
+    (h) => retell(h.joined, { result: { ranAt: 311 } }),
+  ],
+  [
+    'an attempt without a run',
+    'effect not run: joined',
+    (h) => {
+      h.joined.input.throws = 1
+      retell(h.joined, { attempts: 2 })
+    },
+  ],
+  ['a run under another id', 'stray effect: joined', (h) => run(h, 'joined', 'other')],
+  ['a run of a cancelled effect', 'stray effect: cancelled', (h) => run(h, 'cancelled')],
+  ['a run of an expired effect', 'stray effect: expired', (h) => run(h, 'expired')],
+  ['a run of an effect that was undone', 'stray effect: undone', (h) => run(h, 'undone')],
+  ['an effect that a later job passed', 'reordered: notice', (h) => runAt(h, h.notice, 65)],
+  [
+    "an effect's outcome that was stored again",
+    'changed outcome: notice',
+    (h) => Object.assign(h.notice.records[0], { result: { ranAt: 63.25 } }),
+  ],
+  ['a job that outlived a rollback', 'stray job: rolledBack', (h) => record(h.rolledBack)],
+  ['a commit without its job', 'lost: rolledBack', (h) => h.receipts.push('rolledBack')],
+  ['a 429 that recorded a job', 'stray job: crowdedOut', (h) => record(h.crowdedOut)],
+  [
+    'a 429 for a repeat',
+    'wrong answer: held',
+    (h) => h.held.requests.push(asked('repeat', 420, 429)),
+  ],
+  ['a delayed job that ran early', 'too early: delayed', (h) => runAt(h, h.delayed, 339)],
+  [
+    'a delayed job that never ran',
+    'lost: delayed',
+    (h) => {
+      h.delayed.requests.splice(1)
+      h.delayed.records[0].status = 'pending'
+    },
+  ],
+  ['an early expiry', 'too early: expired', (h) => Object.assign(h.expired, { expiresInMs: 102 })],
+  ['an expiry unasked', 'unscripted outcome: expired', (h) => delete h.expired.expiresInMs],
+  [
+    'an expiry after an attempt',
+    'wrong attempts: expired',
+    (h) => retell(h.expired, { attempts: 1 }),
+  ],
+  ['a start after the expiry', 'too late: held', (h) => Object.assign(h.held, { expiresInMs: 5 })],
+  ['a write of an expired job', 'stray write: job5', (h) => retell(h.last, { status: 'expired' })],
+  [
+    'a write of a cancelled job',
+    'stray write: job5',
+    (h) => retell(h.last, { status: 'cancelled' }),
+  ],
+  [
+    'a cancel that won against a commit',
+    'wrong cancel: notice',
+    (h) => Object.assign(h.notice.requests[3], { status: 200 }),
+  ],
+  [
+    'a cancel that lost and took effect',
+    'wrong cancel: cancelled',
+    (h) => h.cancelled.requests.splice(3, 1, asked('cancel', 310, 409)),
+  ],
+  ['a run on a paused key', 'ran while paused: held', (h) => runAt(h, h.held, 449)],
+  [
+    'a refusal on a paused key',
+    'ran while paused: job1',
+    (h) => Object.assign(h.pauses[0], { since: 5, until: 120 }),
+  ],
+  ['a retry that made two jobs', 'doubled: retried', (h) => record(h.retried, { id: 'other' })],
+  [
+    'a retry that was new twice',
+    'doubled: retried',
+    (h) => h.retried.requests.push(h.retried.requests[0]),
+  ],
+  [
+    'a new job on an old worker',
+    'misread: job0',
+    (h) => Object.assign(h.deposit.records[0], { version: 2 }),
+  ],
+  ['a scrape that fails with Postgres', 'unanswered: api-1', (h) => delete h.probes[0].status],
+  [
+    'a read of /admin that fails with Redis',
+    'unanswered: api-2',
+    (h) => Object.assign(h.outages[0], { kind: 'redis-frozen', victim: 'redis' }),
+  ],
+  [
+    'a read of /admin that fails long after a fault',
+    'unanswered: api-2',
+    (h) => Object.assign(h.probes[1], { beganAt: 4_000, endedAt: 4_001 }),
+  ],
+  ['a 500 from /admin', 'wrong answer: api-2', (h) => Object.assign(h.probes[1], { status: 500 })],
+  [
+    'a job that was pruned early',
+    'pruned early: delayed',
+    (h) => Object.assign(h.delayed.records[0], { keptMs: 149 }),
+  ],
+  [
+    'a pending job that was pruned',
+    'pruned early: delayed',
+    (h) => Object.assign(h.delayed.records[0], { status: 'pending' }),
+  ],
+  [
+    'a 404 within the retention',
+    'lost: delayed',
+    (h) => h.delayed.requests.push(asked('read', 440, 404)),
+  ],
+  [
+    'a 404 for a job that is kept',
+    'lost: held',
+    (h) => h.held.requests.push(asked('read', 900, 404)),
+  ],
+  [
+    'an event that was pruned early',
+    'pruned early: events',
+    (h) => Object.assign(h.pruning.events, { leastKeptMs: 149 }),
+  ],
+  [
+    'a stale fence that was let in',
+    'stale fence: effect:1',
+    (h) => Object.assign(h.pruning.staleFences[0], { admitted: true }),
+  ],
+]
+
+test.for(laterCrimes)('the auditor catches %s', ([, finding, doctor]) => {
+  expect(fullFindings(doctor)).toContain(finding)
 })
 
 test('the auditor imports nothing of the product or the app', () => {
