@@ -1,4 +1,5 @@
 import { range } from '../support/crowd.ts'
+import { isEffect } from './audit/model.ts'
 import type { Account, Input, Operation } from './history.ts'
 import type { Random } from './random.ts'
 
@@ -59,7 +60,10 @@ export function planJob(label: string, random: Random): Plan {
     operation.origin = 'transaction'
     return { operation, thinkMs, rollsBack: random.percent(40) }
   }
-  if (random.percent(12)) operation.expiresInMs = random.between(1, random.pick([20, 500]))
+  // Spans of several sizes, so that either side wins some races on a machine of any speed.
+  const drawSpan = () => random.between(1, random.pick([10, 100, 2_000]))
+  const stopChance = isEffect(operation) ? 25 : 10
+  if (random.percent(stopChance)) operation.expiresInMs = drawSpan()
   // Once it has failed, the operator mends and retries it.
   if (!operation.input.followUp && random.percent(3)) operation.input.broken = true
   const purpose = random.percent(75) ? 'cancel' : 'operator cancel'
@@ -69,7 +73,7 @@ export function planJob(label: string, random: Random): Plan {
     sequel: random.percent(20)
       ? random.pick(['twin', 'twin', 'late repeat', 'conflict'] as const)
       : undefined,
-    cancel: random.percent(12) ? { afterMs: random.between(0, 30), purpose } : undefined,
+    cancel: random.percent(stopChance) ? { afterMs: drawSpan(), purpose } : undefined,
   }
 }
 
@@ -105,8 +109,7 @@ function drawJob(label: string, kind: (typeof kinds)[0], random: Random, followU
     idleMs: random.percent(15) ? random.between(5, 40) : 0,
     queryMs: random.percent(15) ? random.between(5, 40) : 0,
   }
-  const isEffect = kind.mutation === 'notify' || kind.mutation === 'ping'
-  if (random.percent(isEffect ? 3 * followUpChance : followUpChance)) {
+  if (random.percent(isEffect(kind) ? 3 * followUpChance : followUpChance)) {
     input.followUp = {
       ...drawJob(`${label}f`, random.pick(followUpKinds), random, followUpChance - 5),
       delayMs: random.percent(20) ? random.between(20, 500) : undefined,

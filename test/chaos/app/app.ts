@@ -139,7 +139,8 @@ function movingInMemory(account: typeof byTable, signs: number[], options = {}, 
 async function callOutside(order: Script, context: Pick<HandlerContext, 'job' | 'submit'>) {
   const { label, ranAt, throws } = begin(order, context)
   noteRun({ label, jobId: context.job.id, ranAt })
-  await sleep(order.cents / 4 + order.idleMs + order.queryMs)
+  // One without a key holds up no other job, so it can last until a fault strikes.
+  await sleep(order.accounts.length > 0 ? order.idleMs + order.queryMs : 8 * order.cents)
   if (throws) throw new Error('As scripted.')
   return { ranAt }
 }

@@ -24,7 +24,8 @@ const rules: Record<string, Rule> = {
   remit: transfer,
 }
 
-export const isEffect = ({ mutation }: Operation) => mutation === 'notify' || mutation === 'ping'
+export const isEffect = ({ mutation }: Pick<Operation, 'mutation'>) =>
+  mutation === 'notify' || mutation === 'ping'
 export const isVersioned = ({ mutation }: Operation) => mutation === 'bonus' || mutation === 'tip'
 const pausesOnFailure = ({ mutation }: Operation) => mutation === 'settle' || mutation === 'remit'
 
