@@ -73,6 +73,14 @@ test('jobs are listed by filter, newest first and a page at a time', async () =>
   })
 })
 
+test('a listed refusal has its code, whatever characters that holds', async () => {
+  const { submit, ended, work, read } = await startScene()
+  await work()
+  const code = 'no "room" \\ 없음\n'
+  await ended(await submit('refuse', 'a', code))
+  expect((await read('/jobs')).jobs).toMatchObject([{ status: 'rejected', code }])
+})
+
 test('wrong parameters are problems that name them', async () => {
   const { admin } = await startScene()
   for (const [path, code, named] of [

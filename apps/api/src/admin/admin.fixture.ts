@@ -1,7 +1,7 @@
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
 import { z } from 'zod'
-import { defineApp, mutation } from '#core'
+import { defineApp, mutation, reject } from '#core'
 import { startWorker } from '../../../worker/src/internal.ts'
 import { freshStores, startApi } from '../api.fixture.ts'
 import { detour } from '../outage.fixture.ts'
@@ -30,6 +30,7 @@ export async function startScene({ withRedisDetour = false } = {}) {
   const mutations = {
     work: define(work),
     chain: define((input, { submit }) => void submit(mutations.fail, input)),
+    refuse: define(({ text }) => reject(text, { nul: '\0' })),
     hang: define(() => released),
     fail: define(fragile, { maxAttempts: 1 }),
     backOff: define(fragile, { backoffMs: 60_000 }),

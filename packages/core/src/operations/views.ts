@@ -62,7 +62,7 @@ export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSu
     callerId: job.callerId,
     status: job.status,
     attempts: job.attempts,
-    code: job.code,
+    code: JSON.parse(job.codeJson ?? 'null'),
     lastError: job.lastError,
     acceptedAt: job.acceptedAt.toISOString(),
     finishedAt: timeOf(job.finishedAt),

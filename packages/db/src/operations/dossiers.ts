@@ -13,7 +13,7 @@ export interface JobEntry {
   status: StoredStatus
   attempts: number
   /** Of the error, unless the job committed. */
-  code: string | null
+  codeJson: string | null
   /** The first line of the last failed attempt's message. */
   lastError: string | null
   acceptedAt: Date
@@ -36,12 +36,14 @@ export interface JobDossier extends JobEntry {
 }
 
 // The code is cut from the text: Postgres refuses to look into JSON that holds some escapes.
+const leadingCode = String.raw`^\{"code":("(?:[^"\\]|\\.)*")`
+
 export function entryColumns(sql: Pool): Statement {
   return sql`
     job.id, job.seq::float8 as seq, job.mutation, job.version, job.keys, job.status, job.attempts,
     job.caller_id as "callerId", left(split_part(job.failure, chr(10), 1), 500) as "lastError",
     case when job.status in ('rejected', 'failed')
-      then substring(job.outcome::text from '^{"code":"([^"]*)"') end as code,
+      then substring(job.outcome::text from ${leadingCode}::text) end as "codeJson",
     job.accepted_at as "acceptedAt", job.finished_at as "finishedAt", job.due_at as "dueAt",
     job.expires_at as "expiresAt", job.retry_at as "retryAt",
     job.parent_id as "parentId", job.retry_of as "retryOf"`
