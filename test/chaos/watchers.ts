@@ -21,6 +21,7 @@ export class Watchers {
   readonly #urls: () => string[]
   readonly #abandoned: AbortSignal
   readonly #timeUp = new AbortController()
+  #isFinishing = false
 
   constructor(urls: () => string[], abandoned: AbortSignal) {
     this.#urls = urls
@@ -41,7 +42,8 @@ export class Watchers {
   }
 
   finish(retentionMs = 0): void {
-    setTimeout(() => this.#timeUp.abort(), catchUpTimeoutMs + retentionMs).unref()
+    this.#isFinishing = true
+    setTimeout(() => this.#timeUp.abort(), catchUpTimeoutMs + 2 * retentionMs).unref()
   }
 
   /** One that is restless leaves now and then, and so crosses from stored events to live ones. */
@@ -64,6 +66,9 @@ export class Watchers {
       return urls.length > 0 ? routes.pick(urls) : undefined
     }
     while (!signal.aborted) {
+      const oversleeps = isRestless && random.percent(20) && !this.#isFinishing
+      // It then finds its next events pruned.
+      if (archive && oversleeps) await sleep(2 * archive.retentionMs)
       const leaveAt = heard.length + (isRestless ? random.between(20, 100) : Infinity)
       const after = heard.at(-1)?.id ?? 0
       try {
@@ -81,8 +86,7 @@ export class Watchers {
         if (missed.some(isLast)) return
         continue
       }
-      const oversleeps = archive && isRestless && random.percent(20)
-      await sleep(oversleeps ? 1.3 * archive.retentionMs : random.between(0, 500))
+      await sleep(random.between(0, 500))
     }
   }
 }
