@@ -81,7 +81,7 @@ async function checkInstalledFrom(source: string): Promise<string> {
   const [, url = ''] = await dev.printed(/API +(\S+).*inturn is running/s)
   expect(await post(url, { id: 'a', by: 1 })).toMatchObject({ result: { total: 1 } })
   // These pages come from files that a package can forget to ship.
-  for (const page of ['/docs', '/admin/queues']) {
+  for (const page of ['/docs', '/admin', '/admin/queues']) {
     const response = await fetch(url + page, { headers: { authorization: 'Bearer token' } })
     expect(await response.text()).toMatch(/<html/i)
   }
