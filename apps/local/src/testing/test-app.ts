@@ -33,7 +33,7 @@ export interface TestAppOptions<Defined extends Mutations = Mutations> {
   redis?: string | undefined
 }
 
-interface DrainOptions {
+export interface DrainOptions {
   /** Defaults to 10 000. */
   timeoutMs?: number | undefined
 }
