@@ -1,18 +1,37 @@
 import { defineConfig } from 'vitest/config'
+import { LongestFirst, timedFiles } from './test/support/schedule.ts'
+
+/** What holds for every file. */
+export const common = {
+  root: import.meta.dirname,
+  testTimeout: 60_000,
+  hookTimeout: 120_000,
+  // Loading the libraries anew would take most files longer than their tests do.
+  isolate: false,
+}
 
 export default defineConfig({
   test: {
-    root: import.meta.dirname,
-    include: ['{packages,apps,examples,test}/**/*.test.ts'],
+    root: common.root,
     globalSetup: 'test/support/global-setup.ts',
-    // Tests time leases and start many processes; side by side they would starve each other.
-    fileParallelism: false,
-    testTimeout: 60_000,
-    hookTimeout: 120_000,
-    typecheck: {
-      enabled: true,
-      include: ['{packages,apps,test}/**/*.test-d.ts'],
-      tsconfig: 'tsconfig.test-d.json',
-    },
+    // A file mostly waits, for a store, a process or a timer. So this suits two cores.
+    maxWorkers: 3,
+    sequence: { sequencer: LongestFirst },
+    projects: [
+      {
+        test: {
+          ...common,
+          name: 'untimed',
+          include: ['{packages,apps,examples,test}/**/*.test.ts'],
+          exclude: ['**/node_modules', ...timedFiles],
+          typecheck: {
+            enabled: true,
+            include: ['{packages,apps,test}/**/*.test-d.ts'],
+            tsconfig: 'tsconfig.test-d.json',
+          },
+        },
+      },
+      { test: { ...common, name: 'timed', include: timedFiles, sequence: { groupOrder: 1 } } },
+    ],
   },
 })

@@ -33,9 +33,22 @@ export type StartStores = (
   keep: <Started extends Server>(server: Started) => Started,
 ) => Promise<SharedStores>
 
+/** No test stops the shared Postgres, and several files use it at once. */
+const sharedPostgresSettings = {
+  fsync: false,
+  full_page_writes: false,
+  max_connections: 1_000,
+  // A run makes hundreds of databases. Each would be copied to the log, and visited once a minute.
+  wal_level: 'minimal',
+  max_wal_senders: 0,
+  autovacuum: false,
+}
+
 export const startPlainStores: StartStores = async (folder, keep) => ({
   redisUrl: keep(await startRedis({ directory: join(folder, 'redis') })).url,
-  postgresUrl: keep(await startPostgres({ directory: join(folder, 'postgres') })).url,
+  postgresUrl: keep(
+    await startPostgres({ directory: join(folder, 'postgres'), settings: sharedPostgresSettings }),
+  ).url,
 })
 
 /** Test processes and their children inherit this environment. None may reach a real store. */

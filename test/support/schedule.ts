@@ -1,0 +1,39 @@
+import { BaseSequencer, type TestSpecification } from 'vitest/node'
+
+/** These hold a deadline or a short lease, so they run after the files that can starve them. */
+export const timedFiles = [
+  'packages/locks/**/*.test.ts',
+  'packages/db/src/fenced.test.ts',
+  'test/faults/!(memory|crowding|transactions).test.ts',
+  'test/system/leases.test.ts',
+  'test/race.test.ts',
+]
+
+/** A long file that started late would run on alone, beside idle cores. */
+const longestFirst = [
+  'test/chaos/chaos',
+  'test/package',
+  'test/chaos/main',
+  'test/npm-start',
+  'test/faults/redis-outages',
+  'test/faults/postgres-outages',
+  'test/faults/',
+  'test/browser/',
+  'apps/cli/',
+  'apps/local/',
+  'test/system/',
+]
+
+/** Gives the same order on a fresh clone as on any later run. */
+export class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    return files.toSorted((a, b) => rank(a) - rank(b) || a.moduleId.localeCompare(b.moduleId))
+  }
+}
+
+function rank({ moduleId, project }: TestSpecification): number {
+  const index = longestFirst.findIndex((path) =>
+    moduleId.startsWith(`${project.config.root}/${path}`),
+  )
+  return index === -1 ? longestFirst.length : index
+}
