@@ -1,4 +1,4 @@
-// What the operator's indexes cost each job: npm run build && npx tsx bench/admin/index-cost.ts
+// What the indexes for operators and for pruning cost each job: npm run build && npx tsx bench/admin/index-cost.ts
 import { randomUUID } from 'node:crypto'
 import { migrate } from 'inturn'
 import postgres, { type Sql } from 'postgres'
@@ -8,7 +8,8 @@ import { startStores } from '../stores/stores.ts'
 const jobsPerBatch = 500
 const batches = 60
 const withoutIndexes = `
-  drop index inturn.jobs_by_status, inturn.jobs_by_first_key, inturn.jobs_by_other_keys;
+  drop index inturn.jobs_by_status, inturn.jobs_by_first_key, inturn.jobs_by_other_keys,
+    inturn.jobs_by_parent, inturn.jobs_by_end, inturn.repeats_by_job;
   create index on inturn.jobs (status, seq)`
 
 const loads: Record<string, (job: number) => string[]> = {

@@ -1,44 +1,45 @@
 import { type Counter, Gauge, Histogram } from 'prom-client'
 import type { Metrics } from '#core'
 import type { PlacedJob, Verdict } from '#db'
-import { Distribution } from './distribution.ts'
+
+const waitBuckets = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600]
+const runBuckets = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30]
+const commitBuckets = [1, 2, 5, 10, 50, 100, 500, 1_000, 5_000]
 
 /** What only a worker measures. */
 export class WorkerMetrics {
   readonly leasesLost: Counter
   readonly #metrics: Metrics
   readonly #retries: Counter
-  readonly #wait: Distribution
-  readonly #run: Distribution
+  readonly #wait: Histogram
+  readonly #run: Histogram
   readonly #commits: Histogram
 
   constructor(metrics: Metrics, mutations: readonly string[], slotCount: number) {
-    const { registry } = metrics
-    const registers = [registry]
+    const registers = [metrics.registry]
+    const histogram = (name: string, help: string, buckets: number[], labelNames: string[] = []) =>
+      new Histogram({ name: `inturn_${name}`, help, buckets, labelNames, registers })
+    const byMutation = ['mutation']
+
     this.#metrics = metrics
     this.leasesLost = metrics.counter('leases_lost', 'Transactions undone for a lost lease.')
-    this.#retries = metrics.counter('retries', 'Failed runs, to be tried again.', ['mutation'])
-    for (const mutation of mutations) this.#retries.inc({ mutation }, 0)
-    this.#wait = new Distribution(registry, {
-      name: 'inturn_job_wait_seconds',
-      help: 'From joining the line to the outcome, less the last run.',
-      bounds: [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600],
-      mutations,
-    })
-    this.#run = new Distribution(registry, {
-      name: 'inturn_job_run_seconds',
-      help: 'One run of a handler.',
-      bounds: [0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30],
-      mutations,
-    })
-    this.#commits = new Histogram({
-      name: 'inturn_jobs_per_commit',
-      help: 'Jobs that shared a transaction.',
-      buckets: [1, 2, 5, 10, 50, 100, 500, 1_000, 5_000],
-      registers,
-    })
+    this.#retries = metrics.counter('retries', 'Runs that failed, to be tried again.', byMutation)
+    this.#wait = histogram(
+      'job_wait_seconds',
+      'From joining the line to the outcome, less the last run.',
+      waitBuckets,
+      byMutation,
+    )
+    this.#run = histogram('job_run_seconds', 'One run of a handler.', runBuckets, byMutation)
+    this.#commits = histogram('jobs_per_commit', 'Jobs that shared a transaction.', commitBuckets)
     const help = 'Keys that this worker can work on at once.'
     new Gauge({ name: 'inturn_worker_slots', help, registers }).set(slotCount)
+
+    for (const mutation of mutations) {
+      this.#retries.inc({ mutation }, 0)
+      this.#wait.zero({ mutation })
+      this.#run.zero({ mutation })
+    }
   }
 
   committed(jobCount: number): void {
@@ -46,14 +47,15 @@ export class WorkerMetrics {
   }
 
   judged({ mutation, joinedAtMs }: PlacedJob, verdict: Verdict, finishedAtMs: number): void {
+    const labels = { mutation }
     const { runMs } = verdict
-    if (runMs !== undefined) this.#run.observe(mutation, runMs / 1_000)
+    if (runMs !== undefined) this.#run.observe(labels, runMs / 1_000)
     if (verdict.status !== 'pending') {
       this.#metrics.ended(mutation, verdict.status)
       for (const next of verdict.followUps ?? []) this.#metrics.submitted(next.mutation, false)
-      this.#wait.observe(mutation, Math.max(0, finishedAtMs - joinedAtMs - (runMs ?? 0)) / 1_000)
+      this.#wait.observe(labels, Math.max(0, finishedAtMs - joinedAtMs - (runMs ?? 0)) / 1_000)
     } else if (verdict.failure && !verdict.pause) {
-      this.#retries.inc({ mutation })
+      this.#retries.inc(labels)
     }
   }
 }

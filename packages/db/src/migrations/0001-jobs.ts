@@ -4,7 +4,7 @@ create sequence inturn.job_seq;
 create table inturn.jobs (
   id          uuid primary key,
   seq         bigint not null,
-  mutation    text not null,
+  mutation    text collate "C" not null,
   keys        text[] collate "C" not null,
   -- json, not jsonb: it keeps the text as it came, and takes the escapes that jsonb refuses.
   input       json,
@@ -14,7 +14,7 @@ create table inturn.jobs (
   -- Of input and caller, so that a worker can bound a read before making it.
   bytes       integer not null default 0,
   -- A 'repeat' is no job. It holds the id of a submit that fell into another job's dedupe window.
-  status      text not null default 'pending',
+  status      text collate "C" not null default 'pending',
   repeat_of   uuid,
   attempts    integer not null default 0,
   retry_at    timestamptz,
@@ -27,7 +27,7 @@ create table inturn.jobs (
   accepted_at timestamptz not null default clock_timestamp(),
   finished_at timestamptz
 );
-create index jobs_by_status on inturn.jobs (status, seq);
+create index jobs_by_status on inturn.jobs (status, mutation, seq);
 
 -- A row per key of a pending job. No foreign keys: accepting must never wait for a worker's locks.
 create table inturn.line (
@@ -44,6 +44,13 @@ create table inturn.keys (
   slow_at    timestamptz,
   last_event bigint not null default 0
 ) with (fillfactor = 70);
+
+-- The highest fence of any key whose row was pruned. It stands in for the rows that are gone.
+-- A sequence, since a transaction sees its latest value however old its snapshot is.
+create sequence inturn.fence_floor minvalue 0;
+select setval('inturn.fence_floor', 0);
+-- So that whoever may use the schema can claim a key.
+grant select on sequence inturn.fence_floor to public;
 
 create table inturn.events (
   key        text collate "C" not null,
@@ -70,7 +77,7 @@ begin
 end $$;
 
 -- Locks the keys until the transaction ends, and returns the highest fence known for any of them.
--- The caller may write only if that is its own.
+-- The caller may write only if that is its own. A key without a row has the floor for its fence.
 --
 -- The locks are advisory because those name their holder in pg_locks. A frozen holder, whom no
 -- timeout reaches in mid-statement, can so be found and ended from the transaction that it blocks.
@@ -79,6 +86,8 @@ declare
   lock_id  bigint;
   holder   record;
   highest  bigint;
+  fresh    text[];
+  floor    bigint;
   deadline timestamptz := clock_timestamp() + interval '2 seconds';
 begin
   perform set_config('application_name', 'inturn fence ' || mine, true);
@@ -117,8 +126,16 @@ begin
     insert into inturn.keys as known (key, fence)
     select distinct key, mine from unnest(wanted) key order by 1
     on conflict (key) do update set fence = greatest(known.fence, mine)
-    returning known.fence
-  ) select max(fence) into highest from claimed;
-  return highest;
+    returning known.key, known.fence, known.xmax = 0 as is_new
+  ) select max(fence), array_agg(key) filter (where is_new) into highest, fresh from claimed;
+  if fresh is null then return highest; end if;
+
+  -- Read after the insert, which has waited for a pruner that was deleting one of these rows.
+  floor := (select last_value from inturn.fence_floor);
+  if floor > mine then
+    -- The caller may commit all the same, and must not find its own fence here next time.
+    update inturn.keys set fence = floor where key = any(fresh);
+  end if;
+  return greatest(highest, floor);
 end $$;
 `

@@ -1,8 +1,5 @@
 // Every job pays for each index that it enters. So these add one entry to a job with one key.
 export const operations: string = `
-drop index inturn.jobs_by_status;
-create index jobs_by_status on inturn.jobs (status, mutation, seq);
-
 -- The mutations that have a job in this status, at one probe each. To read a status in order,
 -- take the first few jobs of each and merge them.
 create function inturn.mutations_with(wanted text) returns setof text
@@ -22,8 +19,13 @@ end $$;
 
 create index jobs_by_parent on inturn.jobs (parent_id) where parent_id is not null;
 
+-- One number costs a job far less to index than three texts do.
+create function inturn.key_hash(key text, status text, mutation text) returns bigint
+language sql immutable parallel safe
+as 'select hashtextextended(key, hashtextextended(mutation, hashtextextended(status, 0)))';
+
 -- Jobs by key, except those that inturn.line finds.
-create index jobs_by_first_key on inturn.jobs ((keys[1]), status, mutation, seq)
+create index jobs_by_first_key on inturn.jobs (inturn.key_hash(keys[1], status, mutation), seq)
   where finished_at is not null or due_at is not null;
 
 -- GIN gives no order. So each job also names its stretch of 16 384 sequence numbers, and a busy

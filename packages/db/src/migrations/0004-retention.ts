@@ -29,70 +29,6 @@ create table inturn.pruned_events (
   through bigint not null
 ) with (fillfactor = 70);
 
--- The highest fence of any key whose row was pruned. It stands in for the rows that are gone.
--- A sequence, since a transaction sees its latest value however old its snapshot is.
-create sequence inturn.fence_floor minvalue 0;
-select setval('inturn.fence_floor', 0);
-
--- As before, but a key without a row has the floor for its fence.
-create or replace function inturn.claim(wanted text[], mine bigint) returns bigint language plpgsql as $$
-declare
-  lock_id  bigint;
-  holder   record;
-  highest  bigint;
-  fresh    text[];
-  floor    bigint;
-  deadline timestamptz := clock_timestamp() + interval '2 seconds';
-begin
-  perform set_config('application_name', 'inturn fence ' || mine, true);
-  for lock_id in select hashtextextended(key, 4711) from unnest(wanted) key order by 1 loop
-    while not pg_try_advisory_xact_lock(lock_id) loop
-      perform pg_stat_clear_snapshot();
-      select a.pid, substring(a.application_name from '^inturn fence ([0-9]+)$')::bigint as fence
-        into holder
-        from pg_locks l join pg_stat_activity a using (pid)
-        where l.locktype = 'advisory' and l.granted and l.objsubid = 1
-          and a.datname = current_database()
-          and (l.classid::bigint << 32 | l.objid::bigint) = lock_id;
-      if holder.fence > mine then
-        return holder.fence;
-      elsif holder.fence < mine then
-        begin
-          perform pg_terminate_backend(holder.pid);
-        exception when insufficient_privilege then
-          -- Another role's transaction may yet end by itself.
-        end;
-      end if;
-      if clock_timestamp() > deadline and holder.fence = mine then
-        raise lock_not_available using message = format(
-          'Backend %s is still in another transaction under this lease. '
-          'A lease guards one transaction at a time: end that one first.', holder.pid);
-      elsif clock_timestamp() > deadline then
-        raise lock_not_available using message = format(
-          'Backend %s holds a key of this lease and could not be ended. '
-          'Use one database role for all holders, or grant pg_signal_backend.', holder.pid);
-      end if;
-      perform pg_sleep(0.005);
-    end loop;
-  end loop;
-
-  with claimed as (
-    insert into inturn.keys as known (key, fence)
-    select distinct key, mine from unnest(wanted) key order by 1
-    on conflict (key) do update set fence = greatest(known.fence, mine)
-    returning known.key, known.fence, known.xmax = 0 as is_new
-  ) select max(fence), array_agg(key) filter (where is_new) into highest, fresh from claimed;
-  if fresh is null then return highest; end if;
-
-  -- Read after the insert, which has waited for a pruner that was deleting one of these rows.
-  floor := pg_sequence_last_value('inturn.fence_floor');
-  if floor > mine then
-    -- The caller may commit all the same, and must not find its own fence here next time.
-    update inturn.keys set fence = floor where key = any(fresh);
-  end if;
-  return greatest(highest, floor);
-end $$;
-
 -- Each step of pruning is a function, so that it holds no lock across a round trip, and each of
 -- its statements has a snapshot of its own. None of them waits for a lock on a row.
 
@@ -153,6 +89,7 @@ declare
   budget integer := 5 * size;
   seen   integer := 0;
   upto   bigint;
+  bytes  integer := 0;
 begin
   more := false;
   idle := '{}';
@@ -185,9 +122,13 @@ begin
   loop
     state.lap_from := known.key;
     seen := seen + 1;
-    more := seen > size;
+    -- The answer must fit a socket's buffers, or a frozen reader would keep this transaction open.
+    more := seen > size or bytes > 32768;
     exit when more;
-    if known.is_idle then idle := idle || known.key; end if;
+    if known.is_idle then
+      idle := idle || known.key;
+      bytes := bytes + octet_length(to_json(known.key)::text);
+    end if;
     continue when known.has_old_events is not true;
 
     -- Up to the first that is young, whatever follows it: a clock set back must leave no hole.
@@ -226,7 +167,7 @@ begin
       for update skip locked))
     returning fence
   ) select max(fence) into highest from gone;
-  if highest > pg_sequence_last_value('inturn.fence_floor') then
+  if highest > (select last_value from inturn.fence_floor) then
     perform setval('inturn.fence_floor', highest);
   end if;
 end $$;

@@ -64,16 +64,20 @@ function candidates(sql: Pool, search: Bounded): Statement {
   const kinds = sql`
     unnest(${status ? [status] : [...storedStatuses]}::text[]) wanted,
     ${mutation === undefined ? sql`inturn.mutations_with(wanted)` : sql`unnest(array[${mutation}::text])`} name`
-  const latestOfKind = sql`
-    status = wanted and mutation = name and seq < ${before} order by seq desc limit ${limit}`
+  const latest = sql`seq < ${before} order by seq desc limit ${limit}`
   if (key === undefined) {
     return sql`
-      select job.* from ${kinds}, lateral (select id, seq from inturn.jobs where ${latestOfKind}) job`
+      select job.* from ${kinds}, lateral (
+        select id, seq from inturn.jobs where status = wanted and mutation = name and ${latest}
+      ) job`
   }
+  // Hashes can collide. The texts are compared as arrays, which tempts the planner to no other index.
   const outOfLine = sql`
     select job.* from ${kinds}, lateral (
       (select id, seq from inturn.jobs
-        where keys[1] = ${key} and (finished_at is not null or due_at is not null) and ${latestOfKind})
+        where inturn.key_hash(keys[1], status, mutation) = inturn.key_hash(${key}, wanted, name)
+          and array[keys[1], status, mutation] = array[${key}, wanted, name]
+          and (finished_at is not null or due_at is not null) and ${latest})
       union all (${byOtherKey(sql, key, search)})
     ) job`
   if (status && status !== 'pending') return outOfLine
