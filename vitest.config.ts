@@ -8,6 +8,8 @@ export const common = {
   hookTimeout: 120_000,
   // Loading the libraries anew would take most files longer than their tests do.
   isolate: false,
+  // The built package runs as Node would run it for a user.
+  server: { deps: { external: [/\/dist\//] } },
 }
 
 export default defineConfig({

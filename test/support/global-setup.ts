@@ -3,10 +3,12 @@ import { rmSync } from 'node:fs'
 import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import postgres from 'postgres'
 import type { TestProject } from 'vitest/node'
 import { startPostgres } from '../../apps/local/src/stores/postgres.ts'
 import { startRedis } from '../../apps/local/src/stores/redis.ts'
 import type { Server } from '../../apps/local/src/stores/server.ts'
+import { migrateDatabase } from '../../packages/db/src/migrate.ts'
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -16,6 +18,8 @@ declare module 'vitest' {
     scratchFolder: string
   }
 }
+
+export const migratedTemplate = 'migrated'
 
 const findsPrograms = /^INTURN_(\w+_BIN|CACHE_DIR|PROGRAM_SOURCES)$/
 const namesRealSystem = /^(DATABASE_URL$|REDIS_URL$|PG|HOST$|PORT$|INTURN_(?!TEST_))/
@@ -58,6 +62,12 @@ export function forgetRealStores(): void {
   }
 }
 
+async function createMigratedTemplate(postgresUrl: string): Promise<void> {
+  const sql = postgres(postgresUrl, { max: 1 })
+  await sql`create database ${sql(migratedTemplate)}`.finally(() => sql.end())
+  await migrateDatabase(new URL(migratedTemplate, postgresUrl).href, [])
+}
+
 /** Starts the Postgres and Redis that all test files share. */
 export default async function setUp(
   project: TestProject,
@@ -91,6 +101,7 @@ export default async function setUp(
     project.provide('postgresUrl', stores.postgresUrl)
     project.provide('scratchFolder', folder)
     if (startStores === startPlainStores) {
+      await createMigratedTemplate(stores.postgresUrl)
       // Spares each user of `inturn/testing` a Postgres of its own.
       process.env.INTURN_TEST_POSTGRES_URL = stores.postgresUrl
       process.env.INTURN_TEST_REDIS_URL = stores.redisUrl

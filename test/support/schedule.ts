@@ -4,6 +4,8 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node'
 export const timedFiles = [
   'packages/locks/**/*.test.ts',
   'packages/db/src/fenced.test.ts',
+  // A transaction is cut short by the clock, so these count more of them on a starved core.
+  'apps/worker/src/{group,resources,resource-pace}.test.ts',
   'test/faults/!(memory|crowding|transactions).test.ts',
   'test/system/leases.test.ts',
   'test/race.test.ts',

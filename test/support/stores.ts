@@ -8,7 +8,7 @@ import { inject } from 'vitest'
 import * as localPostgres from '../../apps/local/src/stores/postgres.ts'
 import * as localRedis from '../../apps/local/src/stores/redis.ts'
 import type { Store } from '../../apps/local/src/stores/server.ts'
-import type {} from './global-setup.ts'
+import { migratedTemplate } from './global-setup.ts'
 
 export type { Store }
 
@@ -47,12 +47,24 @@ export async function startRedis(options: localRedis.RedisOptions): Promise<Stor
 }
 
 /** The URL of a new, empty database on the shared Postgres. */
-export async function freshDatabase(): Promise<string> {
+export function freshDatabase(): Promise<string> {
+  return copyDatabase('template1')
+}
+
+/** The same with inturn's own tables, at a fraction of what migrating it would cost. */
+export function migratedDatabase(): Promise<string> {
+  return copyDatabase(migratedTemplate)
+}
+
+async function copyDatabase(template: string): Promise<string> {
   const url = new URL(inject('postgresUrl'))
   const name = freshNamespace()
   const sql = postgres(url.href, { max: 1 })
   try {
-    await sql.unsafe(`create database ${name}`)
+    const [{ version }] = await sql`select current_setting('server_version_num')::int as version`
+    // Three times as quick as the strategy that came with Postgres 15.
+    const strategy = version >= 150_000 ? 'strategy file_copy' : ''
+    await sql.unsafe(`create database ${name} template ${template} ${strategy}`)
   } finally {
     await sql.end()
   }

@@ -3,8 +3,8 @@ import type { FastifyInstance } from 'fastify'
 import { pino } from 'pino'
 import postgres from 'postgres'
 import { z } from 'zod'
-import { type ConnectOptions, defineApp, migrate, mutation, reject } from '#core'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../../../test/support/stores.ts'
+import { type ConnectOptions, defineApp, mutation, reject } from '#core'
+import { freshNamespace, migratedDatabase, testRedisUrl } from '../../../test/support/stores.ts'
 import { createServer, type ServerOptions } from './server.ts'
 
 const note = z.object({ on: z.string(), text: z.string().optional(), count: z.int().optional() })
@@ -39,8 +39,7 @@ export const app = defineApp({ mutations })
 export type TestStores = ConnectOptions & { database: string; redis: string }
 
 export async function freshStores(): Promise<TestStores> {
-  const database = await freshDatabase()
-  await migrate({ database })
+  const database = await migratedDatabase()
   return { app, database, redis: testRedisUrl(), namespace: freshNamespace() }
 }
 

@@ -1,12 +1,10 @@
 import { expect, onTestFinished, test } from 'vitest'
-import { freshDatabase } from '../../../../test/support/stores.ts'
-import { migrateDatabase } from '../migrate.ts'
+import { migratedDatabase } from '../../../../test/support/stores.ts'
 import { closePool, openAppPool } from '../pool.ts'
 import { maxExactCount, maxOldestProbes, readGauges } from './read-gauges.ts'
 
 async function database() {
-  const url = await freshDatabase()
-  await migrateDatabase(url, [])
+  const url = await migratedDatabase()
   const sql = openAppPool(url, 1)
   onTestFinished(() => closePool(sql))
 

@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
-import { freshDatabase } from '../../../../test/support/stores.ts'
+import { migratedDatabase } from '../../../../test/support/stores.ts'
 import { insertJobs } from '../insert-jobs.ts'
-import { migrateDatabase } from '../migrate.ts'
 import { lapKeys, pruneJobs, pruneKeys } from './prune.ts'
 
 export const hourMs = 3_600_000
@@ -13,8 +12,7 @@ export const fenceOf = (hoursAgo: number) => (Date.now() - hoursAgo * hourMs) * 
 
 /** A migrated database whose rows can be backdated. The retention is an hour. */
 export async function records() {
-  const url = await freshDatabase()
-  await migrateDatabase(url, [])
+  const url = await migratedDatabase()
   const sql = postgres(url)
   onTestFinished(() => sql.end({ timeout: 0 }))
   return {
