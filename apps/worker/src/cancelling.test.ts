@@ -70,14 +70,13 @@ test('a cancel frees its keys and its own pause, and sends a turn to them', asyn
     .toContainEqual([{ key: 'a' }, { key: 'b' }])
 })
 
-test('an operator can cancel more than a caller, but no effect while it runs', async () => {
+test('an operator can cancel more than a caller', async () => {
   const { inturn, db, options } = await rig({ note })
   const stores = new Stores(options)
   onTestFinished(() => stores.close())
   const cases = [
     [{ parent_id: crypto.randomUUID() }, 'forbidden', 'cancelled'],
     [{ began: true }, 'too_late', 'cancelled'],
-    [{ began: true, started: true }, 'too_late', 'too_late'],
     [{ started: true, attempts: 2 }, 'cancelled', 'cancelled'],
   ] as const
   for (const [columns, ...expected] of cases) {

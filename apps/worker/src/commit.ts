@@ -1,4 +1,3 @@
-import type { RecordedJob } from '#core'
 import {
   type GuardedTransaction,
   type InsertedJob,
@@ -14,8 +13,8 @@ import {
 
 export interface CommitParts {
   onStored(jobs: readonly PlacedJob[], verdicts: readonly Verdict[], finishedAtMs: number): void
-  /** Those that are new, and have joined their lines. */
-  onFollowUps(jobs: RecordedJob[]): void
+  /** Those that are not among `inserted` repeat another job. */
+  onFollowUps(submitted: readonly NewJob[], inserted: readonly InsertedJob[]): void
 }
 
 export interface Commit {
@@ -41,15 +40,6 @@ export async function commitVerdicts(
   if (slowKeys.length > 0) statements.push(markSlow(sql, slowKeys))
 
   const results = await transaction.commit(statements, timeoutMs)
-  const linedUp = followUps.length > 0 ? inLine(followUps, results[0] as InsertedJob[]) : []
-  if (linedUp.length > 0) parts.onFollowUps(linedUp)
+  if (followUps.length > 0) parts.onFollowUps(followUps, results[0] as InsertedJob[])
   parts.onStored(jobs, verdicts, results[verdictsAt]?.[0]?.finishedAtMs)
-}
-
-function inLine(followUps: readonly NewJob[], inserted: readonly InsertedJob[]): RecordedJob[] {
-  const byId = new Map(followUps.toReversed().map((job) => [job.id, job]))
-  return inserted.flatMap((record) => {
-    const { mutation, keys, delayMs } = byId.get(record.id) as NewJob
-    return delayMs ? [] : [{ ...record, mutation, keys }]
-  })
 }

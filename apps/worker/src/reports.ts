@@ -1,7 +1,9 @@
 import { announce, nameError, type Stores, traceIdOf } from '#core'
 import {
   describeError,
+  type InsertedJob,
   isUnreachable,
+  type NewJob,
   type PlacedJob,
   StaleFenceError,
   serverError,
@@ -10,6 +12,12 @@ import {
 import { LeaseLostError, RedisUnreachableError } from '#locks'
 import { HungError } from './group.ts'
 import type { WorkerMetrics } from './worker-metrics.ts'
+
+/** Where a fault struck: a line, and the job that headed it. */
+export interface Scene {
+  key: string
+  job?: string
+}
 
 /** Tells waiters, other workers, the metrics and the log what became of a worker's work. */
 export class Reports {
@@ -39,19 +47,31 @@ export class Reports {
     }
   }
 
-  fault(fault: unknown, key?: string): void {
+  followedUp(submitted: readonly NewJob[], inserted: readonly InsertedJob[]): void {
+    const { metrics, turns } = this.#stores
+    const seqOfNew = new Map(inserted.map(({ id, seq }) => [id, seq]))
+    const inLine = submitted.flatMap(({ id, mutation, keys, delayMs }) => {
+      const seq = seqOfNew.get(id)
+      seqOfNew.delete(id)
+      metrics.submitted(mutation, seq === undefined)
+      return seq === undefined || delayMs ? [] : [{ id, keys, seq }]
+    })
+    turns.forJobs(inLine)
+  }
+
+  fault(fault: unknown, scene?: Scene): void {
     const { logger, redisOutage, postgresOutage } = this.#stores
     const error = fault instanceof HungError ? fault.cause : fault
     if (error instanceof LeaseLostError || error instanceof StaleFenceError) {
       this.#metrics.leasesLost.inc()
-      logger.warn({ key }, 'A lease was lost, and its transaction undone')
+      logger.warn({ ...scene }, 'A lease was lost, and its transaction undone')
     } else if (error instanceof RedisUnreachableError || Object(error).name === 'ReplyError') {
       redisOutage.failed(error)
     } else if (isUnreachable(error)) {
       postgresOutage.failed(error)
     } else {
       const cause = serverError(error) ? nameError(error) : describeError(error)
-      logger.error({ key, cause }, 'Work was put off by a fault')
+      logger.error({ ...scene, cause }, 'Work was put off by a fault')
     }
   }
 

@@ -10,6 +10,7 @@ import {
   recordStarted,
 } from '#db'
 import type { WorkerLease } from '#locks'
+import type { CancelWatch } from './cancel-watch.ts'
 import { type CommitParts, commitVerdicts } from './commit.ts'
 import { EffectRound } from './effects/effect-round.ts'
 import type { Gate } from './gate.ts'
@@ -37,6 +38,7 @@ export interface Round {
 
 export interface RoundParts extends GroupParts, CommitParts {
   rules: Rules
+  cancels: CancelWatch
   transactionPool: Pool
   ownPool: Pool
   makeTx(gate: Gate): Transaction
@@ -76,16 +78,29 @@ export class Rounds {
       const openedAt = performance.now()
       const places = await transaction.open(lease, lines, Math.min(depth, maxJobs))
       jobs = this.#choose(places, round).slice(0, maxJobs)
-      if (jobs[0]?.suspicion) await recordStarted(this.#parts.ownPool, jobs[0].id, true)
-      if (round.locksJobs) await transaction.lockJobs(jobs.map(({ id }) => id))
-      const steps = new Steps(transaction, this.#parts.makeTx, lease.signal)
-      tally = await new Group(this.#parts, steps, lines.length > 1).apply(jobs)
+      tally = await this.#run(transaction, round, jobs)
       // The watchdog would learn of a loss only at its next renewal.
       if (performance.now() - openedAt > groupBudgetMs) await lease.confirm()
       return await this.#commit(transaction, round, jobs, tally)
     } catch (error) {
       return await this.#recover(round, jobs, tally, error)
     }
+  }
+
+  async #run(transaction: GuardedTransaction, round: Round, jobs: PlacedJob[]): Promise<Tally> {
+    const { cancels, makeTx, ownPool } = this.#parts
+    const [first] = jobs
+    if (!first) return new Tally()
+    if (first.suspicion) await recordStarted(ownPool, first.id, true)
+    if (round.locksJobs)
+      await transaction.lockJobs(
+        jobs.map(({ id }) => id),
+        'cancels',
+      )
+    // Only the first job may take its whole timeout.
+    using watched = cancels.watch(first.id, round.lease.signal)
+    const steps = new Steps(transaction, makeTx, watched.signal)
+    return await new Group(this.#parts, steps, round.lines.length > 1).apply(jobs)
   }
 
   #choose(places: PlacedJob[], { lease, alone, forEffect }: Round): PlacedJob[] {

@@ -15,6 +15,7 @@ import {
 } from '#core'
 import { closePool, openAppPool } from '#db'
 import { createWorkerLeases } from '#locks'
+import { CancelWatch } from './cancel-watch.ts'
 import { prune } from './chores/pruner.ts'
 import { answerRollCall } from './chores/roll-call.ts'
 import { keepTime } from './chores/timekeeper.ts'
@@ -25,7 +26,7 @@ import { Leaser } from './leaser.ts'
 import { LockWaits } from './lock-waits.ts'
 import { Lookout } from './lookout.ts'
 import { Pace } from './pace.ts'
-import { Reports } from './reports.ts'
+import { Reports, type Scene } from './reports.ts'
 import { ResourceStore } from './resource-store.ts'
 import { Rounds } from './rounds.ts'
 import { Slots } from './slots.ts'
@@ -85,16 +86,17 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const pace = new Pace(app)
   const metrics = new WorkerMetrics(stores.metrics, Object.keys(app.mutations), slotCount)
   const reports = new Reports(stores, namespace, metrics)
-  const onFault = (error: unknown, key?: string): void => reports.fault(error, key)
+  const onFault = (error: unknown, scene?: Scene): void => reports.fault(error, scene)
   const rounds = new Rounds({
     app,
     transactionPool,
     ownPool: stores.pool,
+    cancels: new CancelWatch(stores.pool),
     lockWaits: new LockWaits(),
     pace,
     rules,
     store: new ResourceStore(app),
-    onFollowUps: (jobs) => turns.forJobs(jobs),
+    onFollowUps: (...followUps) => reports.followedUp(...followUps),
     makeTx: transactionMaker(app, transactionPool),
     onStored: (...stored) => reports.stored(...stored),
   })

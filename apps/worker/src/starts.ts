@@ -13,7 +13,9 @@ export async function stillToRun<Next extends { job: PlacedJob }>(
 ): Promise<Next[]> {
   const ids = next.filter(({ job }) => job.mayExpire).map(({ job }) => job.id)
   if (ids.length === 0) return next
-  const isLate = new Map((await transaction.lockJobs(ids)).map(({ id, late }) => [id, late]))
+  const isLate = new Map(
+    (await transaction.lockJobs(ids, 'expiry')).map(({ id, late }) => [id, late]),
+  )
   for (const { job } of next) if (isLate.get(job.id)) tally.record(job, expire(job))
   return next.filter(({ job }) => !job.mayExpire || isLate.get(job.id) === false)
 }

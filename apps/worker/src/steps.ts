@@ -14,20 +14,20 @@ export class Steps {
   lastRunMs = 0
   readonly transaction: GuardedTransaction
   readonly #makeTx: (gate: Gate) => Transaction
-  readonly #leaseSignal: AbortSignal
+  readonly #signal: AbortSignal
   #lastMadeQueries = false
 
   constructor(
     transaction: GuardedTransaction,
     makeTx: (gate: Gate) => Transaction,
-    leaseSignal: AbortSignal,
+    signal: AbortSignal,
   ) {
     this.transaction = transaction
     this.#makeTx = makeTx
-    this.#leaseSignal = leaseSignal
+    this.#signal = signal
   }
 
-  /** Until the work ends or its time is up. Throws if the lease is lost. */
+  /** Until the work ends or its time is up. Throws if the signal aborts. */
   async run(limitMs: number, work: Work): Promise<Ending> {
     this.#lastMadeQueries = false
     const gate = new Gate(this.transaction.sql, (query) => {
@@ -43,7 +43,7 @@ export class Steps {
 
     const startedAt = performance.now()
     try {
-      return await withinLimit({ limitMs, leaseSignal: this.#leaseSignal, abandon }, () =>
+      return await withinLimit({ limitMs, signal: this.#signal, abandon }, () =>
         runToEnd(() => work(this.#makeTx(gate), abandoned), gate),
       )
     } finally {

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util'
 import { type FailureCode, limits } from '#client'
 import { type Definition, encodeJson, type Refusal, toJson } from '#core'
-import { isTransient, type NewEvent, type NewJob, serverError, type Verdict } from '#db'
+import { isDiskFull, isTransient, type NewEvent, type NewJob, serverError, type Verdict } from '#db'
 
 /** What a handler leaves beside its result, to be stored if the job commits. */
 export interface Output {
@@ -28,9 +28,13 @@ interface Judged {
   keys: readonly string[]
   /** Spent before this run. */
   attempts: number
+  freeRetries?: number
 }
 
-const freeRetryMs = 25
+const firstFreeRetryMs = 25
+const maxFreeRetryMs = 1_000
+/** A job that has met this many deadlocks is their cause, and would hold its keys for ever. */
+const maxFreeRetries = 100
 const maxBackoffMs = 60 * 60 * 1_000
 const maxFailureLength = 16_000
 
@@ -40,7 +44,7 @@ export function judge(job: Judged, ending: Ending, policy: Policy): Verdict {
   if (verdict.status !== 'failed' || policy.onFailure !== 'pause') return verdict
   const { outcomeJson, ...kept } = verdict
   const pause = { code: JSON.parse(outcomeJson).code, keys: job.keys }
-  return { ...kept, status: 'pending', retryInMs: 0, pause }
+  return { ...kept, status: 'pending', retryInMs: 0, freeRetries: 0, pause }
 }
 
 export function expire({ id }: Judged): Verdict {
@@ -68,8 +72,12 @@ function judgeThrow(job: Judged, error: unknown, policy: Policy): Verdict {
     return conclude(job, 'rejected', { code: policy.refusals[constraint] })
   }
   const failure = traceOf(error)
-  if (!isTransient(error)) return spend(job, 'handler_error', failure, policy)
-  return { id: job.id, status: 'pending', attempts: job.attempts, retryInMs: freeRetryMs, failure }
+  const { id, attempts, freeRetries: had = 0 } = job
+  const isFree = isDiskFull(error) || (isTransient(error) && had < maxFreeRetries)
+  if (!isFree) return spend(job, 'handler_error', failure, policy)
+  const retryInMs = Math.min(firstFreeRetryMs * 2 ** had, maxFreeRetryMs)
+  const freeRetries = Math.min(had + 1, maxFreeRetries)
+  return { id, status: 'pending', attempts, retryInMs, freeRetries, failure }
 }
 
 function spend(job: Judged, code: FailureCode, failure: string, policy: Policy): Verdict {

@@ -5,6 +5,7 @@ import { EffectQueue } from './effects/effect-queue.ts'
 import type { Leaser } from './leaser.ts'
 import type { Lookout } from './lookout.ts'
 import type { Pace } from './pace.ts'
+import type { Scene } from './reports.ts'
 import type { Rounds } from './rounds.ts'
 import type { Claim, Slot, Slots } from './slots.ts'
 import { Standby } from './standby.ts'
@@ -22,7 +23,7 @@ export interface VisitParts {
   rounds: Rounds
   slots: Slots
   turns: Turns
-  onFault(error: unknown, key: string | undefined): void
+  onFault(error: unknown, scene: Scene): void
 }
 
 /** A visit is a slot's stay with some lines: lease, commit, let go and look again, for a time slice. */
@@ -46,7 +47,7 @@ export class Visits {
   }
 
   start(heads: Place[], slot: Slot): void {
-    this.#track(heads[0]?.line, this.#visit(heads, slot).finally(slot.release))
+    this.#track((heads[0] as Place).line, this.#visit(heads, slot).finally(slot.release))
   }
 
   /** Takes on the heads that are effects, and gives the others. */
@@ -64,9 +65,9 @@ export class Visits {
   }
 
   /** After a fault the keys are left to the sweeper. */
-  #track(line: string | undefined, work: Promise<void>): void {
+  #track(key: string, work: Promise<void>): void {
     const tracked: Promise<void> = work
-      .catch((error: unknown) => this.#parts.onFault(error, line))
+      .catch((error: unknown) => this.#parts.onFault(error, { key }))
       .finally(() => this.#underWay.delete(tracked))
     this.#underWay.add(tracked)
   }
@@ -81,7 +82,7 @@ export class Visits {
   }
 
   async #visit(firstHeads: Place[], slot: Slot, awaited?: WorkerLease): Promise<void> {
-    const { leaser, lookout, pace, rounds } = this.#parts
+    const { leaser, lookout, pace, rounds, onFault } = this.#parts
     const alone = firstHeads.some(mustRunAlone)
     const forEffect = slot.claim === 'effect'
     const sliceEndsAt = performance.now() + timeSliceMs
@@ -104,9 +105,11 @@ export class Visits {
         return { keys: lease.keys, usedUpSlice: await rounds.play(round) }
       }
       const onHeldBack = (head: Place) => this.#track(head.line, this.#visitAfterDirectLeases(head))
+      const { line: key, id: job } = heads[0] as Place
       const played = await (awaited && heads === firstHeads
         ? leaser.withAwaited(awaited, use)
-        : leaser.withLease(heads, depth, use, onHeldBack))
+        : leaser.withLease(heads, depth, use, onHeldBack)
+      ).catch((error: unknown) => onFault(error, { key, job }))
       if (!played) return
 
       const ready = await lookout.ready([...new Set([...lines, ...played.keys])])

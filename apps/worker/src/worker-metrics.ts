@@ -52,7 +52,6 @@ export class WorkerMetrics {
     if (runMs !== undefined) this.#run.observe(labels, runMs / 1_000)
     if (verdict.status !== 'pending') {
       this.#metrics.ended(mutation, verdict.status)
-      for (const next of verdict.followUps ?? []) this.#metrics.submitted(next.mutation, false)
       this.#wait.observe(labels, Math.max(0, finishedAtMs - joinedAtMs - (runMs ?? 0)) / 1_000)
     } else if (verdict.failure && !verdict.pause) {
       this.#retries.inc(labels)

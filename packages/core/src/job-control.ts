@@ -1,15 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ProblemError } from '#client'
 import {
+  abandonEffect,
   type CancelObstacle,
   cancelPending,
   expireOverdue,
-  isTransient,
   lineUpDue,
+  readFence,
   readJobs,
   type StoredJob,
   type UnrunJob,
 } from '#db'
+import { createWorkerLeases } from '#locks'
 import { announceEnded } from './announcements.ts'
 import { isJobId } from './identity.ts'
 import type { Stores } from './stores.ts'
@@ -40,9 +42,9 @@ export async function cancelJob(stores: Stores, id: string, by: Canceller): Prom
     if (job.status !== 'pending') {
       throw new ProblemError('too_late', `This job has ended already, as ${job.status}.`)
     }
-    const result = await cancelPending(stores.pool, job.id, by === 'operator').catch(
-      busyIfTransient,
-    )
+    const result = await (by === 'operator'
+      ? cancelAsOperator(stores, job)
+      : cancelPending(stores.pool, job.id, false))
     if (typeof result === 'object') moveOn(stores, 'cancelled', [result])
     else if (result === 'busy' && performance.now() < giveUpAt) await sleep(busyRetryMs)
     else if (result === 'follow_up') throw new ProblemError('forbidden', reasons[result])
@@ -50,10 +52,27 @@ export async function cancelJob(stores: Stores, id: string, by: Canceller): Prom
   }
 }
 
-// Where transactions default to repeatable read, a lost race is an error.
-function busyIfTransient(error: unknown): 'busy' {
-  if (isTransient(error)) return 'busy'
-  throw error
+/** An effect whose worker died still looks as if it ran, until another comes. To a paused key none does. */
+async function cancelAsOperator(
+  stores: Stores,
+  { id, keys }: StoredJob,
+): ReturnType<typeof cancelPending> {
+  const { pool } = stores
+  const result = await cancelPending(pool, id, true)
+  if (result !== 'began') return result
+  const key = keys[0] as string
+  // Read first: a worker that takes the key after Redis has answered raises the fence.
+  const fence = await readFence(pool, key)
+  if (await mayBeLeased(stores, key)) return result
+  await abandonEffect(pool, id, { keys, fence })
+  return await cancelPending(pool, id, true)
+}
+
+async function mayBeLeased({ link, namespace }: Stores, key: string): Promise<boolean> {
+  const leases = createWorkerLeases({ link, namespace, leaseMs: busyForMs })
+  const [isHeld = true] = await leases.held([key]).catch(() => [])
+  await leases.close()
+  return isHeld
 }
 
 /** One step of expiring jobs, and one of lining up those that are due. True if there may be more. */

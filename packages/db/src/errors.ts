@@ -78,8 +78,11 @@ export function isTransient(error: unknown): boolean {
   const cause = serverError(error)
   if (!cause) return false
   const stalePlan = cause.routine === 'RevalidateCachedQuery' || cause.code === '26000'
-  const deadlockOrDiskFull = ['40001', '40P01', '53100'].includes(cause.code)
-  return stalePlan || deadlockOrDiskFull
+  return stalePlan || ['40001', '40P01'].includes(cause.code) || isDiskFull(cause)
+}
+
+export function isDiskFull(error: unknown): boolean {
+  return serverError(error)?.code === '53100'
 }
 
 export function isLockTimeout(error: unknown): boolean {

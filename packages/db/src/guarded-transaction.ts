@@ -10,7 +10,7 @@ import type { Fenceable } from './fenced.ts'
 import { pinPlans, type Statement, unpinPlans } from './planner.ts'
 import { type Connection, type Pool, statementTimeoutMs } from './pool.ts'
 import { type PlacedJob, readLines } from './read-lines.ts'
-import { type LockedJob, lockJobs } from './starts.ts'
+import { type LockAgainst, type LockedJob, lockJobs } from './starts.ts'
 
 /** A worker's transaction on the keys of a lease. Opening and committing take a round trip each. */
 export class GuardedTransaction implements AsyncDisposable {
@@ -57,11 +57,13 @@ export class GuardedTransaction implements AsyncDisposable {
     throw new StaleFenceError(lease.fence, known)
   }
 
-  /** Keeps cancelling and expiry off the jobs. Call it between steps, so that no undoing frees them. */
-  async lockJobs(ids: readonly string[]): Promise<LockedJob[]> {
+  /** Call it between steps, so that no undoing frees the jobs. */
+  async lockJobs(ids: readonly string[], against: LockAgainst): Promise<LockedJob[]> {
     const sql = this.#sql
     this.limitLockWaits(null)
-    const [, jobs] = await bounded(sql.batch([pinPlans(sql), lockJobs(sql, ids), unpinPlans(sql)]))
+    const [, jobs] = await bounded(
+      sql.batch([pinPlans(sql), lockJobs(sql, ids, against), unpinPlans(sql)]),
+    )
     return jobs
   }
 

@@ -1,4 +1,4 @@
-import { pinPlans, type Statement } from './planner.ts'
+import { asText, pinPlans, readCommitted, type Statement } from './planner.ts'
 import type { Connection, Pool } from './pool.ts'
 
 export interface NewJob {
@@ -47,7 +47,8 @@ export async function insertJobsAfter(
   before: Statement[],
   jobs: readonly NewJob[],
 ): Promise<[InsertedJob[], ...unknown[]]> {
-  const [, , ...results] = await sql.batch([
+  const [, , , ...results] = await sql.batch([
+    readCommitted(sql),
     pinPlans(sql),
     sql`select set_config('lock_timeout', ${`${lockTimeoutMs}ms`}, true)`,
     ...before,
@@ -58,7 +59,8 @@ export async function insertJobsAfter(
 
 /** The same for a transaction that is open, with its plans pinned. The first gives the new jobs. */
 export function insertStatements(sql: Connection, jobs: readonly NewJob[]): Statement[] {
-  return insertWith<Statement>(sql, jobs)
+  const tag: Tag<Statement> = (text, ...values) => sql(text, ...values.map((it) => asText(sql, it)))
+  return insertWith(tag, jobs)
 }
 
 /** Makes a statement, for postgres.js or for drizzle. */

@@ -30,6 +30,19 @@ export function readCommitted(sql: Pool): Statement {
   return sql`set transaction_isolation = 'read committed'`
 }
 
+/**
+ * For every parameter of a statement that follows a lock in a batch on a pool. Without a type,
+ * postgres.js would stop to ask for one, and a process that froze just then would keep the lock for
+ * good. With them the batch leaves in one write, and Postgres ends it unaided.
+ */
+export function asText(
+  sql: Connection,
+  value: string | number | boolean,
+): postgres.Parameter<string> {
+  const textOid = 25
+  return sql.typed(String(value), textOid)
+}
+
 /** Runs a statement with pinned plans, in one round trip. */
 export async function runPinned<Row extends postgres.MaybeRow>(
   sql: Pool,

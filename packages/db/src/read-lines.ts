@@ -26,6 +26,7 @@ export interface PlacedJob extends Place {
   callerId: string
   callerJson: string
   attempts: number
+  freeRetries: number
   acceptedAtMs: number
   /** When it joined its lines: later than it was accepted, if it was delayed. */
   joinedAtMs: number
@@ -91,7 +92,7 @@ export function readLines(
 ): Statement<PlacedJob> {
   return sql<PlacedJob[]>`
     select ${placeColumns(sql)}, job.input::text as "inputJson", job.caller::text as "callerJson",
-      job.caller_id as "callerId", job.attempts,
+      job.caller_id as "callerId", job.attempts, job.free_retries as "freeRetries",
       floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
       floor(date_part('epoch', coalesce(job.joined_at, job.accepted_at)) * 1000 + 0.0005)
         as "joinedAtMs", job.trace,

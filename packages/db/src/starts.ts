@@ -9,14 +9,21 @@ export interface LockedJob {
   late: boolean
 }
 
+/** A lock against cancels keeps expiry off as well. */
+export type LockAgainst = 'expiry' | 'cancels'
+
 /** Gives those of the jobs that are still pending. */
-export function lockJobs(sql: Connection, ids: readonly string[]): Statement<LockedJob> {
+export function lockJobs(
+  sql: Connection,
+  ids: readonly string[],
+  against: LockAgainst,
+): Statement<LockedJob> {
   return sql<LockedJob[]>`
     select id, (expires_at <= clock_timestamp()) is true as late
     from (
       select id, expires_at from inturn.jobs
       where id = any(${[...ids]}::uuid[]) and finished_at is null
-      order by id for no key update
+      order by id ${against === 'expiry' ? sql`for key share` : sql`for no key update`}
     ) locked`
 }
 
@@ -31,8 +38,21 @@ export function beginEffect(sql: Connection, id: string): Statement {
     select inturn.require(count(*) = 1, ${JobEndedError.complaint}) from begun`
 }
 
+/** That of the last lease under which the key was claimed. */
+export async function readFence(pool: Pool, key: string): Promise<number> {
+  const [known] = await runPinned(
+    pool,
+    pool<{ fence: string }[]>`select fence::text from inturn.keys where key = ${key}`,
+  )
+  return Number(known?.fence ?? 0)
+}
+
 /** Notes that a run was given up without a crash, unless a later lease may have begun another. */
-export async function abandonEffect(pool: Pool, id: string, lease: Fenceable): Promise<void> {
+export async function abandonEffect(
+  pool: Pool,
+  id: string,
+  lease: Pick<Fenceable, 'keys' | 'fence'>,
+): Promise<void> {
   await runPinned(
     pool,
     pool`

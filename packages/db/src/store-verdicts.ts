@@ -17,7 +17,7 @@ export type Verdict = {
 } & (
   | { status: 'committed' | 'rejected' | 'failed'; outcomeJson: string }
   | { status: 'expired'; outcomeJson: 'null' }
-  | { status: 'pending'; retryInMs: number; pause?: Pause }
+  | { status: 'pending'; retryInMs: number; freeRetries?: number; pause?: Pause }
 )
 
 /** The job would have failed with this code. It stays first in line, and its keys wait for an operator. */
@@ -37,15 +37,17 @@ export function storeVerdicts(sql: Connection, verdicts: readonly Verdict[]): St
   return sql`
     with judged as (
       update inturn.jobs job
-      set (status, attempts, outcome, failure, retry_at, finished_at, started, expires_at) = (
+      set (status, attempts, outcome, failure, retry_at, finished_at, started, free_retries, expires_at) = (
         select verdict.status, verdict.attempts, "outcomeJson"::json,
           coalesce(verdict.failure, job.failure),
           clock_timestamp() + "retryInMs" * interval '1 ms',
           case when verdict.status <> 'pending' then (select clock_timestamp()) end, false,
+          coalesce("freeRetries", job.free_retries),
           -- It started in time, which its attempts need not show: a deadlock costs none.
           case when verdict.status <> 'pending' or verdict.failure is null then job.expires_at end
         from jsonb_to_record((select ${byId}::text::jsonb) -> job.id::text)
-          as verdict(status text, attempts int, "outcomeJson" text, failure text, "retryInMs" float8))
+          as verdict(status text, attempts int, "outcomeJson" text, failure text, "retryInMs" float8,
+            "freeRetries" int))
       where id = any(${verdicts.map(({ id }) => id)}::uuid[]) and finished_at is null
       returning keys, seq, finished_at
     ), left_line as (
@@ -65,7 +67,13 @@ function encode(verdict: Verdict): string {
   if (status === 'expired') return JSON.stringify({ status, attempts })
   return JSON.stringify(
     status === 'pending'
-      ? { status, attempts, failure, retryInMs: verdict.retryInMs }
+      ? {
+          status,
+          attempts,
+          failure,
+          retryInMs: verdict.retryInMs,
+          freeRetries: verdict.freeRetries,
+        }
       : { status, attempts, failure, outcomeJson: verdict.outcomeJson },
   )
 }

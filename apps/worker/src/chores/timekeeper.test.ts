@@ -60,7 +60,6 @@ test('a job that does not start in time expires, and one that has started does n
   expect(expired).toMatchObject({ status: 'expired', attempts: 0 })
   expect(Object.keys(expired)).not.toContain('error')
   expect(await behind.outcome()).toMatchObject({ status: 'committed' })
-  await expect(running.cancel()).rejects.toMatchObject({ code: 'too_late' })
   gate.open()
   expect(await running.outcome()).toMatchObject({ status: 'committed' })
   expect(await notes()).toEqual(['behind'])

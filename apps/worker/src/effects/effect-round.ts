@@ -1,9 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { type App, type EffectDefinition, findDefinition } from '#core'
 import {
   abandonEffect,
   beginEffect,
   CommitRefusedError,
   GuardedTransaction,
+  isTransient,
+  isUnreachable,
   type PlacedJob,
   type Pool,
   type Verdict,
@@ -22,6 +25,10 @@ export interface EffectParts extends CommitParts {
   /** Not the handlers' pool, where a result could wait behind long transactions until it is lost. */
   ownPool: Pool
 }
+
+/** How long a result waits for Postgres, before the effect is left to run again. */
+const storeForMs = 10_000
+const storeRetryMs = 200
 
 /** One run of an effect under a lease: a short transaction before it, one after it, and none between. */
 export class EffectRound {
@@ -70,7 +77,7 @@ export class EffectRound {
     const abandoned = new AbortController()
     const limit = {
       limitMs: definition.timeoutMs,
-      leaseSignal: this.#lease.signal,
+      signal: this.#lease.signal,
       abandon: (reason: unknown) => abandoned.abort(reason),
     }
     const startedAt = performance.now()
@@ -80,8 +87,22 @@ export class EffectRound {
     return { ...judge(job, ending, definition), runMs: performance.now() - startedAt }
   }
 
-  /** Only the fence can refuse this. To give up for less would repeat work that has been done. */
+  /** To give up at the first fault would repeat work that has been done. */
   async #store(job: PlacedJob, verdict: Verdict): Promise<void> {
+    const giveUpAt = performance.now() + storeForMs
+    for (;;) {
+      try {
+        return await this.#storeOnce(job, verdict)
+      } catch (error) {
+        const mayPass = isUnreachable(error) || isTransient(error)
+        if (!mayPass || this.#lease.signal.aborted || performance.now() > giveUpAt) throw error
+        await sleep(storeRetryMs)
+      }
+    }
+  }
+
+  /** It does not ask whether the lease is lost: the fence alone decides. */
+  async #storeOnce(job: PlacedJob, verdict: Verdict): Promise<void> {
     await using transaction = await GuardedTransaction.reserve(this.#parts.ownPool)
     await transaction.open(this.#lease, [], 0)
     await commitVerdicts(this.#parts, transaction, { jobs: [job], verdicts: [verdict] })

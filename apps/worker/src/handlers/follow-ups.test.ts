@@ -174,3 +174,14 @@ test('a wrong submit fails its job, and says why', async () => {
   expect(await db`select from inturn.jobs where mutation <> 'parent'`).toHaveLength(0)
   expect(() => kept(note, sound)).toThrow('This job has ended')
 })
+
+test('a follow-up that dedupeBy drops counts as a repeat', async () => {
+  const once = on(() => {}, { dedupeBy: ({ event }) => event })
+  const parent = on((_, { submit }) => [7, 7].map((event) => submit(once, { key: 'o', event })))
+  const { inturn, work } = await rig({ parent, once })
+  const worker = await work()
+  for (const key of ['a', 'b']) await inturn.call('parent', { key })
+  const metrics = await worker.metrics()
+  expect(metrics).toContain('inturn_jobs_accepted_total{mutation="once"} 1')
+  expect(metrics).toContain('inturn_repeats_total{mutation="once"} 3')
+})

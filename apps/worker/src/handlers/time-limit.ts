@@ -1,27 +1,30 @@
+import { JobEndedError } from '#db'
 import type { Ending } from '../verdict.ts'
 
 export interface TimeLimit {
   limitMs: number
-  leaseSignal: AbortSignal
+  /** Aborts for a lost lease or a cancel. */
+  signal: AbortSignal
   /** Nothing that the work does from now on will be heard. */
   abandon(reason: unknown): void
 }
 
-/** Until the work ends or its time is up. Throws if the lease is lost. */
+/** Until the work ends or its time is up. Throws if the signal aborts. */
 export async function withinLimit(
-  { limitMs, leaseSignal, abandon }: TimeLimit,
+  { limitMs, signal, abandon }: TimeLimit,
   work: () => Promise<Ending>,
 ): Promise<Ending> {
-  leaseSignal.throwIfAborted()
-  let onLeaseLost!: () => void
+  signal.throwIfAborted()
+  let onAbort!: () => void
   let timer: NodeJS.Timeout | undefined
   try {
     return await new Promise<Ending>((resolve, reject) => {
-      onLeaseLost = () => {
-        abandon(leaseSignal.reason)
-        reject(leaseSignal.reason)
+      onAbort = () => {
+        const isCancel = signal.reason instanceof JobEndedError
+        abandon(isCancel ? new DOMException('The job was cancelled.', 'AbortError') : signal.reason)
+        reject(signal.reason)
       }
-      leaseSignal.addEventListener('abort', onLeaseLost)
+      signal.addEventListener('abort', onAbort)
       timer = setTimeout(() => {
         abandon(new DOMException('The job ran out of time.', 'TimeoutError'))
         resolve({ kind: 'timed-out' })
@@ -30,6 +33,6 @@ export async function withinLimit(
     })
   } finally {
     clearTimeout(timer)
-    leaseSignal.removeEventListener('abort', onLeaseLost)
+    signal.removeEventListener('abort', onAbort)
   }
 }

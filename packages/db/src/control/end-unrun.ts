@@ -1,4 +1,4 @@
-import { pinPlans, type Statement } from '../planner.ts'
+import { asText, pinPlans, readCommitted, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 
 /** A job that ended without a verdict from a worker. */
@@ -15,23 +15,23 @@ export type CancelObstacle = 'follow_up' | 'began' | 'busy'
 
 /**
  * Cancels a pending job, and never waits for a lock. Gives nothing if the job has ended or is gone.
- * A worker that is running the job finds it ended when it stores its verdict, and rolls back.
+ * A worker that is running the job finds it ended, at the latest when it stores its verdict.
  */
 export async function cancelPending(
   sql: Pool,
   id: string,
   byOperator: boolean,
 ): Promise<UnrunJob | CancelObstacle | undefined> {
+  const job = (): Statement => sql`id = ${asText(sql, id)}::uuid and finished_at is null`
   const obstacle = (): Statement => sql`
-    case when ${byOperator} then case when began and started then 'began' end
+    case when ${asText(sql, byOperator)}::boolean then case when began and started then 'began' end
       when parent_id is not null then 'follow_up' when began then 'began' end`
   const [[cancelled], [left]] = await endUnrun(
     sql,
     'cancelled',
-    sql`where id = ${id} and finished_at is null and ${obstacle()} is null`,
-    sql`
-      select coalesce(${obstacle()}, 'busy') as obstacle
-      from inturn.jobs where id = ${id} and finished_at is null`,
+    // Not FOR UPDATE, which would miss a running job that a worker is shielding from expiry.
+    sql`where ${job()} and ${obstacle()} is null for no key update skip locked`,
+    sql`select coalesce(${obstacle()}, 'busy') as obstacle from inturn.jobs where ${job()}`,
   )
   return cancelled ?? left?.obstacle
 }
@@ -44,7 +44,7 @@ export async function expireOverdue(sql: Pool, limit: number): Promise<UnrunJob[
     sql`
       where expires_at <= statement_timestamp() and finished_at is null
         and attempts = 0 and not began and not started
-      order by expires_at limit ${limit}`,
+      order by expires_at limit ${limit} for update skip locked`,
     sql`select`,
   )
   return expired
@@ -58,18 +58,19 @@ async function endUnrun(
   choice: Statement,
   afterwards: Statement,
 ): Promise<[UnrunJob[], Record<string, CancelObstacle>[]]> {
-  const [, , ended, after] = await sql.batch([
+  const [, , , ended, after] = await sql.batch([
+    readCommitted(sql),
     pinPlans(sql),
     sql`
       select set_config('inturn.ending', array(
-        select id from inturn.jobs ${choice} for update skip locked)::text, true) is null`,
+        select id from inturn.jobs ${choice})::text, true) is null`,
     sql<UnrunJob[]>`
       with chosen as materialized (
         select id, mutation, keys, seq, due_at from inturn.jobs
         where id = any((select current_setting('inturn.ending'))::uuid[])
       ), ended as (
         update inturn.jobs
-        set status = ${status}, finished_at = statement_timestamp(), outcome = null,
+        set status = ${asText(sql, status)}, finished_at = statement_timestamp(), outcome = null,
           due_at = null, retry_at = null
         where id = any(array(select id from chosen))
       ), left_line as (

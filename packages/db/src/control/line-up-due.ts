@@ -1,4 +1,4 @@
-import { pinPlans } from '../planner.ts'
+import { asText, pinPlans, readCommitted } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 
 export interface DueJob {
@@ -9,7 +9,8 @@ export interface DueJob {
 
 /** Puts up to `limit` due jobs at the end of their lines, in the order in which they fell due. */
 export async function lineUpDue(sql: Pool, limit: number): Promise<DueJob[]> {
-  const [, , jobs] = await sql.batch([
+  const [, , , jobs] = await sql.batch([
+    readCommitted(sql),
     pinPlans(sql),
     // One at a time, or a later step could commit first, and its jobs run before earlier ones.
     sql`select pg_advisory_xact_lock(4711, 2)`,
@@ -17,7 +18,7 @@ export async function lineUpDue(sql: Pool, limit: number): Promise<DueJob[]> {
       with due as materialized (
         select id from inturn.jobs
         where due_at <= statement_timestamp()
-        order by due_at, seq limit ${limit}
+        order by due_at, seq limit ${asText(sql, limit)}::int
         for update skip locked
       ), numbered as (
         select jsonb_object_agg(id, nextval('inturn.job_seq')) as seq_of from due

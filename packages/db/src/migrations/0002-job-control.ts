@@ -9,6 +9,8 @@ alter table inturn.jobs
   add column expires_at timestamptz,
   -- An effect has been started at least once, so its outside work may have happened.
   add column began      boolean not null default false,
+  -- Runs that ended in a deadlock or the like, and cost no attempt.
+  add column free_retries smallint not null default 0,
   -- The job whose handler submitted this one, and the failed job that an operator retried with it.
   add column parent_id  uuid,
   add column retry_of   uuid,
