@@ -17,5 +17,10 @@ const watch = setInterval(() => {
 
 runTasks(['build', '--output-logs=errors-only'])
 
+// The bank's top-ups charge this. It ends with this process.
+const { tsImport } = await import('tsx/esm/api')
+const payments = await tsImport('../examples/bank/payments/server.ts', import.meta.url)
+process.env.PAYMENTS_URL ||= (await payments.startPaymentServer()).url
+
 const { runCli } = await import('../dist/apps/cli/src/cli.js')
 await runCli(['dev', 'examples/app.ts', '--hint', hint])

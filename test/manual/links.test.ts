@@ -1,0 +1,36 @@
+import { existsSync } from 'node:fs'
+import { dirname, join } from 'node:path'
+import { expect, test } from 'vitest'
+import { checkout } from '../support/command.ts'
+import { fence, pages, read } from './pages.ts'
+
+const proseOf = (page) => read(page).replace(fence, '')
+
+function linksOf(page) {
+  return Array.from(proseOf(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g), (link) => ({
+    target: link[1] ? join(dirname(page), link[1]) : page,
+    anchor: link[2],
+  }))
+}
+
+function anchorsOf(page) {
+  return Array.from(proseOf(page).matchAll(/^#+ (.*)/gm), ([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  )
+}
+
+test.for(pages)('every link in %s leads somewhere', (page) => {
+  const broken = linksOf(page).filter(
+    ({ target, anchor }) =>
+      !existsSync(join(checkout, target)) || (anchor && !anchorsOf(target).includes(anchor)),
+  )
+  expect(broken).toEqual([])
+})
+
+test('the README lists every page', () => {
+  const listed = ['README.md', ...linksOf('README.md').map(({ target }) => target)]
+  expect(pages.filter((page) => !listed.includes(page))).toEqual([])
+})
