@@ -2,13 +2,13 @@ import { cp, readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { Redis } from 'ioredis'
 import postgres from 'postgres'
-import { expect, onTestFinished, test } from 'vitest'
+import { beforeAll, expect, onTestFinished, test } from 'vitest'
 import { defineApp } from '#core'
 import { startCommand } from '../../../../test/support/command.ts'
 import {
   freePort,
-  freshDatabase,
   freshFolder,
+  startPostgres,
   testRedisUrl,
 } from '../../../../test/support/stores.ts'
 import { linkedProject } from '../../../../test/support/user-project.ts'
@@ -16,8 +16,16 @@ import { startTestApp } from '../index.ts'
 import { livePid } from '../stores/pid-file.ts'
 import app from './jar.fixture.ts'
 
+// The shared Postgres holds the test databases of other files.
+let postgresUrl: string
+beforeAll(async () => {
+  const server = await startPostgres({ directory: await freshFolder() })
+  postgresUrl = server.url
+  return () => server.stop()
+})
+
 async function givenServers() {
-  const servers = { postgres: await freshDatabase(), redis: testRedisUrl() }
+  const servers = { postgres: postgresUrl, redis: testRedisUrl() }
   const sql = postgres(servers.postgres, { max: 1 })
   const redis = new Redis(servers.redis)
   onTestFinished(() => Promise.all([sql.end(), redis.quit()]).then(() => {}))
