@@ -22,7 +22,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: A job has been in line for over five minutes. `inturn keys list` says why.
+          summary: A job has been in line for over five minutes. `inturn status` names its key, and `inturn keys show` says why.
 
       - alert: InturnKeysPaused
         expr: max(inturn_paused_keys) > 0

@@ -36,6 +36,7 @@ const jobSummary = {
   parentId: orNull(id),
   retryOf: orNull(id),
   retriedAs: orNull(id),
+  forgotten: flag,
 }
 
 const keySummary = {
@@ -65,7 +66,6 @@ export const adminSchemas: Record<string, object> = {
   AdminJob: object({
     ...jobSummary,
     input: anyJson,
-    forgotten: flag,
     caller: anyJson,
     result: anyJson,
     error: anyJson,

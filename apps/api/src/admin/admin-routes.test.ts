@@ -173,14 +173,16 @@ test('a job and its follow-ups name each other, and the retry of one is a follow
 
 test('the page shows what it can while lines cannot be read, and names a wrong parameter', async () => {
   const { api, db } = await startScene()
-  await db.begin(async (tx) => {
-    await tx`lock inturn.line`
-    const [overview, key] = await Promise.all(
-      ['', '?status=done&key=a'].map((query) => api.get(`/admin${query}`, bearer)),
-    )
-    expect(overview.text).toMatch(/Jobs in line.*Longest lines.*took too long/s)
-    expect([key.status, key.text]).toEqual([400, expect.stringContaining('status: Invalid option')])
-  })
+  // As with a huge backlog, only the query that ranks every line is slow.
+  await db.unsafe(`
+    alter table inturn.line rename to places;
+    create view inturn.line as select * from inturn.places where (
+      select case when current_query() like '%group by key%' then pg_sleep(10) is null else true end)`)
+  const [overview, key] = await Promise.all(
+    ['', '?status=done&key=a'].map((query) => api.get(`/admin${query}`, bearer)),
+  )
+  expect(overview.text).toMatch(/Jobs in line.*Longest lines.*took too long/s)
+  expect([key.status, key.text]).toEqual([400, expect.stringContaining('status: Invalid option')])
 })
 
 test('a cancel ends a pending job, and comes too late for one that has ended', async () => {

@@ -2,6 +2,7 @@ import { ProblemError } from '#client'
 import {
   closePool,
   type FrontJob,
+  type Gauges,
   type JobDossier,
   listJobs,
   listLines,
@@ -11,11 +12,9 @@ import {
   readDossier,
   readFollowUps,
   readFront,
+  readGauges,
   readLine,
-  readOldestKey,
-  readTotals,
   resumeKey,
-  type Totals,
 } from '#db'
 import type { LockHolder } from '#locks'
 import { watchedKey } from '../admit.ts'
@@ -51,7 +50,7 @@ export interface OperatorOptions extends Omit<ConnectOptions, 'app'> {
   app?: App | undefined
 }
 
-export interface SystemStatus extends Totals {
+export interface SystemStatus extends Pick<Gauges, 'backlog' | 'delayed' | 'pausedKeys'> {
   stores: Health
   /** Null while Redis does not answer. */
   workers: PresentWorker[] | null
@@ -95,17 +94,16 @@ export class Operator implements AsyncDisposable {
 
   /** Throws if Postgres does not answer. */
   async status(): Promise<SystemStatus> {
-    const [totals, oldest, { jobs }, workers] = await Promise.all([
-      readTotals(this.pool),
-      readOldestKey(this.pool).then(async (key) => (key ? await readLine(this.pool, key) : null)),
+    const [{ backlog, delayed, pausedKeys, oldestKey }, { jobs }, workers] = await Promise.all([
+      readGauges(this.pool),
       this.jobs({ status: 'failed', limit: shownFailures }),
       this.#redis.workers(),
     ])
     return {
       stores: { postgres: true, redis: workers !== undefined },
       workers: workers ?? null,
-      ...totals,
-      oldest: oldest && keySummaryOf(oldest),
+      ...{ backlog, delayed, pausedKeys },
+      oldest: oldestKey === null ? null : keySummaryOf(await readLine(this.pool, oldestKey)),
       recentFailures: jobs,
     }
   }
@@ -143,7 +141,7 @@ export class Operator implements AsyncDisposable {
   /** Sends a failed job to the back of its lines, as a new job. Asking twice gives the same one. */
   async retry(id: string): Promise<{ job: JobDetail; duplicate: boolean }> {
     const failed = await this.#find(id)
-    const retryId = retryIdOf(failed.id)
+    const retryId = retryIdOf(failed)
     const exists = await readDossier(this.pool, retryId)
     const [recorded] = exists ? [] : await this.#record([retryFor(failed)])
     return { job: await this.job(retryId), duplicate: !recorded }

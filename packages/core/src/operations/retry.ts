@@ -2,14 +2,14 @@ import { ProblemError } from '#client'
 import { type JobDossier, type JobEntry, type NewJob, type Pool, readEntries } from '#db'
 import { deriveId } from '../identity.ts'
 
-/** Derived, so that asking twice gives the same job. */
-export function retryIdOf(failedId: string): string {
-  return deriveId('retry', failedId)
+/** Derived, so that asking twice gives the same job. Once a job is pruned, another may take its id. */
+export function retryIdOf({ id, seq }: JobEntry): string {
+  return deriveId('retry', id, String(seq))
 }
 
 /** The id of the retry of each of these jobs that has one. */
 export async function retriesOf(pool: Pool, jobs: JobEntry[]): Promise<Map<string, string>> {
-  const ids = jobs.filter(({ status }) => status === 'failed').map(({ id }) => retryIdOf(id))
+  const ids = jobs.filter(({ status }) => status === 'failed').map(retryIdOf)
   const retries = ids.length > 0 ? await readEntries(pool, ids) : []
   return new Map(retries.map(({ id, retryOf }) => [retryOf as string, id]))
 }
@@ -29,7 +29,7 @@ export function retryFor(job: JobDossier): NewJob {
     ...{ mutation, version, keys, inputJson, fingerprint, callerId, callerJson },
     // It stays a follow-up, which its caller cannot cancel.
     ...(parentId && { parentId }),
-    id: retryIdOf(id),
+    id: retryIdOf(job),
     retryOf: id,
   }
 }

@@ -27,12 +27,12 @@ export interface JobSummary {
   retryOf: string | null
   /** The job that retries it. */
   retriedAs: string | null
+  /** Its input and outcome have been blanked. */
+  forgotten: boolean
 }
 
 export interface JobDetail extends JobSummary {
   input: Json
-  /** Its input and outcome have been blanked. */
-  forgotten: boolean
   caller: Json
   result: Json
   error: Json
@@ -72,6 +72,7 @@ export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSu
     parentId: job.parentId,
     retryOf: job.retryOf,
     retriedAs,
+    forgotten: job.forgotten,
   }
 }
 
@@ -84,7 +85,6 @@ export function detailOf(
   return {
     ...summaryOf(job, retries.get(job.id)),
     input: JSON.parse(job.inputJson ?? 'null'),
-    forgotten: job.inputJson === null,
     caller: JSON.parse(job.callerJson),
     result: job.status === 'committed' ? outcome : null,
     error: job.status === 'committed' ? null : outcome,

@@ -9,8 +9,10 @@ export const metricsContentType: string = Registry.PROMETHEUS_CONTENT_TYPE
 /** A store that takes longer is reported as down: a scrape that timed out would report nothing. */
 const answerWithinMs = 2_000
 
-const gaugeNames: Record<keyof Gauges, [name: string, help: string]> = {
-  backlog: ['inturn_backlog', 'Pending jobs in all lines, counted once for each of their keys.'],
+type Gauged = Exclude<keyof Gauges, 'oldestKey'>
+
+const gaugeNames: Record<Gauged, [name: string, help: string]> = {
+  backlog: ['inturn_backlog', 'Jobs in line.'],
   oldestSeconds: ['inturn_oldest_pending_age_seconds', 'How long the oldest job has been in line.'],
   delayed: ['inturn_delayed_jobs', 'Jobs that have yet to join their lines.'],
   pausedKeys: ['inturn_paused_keys', 'Keys that wait to be resumed.'],
@@ -58,7 +60,7 @@ async function readStores(stores: Stores): Promise<Registry> {
     up.set({ store: 'postgres' }, 1)
     const gauges = await readGauges(stores.pool)
     for (const [field, [name, help]] of Object.entries(gaugeNames)) {
-      new Gauge({ name, help, registers }).set(gauges[field as keyof Gauges])
+      new Gauge({ name, help, registers }).set(gauges[field as Gauged])
     }
   }
 

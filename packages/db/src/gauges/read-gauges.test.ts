@@ -30,9 +30,21 @@ async function database() {
 
 test('delayed jobs are neither backlog nor old, and age counts from joining the line', async () => {
   const { sql, add, read } = await database()
-  expect(await readGauges(sql)).toEqual({ backlog: 0, oldestSeconds: 0, delayed: 0, pausedKeys: 0 })
+  expect(await readGauges(sql)).toEqual({
+    backlog: 0,
+    oldestSeconds: 0,
+    oldestKey: null,
+    delayed: 0,
+    pausedKeys: 0,
+  })
   await add(3, { hoursAgo: 9, delayed: true })
-  expect(await readGauges(sql)).toEqual({ backlog: 0, oldestSeconds: 0, delayed: 3, pausedKeys: 0 })
+  expect(await readGauges(sql)).toEqual({
+    backlog: 0,
+    oldestSeconds: 0,
+    oldestKey: null,
+    delayed: 3,
+    pausedKeys: 0,
+  })
   await add(1, { hoursAgo: 8, joinedHoursAgo: 2 })
   await add(2, { hoursAgo: 1, mutation: 'a' })
   expect(await read()).toMatchObject({ backlog: 3, oldestHours: 2, delayed: 3 })

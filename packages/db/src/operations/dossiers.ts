@@ -12,6 +12,7 @@ export interface JobEntry {
   callerId: string
   status: StoredStatus
   attempts: number
+  forgotten: boolean
   /** Of the error, unless the job committed. */
   codeJson: string | null
   /** The first line of the last failed attempt's message. */
@@ -41,7 +42,8 @@ const leadingCode = String.raw`^\{"code":("(?:[^"\\]|\\.)*")`
 export function entryColumns(sql: Pool): Statement {
   return sql`
     job.id, job.seq::float8 as seq, job.mutation, job.version, job.keys, job.status, job.attempts,
-    job.caller_id as "callerId", left(split_part(job.failure, chr(10), 1), 500) as "lastError",
+    job.input is null as forgotten, job.caller_id as "callerId",
+    left(split_part(job.failure, chr(10), 1), 500) as "lastError",
     case when job.status in ('rejected', 'failed')
       then substring(job.outcome::text from ${leadingCode}::text) end as "codeJson",
     job.accepted_at as "acceptedAt", job.finished_at as "finishedAt", job.due_at as "dueAt",
@@ -78,11 +80,14 @@ export async function readEntries(sql: Pool, ids: readonly string[]): Promise<Jo
   )
 }
 
+/** Without those of an earlier job that had this id, and was pruned. */
 export async function readFollowUps(sql: Pool, parentId: string): Promise<JobEntry[]> {
   return await runPinned(
     sql,
     sql<JobEntry[]>`
       select ${entryColumns(sql)} from inturn.jobs job
-      where parent_id = ${parentId} and repeat_of is null order by job.seq`,
+      where parent_id = ${parentId} and repeat_of is null
+        and job.seq > (select seq from inturn.jobs where id = ${parentId})
+      order by job.seq`,
   )
 }

@@ -60,11 +60,12 @@ export async function listLines(
     from inturn.line group by key`)
 }
 
+/** Delayed jobs count too: to step over them would have no bound. */
 function oldestJobs(sql: Pool, fromSeq: number, limit: number): Statement {
   return sql`
     select job.* from inturn.mutations_with('pending') name, lateral (
       select keys, seq from inturn.jobs
-      where status = 'pending' and mutation = name and seq >= ${fromSeq} and due_at is null
+      where status = 'pending' and mutation = name and seq >= ${fromSeq}
       order by seq limit ${limit}
     ) job
     order by job.seq limit ${limit}`
@@ -111,32 +112,4 @@ export async function readFront(sql: Pool, key: string, limit: number): Promise<
       ) place, lateral (select * from inturn.jobs where id = place.job_id limit 1) job
       order by place.number`,
   )
-}
-
-/** A key of the job that has been in line longest. */
-export async function readOldestKey(sql: Pool): Promise<string | undefined> {
-  const [oldest] = await runPinned(
-    sql,
-    sql<{ key: string }[]>`select keys[1] as key from (${oldestJobs(sql, 0, 1)}) job`,
-  )
-  return oldest?.key
-}
-
-export interface Totals {
-  backlog: number
-  delayed: number
-  pausedKeys: number
-}
-
-export async function readTotals(sql: Pool): Promise<Totals> {
-  const [totals] = await runPinned(
-    sql,
-    sql<Totals[]>`
-      select (pending - delayed)::int as backlog, delayed::int,
-        (select count(*)::int from inturn.pauses) as "pausedKeys"
-      from (select count(*) as pending from inturn.jobs where status = 'pending') every_job, (
-        select count(*) as delayed from inturn.jobs where due_at is not null and finished_at is null
-      ) later`,
-  )
-  return totals as Totals
 }

@@ -21,9 +21,9 @@ export interface JobSearch {
   limit: number
 }
 
-type Bounded = JobSearch & { before: number }
+type Bounded = Omit<JobSearch, 'status'> & { statuses: readonly string[]; before: number }
 
-interface Found {
+export interface Found {
   /** Null marks where a search gave up: nothing is known below this `seq`. */
   id: string | null
   seq: number
@@ -37,14 +37,9 @@ export async function listJobs(
   sql: Pool,
   search: JobSearch,
 ): Promise<{ jobs: JobEntry[]; next: number | null }> {
-  const { limit, before = Number.MAX_SAFE_INTEGER } = search
-  const found = await runPinned(
-    sql,
-    sql<Found[]>`
-      select id, found.seq::float8 as seq
-      from (${candidates(sql, { ...search, before, limit: limit + 1 })}) found
-      order by found.seq desc, id nulls last limit ${limit + 1}`,
-  )
+  const { status, limit, before = Number.MAX_SAFE_INTEGER } = search
+  const statuses = status ? [status] : storedStatuses
+  const found = await findJobs(sql, { ...search, statuses, before, limit: limit + 1 })
   const gaveUpAt = found.findIndex(({ id }) => id === null)
   const page = found.slice(0, gaveUpAt < 0 ? limit : gaveUpAt)
   const last = found[gaveUpAt] ?? (found.length > limit ? page.at(-1) : undefined)
@@ -54,15 +49,25 @@ export async function listJobs(
   )
   return {
     // One may have ended between the two reads.
-    jobs: jobs.filter(({ status }) => status === (search.status ?? status)),
+    jobs: jobs.filter((job) => job.status === (status ?? job.status)),
     next: last?.seq ?? null,
   }
 }
 
+/** Newest first. Only a search for both a key and a mutation can give up. */
+export async function findJobs(sql: Pool, search: Bounded): Promise<Found[]> {
+  return await runPinned(
+    sql,
+    sql<Found[]>`
+      select id, found.seq::float8 as seq from (${candidates(sql, search)}) found
+      order by found.seq desc, id nulls last limit ${search.limit}`,
+  )
+}
+
 function candidates(sql: Pool, search: Bounded): Statement {
-  const { status, mutation, key, before, limit } = search
+  const { statuses, mutation, key, before, limit } = search
   const kinds = sql`
-    unnest(${status ? [status] : [...storedStatuses]}::text[]) wanted,
+    unnest(${[...statuses]}::text[]) wanted,
     ${mutation === undefined ? sql`inturn.mutations_with(wanted)` : sql`unnest(array[${mutation}::text])`} name`
   const latest = sql`seq < ${before} order by seq desc limit ${limit}`
   if (key === undefined) {
@@ -80,7 +85,7 @@ function candidates(sql: Pool, search: Bounded): Statement {
           and (finished_at is not null or due_at is not null) and ${latest})
       union all (${byOtherKey(sql, key, search)})
     ) job`
-  if (status && status !== 'pending') return outOfLine
+  if (!statuses.includes('pending')) return outOfLine
   return sql`${outOfLine} union all (${inLine(sql, key, search)})`
 }
 

@@ -1,9 +1,10 @@
 import type postgres from 'postgres'
-import { pinPlans, type Statement } from '../planner.ts'
+import { pinPlans, readCommitted, runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
+import { jobsOf, type Subject } from './jobs-of.ts'
 import { StepSize } from './step-size.ts'
 
-export type Subject = { caller: string } | { key: string }
+export type { Subject }
 
 export interface Forgotten {
   /** Rows that this run blanked. */
@@ -31,53 +32,61 @@ export async function forgetSubject(pool: Pool, subject: Subject): Promise<Forgo
   return { ...counts, events }
 }
 
-type JobsStep = Omit<Forgotten, 'events'> & { last: string | null; keys: string[] }
+type JobsStep = Pick<Forgotten, 'jobs' | 'repeats'>
 
-// By id, which no job changes: each is seen once, whatever becomes of it meanwhile.
 async function blankJobs(
   pool: Pool,
   subject: Subject,
 ): Promise<Omit<Forgotten, 'events'> & { keys: Set<string> | undefined }> {
   const size = new StepSize()
-  const counts = { jobs: 0, repeats: 0, pending: 0 }
+  const pending = new Set<string>()
+  let [jobs, repeats] = [0, 0]
   let keys: Set<string> | undefined = new Set('key' in subject ? [subject.key] : [])
-  for (let after = '00000000-0000-0000-0000-000000000000'; ; ) {
-    const step: JobsStep = await size.take((rows) =>
-      runStep(pool, blankSomeJobs(pool, subject, after, rows)),
-    )
-    if (step.last === null) return { ...counts, keys }
-    after = step.last
-    for (const name of ['jobs', 'repeats', 'pending'] as const) counts[name] += step[name]
-    for (const key of step.keys) keys?.add(key)
-    if (keys && keys.size > maxListedKeys) keys = undefined
+  for await (const ids of jobsOf(pool, subject)) {
+    while (ids.length > 0) {
+      await size.take(async (rows) => {
+        const page = await readJobs(pool, ids.splice(0, rows))
+        for (const { id, hasEnded } of page) if (!hasEnded) pending.add(id)
+        for (const key of page.flatMap((job) => job.keys)) keys?.add(key)
+        const ended = page.filter(({ hasEnded }) => hasEnded).map(({ id }) => id)
+        const step = await runStep(pool, blankEndedJobs(pool, ended))
+        jobs += step.jobs
+        repeats += step.repeats
+      })
+      if (keys && keys.size > maxListedKeys) keys = undefined
+    }
   }
+  return { jobs, repeats, pending: pending.size, keys }
 }
 
-function blankSomeJobs(
-  sql: Pool,
-  subject: Subject,
-  after: string,
-  rows: number,
-): Statement<JobsStep> {
+// Apart from the step, whose answer must be short: it holds its locks until a reader has taken that.
+function readJobs(
+  pool: Pool,
+  ids: string[],
+): Promise<{ id: string; keys: string[]; hasEnded: boolean }[]> {
+  return runPinned(
+    pool,
+    pool`
+      select id, keys, finished_at is not null as "hasEnded" from inturn.jobs
+      where id = any(${ids}::uuid[])`,
+  )
+}
+
+function blankEndedJobs(sql: Pool, ids: string[]): Statement<JobsStep> {
+  // One may have been pruned since it was read, and its id be a pending job's again.
   return sql<JobsStep[]>`
-    with page as materialized (
-      select id, keys, finished_at, ${concerns(sql, subject)} as is_meant
-      from inturn.jobs job where id > ${after}::uuid order by id limit ${rows}
-    ), blanked as (
+    with blanked as (
       update inturn.jobs
       set input = null, failure = null, caller = json_build_object('id', caller_id),
         outcome = case when status = 'committed' then 'null'::json
           else (substring(outcome::text from ${leadingCode}::text) || '}')::json end
-      where id = any(array(select id from page where is_meant and finished_at is not null))
+      where id = any(${ids}::uuid[]) and status <> 'pending'
         and (input is not null or caller::text <> json_build_object('id', caller_id)::text)
       returning status
     )
-    select (select id from page order by id desc limit 1) as last,
-      (select count(*)::int from blanked where status <> 'repeat') as jobs,
-      (select count(*)::int from blanked where status = 'repeat') as repeats,
-      (select count(*)::int from page where is_meant and finished_at is null) as pending,
-      to_json(array(
-        select distinct unnest(keys) from page where is_meant limit ${maxListedKeys + 1})) as keys`
+    select count(*) filter (where status <> 'repeat')::int as jobs,
+      count(*) filter (where status = 'repeat')::int as repeats
+    from blanked`
 }
 
 interface EventsStep {
@@ -135,7 +144,7 @@ function concerns(sql: Pool, subject: Subject): Statement {
 
 async function runStep<Row extends postgres.Row>(pool: Pool, step: Statement<Row>): Promise<Row> {
   const [, , , rows] = await pool.batch([
-    pool`set transaction_isolation = 'read committed'`,
+    readCommitted(pool),
     // The pruner's lock: the two would otherwise meet on the same rows, in different orders.
     pool`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('prune'))`,
     pinPlans(pool),

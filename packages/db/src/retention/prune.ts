@@ -1,5 +1,5 @@
 import type postgres from 'postgres'
-import { pinPlans, type Statement } from '../planner.ts'
+import { runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 
 // The steps themselves are functions, in migrations/0004-retention.ts. While another process is
@@ -41,10 +41,6 @@ export async function pruneKeys(pool: Pool, retentionMs: number, idle: string[])
 }
 
 async function runStep<Row extends postgres.Row>(pool: Pool, step: Statement<Row>): Promise<Row> {
-  const [, , rows] = await pool.batch([
-    pool`set transaction_isolation = 'read committed'`,
-    pinPlans(pool),
-    step,
-  ])
-  return rows[0] as Row
+  const [row] = await runPinned(pool, step)
+  return row as Row
 }

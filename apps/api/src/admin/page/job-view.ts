@@ -30,8 +30,10 @@ function noteOn({ status, code, lastError, dueAt, nextAttemptAt }: JobSummary): 
   return [lastError, nextAttemptAt && html`<small>Next attempt ${when(nextAttemptAt)}</small>`]
 }
 
-function actionOn({ id, status, retriedAs }: JobSummary, links: Links, key?: string): Content {
+function actionOn(job: JobSummary, links: Links, key?: string): Content {
+  const { id, status, retriedAs, forgotten } = job
   if (retriedAs) return jobLink(retriedAs, links, 'Retried')
+  if (forgotten) return html`<small>Forgotten</small>`
   if (status === 'failed') {
     return html`<form method="post" action="${links.action('retry', { job: id, key })}"><button>Retry</button></form>`
   }

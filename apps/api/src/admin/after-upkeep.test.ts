@@ -1,0 +1,67 @@
+import { expect, test } from 'vitest'
+import { forgetSubject } from '#db'
+import { bearer, startScene } from './admin.fixture.ts'
+
+test('a job that takes the id of a pruned one inherits neither its retry nor its follow-ups', async () => {
+  const { api, db, admin, read, ended, work } = await startScene()
+  await work()
+  async function twice(name, between) {
+    const send = async (text) => {
+      const headers = { 'idempotency-key': 'same' }
+      return (
+        await ended((await api.post(`/mutations/${name}`, { key: 'a', text }, headers)).body.id)
+      ).id
+    }
+    const id = await send('old')
+    await between(id)
+    await db`delete from inturn.jobs where id = ${id}`
+    expect(await send('new')).toBe(id)
+    return await read(`/jobs/${id}`)
+  }
+
+  const failed = await twice('fail', (id) => admin('POST', `/jobs/${id}/retry`))
+  expect(failed.retriedAs).toBe(null)
+  expect((await admin('POST', `/jobs/${failed.id}/retry`)).body.input.text).toBe('new')
+  expect((await twice('chain', () => {})).followUps).toHaveLength(1)
+})
+
+test('a forgotten job is listed with its code, and the page offers no retry of it', async () => {
+  const { api, db, submit, read, ended, work } = await startScene()
+  await work()
+  const { id } = await ended(await submit('fail', 'a', 'secret'))
+  const pages = () =>
+    Promise.all(
+      ['', '?key=a', `?job=${id}`].map(async (query) => {
+        const page = await fetch(`${api.url}/admin${query}`, { headers: bearer })
+        return await page.text()
+      }),
+    )
+  for (const page of await pages()) expect(page).toContain('/actions/retry')
+
+  await forgetSubject(db, { key: 'a' })
+  expect((await read('/jobs?key=a')).jobs).toMatchObject([
+    { id, code: 'handler_error', lastError: null, forgotten: true },
+  ])
+  for (const page of await pages()) {
+    expect(page).toContain('Forgotten')
+    expect(page).not.toMatch(/secret|\/actions\/retry/)
+  }
+})
+
+test('the status sees past a crowd of delayed jobs, and counts as the gauges do', async () => {
+  const { api, db, submit, read } = await startScene()
+  await db`
+    insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id, due_at)
+    select gen_random_uuid(), nextval('inturn.job_seq'), 'work', '{later}', '', '{}', '',
+      now() + interval '1 day'
+    from generate_series(1, 6000)`
+  const first = await submit('work', ['b', 'c'])
+  await submit('fail', 'a')
+  expect(await read('/status')).toMatchObject({
+    backlog: 2,
+    delayed: 6_000,
+    oldest: { key: 'b', oldest: { id: first } },
+  })
+  expect((await read('/keys?by=oldest&limit=1')).keys).toMatchObject([{ key: 'b' }])
+  expect(await (await fetch(`${api.url}/metrics`)).text()).toContain('\ninturn_backlog 2\n')
+})
