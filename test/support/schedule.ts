@@ -6,20 +6,23 @@ export const timedFiles = [
   'packages/db/src/fenced.test.ts',
   // A transaction is cut short by the clock, so these count more of them on a starved core.
   'apps/worker/src/{group,resources,resource-pace}.test.ts',
+  'test/chaos/{chaos,main}.test.ts',
   'test/faults/!(memory|crowding|transactions).test.ts',
-  'test/system/leases.test.ts',
+  'test/system/{leases,top-ups}.test.ts',
   'test/race.test.ts',
 ]
 
 /** A long file that started late would run on alone, beside idle cores. */
 const longestFirst = [
-  'test/chaos/chaos',
   'test/package',
-  'test/chaos/main',
   'test/npm-start',
+  // The fault run needs a core to itself. The files that come next mostly wait.
+  'test/chaos/chaos',
   'test/faults/redis-outages',
+  'packages/locks/',
   'test/faults/postgres-outages',
   'test/faults/',
+  'test/chaos/main',
   'test/browser/',
   'apps/cli/',
   'apps/local/',

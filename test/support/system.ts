@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events'
 import type { Cluster, Redis } from 'ioredis'
 import type postgres from 'postgres'
-import { afterAll, beforeAll, beforeEach } from 'vitest'
+import { afterAll, beforeAll, beforeEach, onTestFinished, TestRunner } from 'vitest'
 import { createHttp, type Http } from './http.ts'
 import {
   type Env,
@@ -106,6 +106,9 @@ export async function startSystem(options: SystemOptions): Promise<System> {
     stop,
     [Symbol.asyncDispose]: stop,
   }
+
+  // A test that times out never leaves its `await using`, and its processes would outlive the run.
+  if (TestRunner.getCurrentTest()) onTestFinished(stop)
 
   try {
     const migration = start('migrate')
