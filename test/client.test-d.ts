@@ -1,6 +1,6 @@
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { fastify } from 'fastify'
-import { connect, defineApp, mutation, reject } from 'inturn'
+import { type App, connect, defineApp, mutation, reject } from 'inturn'
 import { inturnApi, type Routes } from 'inturn/api'
 import { type Client, createClient, type EventOf, type Json, type KeyEvent } from 'inturn/client'
 import { expectTypeOf, test } from 'vitest'
@@ -74,6 +74,31 @@ test('wrong names, inputs, codes and options do not compile', async () => {
   createClient<typeof app.mutations>({ url: '/' })
 })
 
+test('a Date or a bigint may be sent only where the schema takes its string', async () => {
+  const taking = <Schema extends z.ZodType>(input: Schema) =>
+    mutation({ input, key: () => 'k', run() {} })
+  type Tree = { at: Date | string; children: Tree[] }
+  const mutations = {
+    dated: taking(z.object({ stays: z.array(z.object({ at: z.date() })) })),
+    big: taking(z.bigint().nullable()),
+    coerced: taking(z.object({ at: z.coerce.date(), cents: z.coerce.bigint<bigint | string>() })),
+    tree: taking({} as z.ZodType<Tree, Tree>),
+    json: taking(z.object({ any: z.json(), pair: z.tuple([z.int(), z.unknown()]).optional() })),
+    hidden: mutation({ input: z.null(), key: () => 'k', internal: true, run() {} }),
+  }
+  const http = createClient<App<typeof mutations>>({ url: '/' })
+  // @ts-expect-error: z.date() refuses the string that arrives
+  await http.submit('dated', { stays: [{ at: new Date() }] })
+  // @ts-expect-error: and so does z.bigint()
+  await http.submit('big', 1n)
+  await http.submit('big', null)
+  await http.submit('coerced', { at: new Date(), cents: 1n })
+  await http.submit('tree', { at: '', children: [{ at: new Date(), children: [] }] })
+  await http.submit('json', { any: [{ deep: [1] }], pair: [1, 'a'] })
+  // @ts-expect-error: only server code reaches it
+  await http.submit('hidden', null)
+})
+
 test('without the type of an app, anything may be sent and JSON comes back', async () => {
   const untyped = createClient({ url: '/' })
   const job = await untyped.call('any', { thing: 1 })
@@ -84,7 +109,7 @@ test('without the type of an app, anything may be sent and JSON comes back', asy
 
 test('code that takes a client also takes what connect() gives', () => {
   const inturn = connect({ app, database: '', redis: '' })
-  expectTypeOf(inturn).toExtend<Client<typeof app, { idempotencyKey?: string }>>()
+  expectTypeOf(inturn).toExtend<Client<typeof app>>()
 })
 
 test('routes that are typed for an app with events fit the plugin', () => {

@@ -1,4 +1,4 @@
-import { type JobStatus, limits } from '#client'
+import { type JobStatus, limits, problemCodes } from '#client'
 
 const text = { type: 'string' }
 const time = { type: 'string', format: 'date-time' }
@@ -11,14 +11,31 @@ const problem = { $ref: '#/components/schemas/Problem' }
 
 const statuses: JobStatus[] = ['pending', 'committed', 'rejected', 'failed', 'cancelled', 'expired']
 
-function object(required: Record<string, object>, optional: Record<string, object> = {}): object {
+export function object(
+  required: Record<string, object>,
+  optional: Record<string, object> = {},
+): object {
   const properties = { ...required, ...optional }
   return { type: 'object', required: Object.keys(required), properties }
 }
 
-function response(description: string, schema: object, headers: object = {}): object {
-  const type = schema === problem ? 'application/problem+json' : 'application/json'
+export function response(
+  description: string,
+  schema: object,
+  headers?: object,
+  type = schema === problem ? 'application/problem+json' : 'application/json',
+): object {
   return { description, headers, content: { [type]: { schema } } }
+}
+
+export const problemMembers: Record<string, object> = {
+  status: { type: 'integer' },
+  code: {
+    ...text,
+    description: `One of ${problemCodes.join(', ')}. A later version may add some.`,
+  },
+  title: text,
+  detail: text,
 }
 
 export const schemas: Record<string, object> = {
@@ -46,10 +63,9 @@ export const schemas: Record<string, object> = {
       items: object({ mutation: text, input: {} }, { idempotencyKey, delayMs, expiresInMs }),
     },
   }),
-  Problem: object(
-    { status: { type: 'integer' }, code: text, title: text, detail: text },
-    { errors: { type: 'array', items: object({ field: text, message: text }) } },
-  ),
+  Problem: object(problemMembers, {
+    errors: { type: 'array', items: object({ field: text, message: text }) },
+  }),
 }
 
 export const parameters: Record<string, object> = {
@@ -94,19 +110,23 @@ export const parameters: Record<string, object> = {
   },
 }
 
-const submitted = {
+export const recorded: object = {
   Location: { description: 'Where to read the job.', schema: text },
   'Idempotent-Replayed': { description: '`true` for a repeat.', schema: text },
-  'Preference-Applied': { description: 'The wait that was granted.', schema: text },
+}
+const waited = { 'Preference-Applied': { description: 'The wait that was granted.', schema: text } }
+const submitted = { ...recorded, ...waited }
+export const retryAfter: object = {
+  'Retry-After': { description: 'Seconds until it is worth asking again.', schema: text },
 }
 
 export const responses: Record<string, object> = {
   Pending: response('The job is recorded, and has not ended yet.', job, {
     ...submitted,
-    'Retry-After': { description: 'Seconds until it is worth polling.', schema: text },
+    ...retryAfter,
   }),
   Ended: response('The job has ended. Its status says how.', job, submitted),
-  Found: response('The job, whatever its status.', job),
+  Found: response('The job, whatever its status.', job, { ...waited, ...retryAfter }),
   Cancelled: response('The job is cancelled, by this request or an earlier one.', job),
   TooLate: response('The job has ended otherwise, or can no longer be stopped.', problem),
   Batch: response(
@@ -123,6 +143,13 @@ export const responses: Record<string, object> = {
     },
   },
   Pruned: response('The events after that number have been pruned.', problem),
-  Refused: response('The request was turned down, and nothing was recorded.', problem),
-  Fault: response('A job may exist. Try again with the same idempotency key.', problem),
+  Refused: response('The request was turned down, and nothing was recorded.', problem, {
+    ...retryAfter,
+    'WWW-Authenticate': { description: 'With a 401 from /admin.', schema: text },
+  }),
+  Fault: response(
+    'The request may have taken effect. Try again, and for a submit with the same idempotency key.',
+    problem,
+    retryAfter,
+  ),
 }

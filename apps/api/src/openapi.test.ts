@@ -14,6 +14,7 @@ test('the document has a route and an input schema for each mutation that is not
     ...offered.map((name) => `/mutations/${name}`),
     '/mutations',
     '/jobs/{id}',
+    ...['/stomp', '/healthz', '/readyz', '/metrics', '/openapi.json'],
   ])
   expect(text).not.toContain('settle')
   expect(body.paths['/mutations/write'].post.requestBody.content['application/json']).toEqual({

@@ -2,6 +2,7 @@ import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/sp
 import type { App } from '#core'
 import { adminPaths, adminSchemas, adminSecuritySchemes } from './admin/admin-openapi.ts'
 import { parameters, responses, schemas } from './openapi-components.ts'
+import { servicePaths } from './openapi-service.ts'
 
 /** An OpenAPI 3.1 document with a route for each mutation that callers may reach. */
 export function describeApi(app: App, prefix: string, hasAdmin: boolean): object {
@@ -86,6 +87,7 @@ export function describeApi(app: App, prefix: string, hasAdmin: boolean): object
           },
         },
       }),
+      ...servicePaths,
       ...(hasAdmin && adminPaths),
     },
     components: {

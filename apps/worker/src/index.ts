@@ -1,1 +1,2 @@
+export type { Health } from '#core'
 export { startWorker, type Worker, type WorkerOptions } from './start-worker.ts'

@@ -7,8 +7,8 @@ export interface WaitOptions {
   signal?: AbortSignal | undefined
 }
 
-export interface SendOptions extends WaitOptions, Timing {
-  /** Submits with the same key are one job. By default, each submit mints its own. */
+export interface SubmitOptions extends WaitOptions, Timing {
+  /** Submits with the same key are one job. Without one, each submit is a new job. */
   idempotencyKey?: string | undefined
 }
 
@@ -19,7 +19,9 @@ export interface WatchOptions {
   signal?: AbortSignal | undefined
 }
 
+/** A handle on one recorded job. */
 export interface Ticket<Outcome = FinalJob> {
+  /** The job's id. Keep it to resume with `ticket(name, id)`. */
   readonly id: string
   /** The job existed before this ticket. */
   readonly duplicate: boolean
@@ -32,7 +34,7 @@ export interface Ticket<Outcome = FinalJob> {
 /** What is offered both over HTTP and, by `connect`, without it. */
 export interface Client<
   App extends TypedApp = TypedApp,
-  Options = SendOptions,
+  Options = SubmitOptions,
   // A parameter, or one app's client would not count as a client of any app.
   Emitted = EventOf<App>,
 > {

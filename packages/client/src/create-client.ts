@@ -1,4 +1,4 @@
-import type { Client, SendOptions, Ticket } from './client.ts'
+import type { Client, SubmitOptions, Ticket } from './client.ts'
 import type { ClientHeaders, Endpoint } from './exchange.ts'
 import type { EventOf, PublicApp, TypedApp, TypedMutation } from './inferred.ts'
 import type { JobError, Json } from './job.ts'
@@ -21,12 +21,17 @@ export interface ClientOptions {
   retryForMs?: number | undefined
 }
 
-interface UntypedApp {
+/** Stands in for an app's type: any name and input go, and JSON comes back. */
+export interface UntypedApp {
   mutations: Record<string, TypedMutation<Json, JobError, never>>
 }
 
-/** It cannot submit internal mutations, but does see their events. */
-export type HttpClient<App extends TypedApp> = Client<PublicApp<App>, SendOptions, EventOf<App>>
+/** What `createClient` gives. It cannot submit internal mutations, but does see their events. */
+export type HttpClient<App extends TypedApp = UntypedApp> = Client<
+  PublicApp<App>,
+  SubmitOptions,
+  EventOf<App>
+>
 
 /** A client of the HTTP API. Give it the app's type, as in `createClient<typeof app>({ url })`. */
 export function createClient<App extends TypedApp = UntypedApp>(

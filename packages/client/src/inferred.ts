@@ -7,6 +7,7 @@ export interface TypedMutation<Result = unknown, Refused = unknown, Emits = unkn
   readonly '~types'?: { input: unknown; result: Result; refused: Refused; event: Emits }
 }
 
+/** As much of an app as a client needs. It is the constraint for code that suits any app. */
 export interface TypedApp {
   readonly mutations: Record<string, TypedMutation>
 }
@@ -24,8 +25,10 @@ export type NameIn<App extends TypedApp> = keyof App['mutations'] & string
 
 type TypesOf<Defined extends TypedMutation> = NonNullable<Defined['~types']>
 
+/** What a submit of a mutation takes, as in `InputOf<typeof withdraw>`. */
 export type InputOf<Defined extends TypedMutation> = TypesOf<Defined>['input']
 
+/** A mutation's job once it has ended, with its result and its refusals typed. */
 export type OutcomeOf<Defined extends TypedMutation> = FinalJob<
   TypesOf<Defined>['result'],
   TypesOf<Defined>['refused']

@@ -1,4 +1,4 @@
-import type { SendOptions } from './client.ts'
+import type { SubmitOptions } from './client.ts'
 import { encodeBody, encodeSegment, mintIdempotencyKey, quoteIdempotencyKey } from './encode.ts'
 import { checkUrl, type Endpoint, Exchange, type Outgoing, retryAfterMsOf } from './exchange.ts'
 import type { CancelledJob, FinalJob, Job } from './job.ts'
@@ -20,7 +20,7 @@ export interface Answer {
 export async function postJob(
   endpoint: Endpoint,
   submission: { mutation: string; input: unknown; waitSeconds: number },
-  options: SendOptions = {},
+  options: SubmitOptions = {},
 ): Promise<Answer> {
   refuseStrangers(options, ['idempotencyKey', ...timingNames, 'signal'])
   const { idempotencyKey = mintIdempotencyKey(), signal } = options

@@ -13,6 +13,21 @@ type Sent<Value> = Value extends bigint
         ? { -readonly [Member in keyof Value]: Sent<Value[Member]> }
         : Value
 
+/** An input is stored as JSON, so a Date or a bigint passes only where a string does. */
+export type Sendable<Input> = [Input] extends [Json | undefined]
+  ? Input
+  : unknown extends Input
+    ? Input
+    : EachSendable<Input, string extends Input ? true : false>
+
+type EachSendable<Value, TakesStrings> = Value extends Date | bigint
+  ? TakesStrings extends true
+    ? Value
+    : { error: 'A Date or a bigint reaches the schema as a string. Let the schema take one.' }
+  : Value extends string | number | boolean
+    ? Value
+    : { [Member in keyof Value]: Sendable<Value[Member]> }
+
 export type JobStatus = Job['status']
 
 /** Why a job was rejected, or why it failed. */
@@ -21,6 +36,7 @@ export interface JobError<Code extends string = string, Detail = Json | undefine
   detail: Detail
 }
 
+/** Why a job ended `failed`. A later version may add codes. */
 export type FailureCode =
   | 'handler_error'
   | 'timeout'
@@ -38,6 +54,7 @@ interface JobRecord {
   acceptedAt: string
 }
 
+/** A job that is recorded, and has not ended yet. */
 export interface PendingJob extends JobRecord {
   status: 'pending'
   /** While it is delayed: when it joins its lines. */
@@ -46,6 +63,7 @@ export interface PendingJob extends JobRecord {
   expiresAt?: string
 }
 
+/** A job that has ended. Its `status` never changes, and says whether it has a `result` or an `error`. */
 export type FinalJob<Result = Json, Refused = JobError> = JobRecord & { finishedAt: string } & (
     | { status: 'committed'; result: Result }
     | { status: 'rejected'; error: Refused }
@@ -55,4 +73,5 @@ export type FinalJob<Result = Json, Refused = JobError> = JobRecord & { finished
 
 export type CancelledJob = JobRecord & { status: 'cancelled'; finishedAt: string }
 
+/** One submission of a mutation, as its caller sees it. Times are ISO 8601, in UTC. */
 export type Job<Result = Json, Refused = JobError> = PendingJob | FinalJob<Result, Refused>

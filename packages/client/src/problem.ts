@@ -23,6 +23,7 @@ const statusOfCode = {
   unavailable: 503,
 } as const
 
+/** Why a request was turned down. A code keeps its meaning, and a later version may add some. */
 export type ProblemCode = keyof typeof statusOfCode
 
 export const problemCodes = Object.keys(statusOfCode) as ProblemCode[]

@@ -12,11 +12,13 @@ export type Mutations = Record<string, Mutation>
 type Authenticated = Caller | null | undefined
 
 export interface AppOptions<Defined extends Mutations = Mutations> {
+  /** By the names that callers submit and that jobs are stored under. */
   mutations: Defined
   /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
   migrations?: string | URL | readonly (string | URL)[]
   /** drizzle's, for `tx.query`. */
   schema?: Record<string, unknown>
+  /** drizzle's, for columns that are declared without a name. */
   casing?: 'snake_case' | 'camelCase'
   /** Gives the caller, or nothing for 401. Without it, everyone is one anonymous caller. */
   authenticate?(headers: IncomingHttpHeaders): Authenticated | Promise<Authenticated>
@@ -24,6 +26,7 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
   canWatch?(key: string, context: { caller: Caller; db: Db }): boolean | Promise<boolean>
 }
 
+/** What `defineApp` gives. */
 export interface App<Defined extends Mutations = Mutations>
   extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
   readonly kind: 'app'
@@ -51,6 +54,7 @@ const optionShape: z.ZodRawShape = {
   canWatch: aFunction.optional(),
 }
 
+/** Gathers mutations under their names. The app module exports the result as its default. */
 export function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined> {
   checkOptions('defineApp()', optionShape, options)
   const home = dirname(toPath(callsites()[1]?.getFileName() ?? '.'))

@@ -2,11 +2,11 @@ import { is } from 'drizzle-orm'
 import { PgTransaction } from 'drizzle-orm/pg-core'
 import {
   type Client,
+  type SubmitOptions as CommonSubmitOptions,
   type EventOf,
   type Job,
   refuseStrangers,
   type Ticket,
-  type Timing,
   timingNames,
   unlessAborted,
 } from '#client'
@@ -18,14 +18,14 @@ import { checkOptions } from './options.ts'
 import type { Caller, Transaction } from './register.ts'
 import { unknownJob } from './waiters.ts'
 
-export interface SubmitOptions extends Timing {
-  idempotencyKey?: string | undefined
+export interface SubmitOptions extends CommonSubmitOptions {
   /** Anonymous if left out. `authorize` runs either way. */
   caller?: Caller | undefined
   /** Your own drizzle transaction, on the same database. The job exists only if that commits. */
   tx?: (UserTransaction & { rollback(): never }) | undefined
 }
 
+/** What `connect` gives: the client for server code. */
 export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
   extends Client<Served, SubmitOptions, Emitted>,
     AsyncDisposable {
@@ -34,6 +34,7 @@ export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
     key: string,
     read: (tx: Transaction) => State | Promise<State>,
   ): Promise<Snapshot<State>>
+  /** Closes its connections. Jobs that were recorded go on. */
   close(): Promise<void>
 }
 
@@ -66,14 +67,16 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
   const client: Inturn = {
     async submit(mutation, input, options = {}) {
       refuseStrangers(options, submitOptionNames)
-      const { idempotencyKey, delayMs, expiresInMs, caller = anonymous, tx } = options
+      const { idempotencyKey, delayMs, expiresInMs, caller = anonymous, tx, signal } = options
+      signal?.throwIfAborted()
       const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }
       const sender = { caller, trusted: true }
       if (tx !== undefined) {
         const { id, duplicate, kept } = await gateway.submitIn(checked(tx), submission, sender)
         return ticketFor(id, duplicate, kept)
       }
-      const { job, duplicate } = await gateway.submit(submission, sender)
+      const accepting = gateway.submit(submission, sender)
+      const { job, duplicate } = await (signal ? unlessAborted(accepting, signal) : accepting)
       return ticketFor(job.id, duplicate, () => job)
     },
     async call(mutation, input, options) {
@@ -82,7 +85,6 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
           'call takes no tx: it would wait for a job that cannot start before tx commits. Submit in the transaction, and await outcome() after it.',
         )
       }
-      options?.signal?.throwIfAborted()
       const ticket = await client.submit(mutation, input, options)
       return await ticket.outcome(options)
     },

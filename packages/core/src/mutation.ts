@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { z } from 'zod'
-import type { AsJson, JobError } from '#client'
+import type { AsJson, JobError, Sendable } from '#client'
 import type { EffectHandler } from './effect.ts'
 import {
   type Emit,
@@ -15,7 +15,9 @@ import type { Refusal } from './refusal.ts'
 import type { Caller, Db, Transaction } from './register.ts'
 import type { ResourceHandler } from './resource.ts'
 
+/** The job that a handler is applying. */
 export interface JobInfo {
+  /** The same in every attempt. */
   id: string
   /** Counts from 1. */
   attempt: number
@@ -23,6 +25,7 @@ export interface JobInfo {
   acceptedAt: Date
 }
 
+/** The second argument of `run`. */
 export interface HandlerContext<Events extends EventSchemas = never> {
   /** Closes when the job ends: a query that comes later is refused. */
   tx: Transaction
@@ -42,6 +45,7 @@ export interface JobOptions<
   Events extends EventSchemas = EventSchemas,
   Internal extends boolean = boolean,
 > {
+  /** Any Standard Schema. It gets the input as JSON, in which a Date or a bigint is a string. */
   input: InputSchema
   /** A schema for each type of event. It types `emit` and clients' `watch`, and checks the data. */
   events?: Events
@@ -107,6 +111,7 @@ export type EffectDefinition = Keyed & EffectHandler & { resource?: never }
 /** A mutation as the API and the workers see it: defaults filled in, types erased. */
 export type Definition = PlainDefinition | ResourceDefinition | EffectDefinition
 
+/** What `mutation`, `effect` and a resource's `mutation` give. List it in `defineApp`. */
 export interface Mutation<
   Input = unknown,
   Result = unknown,
@@ -115,7 +120,7 @@ export interface Mutation<
   Internal extends boolean = boolean,
 > {
   readonly kind: 'mutation'
-  /** For inturn's own use. */
+  /** @internal */
   readonly '~definition': Definition
   /** Carries types to clients, and is never set. */
   readonly '~types'?: {
@@ -139,7 +144,7 @@ export type MutationOf<
   Events extends EventSchemas,
   Internal extends boolean,
 > = Mutation<
-  StandardSchemaV1.InferInput<InputSchema>,
+  Sendable<StandardSchemaV1.InferInput<InputSchema>>,
   AsJson<Exclude<Returned, Refusal>>,
   AsJobError<
     Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)

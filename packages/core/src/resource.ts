@@ -18,6 +18,7 @@ import type { Caller, Transaction } from './register.ts'
 
 export type ResourceId = string | number | bigint
 
+/** The third argument of `apply`. */
 export interface ApplyContext<Events extends EventSchemas = never> {
   job: JobInfo
   emit: Emit<Events>
@@ -37,6 +38,7 @@ export interface LoadingJob {
   caller: Caller
 }
 
+/** The state of one id that jobs have changed, for `save`. */
 export interface Change<State> {
   id: string
   /** As it was loaded. */
@@ -56,6 +58,7 @@ export interface LoadedResourceOptions<State extends object = object> {
   name: string
   /** The state of each id that exists. Lock what you read if anything else may write it. */
   load(tx: Transaction, ids: string[], jobs: LoadingJob[]): Promise<Map<string, State>>
+  /** Writes what changed, in the transaction that loaded it. */
   save(tx: Transaction, changed: Change<State>[]): Promise<unknown>
 }
 
@@ -84,7 +87,9 @@ export interface ResourceMutationOptions<
   ): Returned
 }
 
+/** What `resource` gives. */
 export interface Resource<State> {
+  /** Defines a change to this state. An id that does not exist is the refusal `not_found`. */
   mutation<
     InputSchema extends StandardSchemaV1,
     const Ids extends ResourceId | readonly ResourceId[],
@@ -131,6 +136,7 @@ const aSyncFunction = aFunction.refine(
 export function resource<Table extends PgTable>(
   options: TableResourceOptions<Table>,
 ): Resource<Table['$inferSelect']>
+/** Defines state that jobs change in memory, and that you load and save yourself. */
 export function resource<State extends object>(
   options: LoadedResourceOptions<State>,
 ): Resource<State>

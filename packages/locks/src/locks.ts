@@ -14,14 +14,15 @@ import { LeaseStore } from './store.ts'
 
 export interface LocksOptions {
   redis: RedisSource
-  /** Clients and workers exclude each other within one namespace. Default `'inturn'`. */
+  /** Clients and workers exclude each other within one namespace. Defaults to `'inturn'`. */
   namespace?: string | undefined
-  /** How long a lease outlives a holder that has died. Default 10 000. */
+  /** How long a lease outlives a holder that has died. Defaults to 10 000. */
   leaseMs?: number | undefined
 }
 
 type Work<Held, T> = (lease: Held) => T | PromiseLike<T>
 
+/** What `createLocks` gives. */
 export interface Locks extends AsyncDisposable {
   /** Takes all the keys or none, in arrival order. Throws LockTimeoutError after `waitMs`. */
   acquire(keys: Keys, options?: ExclusiveOptions): Promise<Lease>
@@ -58,6 +59,7 @@ export interface Locks extends AsyncDisposable {
 const defaultLeaseMs = 10_000
 const defaultWaitMs = 30_000
 
+/** Fair, fenced and renewed locks on Redis: the same leases that workers take. */
 export function createLocks(options: LocksOptions): Locks {
   // Check everything before connecting, so that a throw leaves no socket open.
   checkOptionNames(options, ['redis', 'namespace', 'leaseMs'])

@@ -2,14 +2,14 @@ import { inspect } from 'node:util'
 import { checkLeaseMs, checkOptionNames } from './arguments.ts'
 
 export interface AcquireOptions {
-  /** How long to wait for keys that are taken. Default 30 000, but 0 for `tryAcquire`. */
+  /** How long to wait for keys that are taken. Defaults to 30 000, but 0 for `tryAcquire`. */
   waitMs?: number | undefined
   leaseMs?: number | undefined
-  /** With false the lease ends after `leaseMs`. Default true: it is renewed until released. */
+  /** With false the lease ends after `leaseMs`. Defaults to true: it is renewed until released. */
   renew?: boolean | undefined
   /** Ends the wait, with the signal's reason. It has no effect on a lease once granted. */
   signal?: AbortSignal | undefined
-  /** Any number of shared leases hold a key together. Default `'exclusive'`. */
+  /** Any number of shared leases hold a key together. Defaults to `'exclusive'`. */
   mode?: 'exclusive' | 'shared' | undefined
   /** Shares the key with those who give the same number, up to that many at once. */
   permits?: number | undefined

@@ -1,5 +1,6 @@
 import { defaultPageSize, lineOrders, maxPageSize, reasonCodes } from '#core'
 import { storedStatuses } from '#db'
+import { recorded } from '../openapi-components.ts'
 
 const text = { type: 'string' }
 const count = { type: 'integer' }
@@ -111,10 +112,11 @@ function operation(
   parameters: object[],
   schema: object,
   descriptions: Record<number, string> = { 200: 'As it is now.' },
+  headers?: object,
 ): object {
   const answers = Object.entries(descriptions).map(([code, description]) => [
     code,
-    { description, content: { 'application/json': { schema } } },
+    { description, headers, content: { 'application/json': { schema } } },
   ])
   return {
     tags: ['admin'],
@@ -152,10 +154,17 @@ export const adminPaths: Record<string, object> = {
     delete: operation('CancelJob', 'Cancel a pending job', ofJob, job),
   },
   '/admin/jobs/{id}/retry': {
-    post: operation('RetryJob', 'Retry a failed job, as a new one', ofJob, job, {
-      200: 'The retry, which has ended. Asking twice gives the same one.',
-      202: 'The retry, which is pending.',
-    }),
+    post: operation(
+      'RetryJob',
+      'Retry a failed job, as a new one',
+      ofJob,
+      job,
+      {
+        200: 'The retry, which has ended. Asking twice gives the same one.',
+        202: 'The retry, which is pending.',
+      },
+      recorded,
+    ),
   },
   '/admin/keys': {
     get: operation(

@@ -1,0 +1,31 @@
+import { defineApp, mutation, reject } from 'inturn'
+import { z } from 'zod'
+
+const input = z.object({ room: z.string(), nights: z.int().min(1), note: z.string().optional() })
+const key = ({ room }: { room: string }) => `room:${room}`
+
+/** The app that `surface/openapi.json` describes. Each option that shapes the document is in it. */
+export default defineApp({
+  mutations: {
+    book: mutation({
+      input,
+      key,
+      maxAttempts: 1,
+      run({ room, nights }, { emit }) {
+        if (room === 'flooded') throw new Error('The room is flooded.')
+        if (nights > 7) return reject('too_long', { most: 7 })
+        emit('booked', { nights })
+        return { nights }
+      },
+    }),
+    confirm: mutation({
+      input: z.object({ room: z.string(), paymentId: z.string() }),
+      key,
+      dedupeBy: ({ paymentId }) => paymentId,
+      run() {},
+    }),
+    clean: mutation({ input, key, internal: true, run() {} }),
+  },
+  authenticate: ({ authorization }) => (authorization ? { id: authorization } : undefined),
+  canWatch: (key) => key.startsWith('room:'),
+})

@@ -1,0 +1,1 @@
+create table wallets (id text primary key, cents integer not null);
