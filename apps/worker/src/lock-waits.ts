@@ -21,8 +21,8 @@ export class LockWaits {
   }
 }
 
-/** Puts off a job whose row stayed locked, at no cost, and for longer as it grows older. */
-export function putOff({ id, attempts, acceptedAtMs }: PlacedJob): Verdict {
-  const retryInMs = Math.min(Math.max(50, (Date.now() - acceptedAtMs) / 2), 2_000)
+/** Puts off a job whose row stayed locked, at no cost, and for longer the longer it has been in line. */
+export function putOff({ id, attempts, joinedAtMs }: PlacedJob): Verdict {
+  const retryInMs = Math.min(Math.max(50, (Date.now() - joinedAtMs) / 2), 2_000)
   return { id, status: 'pending', attempts, retryInMs }
 }

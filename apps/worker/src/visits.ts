@@ -6,7 +6,7 @@ import type { Leaser } from './leaser.ts'
 import type { Lookout } from './lookout.ts'
 import type { Pace } from './pace.ts'
 import type { Scene } from './reports.ts'
-import type { Rounds } from './rounds.ts'
+import type { Round, Rounds } from './rounds.ts'
 import type { Claim, Slot, Slots } from './slots.ts'
 import { Standby } from './standby.ts'
 import { mustRunAlone } from './suspicion.ts'
@@ -24,6 +24,19 @@ export interface VisitParts {
   slots: Slots
   turns: Turns
   onFault(error: unknown, scene: Scene): void
+}
+
+interface Visit {
+  slot: Slot
+  /** It is for a crash suspect, which needs the whole process. */
+  alone: boolean
+  sliceEndsAt: number
+}
+
+interface Played {
+  /** Those that may have a new head. */
+  keys: string[]
+  usedUpSlice: boolean
 }
 
 /** A visit is a slot's stay with some lines: lease, commit, let go and look again, for a time slice. */
@@ -82,40 +95,54 @@ export class Visits {
   }
 
   async #visit(firstHeads: Place[], slot: Slot, awaited?: WorkerLease): Promise<void> {
-    const { leaser, lookout, pace, rounds, onFault } = this.#parts
     const alone = firstHeads.some(mustRunAlone)
-    const forEffect = slot.claim === 'effect'
-    const sliceEndsAt = performance.now() + timeSliceMs
+    const visit = { slot, alone, sliceEndsAt: performance.now() + timeSliceMs }
 
-    for (let heads: Place[] = firstHeads; heads.length > 0; ) {
-      const lines = heads.map(({ line }) => line)
-      const depth = pace.depthFor(heads)
-      const use = async (lease: WorkerLease) => {
-        // Waited for under the lease, so that no other worker empties itself for the same job.
-        const waits = alone && !lease.followsLapse
-        using everySlot = waits ? await this.#takeEverySlot(slot) : undefined
-        const round = {
-          lines,
-          lease,
-          depth,
-          alone: everySlot !== undefined,
-          forEffect,
-          sliceEndsAt,
-        }
-        return { keys: lease.keys, usedUpSlice: await rounds.play(round) }
-      }
-      const onHeldBack = (head: Place) => this.#track(head.line, this.#visitAfterDirectLeases(head))
-      const { line: key, id: job } = heads[0] as Place
-      const played = await (awaited && heads === firstHeads
-        ? leaser.withAwaited(awaited, use)
-        : leaser.withLease(heads, depth, use, onHeldBack)
-      ).catch((error: unknown) => onFault(error, { key, job }))
+    for (let heads = firstHeads; heads.length > 0; awaited = undefined) {
+      const played = await this.#leaseAndPlay(visit, heads, awaited)
       if (!played) return
-
-      const ready = await lookout.ready([...new Set([...lines, ...played.keys])])
+      const ready = await this.#parts.lookout.ready(played.keys)
       const staying = !played.usedUpSlice && !alone && !this.#draining
       heads = this.#keep(ready, slot, (head) => staying && !mustRunAlone(head))
     }
+  }
+
+  /** Gives nothing if another has the keys, or after a fault. */
+  async #leaseAndPlay(
+    visit: Visit,
+    heads: Place[],
+    awaited?: WorkerLease,
+  ): Promise<Played | undefined> {
+    const { leaser, pace, onFault } = this.#parts
+    const lines = heads.map(({ line }) => line)
+    const depth = pace.depthFor(heads)
+    const play = (lease: WorkerLease) => this.#play(visit, { lines, lease, depth })
+    const standBy = (head: Place) => this.#track(head.line, this.#visitAfterDirectLeases(head))
+    try {
+      return await (awaited
+        ? leaser.withAwaited(awaited, play)
+        : leaser.withLease(heads, depth, play, standBy))
+    } catch (error) {
+      const { line, id } = heads[0] as Place
+      onFault(error, { key: line, job: id })
+      return undefined
+    }
+  }
+
+  async #play(
+    { slot, alone, sliceEndsAt }: Visit,
+    leased: Pick<Round, 'lines' | 'lease' | 'depth'>,
+  ): Promise<Played> {
+    const { lines, lease } = leased
+    // Waited for under the lease, so that no other worker empties itself for the same job.
+    using everySlot = alone && !lease.followsLapse ? await this.#takeEverySlot(slot) : undefined
+    const usedUpSlice = await this.#parts.rounds.play({
+      ...leased,
+      alone: everySlot !== undefined,
+      forEffect: slot.claim === 'effect',
+      sliceEndsAt,
+    })
+    return { keys: [...new Set([...lines, ...lease.keys])], usedUpSlice }
   }
 
   /** Gives the heads that the slot goes on with, and passes the others on. */

@@ -11,6 +11,7 @@ import {
   listFaults,
 } from '#core'
 import type { NewEvent, Place } from '#db'
+import { validateAtOnce } from './validate-at-once.ts'
 
 /** Collects what one run of a job emits. Data is copied at once, since a handler may go on to change it. */
 export class Emitted {
@@ -55,11 +56,8 @@ export class Emitted {
     if (!this.#schemas) return data
     const schema = Object.hasOwn(this.#schemas, type) ? this.#schemas[type] : undefined
     if (!schema) throw new TypeError(`The event ${type} is not among this mutation's events.`)
-    const checked = schema['~standard'].validate(data)
-    if (checked instanceof Promise) {
-      checked.catch(() => {})
-      throw new TypeError(`The schema of the event ${type} must not be async.`)
-    }
+    const ifAsync = `The schema of the event ${type} must not be async.`
+    const checked = validateAtOnce(schema, data, ifAsync)
     if (!checked.issues) return checked.value
     const faults = listFaults(fieldErrorsOf(checked.issues), 'data')
     throw new TypeError(`The event ${type} does not fit its schema (${faults}).`)

@@ -14,6 +14,7 @@ const counter = resource({
 })
 
 function submitThenEnd({ text, end }, { submit }) {
+  submit(note, { key: 'notes', text: `before ${text}` })
   const id = submit(note, { key: 'notes', text })
   if (end === 'throw') throw new Error('no')
   return end === 'refuse' ? reject('no') : id
@@ -40,10 +41,10 @@ test.each(Object.keys(parents))(
     await work()
     const committed = (await outcomes()).filter(({ status }) => status === 'committed')
     await Promise.all(committed.map(({ result }) => inturn.ticket('note', result).outcome()))
-    expect(await notes()).toEqual(['0', '2', '4', '5'])
+    expect(await notes()).toEqual(['0', '2', '4', '5'].flatMap((n) => [`before ${n}`, n]))
     const children =
       await db`select parent_id from inturn.jobs where mutation = 'note' order by seq`
-    expect(children.map((row) => row.parent_id)).toEqual(committed.map(({ id }) => id))
+    expect(children.map((row) => row.parent_id)).toEqual(committed.flatMap(({ id }) => [id, id]))
   },
 )
 
@@ -124,16 +125,22 @@ test('workers that submit the same follow-ups in opposite orders do not deadlock
   const once = on(() => {}, { dedupeBy: ({ event }) => event })
   const arrived = [latch(), latch()]
   const parent = on(async ({ side }, { submit, job }) => {
-    const events = Array.from({ length: 1_000 }, (_, n) => (side ? n : 999 - n))
+    const events = side ? [0, 1] : [1, 0]
     for (const event of events) submit(once, { key: 'o', event }, { delayMs: 60_000 })
     arrived[side].open()
     await arrived[1 - side].opened
     return job.attempt
   })
   const { inturn, work, db, logs } = await rig({ parent, once })
+  // Slow rows, so that each worker has its first before it comes to its second.
+  await db.unsafe(`
+    create function dawdle() returns trigger language plpgsql as
+      'begin perform pg_sleep(0.2); return new; end';
+    create trigger dawdle before insert on inturn.jobs
+      for each row when (new.mutation = 'once') execute function dawdle()`)
   await work()
   await Promise.all([0, 1].map((side) => inturn.call('parent', { key: `k${side}`, side })))
-  expect(await db`select from inturn.jobs where mutation = 'once'`).toHaveLength(1_000)
+  expect(await db`select from inturn.jobs where mutation = 'once'`).toHaveLength(2)
   expect(logs.filter(({ level }) => level >= 40)).toEqual([])
 })
 

@@ -13,6 +13,7 @@ import {
   traceOfFollowUp,
 } from '#core'
 import type { NewJob, PlacedJob } from '#db'
+import { validateAtOnce } from './validate-at-once.ts'
 
 /** Collects the jobs that one run of a job submits. Their input is copied and checked at once. */
 export class FollowUps {
@@ -68,11 +69,8 @@ export class FollowUps {
 }
 
 function parseAtOnce(name: string, definition: Definition, inputJson: string): unknown {
-  const parsed = definition.input['~standard'].validate(JSON.parse(inputJson))
-  if (parsed instanceof Promise) {
-    parsed.catch(() => {})
-    throw new TypeError(`To be a follow-up, ${name} needs an input schema that is not async.`)
-  }
+  const ifAsync = `To be a follow-up, ${name} needs an input schema that is not async.`
+  const parsed = validateAtOnce(definition.input, JSON.parse(inputJson), ifAsync)
   if (!parsed.issues) return parsed.value
   throw new ProblemError('invalid_input', listFaults(fieldErrorsOf(parsed.issues), 'input'))
 }

@@ -3,6 +3,7 @@ import type { Pool } from '../pool.ts'
 
 export interface DueJob {
   id: string
+  /** Only the first. A frozen process that left a long answer unread would keep the lock. */
   keys: string[]
   seq: number
 }
@@ -31,7 +32,7 @@ export async function lineUpDue(sql: Pool, limit: number): Promise<DueJob[]> {
       ), placed as (
         insert into inturn.line (key, seq, job_id) select unnest(keys), seq, id from joined
       )
-      select id, keys, seq::float8 as seq from joined`,
+      select id, keys[1:1] as keys, seq::float8 as seq from joined`,
   ])
   return jobs
 }
