@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { livePid } from '../apps/local/src/stores/pid-file.ts'
+import { readme, sendAsCurl } from './manual/readme.ts'
 import { startCommand } from './support/command.ts'
 import { cloneWorkingTree } from './support/user-project.ts'
 
@@ -12,7 +13,7 @@ test('on a fresh clone, `npm start` prints a page and a curl line that work, als
 
   async function startAndTry(PORT: string) {
     const env = { PORT, npm_config_prefer_offline: 'true' }
-    const npm = startCommand('npm', ['start'], { cwd, env })
+    const npm = startCommand('sh', ['-c', `exec ${readme.start}`], { cwd, env })
     const [, url = '', body = ''] = await npm.printed(
       /curl -s (\S+) -H 'content-type: application\/json' -H 'prefer: wait=5' -d '(.*)'\n/,
     )
@@ -35,6 +36,10 @@ test('on a fresh clone, `npm start` prints a page and a curl line that work, als
   const second = await startAndTry(first.port)
   await first.npm.ended
   expect(second.balance).toBe(first.balance - 1)
+
+  const clicks = await Promise.all([1, 2].map(() => sendAsCurl(readme.curl, second.port)))
+  expect(clicks[0].status).toBe('committed')
+  expect(clicks[1]).toEqual(clicks[0])
 
   second.npm.signalGroup('SIGINT')
   await second.npm.ended

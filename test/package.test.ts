@@ -1,7 +1,8 @@
-import { appendFile, readFile } from 'node:fs/promises'
+import { appendFile, mkdir, readFile, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
+import { readme } from './manual/readme.ts'
 import { checkout, startCommand, succeed } from './support/command.ts'
 import { createHttp } from './support/http.ts'
 import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from './support/stores.ts'
@@ -42,7 +43,7 @@ console.log(JSON.stringify({ overHttp, total, others: [typeof fenced, typeof cre
 await Promise.all([inturn.close(), server.close(), worker.close()])
 `
 
-/** Gives the folder of a project that `inturn init` made, run from that installation. */
+/** Gives the folder of the project. */
 async function checkInstalledFrom(source: string): Promise<string> {
   const { dependencies, devDependencies } = JSON.parse(
     await readFile(join(checkout, 'package.json'), 'utf8'),
@@ -95,16 +96,31 @@ async function checkInstalledFrom(source: string): Promise<string> {
     others: ['function', 'function'],
   })
 
-  const starter = join(await freshFolder(), 'my app')
-  await succeed('node_modules/.bin/inturn', ['init', starter], { cwd })
-  return starter
+  return cwd
+}
+
+/** Gives the folder of the project that the README's commands make. */
+async function initAsInReadme(SOURCE: string): Promise<string> {
+  const cwd = join(await freshFolder(), 'my projects')
+  // npx keeps what it installs beside the downloads, so it gets a cache that shares only those.
+  const cache = await freshFolder()
+  const ownCache = (await succeed('npm', ['config', 'get', 'cache'], { cwd: cache })).trim()
+  await Promise.all([mkdir(cwd), symlink(join(ownCache, '_cacache'), join(cache, '_cacache'))])
+  const env = {
+    SOURCE,
+    npm_config_cache: cache,
+    npm_config_yes: 'true',
+    npm_config_prefer_offline: 'true',
+  }
+  const init = `${readme.init.replace('SOURCE', '"$SOURCE"')} >&2 && ${readme.enter} && pwd`
+  return (await succeed('sh', ['-c', init], { cwd, env })).trim()
 }
 
 async function checkStarter(cwd: string): Promise<void> {
   // As on a user's machine, nothing names any stores.
   const env = { INTURN_TEST_POSTGRES_URL: '', INTURN_TEST_REDIS_URL: '', PORT: '0' }
   const npm = (...args: string[]) => succeed('npm', args, { cwd, env })
-  await npm('install', ...quickly)
+  await succeed('sh', ['-c', [readme.install, ...quickly].join(' ')], { cwd, env })
   await npm('run', 'typecheck')
   expect(await npm('test')).toMatch(/pass 1\b/)
 
@@ -115,7 +131,7 @@ async function checkStarter(cwd: string): Promise<void> {
     /^CREATE TABLE "notes" [^;]*;\s*$/,
   )
 
-  const dev = startCommand('npm', ['run', 'dev'], { cwd, env })
+  const dev = startCommand('sh', ['-c', readme.dev], { cwd, env })
   const [, url = ''] = await dev.printed(/API +(\S+).*inturn is running/s)
   const job = await createHttp(() => [url]).call('deposit', { walletId: 'ada', cents: 100 })
   expect(job.result).toEqual({ balance: 100 })
@@ -129,12 +145,16 @@ test("installed from `npm pack`, a user's app and the starter type-check and run
   const cwd = await cloneWorkingTree()
   await succeed('npm', ['ci', '--include=dev', '--ignore-scripts', ...quickly], { cwd })
   const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
-  await checkStarter(await checkInstalledFrom(join(cwd, `${tarball}`)))
+  const source = join(cwd, `${tarball}`)
+  await checkInstalledFrom(source)
+  await checkStarter(await initAsInReadme(source))
 })
 
 test("installed from a git URL, a user's app type-checks and runs jobs", { timeout }, async () => {
   const source = `git+${pathToFileURL(await cloneWorkingTree())}`
-  const starter = await checkInstalledFrom(source)
+  const cwd = await checkInstalledFrom(source)
+  const starter = join(await freshFolder(), 'my app')
+  await succeed('node_modules/.bin/inturn', ['init', starter], { cwd })
   const { dependencies } = JSON.parse(await readFile(join(starter, 'package.json'), 'utf8'))
   expect(dependencies.inturn).toBe(source)
 })
