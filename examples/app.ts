@@ -17,11 +17,11 @@ export default defineApp({
     setStage,
   },
   migrations: [...bank.migrations, ...stays.migrations, ...likes.migrations, ...rooms.migrations],
-  async authenticate(headers) {
+  async authenticate(headers, context) {
     if ('x-diner-secret' in headers) return authenticateDiner(headers)
     // DEMO ONLY: the caller is whoever the `x-user` header names. But not a diner: rooms show
     // their members' ids.
-    const named = await likes.authenticate?.(headers)
+    const named = await likes.authenticate?.(headers, context)
     return named && !isDiner(named) ? named : undefined
   },
   canWatch: async (key, context) =>

@@ -88,7 +88,7 @@ test("a page that is typed by its app bundles the client, and none of the server
     metafile: true,
     write: false,
   })
-  const ofClient = /^dist\/packages\/client\/|node_modules\/eventsource-parser\//
+  const ofClient = /^dist\/packages\/client\/|node_modules\/(eventsource-parser|leven)\//
   expect(Object.keys(metafile.inputs).filter((file) => !ofClient.test(file))).toEqual([page])
   expect(outputFiles[0].text).toContain('idempotency-key')
   expect(outputFiles[0].contents.length).toBeLessThan(16 * 1024)

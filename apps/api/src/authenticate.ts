@@ -8,9 +8,9 @@ export async function authenticate(
   gateway: Gateway,
   headers: IncomingHttpHeaders,
 ): Promise<Caller> {
-  const { app } = gateway
+  const { app, db } = gateway
   try {
-    const caller = app.authenticate ? await app.authenticate(headers) : anonymous
+    const caller = app.authenticate ? await app.authenticate(headers, { db }) : anonymous
     if (caller) return caller
   } catch (thrown) {
     // Only these are explained, since an outage is logged with its message.

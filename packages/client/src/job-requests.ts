@@ -4,7 +4,8 @@ import { checkUrl, type Endpoint, Exchange, type Outgoing, retryAfterMsOf } from
 import type { CancelledJob, FinalJob, Job } from './job.ts'
 import { ProblemError } from './problem.ts'
 import { Retries, type RetryOptions } from './retries.ts'
-import { checkSpan, refuseStrangers, type Timing, timingNames } from './timing.ts'
+import { refuseStrangers } from './strangers.ts'
+import { checkSpan, type Timing, timingNames } from './timing.ts'
 import { pause } from './waits.ts'
 
 /** Below the 30 s after which many proxies end a quiet request. */
@@ -22,7 +23,7 @@ export async function postJob(
   submission: { mutation: string; input: unknown; waitSeconds: number },
   options: SubmitOptions = {},
 ): Promise<Answer> {
-  refuseStrangers(options, ['idempotencyKey', ...timingNames, 'signal'])
+  refuseStrangers('A submit', options, ['idempotencyKey', ...timingNames, 'signal'])
   const { idempotencyKey = mintIdempotencyKey(), signal } = options
   const request: Outgoing = {
     method: 'POST',

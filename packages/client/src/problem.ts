@@ -60,4 +60,9 @@ export class ProblemError extends Error {
     this.status = statusOfCode[code]
     this.errors = options.errors
   }
+
+  /** The same as `status`, under the name that servers' error handlers read. */
+  get statusCode(): number {
+    return this.status
+  }
 }

@@ -22,11 +22,3 @@ export function checkSpan(name: keyof Timing, ms: unknown): number {
     `${name} takes a number of milliseconds from now, between ${leastMs[name]} and ${limits.maxSpanMs} (ten years), not ${given}.`,
   )
 }
-
-/** Were a misspelt option ignored, the job would run otherwise than its sender meant. */
-export function refuseStrangers(options: object, known: readonly string[]): void {
-  for (const name in options) {
-    if (known.includes(name)) continue
-    throw new TypeError(`A submit has no option "${name}". It takes ${known.join(', ')}.`)
-  }
-}

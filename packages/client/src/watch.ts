@@ -4,6 +4,7 @@ import { encodeSegment } from './encode.ts'
 import type { KeyEvent } from './event.ts'
 import { type Endpoint, Exchange } from './exchange.ts'
 import { Retries, Setback } from './retries.ts'
+import { checkWatchOptions } from './strangers.ts'
 
 /** The API sends a comment at least this often on a quiet stream. */
 const keepAliveMs = 15_000
@@ -13,6 +14,7 @@ export async function* watchKey(
   key: string,
   options: WatchOptions = {},
 ): AsyncGenerator<KeyEvent> {
+  checkWatchOptions(options)
   try {
     yield* follow(endpoint, key, options)
   } catch (error) {

@@ -21,7 +21,10 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
   /** drizzle's, for columns that are declared without a name. */
   casing?: 'snake_case' | 'camelCase'
   /** Gives the caller, or nothing for 401. Without it, everyone is one anonymous caller. */
-  authenticate?(headers: IncomingHttpHeaders): Authenticated | Promise<Authenticated>
+  authenticate?(
+    headers: IncomingHttpHeaders,
+    context: { db: Db },
+  ): Authenticated | Promise<Authenticated>
   /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
   canWatch?(key: string, context: { caller: Caller; db: Db }): boolean | Promise<boolean>
 }

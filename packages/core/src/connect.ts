@@ -3,6 +3,7 @@ import { PgTransaction } from 'drizzle-orm/pg-core'
 import {
   type Client,
   type SubmitOptions as CommonSubmitOptions,
+  checkWatchOptions,
   type EventOf,
   type Job,
   refuseStrangers,
@@ -66,7 +67,7 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
 
   const client: Inturn = {
     async submit(mutation, input, options = {}) {
-      refuseStrangers(options, submitOptionNames)
+      refuseStrangers('A submit', options, submitOptionNames)
       const { idempotencyKey, delayMs, expiresInMs, caller = anonymous, tx, signal } = options
       signal?.throwIfAborted()
       const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }
@@ -94,7 +95,9 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
         if (job.mutation !== mutation) throw unknownJob()
         return job
       }),
-    async *watch(key, { after, signal = new AbortController().signal } = {}) {
+    async *watch(key, options = {}) {
+      checkWatchOptions(options)
+      const { after, signal = new AbortController().signal } = options
       for await (const events of await gateway.watch(key, { after, signal })) {
         for (const { id, type, dataJson } of events) {
           if (signal.aborted) return

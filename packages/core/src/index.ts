@@ -38,6 +38,7 @@ export {
   type HandlerContext,
   type JobInfo,
   type Mutation,
+  type MutationOf,
   type MutationOptions,
   mutation,
 } from './mutation.ts'

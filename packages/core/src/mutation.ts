@@ -137,6 +137,7 @@ type AsJobError<Returned> =
     ? JobError<Code, Detail extends undefined ? undefined : AsJson<Detail>>
     : never
 
+/** What a definition infers. Exported so that a project that emits declarations can name it. */
 export type MutationOf<
   InputSchema extends StandardSchemaV1,
   Returned,

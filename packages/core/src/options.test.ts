@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { didYouMean } from './did-you-mean.ts'
+import { didYouMean } from '#client'
 import { mutation } from './mutation.ts'
 
 const sound = { input: z.null(), key: () => 'k', run() {} }

@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { didYouMean } from './did-you-mean.ts'
+import { didYouMean } from '#client'
 
 export const aFunction: z.ZodType = z.custom(
   (value) => typeof value === 'function',

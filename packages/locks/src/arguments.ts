@@ -1,4 +1,5 @@
 import { inspect } from 'node:util'
+import leven from 'leven'
 
 const minLeaseMs = 10
 // Node fires a longer timer at once.
@@ -39,6 +40,9 @@ export function checkOptionNames(options: object, known: readonly string[]): voi
     throw new TypeError(`Pass the options as an object. ${expected()}`)
   }
   for (const name of Object.keys(options)) {
-    if (!known.includes(name)) throw new TypeError(`Unknown option "${name}". ${expected()}`)
+    if (known.includes(name)) continue
+    const meant = known.find((option) => leven(option.toLowerCase(), name.toLowerCase()) <= 2)
+    const guess = meant === undefined ? '' : ` Did you mean ${meant}?`
+    throw new TypeError(`Unknown option "${name}".${guess} ${expected()}`)
   }
 }

@@ -1,8 +1,7 @@
-import { limits, ProblemError } from '#client'
+import { didYouMean, limits, ProblemError } from '#client'
 import {
   type App,
   type Definition,
-  didYouMean,
   encodeInput,
   type FollowUpOptions,
   fieldErrorsOf,

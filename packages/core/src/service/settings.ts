@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { StartError } from './failure.ts'
+import { findMisspelt } from './misspelt.ts'
 import { anOrigin } from './origin.ts'
 
 // Node fires a longer timer at once, and the exit deadline adds a few seconds.
@@ -67,7 +68,19 @@ export interface Settings {
   logLevel: (typeof logLevels)[number]
 }
 
+const warnedOf = new Set<string>()
+
+/** Only warns, since a platform or a later version may have put the variable there. */
+function warnOfMisspelt(env: NodeJS.ProcessEnv): void {
+  for (const [given, meant] of findMisspelt(env, Object.keys(variables.shape))) {
+    if (warnedOf.has(given)) continue
+    warnedOf.add(given)
+    console.error(`inturn: ${given} is not a setting, and is ignored. Did you mean ${meant}?`)
+  }
+}
+
 export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
+  warnOfMisspelt(env)
   // Compose files and env files often turn an unset variable into an empty one.
   const set = Object.entries(env).map(([name, value]) => [name, value?.trim() || undefined])
   const { data, error } = variables.safeParse(Object.fromEntries(set))

@@ -1,0 +1,15 @@
+import { didYouMean } from './did-you-mean.ts'
+
+/** Were a misspelt option ignored, the call would do otherwise than its maker meant. */
+export function refuseStrangers(call: string, options: object, known: readonly string[]): void {
+  for (const name in options) {
+    if (known.includes(name)) continue
+    throw new TypeError(
+      `${call} has no option "${name}".${didYouMean(name, known)} It takes ${known.join(', ')}.`,
+    )
+  }
+}
+
+export function checkWatchOptions(options: object): void {
+  refuseStrangers('A watch', options, ['after', 'signal'])
+}
