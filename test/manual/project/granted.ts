@@ -1,4 +1,5 @@
 import type * as orm from 'drizzle-orm'
+import type { FastifyInstance } from 'fastify'
 import type * as core from 'inturn'
 import type * as api from 'inturn/api'
 import type { HttpClient } from 'inturn/client'
@@ -33,6 +34,7 @@ declare global {
 
   const client: HttpClient<typeof app>
   const inturn: core.Inturn<typeof app>
+  const server: FastifyInstance
   const locks: Locks
   const stays: TestApp<typeof app>
   const db: core.Db
@@ -54,5 +56,13 @@ declare global {
       signal: AbortSignal
     }): Promise<{ id: string }>
   }
+  function readSessionToken(cookie: string | undefined): string
   function findSession(cookie: string | undefined): Promise<core.Caller | undefined>
+}
+
+/** What the host's own login puts on a request. */
+declare module 'fastify' {
+  interface FastifyRequest {
+    user: core.Caller
+  }
 }

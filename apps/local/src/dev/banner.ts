@@ -18,8 +18,8 @@ export function banner({ processes, stores, adminToken, hint, hasPage }: Running
   const rows = Object.entries({
     API: url,
     Docs: `${url}/docs`,
-    Keys: `${url}/admin (any user name, the admin token as password)`,
-    Dashboard: `${url}/admin/queues`,
+    Dashboard: `${url}/admin (any user name, the admin token as password)`,
+    'Bull Board': `${url}/admin/queues`,
     'Admin token': adminToken,
     Workers: workers.map(({ pid, url }) => `pid ${pid}${url ? ` at ${url}` : ''}`).join(', '),
     Postgres: describe(stores.postgres),
