@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config'
-import { LongestFirst, timedFiles } from './test/support/schedule.ts'
+import { isolatedFiles, LongestFirst, timedFiles } from './test/support/schedule.ts'
 
 /** What holds for every file. */
 export const common = {
@@ -25,7 +25,7 @@ export default defineConfig({
           ...common,
           name: 'untimed',
           include: ['{packages,apps,examples,test}/**/*.test.ts'],
-          exclude: ['**/node_modules', ...timedFiles],
+          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles],
           typecheck: {
             enabled: true,
             include: ['{packages,apps,test}/**/*.test-d.ts'],
@@ -33,6 +33,7 @@ export default defineConfig({
           },
         },
       },
+      { test: { ...common, name: 'isolated', include: isolatedFiles, isolate: true } },
       { test: { ...common, name: 'timed', include: timedFiles, sequence: { groupOrder: 1 } } },
     ],
   },

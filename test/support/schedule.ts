@@ -12,6 +12,9 @@ export const timedFiles = [
   'test/race.test.ts',
 ]
 
+/** These depend on what is global to a process, so they do not share theirs with other files. */
+export const isolatedFiles = ['test/telemetry/{embedded,traces}.test.ts']
+
 /** A long file that started late would run on alone, beside idle cores. */
 const longestFirst = [
   'test/package',
