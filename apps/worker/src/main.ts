@@ -12,7 +12,7 @@ import {
   stopRequested,
 } from '#core'
 import { startWorker } from './internal.ts'
-import { type Status, serveStatus } from './status-server.ts'
+import { type Status, serveStatus } from './reports/status-server.ts'
 
 const closeStoresMs = 3_000
 

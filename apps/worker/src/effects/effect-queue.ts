@@ -1,4 +1,4 @@
-import type { Slot, Slots } from '../slots.ts'
+import type { Slot, Slots } from '../turns/slots.ts'
 
 /** Further lines are left to the sweeper, until there is room. */
 const maxLines = 10_000

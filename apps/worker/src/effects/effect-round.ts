@@ -12,13 +12,13 @@ import {
   type Verdict,
 } from '#db'
 import type { WorkerLease } from '#locks'
-import { type CommitParts, commitVerdicts } from '../commit.ts'
 import { runHandler } from '../handlers/run-handler.ts'
 import { withinLimit } from '../handlers/time-limit.ts'
-import { stillToRun } from '../starts.ts'
-import { crashed, isProvenToCrash } from '../suspicion.ts'
-import { Tally } from '../tally.ts'
-import { judge } from '../verdict.ts'
+import { type CommitParts, commitVerdicts } from '../rounds/commit.ts'
+import { stillToRun } from '../rounds/starts.ts'
+import { crashed, isProvenToCrash } from '../rounds/suspicion.ts'
+import { Tally } from '../rounds/tally.ts'
+import { judge } from '../rounds/verdict.ts'
 
 export interface EffectParts extends CommitParts {
   app: App

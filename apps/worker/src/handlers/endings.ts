@@ -1,7 +1,7 @@
 import { ProblemError } from '#client'
 import { isRefusal, type JobInfo, type Refusal } from '#core'
 import type { PlacedJob } from '#db'
-import type { Ending, Output } from '../verdict.ts'
+import type { Ending, Output } from '../rounds/verdict.ts'
 
 // What all kinds of handler have in common.
 

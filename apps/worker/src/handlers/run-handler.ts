@@ -7,7 +7,7 @@ import {
   traceRun,
 } from '#core'
 import type { PlacedJob } from '#db'
-import type { Ending } from '../verdict.ts'
+import type { Ending } from '../rounds/verdict.ts'
 import { Emitted } from './emitted.ts'
 import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './endings.ts'
 import { FollowUps } from './follow-ups.ts'

@@ -1,5 +1,5 @@
 import { JobEndedError } from '#db'
-import type { Ending } from '../verdict.ts'
+import type { Ending } from '../rounds/verdict.ts'
 
 export interface TimeLimit {
   limitMs: number

@@ -5,8 +5,8 @@ import { expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
 import { cancelJob, effect, resource, Stores } from '#core'
 import { pauseKey } from '#db'
-import { startProxy } from '../../../test/support/proxy.ts'
-import { latch, on, rig, write } from './rig.fixture.ts'
+import { startProxy } from '../../../../test/support/proxy.ts'
+import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const note = on(async ({ text }, { tx }) => void (await write(tx, text)))
 const timeoutMs = 3_600_000

@@ -1,9 +1,14 @@
 import { type Definition, findDefinition, type PlainDefinition } from '#core'
 import { isLockTimeout, type PlacedJob, type Verdict } from '#db'
-import { runHandler } from './handlers/run-handler.ts'
-import { type LockWaits, putOff } from './lock-waits.ts'
-import { groupBudgetMs, maxGroupSavepoints } from './pace.ts'
-import { type Batch, type BatchParts, batchWork, type ResourceJob } from './resource-batch.ts'
+import { runHandler } from '../handlers/run-handler.ts'
+import { type LockWaits, putOff } from '../resources/lock-waits.ts'
+import {
+  type Batch,
+  type BatchParts,
+  batchWork,
+  type ResourceJob,
+} from '../resources/resource-batch.ts'
+import { groupBudgetMs, maxGroupSavepoints } from '../turns/pace.ts'
 import { stillToRun } from './starts.ts'
 import type { Steps } from './steps.ts'
 import { crashed, isProvenToCrash } from './suspicion.ts'

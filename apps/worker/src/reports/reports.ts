@@ -10,7 +10,7 @@ import {
   type Verdict,
 } from '#db'
 import { LeaseLostError, RedisUnreachableError } from '#locks'
-import { HungError } from './group.ts'
+import { HungError } from '../rounds/group.ts'
 import type { WorkerMetrics } from './worker-metrics.ts'
 
 /** Where a fault struck: a line, and the job that headed it. */

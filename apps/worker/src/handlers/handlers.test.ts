@@ -4,7 +4,7 @@ import { bigint, jsonb, pgTable, timestamp } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { defineApp, mutation, reject } from '#core'
-import { latch, on, rig, write } from './rig.fixture.ts'
+import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const key = 'k'
 const note = on(({ text }, { tx }) => write(tx, text).then(() => text))

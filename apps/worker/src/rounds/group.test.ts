@@ -1,7 +1,7 @@
 import { sql } from 'drizzle-orm'
 import { expect, test } from 'vitest'
 import { reject } from '#core'
-import { latch, on, rig, write } from './rig.fixture.ts'
+import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const key = 'k'
 const note = on(({ text }, { tx }) => write(tx, text).then(() => text))

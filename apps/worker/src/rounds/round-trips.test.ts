@@ -5,7 +5,7 @@ import { integer, pgTable } from 'drizzle-orm/pg-core'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { resource } from '#core'
-import { on, rig } from './rig.fixture.ts'
+import { on, rig } from '../rig.fixture.ts'
 
 const counters = pgTable('counters', { id: integer().primaryKey(), n: integer() })
 

@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { httpUrl, listenError, metricsContentType } from '#core'
-import type { Worker } from './start-worker.ts'
+import type { Worker } from '../start-worker.ts'
 
 /** A worker that starts or drains is alive, but not ready. */
 export interface Status {

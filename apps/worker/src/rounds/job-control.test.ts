@@ -4,7 +4,7 @@ import { expect, test, vi } from 'vitest'
 import { z } from 'zod'
 import { effect, resource } from '#core'
 import { pauseKey, resumeKey } from '#db'
-import { latch, on, rig, write } from './rig.fixture.ts'
+import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const note = on(({ text }, { tx }) => write(tx, text).then(() => {}))
 const counter = resource({

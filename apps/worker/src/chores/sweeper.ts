@@ -1,8 +1,8 @@
 import { deriveId, type Turn } from '#core'
 import { pageOfHeads } from '#db'
 import type { WorkerLeases } from '#locks'
-import { type ChoreParts, takeShifts } from './chores/chore.ts'
-import type { Lookout } from './lookout.ts'
+import type { Lookout } from '../turns/lookout.ts'
+import { type ChoreParts, takeShifts } from './chore.ts'
 
 export interface SweeperParts extends ChoreParts {
   leases: WorkerLeases

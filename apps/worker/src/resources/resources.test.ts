@@ -4,7 +4,7 @@ import * as pg from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { resource } from '#core'
-import { latch, on, rig } from './rig.fixture.ts'
+import { latch, on, rig } from '../rig.fixture.ts'
 
 const counters = pg.pgTable('counters', { id: pg.integer().primaryKey(), n: pg.integer() })
 const notes = pg.pgTable('notes', { text: pg.text() })

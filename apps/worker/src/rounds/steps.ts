@@ -1,7 +1,7 @@
 import type { Transaction } from '#core'
 import type { GuardedTransaction } from '#db'
+import { withinLimit } from '../handlers/time-limit.ts'
 import { Gate } from './gate.ts'
-import { withinLimit } from './handlers/time-limit.ts'
 import type { Ending } from './verdict.ts'
 
 /** The app's code. `abandoned` aborts when nothing that it does will be heard any more. */

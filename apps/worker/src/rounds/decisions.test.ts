@@ -1,8 +1,8 @@
 import fc from 'fast-check'
 import postgres from 'postgres'
 import { expect, test } from 'vitest'
-import { runnable } from './runnable.ts'
-import { Slots } from './slots.ts'
+import { runnable } from '../turns/runnable.ts'
+import { Slots } from '../turns/slots.ts'
 import { judge } from './verdict.ts'
 
 const seeded = { seed: 20_270_104, numRuns: 500 }

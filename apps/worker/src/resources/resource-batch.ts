@@ -12,16 +12,16 @@ import {
   traceRun,
 } from '#core'
 import type { AppRow, PlacedJob } from '#db'
-import { Emitted } from './handlers/emitted.ts'
-import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from './handlers/endings.ts'
-import { FollowUps } from './handlers/follow-ups.ts'
-import { inputOf } from './handlers/job-input.ts'
-import { groupBudgetMs, type Pace } from './pace.ts'
+import { Emitted } from '../handlers/emitted.ts'
+import { endingOfBadInput, endingOfReturn, endingOfThrow, infoOf } from '../handlers/endings.ts'
+import { FollowUps } from '../handlers/follow-ups.ts'
+import { inputOf } from '../handlers/job-input.ts'
+import type { Work } from '../rounds/steps.ts'
+import type { Tally } from '../rounds/tally.ts'
+import { type Ending, judge } from '../rounds/verdict.ts'
+import { groupBudgetMs, type Pace } from '../turns/pace.ts'
 import { checkRow, type Insert, type ResourceStore } from './resource-store.ts'
 import { copyState, isSameState } from './state-copy.ts'
-import type { Work } from './steps.ts'
-import type { Tally } from './tally.ts'
-import { type Ending, judge } from './verdict.ts'
 
 export interface ResourceJob {
   job: PlacedJob

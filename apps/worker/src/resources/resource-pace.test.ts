@@ -3,7 +3,7 @@ import { integer, pgTable, text } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { resource } from '#core'
-import { rig } from './rig.fixture.ts'
+import { rig } from '../rig.fixture.ts'
 
 const counters = pgTable('counters', { id: integer().primaryKey(), n: integer() })
 const notes = pgTable('notes', { text: text() })

@@ -4,7 +4,7 @@ import * as pg from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { resource } from '#core'
-import { on, rig } from './rig.fixture.ts'
+import { on, rig } from '../rig.fixture.ts'
 
 const range = (length, from = 1) => Array.from({ length }, (_, n) => n + from)
 const custom = (type, mapping = {}) => pg.customType({ dataType: () => type, ...mapping })()

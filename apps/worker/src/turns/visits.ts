@@ -1,15 +1,15 @@
 import type { Turns } from '#core'
 import type { Place } from '#db'
 import type { WorkerLease } from '#locks'
-import { EffectQueue } from './effects/effect-queue.ts'
+import { EffectQueue } from '../effects/effect-queue.ts'
+import type { Scene } from '../reports/reports.ts'
+import type { Round, Rounds } from '../rounds/rounds.ts'
+import { mustRunAlone } from '../rounds/suspicion.ts'
 import type { Leaser } from './leaser.ts'
 import type { Lookout } from './lookout.ts'
 import type { Pace } from './pace.ts'
-import type { Scene } from './reports.ts'
-import type { Round, Rounds } from './rounds.ts'
 import type { Claim, Slot, Slots } from './slots.ts'
 import { Standby } from './standby.ts'
-import { mustRunAlone } from './suspicion.ts'
 
 /** How long a key may keep a slot before it counts as slow, and has to queue for the next. */
 const timeSliceMs = 100

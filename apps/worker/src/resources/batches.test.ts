@@ -4,7 +4,7 @@ import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { anonymous, Gateway, mutation, reject, resource } from '#core'
-import { rig } from './rig.fixture.ts'
+import { rig } from '../rig.fixture.ts'
 
 const purses = pgTable('purses', { id: text().primaryKey(), coins: integer(), seen: jsonb() })
 const lines = pgTable('lines', { purse: text(), tag: text(), late: text() })

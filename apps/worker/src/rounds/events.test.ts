@@ -2,7 +2,7 @@ import { sql } from 'drizzle-orm'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
 import { anonymous, connect, Gateway, reject } from '#core'
-import { on, rig, write } from './rig.fixture.ts'
+import { on, rig, write } from '../rig.fixture.ts'
 
 async function take(watch, count) {
   const events = []
