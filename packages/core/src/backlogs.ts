@@ -20,7 +20,8 @@ interface Count {
 const uncountedShare = 1 / 20
 /** The count of a full line stands for a millisecond per this many jobs: 1 s for 100 000. */
 const jobsPerTrustedMs = 100
-const maxCountsKept = 20_000
+/** Each keeps its key, of up to 512 bytes. A line that was forgotten is counted again. */
+const maxCountsKept = 2_000
 
 /** Keeps lines to about `max` jobs, at a cost per job that does not grow with them. */
 export class Backlogs {
