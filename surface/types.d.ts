@@ -65,7 +65,9 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
     /** drizzle's, for columns that are declared without a name. */
     casing?: 'snake_case' | 'camelCase';
     /** Gives the caller, or nothing for 401. Without it, everyone is one anonymous caller. */
-    authenticate?(headers: IncomingHttpHeaders): Authenticated | Promise<Authenticated>;
+    authenticate?(headers: IncomingHttpHeaders, context: {
+        db: Db;
+    }): Authenticated | Promise<Authenticated>;
     /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
     canWatch?(key: string, context: {
         caller: Caller;
@@ -361,6 +363,7 @@ export declare namespace inturn {
         HandlerContext,
         JobInfo,
         Mutation,
+        MutationOf,
         MutationOptions,
         mutation,
         Refusal,
@@ -714,6 +717,7 @@ declare interface Mutation<Input = unknown, Result = unknown, Refused = unknown,
 /** Defines a change that runs as any code, in a drizzle transaction. */
 declare function mutation<InputSchema extends StandardSchemaV1, Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false>(options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, Events, NoInfer<Internal>>;
 
+/** What a definition infers. Exported so that a project that emits declarations can name it. */
 declare type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode, Events extends EventSchemas, Internal extends boolean> = Mutation<Sendable<StandardSchemaV1.InferInput<InputSchema>>, AsJson<Exclude<Returned, Refusal>>, AsJobError<Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)>, EventsFrom<Events>, Internal>;
 
 declare interface MutationOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, ConstraintCode extends string = string, Events extends EventSchemas = never, Internal extends boolean = boolean> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
@@ -781,6 +785,8 @@ declare class ProblemError extends Error {
         errors?: FieldError[];
         cause?: unknown;
     });
+    /** The same as `status`, under the name that servers' error handlers read. */
+    get statusCode(): number;
 }
 
 /** The app as HTTP clients see it: without its internal mutations. */
