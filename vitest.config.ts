@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config'
-import { isolatedFiles, LongestFirst, timedFiles } from './test/support/schedule.ts'
+import { isolatedFiles, LongestFirst, lastFiles, timedFiles } from './test/support/schedule.ts'
 
 /** What holds for every file. */
 export const common = {
@@ -25,7 +25,7 @@ export default defineConfig({
           ...common,
           name: 'untimed',
           include: ['{packages,apps,examples,test}/**/*.test.ts'],
-          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles],
+          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles, ...lastFiles],
           typecheck: {
             enabled: true,
             include: ['{packages,apps,test}/**/*.test-d.ts'],
@@ -35,6 +35,7 @@ export default defineConfig({
       },
       { test: { ...common, name: 'isolated', include: isolatedFiles, isolate: true } },
       { test: { ...common, name: 'timed', include: timedFiles, sequence: { groupOrder: 1 } } },
+      { test: { ...common, name: 'last', include: lastFiles, sequence: { groupOrder: 2 } } },
     ],
   },
 })

@@ -9,11 +9,13 @@ export const timedFiles = [
   'test/chaos/{chaos,main}.test.ts',
   'test/faults/!(memory|crowding|transactions).test.ts',
   'test/system/{leases,top-ups}.test.ts',
-  'test/race.test.ts',
 ]
 
 /** These depend on what is global to a process, so they do not share theirs with other files. */
 export const isolatedFiles = ['test/telemetry/{embedded,traces}.test.ts']
+
+/** These may build the checkout again, and a process that started meanwhile would load half a file. */
+export const lastFiles = ['test/race.test.ts']
 
 /** A long file that started late would run on alone, beside idle cores. */
 const longestFirst = [

@@ -4,7 +4,7 @@ import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
 import { z } from 'zod'
 import { connect, defineApp, migrate, mutation } from '#core'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../../../test/support/stores.ts'
+import { freshNamespace, migratedDatabase, testRedisUrl } from '../../../test/support/stores.ts'
 import { startWorker } from './start-worker.ts'
 
 /** A mutation on `input.key` (one or several) that runs the given handler. */
@@ -36,7 +36,7 @@ export async function rig(mutations, appOptions = {}) {
   const app = defineApp({ mutations, ...appOptions })
   const options = {
     app,
-    database: await freshDatabase(),
+    database: await migratedDatabase(),
     redis: testRedisUrl(),
     namespace: freshNamespace(),
     logger: pino({}, { write: (line) => logs.push(JSON.parse(line)) }),
