@@ -38,8 +38,7 @@ export class RiderStop {
 
   wait(claim: Claim): Promise<Answer> {
     this.sendAlone()
-    this.#timer ??= setTimeout(() => this.sendAlone(), maxWaitForRideMs)
-    this.#timer.refresh()
+    this.#timer = setTimeout(() => this.sendAlone(), maxWaitForRideMs)
     return new Promise((resolve) => {
       this.#waiting = { claim, resolve }
     })
@@ -51,13 +50,18 @@ export class RiderStop {
     if (!this.#waiting || !takesHandOver) return undefined
     const { claim, resolve } = this.#waiting
     if (claim.keys[0] !== keys[0] || claim.isWithdrawn) return undefined
-    this.#waiting = undefined
+    this.#leave()
     return { claim, setDown: () => resolve(claim.ticket === 0 ? this.#tryAlone(claim) : placed) }
   }
 
   sendAlone(): void {
     const waiting = this.#waiting
-    this.#waiting = undefined
+    this.#leave()
     waiting?.resolve(this.#tryAlone(waiting.claim))
+  }
+
+  #leave(): void {
+    this.#waiting = undefined
+    clearTimeout(this.#timer)
   }
 }
