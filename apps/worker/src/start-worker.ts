@@ -119,11 +119,10 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const laneStoppers = [serve('front', Math.min(4, Math.ceil(slotCount / 4))), serve('back', 1)]
   const stopKeepingHeadroom = keepHeadroom(slots)
   const stopChores = new AbortController()
-  const choreParts = { app, stores, namespace, retentionMs, onFault }
+  const choreParts = { app, stores, namespace, retentionMs, leases, onFault }
   for (const chore of [keepTime, prune, answerRollCall]) void chore(stopChores.signal, choreParts)
   void sweepUntil(stopChores.signal, {
     ...choreParts,
-    leases,
     lookout,
     takeTurn: (turn) => takeTurn('front', turn, turnParts),
   })

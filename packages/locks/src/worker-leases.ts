@@ -1,4 +1,5 @@
 import { checkKeys, checkLeaseMs } from './arguments.ts'
+import type { Taker } from './claim.ts'
 import { type Answer, Holdings } from './holdings.ts'
 import type { WorkerLease } from './lease.ts'
 import type { Settings } from './options.ts'
@@ -11,6 +12,8 @@ export interface WorkerLeases {
   take(keys: readonly string[]): Promise<Answer<WorkerLease>>
   /** Stands in line with the direct waiters. Null after `waitMs`; rejects if the signal aborts. */
   waitFor(keys: readonly string[], waitMs: number, signal: AbortSignal): Promise<WorkerLease | null>
+  /** Who holds each key, or stands in line for it. */
+  takers(keys: readonly string[]): Promise<Taker[]>
   /** Whether a worker holds each key, or stands in line for it. A direct lease does not count. */
   held(keys: readonly string[]): Promise<boolean[]>
   /** Rejects the waiters, and aborts and releases the leases still held. The link stays open. */
@@ -36,20 +39,22 @@ export function createWorkerLeases(options: {
   const store = new LeaseStore(options.link, options.namespace, 'worker')
   const holdings = new Holdings(store, options.link.source)
 
+  async function takers(keys: readonly string[]): Promise<Taker[]> {
+    const answers: Taker[] = []
+    for (let start = 0; start < keys.length; start += maxKeysPerScript) {
+      answers.push(...(await store.takers(keys.slice(start, start + maxKeysPerScript))))
+    }
+    return answers
+  }
+
   return {
     take: async (keys) => holdings.request(checkKeys(keys), atOnce),
     async waitFor(keys, waitMs, signal) {
       const answer = await holdings.request(checkKeys(keys), { ...atOnce, waitMs, signal })
       return answer.granted ? answer.lease : null
     },
-    async held(keys) {
-      const answers: boolean[] = []
-      for (let start = 0; start < keys.length; start += maxKeysPerScript) {
-        const takers = await store.takers(keys.slice(start, start + maxKeysPerScript))
-        answers.push(...takers.map((taker) => taker === 'worker'))
-      }
-      return answers
-    },
+    takers,
+    held: async (keys) => (await takers(keys)).map((taker) => taker === 'worker'),
     close: () => holdings.close(),
   }
 }

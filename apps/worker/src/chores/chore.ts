@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { App, Stores } from '#core'
-import { redisPrefix } from '#locks'
+import { redisPrefix, type WorkerLeases } from '#locks'
 
 export interface ChoreParts {
   app: App
   stores: Stores
   namespace: string | undefined
   retentionMs: number
+  leases: WorkerLeases
   onFault(error: unknown): void
 }
 

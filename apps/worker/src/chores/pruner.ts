@@ -1,5 +1,4 @@
 import { lapKeys, pruneJobs, pruneKeys, StepSize } from '#db'
-import { redisPrefix } from '#locks'
 import { type Chore, type ChoreParts, takeShifts } from './chore.ts'
 
 const minShiftMs = 200
@@ -28,8 +27,7 @@ export const prune: Chore = async (stopped, parts) => {
 }
 
 /** A lease that is held for longer than the retention needs its rows: its fence is below the floor. */
-async function unleased({ stores, namespace }: ChoreParts, keys: string[]): Promise<string[]> {
-  const names = keys.map((key) => `${redisPrefix(namespace)}:locks:held:${key}`)
-  const holders = await stores.link.run((client) => client.mget(names))
-  return keys.filter((_, index) => holders[index] === null)
+async function unleased({ leases }: ChoreParts, keys: string[]): Promise<string[]> {
+  const takers = await leases.takers(keys)
+  return keys.filter((_, index) => takers[index] === 'nobody')
 }

@@ -1,11 +1,9 @@
 import { deriveId, type Turn } from '#core'
 import { pageOfHeads } from '#db'
-import type { WorkerLeases } from '#locks'
 import type { Lookout } from '../turns/lookout.ts'
 import { type ChoreParts, takeShifts } from './chore.ts'
 
 export interface SweeperParts extends ChoreParts {
-  leases: WorkerLeases
   lookout: Lookout
   takeTurn(turn: Turn): Promise<void>
 }
