@@ -32,7 +32,7 @@ async function suspended(check: 'authenticate' | 'canWatch', key: string) {
   const other = await startWith({
     async [check]({ 'x-user': user }, context) {
       // The witness needs no database.
-      if ((user ?? context?.caller.id) === 'witness') return { id: 'witness' }
+      if ((user ?? context.caller?.id) === 'witness') return { id: 'witness' }
       await sessions`select 1`.catch((error) => {
         faults.add(error)
         throw error

@@ -40,6 +40,9 @@ export function shareLiveApi(options: Parameters<typeof startApi>[0] = {}): Api 
   const api = {} as Api
   let worker: AsyncDisposable
   beforeAll(async () => {
+    // Test files take turns in one process.
+    revoked.clear()
+    undecided.clear()
     Object.assign(api, await startApi({ app: liveApp, ...options }))
     worker = await workOn({ stores: { ...api.stores, app: liveApp } })
   })

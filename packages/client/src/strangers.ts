@@ -10,6 +10,8 @@ export function refuseStrangers(call: string, options: object, known: readonly s
   }
 }
 
-export function checkWatchOptions(options: object): void {
+/** A whole snapshot will do for the options, so its `state` is no stranger. */
+export function checkWatchOptions(given: object): void {
+  const { state: _, ...options } = given as { state?: unknown }
   refuseStrangers('A watch', options, ['after', 'signal'])
 }
