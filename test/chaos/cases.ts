@@ -54,7 +54,7 @@ export function countCases(history: History, watchersOvertaken: number): Case[] 
     jobs('Transactions that did not', (job) => job.origin === 'transaction' && !exists(job)),
     jobs(
       'Transactions whose client could not tell',
-      (job) => job.origin === 'transaction' && isInDoubt(job.requests[0]),
+      (job) => job.origin === 'transaction' && job.requests.some(isInDoubt),
       true,
     ),
     jobs('Delayed jobs that committed', (job) => job.delayMs && ended(job, 'committed')),

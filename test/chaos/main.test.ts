@@ -50,8 +50,9 @@ test('Ctrl-C leaves no process and no files behind', async () => {
 test('a death that no fault caused fails the run, which says how to repeat it', async () => {
   const { run, pids, folder, read } = await startRun('redis-flushed')
   process.kill(pids.get('worker-2.log') as number, 'SIGKILL')
-  const { code, stdout } = await run.ended
+  const { code, stdout, stderr } = await run.ended
   expect(code).toBe(1)
+  expect(stderr).not.toContain('Error')
   expect(stdout).toContain('worker-2 died unasked')
   expect(stdout).toContain('npm run chaos -- --minutes 5 --seed 7 --faults redis-flushed')
   expect(stdout).toContain(folder)
