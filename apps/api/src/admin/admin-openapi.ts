@@ -1,6 +1,6 @@
 import { defaultPageSize, lineOrders, maxPageSize, reasonCodes } from '#core'
 import { storedStatuses } from '#db'
-import { recorded } from '../openapi-components.ts'
+import { recorded } from '../openapi/openapi-components.ts'
 
 const text = { type: 'string' }
 const count = { type: 'integer' }

@@ -1,6 +1,6 @@
 import type { FastifyRequest, onRequestHookHandler } from 'fastify'
 import { ProblemError } from '#client'
-import { isOwn } from '../origins.ts'
+import { isOwn } from '../callers/origins.ts'
 import { problemOf, sendProblem } from '../problems.ts'
 
 // For the reads of other pages that cannot be told apart: over plain HTTP they bear neither header.

@@ -1,8 +1,8 @@
 import { setImmediate as otherWork } from 'node:timers/promises'
 import type { WebSocket } from '@fastify/websocket'
 import { limits, ProblemError } from '#client'
-import { Access, inTime } from '../access.ts'
-import { authenticate } from '../authenticate.ts'
+import { Access, inTime } from '../callers/access.ts'
+import { authenticate } from '../callers/authenticate.ts'
 import {
   encodeFrame,
   type Frame,

@@ -1,5 +1,5 @@
 import type { WebSocket } from '@fastify/websocket'
-import type { Outlet } from '../outlet.ts'
+import type { Outlet } from '../events/outlet.ts'
 import { protocolFault } from './frame.ts'
 
 const minBeatMs = 1_000

@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import type { Problem } from '#client'
 import type { Caller, Gateway } from '#core'
-import type { Access } from '../access.ts'
-import type { Outlet } from '../outlet.ts'
+import type { Access } from '../callers/access.ts'
+import type { Outlet } from '../events/outlet.ts'
 
 /** An open WebSocket. */
 export interface Link {

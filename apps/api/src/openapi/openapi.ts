@@ -1,6 +1,6 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
 import type { App } from '#core'
-import { adminPaths, adminSchemas, adminSecuritySchemes } from './admin/admin-openapi.ts'
+import { adminPaths, adminSchemas, adminSecuritySchemes } from '../admin/admin-openapi.ts'
 import { parameters, responses, schemas } from './openapi-components.ts'
 import { servicePaths } from './openapi-service.ts'
 

@@ -10,10 +10,10 @@ import {
   openSocket,
   openStomp,
   openStream,
-} from '../../../test/support/watchers.ts'
-import { startApi } from './api.fixture.ts'
-import { controlIntervals, liveApp, say, shareLiveApi } from './live.fixture.ts'
-import { detour } from './outage.fixture.ts'
+} from '../../../../test/support/watchers.ts'
+import { startApi } from '../api.fixture.ts'
+import { controlIntervals, liveApp, say, shareLiveApi } from '../live.fixture.ts'
+import { detour } from '../outage.fixture.ts'
 
 const api = shareLiveApi()
 

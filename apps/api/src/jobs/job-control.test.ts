@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { connect, defineApp, mutation } from '#core'
-import { createClient } from '../../../packages/client/src/index.ts'
-import { openStomp } from '../../../test/support/watchers.ts'
-import { mutations, startApi } from './api.fixture.ts'
-import { workOn } from './worker.fixture.ts'
+import { createClient } from '../../../../packages/client/src/index.ts'
+import { openStomp } from '../../../../test/support/watchers.ts'
+import { mutations, startApi } from '../api.fixture.ts'
+import { workOn } from '../worker.fixture.ts'
 
 const app = defineApp({
   mutations: {

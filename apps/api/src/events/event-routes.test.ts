@@ -1,10 +1,17 @@
 import { once } from 'node:events'
 import type { ServerResponse } from 'node:http'
 import { expect, test } from 'vitest'
-import { type EventStream, eventsPath, openStream } from '../../../test/support/watchers.ts'
-import { freshStores, startApi } from './api.fixture.ts'
-import { controlIntervals, liveApp, revoked, say, shareLiveApi, undecided } from './live.fixture.ts'
-import { detour } from './outage.fixture.ts'
+import { type EventStream, eventsPath, openStream } from '../../../../test/support/watchers.ts'
+import { freshStores, startApi } from '../api.fixture.ts'
+import {
+  controlIntervals,
+  liveApp,
+  revoked,
+  say,
+  shareLiveApi,
+  undecided,
+} from '../live.fixture.ts'
+import { detour } from '../outage.fixture.ts'
 
 const api = shareLiveApi()
 

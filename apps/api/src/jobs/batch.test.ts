@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { startApi } from './api.fixture.ts'
+import { startApi } from '../api.fixture.ts'
 
 const echo = (input: unknown, more = {}) => ({ mutation: 'echo', input, ...more })
 

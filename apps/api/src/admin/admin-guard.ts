@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto'
 import type { onRequestHookHandler } from 'fastify'
 import { ProblemError } from '#client'
-import { problemOf, sendProblem } from './problems.ts'
+import { problemOf, sendProblem } from '../problems.ts'
 
 /** Turns away every request that does not bear the token, as Bearer or as a Basic password. */
 export function adminGuard(token: string): onRequestHookHandler {

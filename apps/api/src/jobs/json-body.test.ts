@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { type Answer, type Api, startApi } from './api.fixture.ts'
+import { type Answer, type Api, startApi } from '../api.fixture.ts'
 
 const json = 'application/json'
 let api: Api

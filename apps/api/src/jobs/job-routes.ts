@@ -1,13 +1,13 @@
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type Job, limits, ProblemError } from '#client'
 import type { Accepted, Gateway, Submission } from '#core'
-import { authenticate } from './authenticate.ts'
+import { authenticate } from '../callers/authenticate.ts'
+import { exposingHeaders } from '../callers/origins.ts'
+import { problemFor, retryAfterSeconds } from '../problems.ts'
 import { readBatch } from './batch.ts'
 import { idempotencyKeyOf, waitSecondsOf } from './headers.ts'
 import { maxBodyBytes, readJson, wrongContentType } from './json-body.ts'
 import type { LongPolls } from './long-polls.ts'
-import { exposingHeaders } from './origins.ts'
-import { problemFor, retryAfterSeconds } from './problems.ts'
 import { timingOfQuery } from './timing.ts'
 
 interface Posted {

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { defineApp, mutation } from '#core'
-import { mutations, startApi } from './api.fixture.ts'
+import { mutations, startApi } from '../api.fixture.ts'
 
 const taking = (input: StandardSchemaV1) => mutation({ input, key: () => 'k', run: () => null })
 

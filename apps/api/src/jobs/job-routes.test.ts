@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { defineApp } from '#core'
-import { openStomp } from '../../../test/support/watchers.ts'
-import { mutations, startApi } from './api.fixture.ts'
-import { workOn } from './worker.fixture.ts'
+import { openStomp } from '../../../../test/support/watchers.ts'
+import { mutations, startApi } from '../api.fixture.ts'
+import { workOn } from '../worker.fixture.ts'
 
 const wait = { prefer: 'wait=30' }
 

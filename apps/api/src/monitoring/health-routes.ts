@@ -1,7 +1,7 @@
 import type { FastifyInstance } from 'fastify'
 import { ProblemError } from '#client'
 import type { Gateway } from '#core'
-import { problemOf, sendProblem } from './problems.ts'
+import { problemOf, sendProblem } from '../problems.ts'
 
 export async function healthRoutes(
   server: FastifyInstance,

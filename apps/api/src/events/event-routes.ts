@@ -2,11 +2,11 @@ import type { OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { ProblemError } from '#client'
 import type { Gateway, StoredEvent } from '#core'
-import { Access, inTime } from './access.ts'
-import { authenticate } from './authenticate.ts'
-import { eventNumberOf } from './headers.ts'
+import { Access, inTime } from '../callers/access.ts'
+import { authenticate } from '../callers/authenticate.ts'
+import { eventNumberOf } from '../jobs/headers.ts'
+import { problemFor } from '../problems.ts'
 import { maxUnsentChars, outletsOf, type Wire } from './outlet.ts'
-import { problemFor } from './problems.ts'
 
 const keepAliveMs = 15_000
 

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { ProblemError } from '#client'
 import { anonymous, type Caller, framesOf, type Gateway } from '#core'
 import { serverError } from '#db'
-import { LoggableError } from './problems.ts'
+import { LoggableError } from '../problems.ts'
 
 export async function authenticate(
   gateway: Gateway,

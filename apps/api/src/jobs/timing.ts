@@ -1,5 +1,5 @@
 import { checkSpan, ProblemError, type Timing, timingNames } from '#client'
-import type { Frame } from './stomp/frame.ts'
+import type { Frame } from '../stomp/frame.ts'
 
 // Whatever was ignored here would run the job otherwise than its sender meant: a delayed one, now.
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest'
-import { eventsPath, openStomp, openStream } from '../../../test/support/watchers.ts'
-import { type Api, app, startApi } from './api.fixture.ts'
-import { shareLiveApi } from './live.fixture.ts'
+import { eventsPath, openStomp, openStream } from '../../../../test/support/watchers.ts'
+import { type Api, app, startApi } from '../api.fixture.ts'
+import { shareLiveApi } from '../live.fixture.ts'
 
 const [shop, stranger] = ['https://shop.example', 'https://other.example']
 

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest'
 import { connect } from '#core'
 import { closePool, lapKeys, openAppPool } from '#db'
-import { createClient } from '../../../packages/client/src/index.ts'
-import { eventsPath, openStomp, openStream } from '../../../test/support/watchers.ts'
-import { liveApp, say, shareLiveApi } from './live.fixture.ts'
+import { createClient } from '../../../../packages/client/src/index.ts'
+import { eventsPath, openStomp, openStream } from '../../../../test/support/watchers.ts'
+import { liveApp, say, shareLiveApi } from '../live.fixture.ts'
 
 const api = shareLiveApi()
 const pruned = { name: 'ProblemError', code: 'events_pruned', status: 410 }
