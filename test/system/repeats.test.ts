@@ -1,6 +1,6 @@
 import { Queue } from 'bullmq'
 import { expect, onTestFinished, test } from 'vitest'
-import { queueNames, queuePrefix } from '../../packages/core/src/turns.ts'
+import { queueNames, queuePrefix } from '../../packages/core/src/stores/turns.ts'
 import { createGate, labelsOn, scriptedApp, write, writesOn } from '../apps/scripted/controls.ts'
 import { atOnce, fromClients, tally } from '../support/crowd.ts'
 import type { SendOptions } from '../support/http.ts'

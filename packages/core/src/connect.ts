@@ -12,12 +12,12 @@ import {
   unlessAborted,
 } from '#client'
 import type { UserTransaction } from '#db'
-import type { App, Mutations } from './app.ts'
-import { anonymous } from './caller.ts'
+import type { App, Mutations } from './definitions/app.ts'
+import { checkOptions } from './definitions/options.ts'
+import type { Caller, Transaction } from './definitions/register.ts'
 import { Gateway, type GatewayOptions, gatewayOptionShape, type Snapshot } from './gateway.ts'
-import { checkOptions } from './options.ts'
-import type { Caller, Transaction } from './register.ts'
-import { unknownJob } from './waiters.ts'
+import { anonymous } from './jobs/caller.ts'
+import { unknownJob } from './listening/waiters.ts'
 
 export interface SubmitOptions extends CommonSubmitOptions {
   /** Anonymous if left out. `authorize` runs either way. */

@@ -14,19 +14,19 @@ import {
   type StoredJob,
   type UserTransaction,
 } from '#db'
-import { admit, type Sender, type Submission, watchedKey } from './admit.ts'
-import { listenFor } from './announcements.ts'
-import type { App, Mutations } from './app.ts'
 import { batched } from './batched.ts'
-import { Feeds, type Watch } from './feeds.ts'
-import { isJobId } from './identity.ts'
-import { type Accepted, type AcceptedInTransaction, Intake } from './intake.ts'
-import { cancelJob } from './job-control.ts'
-import { viewOf } from './job-view.ts'
-import type { Caller, Db, Schema, Transaction } from './register.ts'
+import type { App, Mutations } from './definitions/app.ts'
+import type { Caller, Db, Schema, Transaction } from './definitions/register.ts'
+import { admit, type Sender, type Submission, watchedKey } from './intake/admit.ts'
+import { type Accepted, type AcceptedInTransaction, Intake } from './intake/intake.ts'
+import { isJobId } from './jobs/identity.ts'
+import { cancelJob } from './jobs/job-control.ts'
+import { viewOf } from './jobs/job-view.ts'
+import { listenFor } from './listening/announcements.ts'
+import { Feeds, type Watch } from './listening/feeds.ts'
+import { unknownJob, Waiters } from './listening/waiters.ts'
 import { defaultMaxBacklog } from './service/settings.ts'
-import { type ConnectOptions, connectOptionShape, Stores } from './stores.ts'
-import { unknownJob, Waiters } from './waiters.ts'
+import { type ConnectOptions, connectOptionShape, Stores } from './stores/stores.ts'
 
 export interface GatewayOptions<Defined extends Mutations = Mutations>
   extends ConnectOptions<Defined> {

@@ -22,18 +22,15 @@ export {
 } from '#client'
 export type { Database as DatabaseSource } from '#db'
 export type { RedisSource } from '#locks'
-export { type App, type AppOptions, defineApp, type Mutations } from './app.ts'
 export {
   connect,
   type Inturn,
   type SubmitOptions,
 } from './connect.ts'
-export { type EffectContext, type EffectOptions, effect } from './effect.ts'
-export type { Emit, EmitOptions, EventSchemas } from './emit.ts'
-export type { FollowUpOptions, SubmitFollowUp } from './follow-up.ts'
-export type { GatewayOptions as ConnectOptions, Snapshot } from './gateway.ts'
-export type { Logger } from './log.ts'
-export { type MigrateOptions, migrate } from './migrate.ts'
+export { type App, type AppOptions, defineApp, type Mutations } from './definitions/app.ts'
+export { type EffectContext, type EffectOptions, effect } from './definitions/effect.ts'
+export type { Emit, EmitOptions, EventSchemas } from './definitions/emit.ts'
+export type { FollowUpOptions, SubmitFollowUp } from './definitions/follow-up.ts'
 export {
   type HandlerContext,
   type JobInfo,
@@ -41,9 +38,9 @@ export {
   type MutationOf,
   type MutationOptions,
   mutation,
-} from './mutation.ts'
-export { type Refusal, reject } from './refusal.ts'
-export type { Caller, Db, Register, Transaction } from './register.ts'
+} from './definitions/mutation.ts'
+export { type Refusal, reject } from './definitions/refusal.ts'
+export type { Caller, Db, Register, Transaction } from './definitions/register.ts'
 export {
   type ApplyContext,
   type Change,
@@ -54,4 +51,7 @@ export {
   type ResourceMutationOptions,
   resource,
   type TableResourceOptions,
-} from './resource.ts'
+} from './definitions/resource.ts'
+export type { GatewayOptions as ConnectOptions, Snapshot } from './gateway.ts'
+export { type MigrateOptions, migrate } from './stores/migrate.ts'
+export type { Logger } from './telemetry/log.ts'

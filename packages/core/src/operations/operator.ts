@@ -17,12 +17,12 @@ import {
   resumeKey,
 } from '#db'
 import type { LockHolder } from '#locks'
-import { watchedKey } from '../admit.ts'
-import { type App, defineApp } from '../app.ts'
-import { isJobId } from '../identity.ts'
-import { cancelJob } from '../job-control.ts'
-import { createRecorder } from '../recorder.ts'
-import { type ConnectOptions, type Health, Stores } from '../stores.ts'
+import { type App, defineApp } from '../definitions/app.ts'
+import { watchedKey } from '../intake/admit.ts'
+import { createRecorder } from '../intake/recorder.ts'
+import { isJobId } from '../jobs/identity.ts'
+import { cancelJob } from '../jobs/job-control.ts'
+import { type ConnectOptions, type Health, Stores } from '../stores/stores.ts'
 import {
   checkJobQuery,
   checkKeyQuery,

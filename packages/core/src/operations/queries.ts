@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { type JobStatus, ProblemError } from '#client'
 import { type LineOrder, type LineRank, storedStatuses } from '#db'
-import { findTextFault } from '../json.ts'
+import { findTextFault } from '../jobs/json.ts'
 
 export const defaultPageSize = 50
 export const maxPageSize = 1_000

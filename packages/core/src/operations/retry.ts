@@ -1,6 +1,6 @@
 import { ProblemError } from '#client'
 import { type JobDossier, type JobEntry, type NewJob, type Pool, readEntries } from '#db'
-import { deriveId } from '../identity.ts'
+import { deriveId } from '../jobs/identity.ts'
 
 /** Derived, so that asking twice gives the same job. Once a job is pruned, another may take its id. */
 export function retryIdOf({ id, seq }: JobEntry): string {

@@ -2,7 +2,7 @@ import { realpathSync, statSync } from 'node:fs'
 import { z } from 'zod'
 import type { Database } from '#db'
 import type { RedisSource } from '#locks'
-import { type App, isApp } from '../app.ts'
+import { type App, isApp } from '../definitions/app.ts'
 import { oneLine, StartError } from './failure.ts'
 import { importModule } from './import-module.ts'
 

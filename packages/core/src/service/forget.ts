@@ -6,8 +6,8 @@ import {
   openAppPool,
   type Subject,
 } from '#db'
-import { watchedKey } from '../admit.ts'
-import { type App, defineApp } from '../app.ts'
+import { type App, defineApp } from '../definitions/app.ts'
+import { watchedKey } from '../intake/admit.ts'
 
 /** Blanks what the ended jobs of a caller or key hold. With an app, a key is spelled as it does. */
 export async function forget(

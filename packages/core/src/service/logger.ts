@@ -1,5 +1,5 @@
 import { type Logger, pino } from 'pino'
-import { framesOf, nameError } from '../log.ts'
+import { framesOf, nameError } from '../telemetry/log.ts'
 import { hidePasswords } from './failure.ts'
 import type { Settings } from './settings.ts'
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { collectDefaultMetrics, Gauge, Registry } from 'prom-client'
 import { type Gauges, isReachable, isUnreachable, readGauges } from '#db'
-import { nameError } from '../log.ts'
-import type { Stores } from '../stores.ts'
+import type { Stores } from '../stores/stores.ts'
+import { nameError } from './log.ts'
 
 export const metricsContentType: string = Registry.PROMETHEUS_CONTENT_TYPE
 

@@ -8,8 +8,8 @@ import {
   readEvents,
   type StoredEvent,
 } from '#db'
+import { batched } from '../batched.ts'
 import type { Listen } from './announcements.ts'
-import { batched } from './batched.ts'
 import { eventsPruned, Feed } from './feed.ts'
 
 /** A key's events, some at a time. They are read as they are pulled, so a slow reader holds nothing. */

@@ -1,6 +1,6 @@
 import { limits } from '#client'
+import type { Caller } from '../definitions/register.ts'
 import { findTextFault, toJson } from './json.ts'
-import type { Caller } from './register.ts'
 
 /** No authenticated caller can have this id, so none can read the anonymous caller's jobs. */
 export const anonymous: Caller = Object.freeze({ id: '' })

@@ -8,11 +8,11 @@ import {
   freshFolder,
   freshNamespace,
   testRedisUrl,
-} from '../../../test/support/stores.ts'
-import { anonymous } from './caller.ts'
-import { Gateway } from './gateway.ts'
-import { deriveId, fingerprintOf } from './identity.ts'
-import { connect, defineApp, migrate, mutation } from './index.ts'
+} from '../../../../test/support/stores.ts'
+import { Gateway } from '../gateway.ts'
+import { connect, defineApp, migrate, mutation } from '../index.ts'
+import { anonymous } from '../jobs/caller.ts'
+import { deriveId, fingerprintOf } from '../jobs/identity.ts'
 
 const base = { input: z.any(), key: (input) => input?.key ?? 'k', run() {} }
 const app = defineApp({

@@ -1,7 +1,7 @@
 import { type FinalJob, onAbort, type PendingJob, ProblemError } from '#client'
 import type { StoredJob } from '#db'
+import { finalView, viewOf } from '../jobs/job-view.ts'
 import type { Ended, Listen } from './announcements.ts'
-import { finalView, viewOf } from './job-view.ts'
 
 interface Waiter {
   job: PendingJob

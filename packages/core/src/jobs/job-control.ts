@@ -12,10 +12,10 @@ import {
   type UnrunJob,
 } from '#db'
 import { createWorkerLeases } from '#locks'
-import { announceEnded } from './announcements.ts'
+import { announceEnded } from '../listening/announcements.ts'
+import { unknownJob } from '../listening/waiters.ts'
+import type { Stores } from '../stores/stores.ts'
 import { isJobId } from './identity.ts'
-import type { Stores } from './stores.ts'
-import { unknownJob } from './waiters.ts'
 
 /** Who cancels. Without a `callerId`, server code does, with a caller's rights over any job. */
 export type Canceller = 'operator' | { callerId?: string | undefined }

@@ -7,10 +7,10 @@ import {
   type StoredJob,
   type UserTransaction,
 } from '#db'
+import { newView, viewOf } from '../jobs/job-view.ts'
+import type { Stores } from '../stores/stores.ts'
 import { Backlogs } from './backlogs.ts'
-import { newView, viewOf } from './job-view.ts'
 import { createRecorder, type Entry, type RecordedJob } from './recorder.ts'
-import type { Stores } from './stores.ts'
 import { TransactionEnds } from './transaction-ends.ts'
 
 export interface Accepted {

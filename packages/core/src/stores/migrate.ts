@@ -1,5 +1,5 @@
 import { assertDatabaseMigrated, type Database, migrateDatabase } from '#db'
-import type { App } from './app.ts'
+import type { App } from '../definitions/app.ts'
 
 export interface MigrateOptions {
   /** Without an app, only inturn's own tables are meant. */

@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
+import { freshId } from '../jobs/identity.ts'
 import type { EventSchemas } from './emit.ts'
-import { freshId } from './identity.ts'
 import {
   type HandlerContext,
   type JobOptions,

@@ -1,10 +1,10 @@
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import type { NewJob } from '#db'
-import { freshDatabase } from '../../../test/support/stores.ts'
+import { freshDatabase } from '../../../../test/support/stores.ts'
+import { freshId } from '../jobs/identity.ts'
+import { migrate } from '../stores/migrate.ts'
 import { Backlogs } from './backlogs.ts'
-import { freshId } from './identity.ts'
-import { migrate } from './migrate.ts'
 
 const max = 4_000
 

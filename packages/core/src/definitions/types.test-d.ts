@@ -11,7 +11,7 @@ import {
   type OutcomeOf,
   reject,
   resource,
-} from './index.ts'
+} from '../index.ts'
 
 const pay = mutation({
   input: z.object({ id: z.string(), cents: z.string().transform(BigInt) }),

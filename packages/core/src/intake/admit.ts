@@ -1,14 +1,14 @@
 import { checkSpan, didYouMean, limits, ProblemError, type Timing } from '#client'
 import type { NewJob } from '#db'
-import { type App, findDefinition } from './app.ts'
-import { encodeCaller, type StoredCaller } from './caller.ts'
-import { canonicalKey } from './canonical-key.ts'
-import { deriveId, fingerprintOf, freshId } from './identity.ts'
-import { encodeInput, parseInput } from './input.ts'
-import { findTextFault } from './json.ts'
-import type { Definition } from './mutation.ts'
-import type { Caller, Db } from './register.ts'
-import { type TraceHeaders, traceSubmit } from './telemetry/index.ts'
+import { type App, findDefinition } from '../definitions/app.ts'
+import { canonicalKey } from '../definitions/canonical-key.ts'
+import type { Definition } from '../definitions/mutation.ts'
+import type { Caller, Db } from '../definitions/register.ts'
+import { encodeCaller, type StoredCaller } from '../jobs/caller.ts'
+import { deriveId, fingerprintOf, freshId } from '../jobs/identity.ts'
+import { encodeInput, parseInput } from '../jobs/input.ts'
+import { findTextFault } from '../jobs/json.ts'
+import { type TraceHeaders, traceSubmit } from '../telemetry/index.ts'
 
 export interface Submission extends Timing {
   mutation: string

@@ -1,10 +1,10 @@
 import { z } from 'zod'
 import { closePool, type Database, isReachable, openOwnPool, type Pool } from '#db'
 import { openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
-import { type App, anApp, type Mutations } from './app.ts'
-import { defaultLogger, type Logger, OutageLog } from './log.ts'
-import { aFunction } from './options.ts'
-import { Metrics } from './telemetry/index.ts'
+import { type App, anApp, type Mutations } from '../definitions/app.ts'
+import { aFunction } from '../definitions/options.ts'
+import { Metrics } from '../telemetry/index.ts'
+import { defaultLogger, type Logger, OutageLog } from '../telemetry/log.ts'
 import { Turns } from './turns.ts'
 
 export interface ConnectOptions<Defined extends Mutations = Mutations> {

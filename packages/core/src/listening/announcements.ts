@@ -1,6 +1,6 @@
 import type { Verdict } from '#db'
 import { createRedis, dropRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
-import type { StoredOutcome } from './job-view.ts'
+import type { StoredOutcome } from '../jobs/job-view.ts'
 
 /** A job that has ended. A long outcome is left out, and read from Postgres by whoever wants it. */
 export type Ended = [id: string] | [id: string, outcome: StoredOutcome]

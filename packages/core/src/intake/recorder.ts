@@ -10,8 +10,8 @@ import {
   type Pool,
   statementTimeoutMs,
 } from '#db'
+import { batched } from '../batched.ts'
 import type { Backlogs } from './backlogs.ts'
-import { batched } from './batched.ts'
 
 export type RecordedJob = Pick<NewJob, 'mutation' | 'keys' | 'delayMs'> & InsertedJob
 
