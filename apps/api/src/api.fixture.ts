@@ -3,7 +3,7 @@ import type { FastifyInstance } from 'fastify'
 import { pino } from 'pino'
 import postgres from 'postgres'
 import { z } from 'zod'
-import { type ConnectOptions, defineApp, mutation, reject } from '#core'
+import { defineApp, mutation, reject, type StoreOptions } from '#core'
 import { freshNamespace, migratedDatabase, testRedisUrl } from '../../../test/support/stores.ts'
 import { createServer, type ServerOptions } from './server.ts'
 
@@ -36,7 +36,7 @@ export const mutations = {
 
 export const app = defineApp({ mutations })
 
-export type TestStores = ConnectOptions & { database: string; redis: string }
+export type TestStores = StoreOptions & { database: string; redis: string }
 
 export async function freshStores(): Promise<TestStores> {
   const database = await migratedDatabase()
@@ -84,7 +84,7 @@ export async function listen(server: FastifyInstance): Promise<Http> {
 
 export interface Api extends Http, AsyncDisposable {
   server: FastifyInstance
-  stores: ConnectOptions
+  stores: StoreOptions
   /** Lines at info level and above. */
   log: string[]
   /** The stored inputs, in the order of the line. */

@@ -4,12 +4,12 @@ import {
   aFunction,
   anOrigin,
   assertMigrated,
+  type ConnectOptions,
   checkOptions,
   clientOf,
+  connectOptionShape,
   type Db,
   Gateway,
-  type GatewayOptions,
-  gatewayOptionShape,
   type Inturn,
 } from '#core'
 import { adminRoutes } from './admin/admin-routes.ts'
@@ -23,7 +23,7 @@ import { docsRoutes } from './openapi/docs-routes.ts'
 import { problemFor, sendProblem } from './problems.ts'
 import { stompRoutes } from './stomp/stomp-routes.ts'
 
-export interface ApiOptions extends GatewayOptions {
+export interface ApiOptions extends ConnectOptions {
   /** Opens `/admin`, which is off without one. */
   adminToken?: string | undefined
   /** Other origins whose pages may call the API, such as `https://shop.example`, or `*`. */
@@ -34,7 +34,7 @@ export interface ApiOptions extends GatewayOptions {
 }
 
 const optionShape: z.ZodRawShape = {
-  ...gatewayOptionShape,
+  ...connectOptionShape,
   adminToken: z.string().optional(),
   allowedOrigins: z.array(anOrigin).optional(),
   routes: aFunction.optional(),

@@ -1,6 +1,6 @@
-import type { ConnectOptions } from '#core'
+import type { StoreOptions } from '#core'
 import { startWorker } from '../../worker/src/internal.ts'
 
-export async function workOn({ stores }: { stores: ConnectOptions }): Promise<AsyncDisposable> {
+export async function workOn({ stores }: { stores: StoreOptions }): Promise<AsyncDisposable> {
   return await startWorker(stores)
 }

@@ -3,15 +3,15 @@ import { z } from 'zod'
 import {
   aDurationMs,
   assertMigrated,
-  type ConnectOptions,
   checkOptions,
-  connectOptionShape,
   createScraper,
   defaultRetentionMs,
   type Health,
   type Lane,
   maxRetentionMs,
+  type StoreOptions,
   Stores,
+  storeOptionShape,
 } from '#core'
 import { closePool, openAppPool } from '#db'
 import { createWorkerLeases } from '#locks'
@@ -35,7 +35,7 @@ import { Slots } from './turns/slots.ts'
 import { takeTurn } from './turns/take-turn.ts'
 import { Visits } from './turns/visits.ts'
 
-export interface WorkerOptions extends ConnectOptions {
+export interface WorkerOptions extends StoreOptions {
   /** How long a dead worker keeps its keys. Defaults to 10 000. */
   leaseMs?: number | undefined
   /** Keys worked on at once, each on a connection of its own. Defaults to 16. */
@@ -55,7 +55,7 @@ export interface Worker extends AsyncDisposable {
 }
 
 const optionShape: z.ZodRawShape = {
-  ...connectOptionShape,
+  ...storeOptionShape,
   leaseMs: aDurationMs.int().min(100).optional(),
   concurrency: z.int().min(1).max(1_000).optional(),
   drainMs: aDurationMs.optional(),

@@ -15,7 +15,7 @@ import type { UserTransaction } from '#db'
 import type { App, Mutations } from './definitions/app.ts'
 import { checkOptions } from './definitions/options.ts'
 import type { Caller, Transaction } from './definitions/register.ts'
-import { Gateway, type GatewayOptions, gatewayOptionShape, type Snapshot } from './gateway.ts'
+import { type ConnectOptions, connectOptionShape, Gateway, type Snapshot } from './gateway.ts'
 import { anonymous } from './jobs/caller.ts'
 import { unknownJob } from './listening/waiters.ts'
 
@@ -43,9 +43,9 @@ const submitOptionNames = ['idempotencyKey', ...timingNames, 'caller', 'tx', 'si
 
 /** The client for server code, without HTTP or `canWatch`. It connects when it is first used. */
 export function connect<Defined extends Mutations>(
-  options: GatewayOptions<Defined>,
+  options: ConnectOptions<Defined>,
 ): Inturn<App<Defined>> {
-  checkOptions('connect()', gatewayOptionShape, options)
+  checkOptions('connect()', connectOptionShape, options)
   return clientOf<Defined>(new Gateway(options))
 }
 

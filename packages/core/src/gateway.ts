@@ -26,16 +26,16 @@ import { listenFor } from './listening/announcements.ts'
 import { Feeds, type Watch } from './listening/feeds.ts'
 import { unknownJob, Waiters } from './listening/waiters.ts'
 import { defaultMaxBacklog } from './service/settings.ts'
-import { type ConnectOptions, connectOptionShape, Stores } from './stores/stores.ts'
+import { type StoreOptions, Stores, storeOptionShape } from './stores/stores.ts'
 
-export interface GatewayOptions<Defined extends Mutations = Mutations>
-  extends ConnectOptions<Defined> {
+export interface ConnectOptions<Defined extends Mutations = Mutations>
+  extends StoreOptions<Defined> {
   /** About how many jobs may stand in one key's line. Defaults to 100 000. */
   maxBacklog?: number | undefined
 }
 
-export const gatewayOptionShape: z.ZodRawShape = {
-  ...connectOptionShape,
+export const connectOptionShape: z.ZodRawShape = {
+  ...storeOptionShape,
   maxBacklog: z.int().min(1).max(1_000_000_000).optional(),
 }
 
@@ -59,7 +59,7 @@ export class Gateway {
   readonly #feeds: Feeds
   #closing: Promise<void> | undefined
 
-  constructor(options: GatewayOptions) {
+  constructor(options: ConnectOptions) {
     const { app, database, redis, namespace, maxBacklog = defaultMaxBacklog } = options
     this.app = app
     this.stores = new Stores(options)

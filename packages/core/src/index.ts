@@ -20,7 +20,7 @@ export {
   type WaitOptions,
   type WatchOptions,
 } from '#client'
-export type { Database as DatabaseSource } from '#db'
+export type { DatabaseSource } from '#db'
 export type { RedisSource } from '#locks'
 export {
   connect,
@@ -52,6 +52,6 @@ export {
   resource,
   type TableResourceOptions,
 } from './definitions/resource.ts'
-export type { GatewayOptions as ConnectOptions, Snapshot } from './gateway.ts'
+export type { ConnectOptions, Snapshot } from './gateway.ts'
 export { type MigrateOptions, migrate } from './stores/migrate.ts'
 export type { Logger } from './telemetry/log.ts'

@@ -1,4 +1,4 @@
-export type { Database, StoredEvent } from '#db'
+export type { DatabaseSource, StoredEvent } from '#db'
 export type { RedisSource } from '#locks'
 export * from './batched.ts'
 export * from './connect.ts'

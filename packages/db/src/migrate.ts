@@ -8,14 +8,14 @@ import {
 import { ensureSchema, hasTable, type Migration } from './migration.ts'
 import { ownMigrations } from './migrations/index.ts'
 import type { Statement } from './planner.ts'
-import { type Connection, closePool, type Database, openAppPool, type Pool } from './pool.ts'
+import { type Connection, closePool, type DatabaseSource, openAppPool, type Pool } from './pool.ts'
 
 /**
  * Applies inturn's migrations, then those in the drizzle-kit folders, and returns their names.
  * Any number of processes may do so at once.
  */
 export async function migrateDatabase(
-  database: Database,
+  database: DatabaseSource,
   folders: readonly string[],
 ): Promise<string[]> {
   const ofApp = readFolders(folders)
@@ -30,7 +30,7 @@ export async function migrateDatabase(
 }
 
 export async function assertDatabaseMigrated(
-  database: Database,
+  database: DatabaseSource,
   folders: readonly string[],
 ): Promise<void> {
   const ofApp = readFolders(folders)
@@ -88,7 +88,7 @@ async function missingOwn(sql: Connection): Promise<Migration[]> {
 }
 
 async function withPool<Result>(
-  database: Database,
+  database: DatabaseSource,
   use: (pool: Pool) => Promise<Result>,
 ): Promise<Result> {
   const pool = openAppPool(database, 1)

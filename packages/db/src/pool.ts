@@ -6,7 +6,7 @@ export type Connection = postgres.ISql
 type PoolOptions = Omit<postgres.Options<Record<string, postgres.PostgresType>>, 'transform'>
 
 /** A URL, or postgres.js options with one. */
-export type Database = string | (PoolOptions & { url: string })
+export type DatabaseSource = string | (PoolOptions & { url: string })
 
 /** How long inturn waits for a connection, or for one of its own statements. */
 export const statementTimeoutMs = 3_000
@@ -14,12 +14,12 @@ export const statementTimeoutMs = 3_000
 const namesSeveralHosts = /^\w+:\/\/[^/?]*,[^/?@]*([/?]|$)/
 
 /** For the app's queries. `defaultSize` applies unless the user set `max`. */
-export function openAppPool(database: Database, defaultSize: number): Pool {
+export function openAppPool(database: DatabaseSource, defaultSize: number): Pool {
   return openPool(database, { max: defaultSize }, {})
 }
 
 /** For inturn's own statements, all of which are short: silence means that the server is gone. */
-export function openOwnPool(database: Database, size: number): Pool {
+export function openOwnPool(database: DatabaseSource, size: number): Pool {
   const { chosen, inUrl } = readDatabase(database)
   const timeoutSeconds = statementTimeoutMs / 1_000
   const overrides = {
@@ -34,7 +34,7 @@ export function openOwnPool(database: Database, size: number): Pool {
   return openPool(database, {}, overrides)
 }
 
-function openPool(database: Database, defaults: PoolOptions, overrides: PoolOptions): Pool {
+function openPool(database: DatabaseSource, defaults: PoolOptions, overrides: PoolOptions): Pool {
   const { url, chosen, inUrl } = readDatabase(database)
   const prepares = chosen.prepare ?? !['false', 'disable'].includes(inUrl.get('prepare') ?? '')
   const usual: PoolOptions = {
@@ -61,7 +61,7 @@ function openPool(database: Database, defaults: PoolOptions, overrides: PoolOpti
   })
 }
 
-function readDatabase(database: Database): {
+function readDatabase(database: DatabaseSource): {
   url: string
   chosen: PoolOptions
   inUrl: URLSearchParams

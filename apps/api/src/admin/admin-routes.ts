@@ -1,6 +1,6 @@
 import type { FastifyInstance } from 'fastify'
 import { ProblemError } from '#client'
-import { type Database, type Gateway, Operator } from '#core'
+import { type DatabaseSource, type Gateway, Operator } from '#core'
 import { boardRoutes } from '../board/board-routes.ts'
 import { adminGuard } from './admin-guard.ts'
 import { operatorRoutes } from './operator-routes.ts'
@@ -10,7 +10,7 @@ import { sameOriginOnly } from './same-origin.ts'
 interface AdminOptions {
   gateway: Gateway
   adminToken: string
-  database: Database
+  database: DatabaseSource
   namespace: string | undefined
 }
 

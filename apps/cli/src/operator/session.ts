@@ -3,7 +3,7 @@ import {
   assertMigrated,
   chooseDatabase,
   chooseRedis,
-  type Database,
+  type DatabaseSource,
   explainOutage,
   hidePasswords,
   Operator,
@@ -31,7 +31,7 @@ export interface Flags {
 
 /** Nothing is loaded or opened until it is asked for, so wrong usage is refused at once. */
 export interface Session {
-  database(): Promise<{ database: Database; app: App | undefined }>
+  database(): Promise<{ database: DatabaseSource; app: App | undefined }>
   operator(): Promise<Operator>
 }
 

@@ -22,7 +22,7 @@ import { watchedKey } from '../intake/admit.ts'
 import { createRecorder } from '../intake/recorder.ts'
 import { isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
-import { type ConnectOptions, type Health, Stores } from '../stores/stores.ts'
+import { type Health, type StoreOptions, Stores } from '../stores/stores.ts'
 import {
   checkJobQuery,
   checkKeyQuery,
@@ -45,7 +45,7 @@ import {
   summaryOf,
 } from './views.ts'
 
-export interface OperatorOptions extends Omit<ConnectOptions, 'app'> {
+export interface OperatorOptions extends Omit<StoreOptions, 'app'> {
   /** With it, a key may be spelled in any way that the app's resources accept. */
   app?: App | undefined
 }

@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from 'node:fs'
 import { z } from 'zod'
-import type { Database } from '#db'
+import type { DatabaseSource } from '#db'
 import type { RedisSource } from '#locks'
 import { type App, isApp } from '../definitions/app.ts'
 import { oneLine, StartError } from './failure.ts'
@@ -16,7 +16,7 @@ export interface AppModule {
   app: App
   /** A Fastify plugin. Core knows only that it is a function. */
   routes: unknown
-  connections: { database?: Database | undefined; redis?: RedisSource | undefined }
+  connections: { database?: DatabaseSource | undefined; redis?: RedisSource | undefined }
 }
 
 const isFunction = (value: unknown): boolean => typeof value === 'function'

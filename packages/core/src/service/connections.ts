@@ -1,5 +1,5 @@
 import type { Logger } from 'pino'
-import type { Database } from '#db'
+import type { DatabaseSource } from '#db'
 import { createRedis, type RedisSource } from '#locks'
 import type { AppModule } from './app-module.ts'
 import { oneLine, StartError } from './failure.ts'
@@ -11,7 +11,7 @@ const redisCheckMs = 1_500
 export function chooseDatabase(
   { connections }: Pick<AppModule, 'connections'>,
   settings: Settings,
-): Database {
+): DatabaseSource {
   const database = connections.database ?? settings.databaseUrl
   if (database === undefined) throw unset('DATABASE_URL', 'postgres://user@host:5432/name')
   if (isPostgresUrl(typeof database === 'string' ? database : database.url)) return database

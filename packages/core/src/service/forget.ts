@@ -1,6 +1,6 @@
 import {
   closePool,
-  type Database,
+  type DatabaseSource,
   type Forgotten,
   forgetSubject,
   openAppPool,
@@ -11,7 +11,10 @@ import { watchedKey } from '../intake/admit.ts'
 
 /** Blanks what the ended jobs of a caller or key hold. With an app, a key is spelled as it does. */
 export async function forget(
-  { app = defineApp({ mutations: {} }), database }: { app?: App | undefined; database: Database },
+  {
+    app = defineApp({ mutations: {} }),
+    database,
+  }: { app?: App | undefined; database: DatabaseSource },
   subject: Subject,
 ): Promise<Forgotten> {
   const spelled = 'key' in subject ? { key: watchedKey(app, subject.key) } : subject

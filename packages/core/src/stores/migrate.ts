@@ -1,10 +1,10 @@
-import { assertDatabaseMigrated, type Database, migrateDatabase } from '#db'
+import { assertDatabaseMigrated, type DatabaseSource, migrateDatabase } from '#db'
 import type { App } from '../definitions/app.ts'
 
 export interface MigrateOptions {
   /** Without an app, only inturn's own tables are meant. */
   app?: App | undefined
-  database: Database
+  database: DatabaseSource
 }
 
 /** Applies inturn's migrations and the app's. Any number of processes may do so at once. */

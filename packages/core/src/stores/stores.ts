@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { closePool, type Database, isReachable, openOwnPool, type Pool } from '#db'
+import { closePool, type DatabaseSource, isReachable, openOwnPool, type Pool } from '#db'
 import { openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
 import { type App, anApp, type Mutations } from '../definitions/app.ts'
 import { aFunction } from '../definitions/options.ts'
@@ -7,9 +7,9 @@ import { Metrics } from '../telemetry/index.ts'
 import { defaultLogger, type Logger, OutageLog } from '../telemetry/log.ts'
 import { Turns } from './turns.ts'
 
-export interface ConnectOptions<Defined extends Mutations = Mutations> {
+export interface StoreOptions<Defined extends Mutations = Mutations> {
   app: App<Defined>
-  database: Database
+  database: DatabaseSource
   /** A URL, or a function that makes a new ioredis client each time it is called. */
   redis: RedisSource
   /** The prefix of Redis keys. All processes on one database must agree on it. */
@@ -17,7 +17,7 @@ export interface ConnectOptions<Defined extends Mutations = Mutations> {
   logger?: Logger | undefined
 }
 
-export const connectOptionShape: z.ZodRawShape = {
+export const storeOptionShape: z.ZodRawShape = {
   app: anApp,
   database: z.union(
     [z.string(), z.looseObject({ url: z.string() })],
@@ -48,7 +48,7 @@ export class Stores {
   readonly postgresOutage: OutageLog
   readonly redisOutage: OutageLog
 
-  constructor(options: Omit<ConnectOptions, 'app'> & { app?: App | undefined }) {
+  constructor(options: Omit<StoreOptions, 'app'> & { app?: App | undefined }) {
     const { app, database, redis, namespace, logger = defaultLogger() } = options
     // Checked before anything is open that would keep the process alive.
     redisPrefix(namespace)
