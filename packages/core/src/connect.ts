@@ -17,7 +17,7 @@ import { checkOptions } from './definitions/options.ts'
 import type { Caller, Transaction } from './definitions/register.ts'
 import { type ConnectOptions, connectOptionShape, Gateway, type Snapshot } from './gateway.ts'
 import { anonymous } from './jobs/caller.ts'
-import { unknownJob } from './listening/waiters.ts'
+import { unknownJob } from './jobs/job-view.ts'
 
 export interface SubmitOptions extends CommonSubmitOptions {
   /** Anonymous if left out. `authorize` runs either way. */

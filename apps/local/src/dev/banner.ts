@@ -1,9 +1,14 @@
 import type { Store } from '../stores/server.ts'
 
+export interface PrivateStores {
+  postgres?: Store
+  redis?: Store
+}
+
 interface RunningSystem {
   /** The API, then the workers. */
   processes: { pid: number; url: string | undefined }[]
-  stores: { postgres?: Store; redis?: Store }
+  stores: PrivateStores
   adminToken: string
   hint: string | undefined
   /** The app's routes serve a page at `/`. */

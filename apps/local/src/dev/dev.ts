@@ -18,17 +18,12 @@ import { LocalError } from '../programs/program.ts'
 import { startPostgres } from '../stores/postgres.ts'
 import { startRedis } from '../stores/redis.ts'
 import type { Store } from '../stores/server.ts'
-import { banner } from './banner.ts'
+import { banner, type PrivateStores } from './banner.ts'
 import { type Service, superviseService } from './service.ts'
 import { claimStateFolder, type StateFolder } from './state-folder.ts'
 
 const workerCount = 2
 const pageTimeoutMs = 5_000
-
-export interface PrivateStores {
-  postgres?: Store
-  redis?: Store
-}
 
 /** Runs the whole system for one app module, until the process is told to stop. */
 export async function runDev(

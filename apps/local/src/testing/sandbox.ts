@@ -1,11 +1,10 @@
+import { explainOutage } from '#core'
 import {
   abandonedTestDatabases,
   closePool,
   createTestDatabase,
   currentDatabase,
-  DatabaseUnreachableError,
   dropTestDatabase,
-  isUnreachable,
   openAppPool,
   type Pool,
 } from '#db'
@@ -96,7 +95,7 @@ async function withPostgres<Result>(
   try {
     return await use(sql)
   } catch (error) {
-    throw isUnreachable(error) ? new DatabaseUnreachableError(error) : error
+    throw explainOutage(error)
   } finally {
     await closePool(sql)
   }

@@ -1,13 +1,12 @@
 import { checkSpan, didYouMean, limits, ProblemError, type Timing } from '#client'
 import type { NewJob } from '#db'
 import { type App, findDefinition } from '../definitions/app.ts'
-import { canonicalKey } from '../definitions/canonical-key.ts'
 import type { Definition } from '../definitions/mutation.ts'
 import type { Caller, Db } from '../definitions/register.ts'
 import { encodeCaller, type StoredCaller } from '../jobs/caller.ts'
 import { deriveId, fingerprintOf, freshId } from '../jobs/identity.ts'
 import { encodeInput, parseInput } from '../jobs/input.ts'
-import { findTextFault } from '../jobs/json.ts'
+import { keysOfJob } from '../jobs/keys.ts'
 import { type TraceHeaders, traceSubmit } from '../telemetry/index.ts'
 
 export interface Submission extends Timing {
@@ -55,8 +54,7 @@ export function jobFor(
   { input, inputJson }: { input: unknown; inputJson: string },
   { callerId, callerJson }: StoredCaller,
 ): NewJob {
-  const named = checkKeys(definition.key(input))
-  const keys = definition.resource ? named : [...new Set(named.map((it) => canonicalKey(app, it)))]
+  const keys = keysOfJob(app, definition, input)
   const repeatKey = definition.dedupeBy
     ? checkNaturalKey(definition.dedupeBy(input))
     : checkIdempotencyKey(idempotencyKey)
@@ -80,36 +78,6 @@ function unknownMutation(app: App, name: string, trusted: boolean): ProblemError
   )
   const detail = `There is no mutation named ${JSON.stringify(name)}.${didYouMean(name, offered)}`
   return new ProblemError('unknown_mutation', detail)
-}
-
-function checkKeys(given: string | readonly string[]): string[] {
-  const keys = Array.isArray(given) ? [...new Set<string>(given)] : [given as string]
-  if (keys.length === 0 || keys.length > limits.maxKeysPerJob) {
-    const detail = `The input names ${keys.length} keys, and a job takes 1 to ${limits.maxKeysPerJob}.`
-    throw new ProblemError('invalid_key', detail)
-  }
-  for (const key of keys) {
-    if (typeof key !== 'string') {
-      throw new TypeError(`key() must return a string or an array of them, not ${typeof key}.`)
-    }
-    const fault = findKeyFault(key)
-    if (fault) throw new ProblemError('invalid_key', `A key made from the input ${fault}.`)
-  }
-  return keys
-}
-
-/** For a key that is given as it is, to watch. Returns it as jobs spell it. */
-export function watchedKey(app: App, key: string): string {
-  const fault = typeof key === 'string' ? findKeyFault(key) : 'is not a string'
-  if (fault) throw new ProblemError('invalid_key', `The key ${fault}.`)
-  return canonicalKey(app, key)
-}
-
-function findKeyFault(key: string): string | undefined {
-  const bytes = Buffer.byteLength(key)
-  return bytes === 0 || bytes > limits.maxKeyBytes
-    ? `has ${bytes} bytes, and a key takes 1 to ${limits.maxKeyBytes}`
-    : findTextFault(key)
 }
 
 function checkIdempotencyKey(key: string | undefined): string | undefined {

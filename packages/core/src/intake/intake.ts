@@ -8,7 +8,7 @@ import {
   type UserTransaction,
 } from '#db'
 import { newView, viewOf } from '../jobs/job-view.ts'
-import type { Stores } from '../stores/stores.ts'
+import type { Reach, Stores } from '../stores/stores.ts'
 import { Backlogs } from './backlogs.ts'
 import { createRecorder, type Entry, type RecordedJob } from './recorder.ts'
 import { TransactionEnds } from './transaction-ends.ts'
@@ -77,11 +77,7 @@ export class Intake {
   }
 
   /** Throws a ProblemError, which leaves the transaction as it was, or that transaction's error. */
-  async acceptIn(
-    tx: UserTransaction,
-    job: NewJob,
-    reach: <Result>(query: Promise<Result>) => Promise<Result>,
-  ): Promise<AcceptedInTransaction> {
+  async acceptIn(tx: UserTransaction, job: NewJob, reach: Reach): Promise<AcceptedInTransaction> {
     const { stores } = this.#parts
     const first = await reach(this.#findCommitted(job))
     if (first) {

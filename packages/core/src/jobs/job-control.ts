@@ -13,9 +13,9 @@ import {
 } from '#db'
 import { createWorkerLeases } from '#locks'
 import { announceEnded } from '../listening/announcements.ts'
-import { unknownJob } from '../listening/waiters.ts'
 import type { Stores } from '../stores/stores.ts'
 import { isJobId } from './identity.ts'
+import { unknownJob } from './job-view.ts'
 
 /** Who cancels. Without a `callerId`, server code does, with a caller's rights over any job. */
 export type Canceller = 'operator' | { callerId?: string | undefined }

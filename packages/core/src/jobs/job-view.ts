@@ -1,4 +1,4 @@
-import type { FinalJob, Job, PendingJob } from '#client'
+import { type FinalJob, type Job, type PendingJob, ProblemError } from '#client'
 import type { NewJob, StoredJob, StoredStatus } from '#db'
 
 // Jobs as their callers see them. Spelled out, since spreading them took a fifth of a client's time.
@@ -50,6 +50,10 @@ export function viewOf(stored: StoredJob): Job {
   }
   const outcome = { outcomeJson: outcomeJson ?? 'null', finishedAtMs: finishedAt.getTime() }
   return finalView(pending, { status, attempts, ...outcome })
+}
+
+export function unknownJob(): ProblemError {
+  return new ProblemError('unknown_job', 'There is no job with this id, or it is not yours.')
 }
 
 let latest = { ms: Number.NaN, text: '' }

@@ -9,6 +9,7 @@ import {
   type StoredEvent,
 } from '#db'
 import { batched } from '../batched.ts'
+import type { Reach } from '../stores/stores.ts'
 import type { Listen } from './announcements.ts'
 import { eventsPruned, Feed } from './feed.ts'
 
@@ -17,9 +18,6 @@ export interface Watch extends AsyncIterable<StoredEvent[]> {
   /** The number of the event that comes before the first. */
   readonly after: number
 }
-
-/** Runs a query, and turns a lost database into a problem. */
-export type Reach = <Result>(query: Promise<Result>) => Promise<Result>
 
 const rereadEveryMs = 1_000
 

@@ -1,6 +1,6 @@
 import { type FinalJob, onAbort, type PendingJob, ProblemError } from '#client'
 import type { StoredJob } from '#db'
-import { finalView, viewOf } from '../jobs/job-view.ts'
+import { finalView, unknownJob, viewOf } from '../jobs/job-view.ts'
 import type { Ended, Listen } from './announcements.ts'
 
 interface Waiter {
@@ -10,10 +10,6 @@ interface Waiter {
 }
 
 const rereadEveryMs = 1_000
-
-export function unknownJob(): ProblemError {
-  return new ProblemError('unknown_job', 'There is no job with this id, or it is not yours.')
-}
 
 /** Waits for jobs to end. Announcements make that prompt; rereading Postgres makes it certain. */
 export class Waiters {

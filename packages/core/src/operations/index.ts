@@ -1,3 +1,4 @@
+export * from './forget.ts'
 export * from './operator.ts'
 export {
   defaultPageSize,

@@ -18,10 +18,10 @@ import {
 } from '#db'
 import type { LockHolder } from '#locks'
 import { type App, defineApp } from '../definitions/app.ts'
-import { watchedKey } from '../intake/admit.ts'
 import { createRecorder } from '../intake/recorder.ts'
 import { isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
+import { watchedKey } from '../jobs/keys.ts'
 import { type Health, type StoreOptions, Stores } from '../stores/stores.ts'
 import {
   checkJobQuery,

@@ -10,7 +10,6 @@ export {
   runToExit,
   StartError,
 } from './failure.ts'
-export { forget } from './forget.ts'
 export {
   announceReady,
   finishWithin,

@@ -4,7 +4,8 @@ import { openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks
 import { type App, anApp, type Mutations } from '../definitions/app.ts'
 import { aFunction } from '../definitions/options.ts'
 import { Metrics } from '../telemetry/index.ts'
-import { defaultLogger, type Logger, OutageLog } from '../telemetry/log.ts'
+import { defaultLogger, type Logger } from '../telemetry/log.ts'
+import { OutageLog } from './outage-log.ts'
 import { Turns } from './turns.ts'
 
 export interface StoreOptions<Defined extends Mutations = Mutations> {
@@ -30,6 +31,9 @@ export const storeOptionShape: z.ZodRawShape = {
   namespace: z.string().optional(),
   logger: z.custom((value) => 'error' in Object(value), 'expected a pino logger').optional(),
 }
+
+/** Runs a query, and turns a lost database into a problem. */
+export type Reach = <Result>(query: Promise<Result>) => Promise<Result>
 
 export interface Health {
   postgres: boolean

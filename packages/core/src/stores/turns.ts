@@ -1,7 +1,7 @@
 import { type JobsOptions, Queue } from 'bullmq'
 import { type RedisLink, redisPrefix } from '#locks'
 import { deriveId } from '../jobs/identity.ts'
-import type { OutageLog } from '../telemetry/log.ts'
+import type { OutageLog } from './outage-log.ts'
 
 /** Sends a worker to some keys. It is only a hint: the lines in Postgres say what is to be done. */
 export interface Turn {

@@ -1,5 +1,5 @@
 import { pino } from 'pino'
-import { describeError, serverError } from '#db'
+import { serverError } from '#db'
 
 type LogMethod = (fields: object, message: string) => void
 
@@ -35,40 +35,4 @@ export function framesOf(error: unknown): string[] {
   if (!(error instanceof Error)) return []
   const stack = String(error.stack).replace(error.message, '')
   return stack.match(/(?<=^ {4}at ).*/gm) ?? []
-}
-
-/** A store that flaps is one outage, not many. */
-const quietBeforeRecoveryMs = 1_000
-
-/** Logs a store's trouble when it begins and when it ends, however often it is met in between. */
-export class OutageLog {
-  readonly #store: string
-  readonly #logger: Logger
-  #lastFailedAt: number | undefined
-  #isClosed = false
-
-  constructor(store: string, logger: Logger) {
-    this.#store = store
-    this.#logger = logger
-  }
-
-  /** What is still in flight when a connection is closed fails, and that is no outage. */
-  close(): void {
-    this.#isClosed = true
-  }
-
-  failed(error: unknown): void {
-    if (this.#isClosed) return
-    if (this.#lastFailedAt === undefined) {
-      this.#logger.error({ cause: describeError(error) }, `${this.#store} is unavailable`)
-    }
-    this.#lastFailedAt = performance.now()
-  }
-
-  worked(): void {
-    if (this.#lastFailedAt === undefined) return
-    if (performance.now() - this.#lastFailedAt < quietBeforeRecoveryMs) return
-    this.#lastFailedAt = undefined
-    this.#logger.info({}, `${this.#store} is back`)
-  }
 }

@@ -7,7 +7,7 @@ import {
   type Subject,
 } from '#db'
 import { type App, defineApp } from '../definitions/app.ts'
-import { watchedKey } from '../intake/admit.ts'
+import { watchedKey } from '../jobs/keys.ts'
 
 /** Blanks what the ended jobs of a caller or key hold. With an app, a key is spelled as it does. */
 export async function forget(

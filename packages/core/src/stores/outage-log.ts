@@ -1,0 +1,38 @@
+import { describeError } from '#db'
+import type { Logger } from '../telemetry/log.ts'
+
+/** A store that flaps is one outage, not many. */
+const quietBeforeRecoveryMs = 1_000
+
+/** Logs a store's trouble when it begins and when it ends, however often it is met in between. */
+export class OutageLog {
+  readonly #store: string
+  readonly #logger: Logger
+  #lastFailedAt: number | undefined
+  #isClosed = false
+
+  constructor(store: string, logger: Logger) {
+    this.#store = store
+    this.#logger = logger
+  }
+
+  /** What is still in flight when a connection is closed fails, and that is no outage. */
+  close(): void {
+    this.#isClosed = true
+  }
+
+  failed(error: unknown): void {
+    if (this.#isClosed) return
+    if (this.#lastFailedAt === undefined) {
+      this.#logger.error({ cause: describeError(error) }, `${this.#store} is unavailable`)
+    }
+    this.#lastFailedAt = performance.now()
+  }
+
+  worked(): void {
+    if (this.#lastFailedAt === undefined) return
+    if (performance.now() - this.#lastFailedAt < quietBeforeRecoveryMs) return
+    this.#lastFailedAt = undefined
+    this.#logger.info({}, `${this.#store} is back`)
+  }
+}
