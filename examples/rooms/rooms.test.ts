@@ -1,37 +1,15 @@
 import { randomUUID } from 'node:crypto'
 import { startTestApp } from 'inturn/testing'
 import { afterAll, expect, test } from 'vitest'
-import { atOnce, range, tally } from '../../test/support/crowd.ts'
+import { atOnce, tally } from '../../test/support/crowd.ts'
 import { createHttp } from '../../test/support/http.ts'
 import app, { routes } from './app.ts'
+import { dinersOn, order } from './diners.fixture.ts'
 
 const rooms = await startTestApp({ app, routes })
 afterAll(() => rooms.close())
 const url = await rooms.listen()
-const http = createHttp(() => [url])
-
-const order = [
-  { name: '삼겹살', price: 16_001, quantity: 3 },
-  { name: 'Stew', price: 9_007, quantity: 1 },
-]
-
-function newDiner(roomId: string) {
-  const options = { headers: { 'x-diner-secret': randomUUID() } }
-  return {
-    call: (mutation, input = {}) => http.call(mutation, { roomId, ...input }, options),
-    post: (mutation, input) => http.post(`/mutations/${mutation}`, { roomId, ...input }, options),
-    read: async () => (await http.get(`/rooms/${roomId}/state`, options)).body,
-  }
-}
-
-async function openRoom(members: number) {
-  const roomId = randomUUID()
-  const host = newDiner(roomId)
-  expect((await host.call('openRoom', { title: 'Dinner', items: order })).status).toBe('committed')
-  const diners = range(members).map(() => newDiner(roomId))
-  for (const [index, diner] of diners.entries()) await diner.call('joinRoom', { name: `D${index}` })
-  return { roomId, host, diners }
-}
+const { newDiner, openRoom } = dinersOn(createHttp(() => [url]))
 
 test('a room settles once, when every item is taken and everyone is ready, and then stays as it is', async () => {
   const { roomId, diners } = await openRoom(2)

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { createClient } from 'inturn/client'
 import { describe, expect, test } from 'vitest'
+import { dinersOn } from '../../examples/rooms/diners.fixture.ts'
 import { evolve } from '../../examples/rooms/room.ts'
 import { atOnce, fromClients, range, seededRandom, tally } from '../support/crowd.ts'
 import { shareSystem } from '../support/system.ts'
@@ -173,28 +174,7 @@ describe('likes', () => {
 })
 
 describe('rooms', () => {
-  const order = [
-    { name: '삼겹살', price: 16_001, quantity: 3 },
-    { name: 'Stew', price: 9_007, quantity: 1 },
-  ]
-
-  function newDiner(roomId: string) {
-    const options = { headers: { 'x-diner-secret': randomUUID() } }
-    return {
-      call: (mutation, input = {}) => system.call(mutation, { roomId, ...input }, options),
-      read: async () => (await system.get(`/rooms/${roomId}/state`, options)).body,
-    }
-  }
-
-  async function openRoom(members: number, items = order) {
-    const roomId = randomUUID()
-    const host = newDiner(roomId)
-    expect((await host.call('openRoom', { title: 'Dinner', items })).status).toBe('committed')
-    const diners = range(members).map(() => newDiner(roomId))
-    for (const [index, diner] of diners.entries())
-      await diner.call('joinRoom', { name: `D${index}` })
-    return { roomId, host, diners }
-  }
+  const { newDiner, openRoom } = dinersOn(system)
 
   test('of ten who join at once, four get in', async () => {
     const { roomId, host } = await openRoom(0)
