@@ -1,8 +1,8 @@
 import { JobEndedError } from './errors.ts'
-import type { NewEvent } from './events.ts'
 import type { NewJob } from './insert-jobs.ts'
 import type { Statement } from './planner.ts'
 import type { Connection } from './pool.ts'
+import type { NewEvent } from './store-events.ts'
 
 /** What became of a job in one run: an outcome, or a wait before the next attempt. */
 export type Verdict = {

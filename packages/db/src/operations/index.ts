@@ -1,3 +1,4 @@
+export * from './browse-jobs.ts'
 export * from './dossiers.ts'
 export * from './lines.ts'
 export * from './list-jobs.ts'

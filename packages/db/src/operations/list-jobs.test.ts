@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { freshDatabase } from '../../../../test/support/stores.ts'
-import { countJobs, listDossiers } from '../browse-jobs.ts'
 import { migrateDatabase } from '../migrate.ts'
 import { closePool, openAppPool, type Pool } from '../pool.ts'
+import { countJobs, listDossiers } from './browse-jobs.ts'
 import { listLines, readFront } from './lines.ts'
 import { type JobSearch, listJobs } from './list-jobs.ts'
 

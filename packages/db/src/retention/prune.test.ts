@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { readEvents, storeEvents } from '../events.ts'
+import { readEvents } from '../read-events.ts'
 import { readJobs } from '../read-jobs.ts'
+import { storeEvents } from '../store-events.ts'
 import { lapKeys, pruneJobs } from './prune.ts'
 import { fenceOf, hourMs, records } from './records.fixture.ts'
 

@@ -1,9 +1,7 @@
-import { dossierColumns, type JobDossier } from './operations/dossiers.ts'
-import { runPinned, type Statement } from './planner.ts'
-import type { Pool } from './pool.ts'
-import type { StoredStatus } from './read-jobs.ts'
-
-export type { JobDossier }
+import { runPinned, type Statement } from '../planner.ts'
+import type { Pool } from '../pool.ts'
+import type { StoredStatus } from '../read-jobs.ts'
+import { dossierColumns, type JobDossier } from './dossiers.ts'
 
 /** A status, with the pending jobs that are not yet due set apart. */
 export type Shelf = StoredStatus | 'delayed'
