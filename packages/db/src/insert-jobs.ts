@@ -1,4 +1,4 @@
-import { asText, pinPlans, readCommitted, type Statement } from './planner.ts'
+import { asText, runAllPinned, type Statement } from './planner.ts'
 import type { Connection, Pool } from './pool.ts'
 
 export interface NewJob {
@@ -47,13 +47,8 @@ export async function insertJobsAfter(
   before: Statement[],
   jobs: readonly NewJob[],
 ): Promise<[InsertedJob[], ...unknown[]]> {
-  const [, , , ...results] = await sql.batch([
-    readCommitted(sql),
-    pinPlans(sql),
-    sql`select set_config('lock_timeout', ${`${lockTimeoutMs}ms`}, true)`,
-    ...before,
-    ...insertStatements(sql, jobs),
-  ])
+  const statements = [...before, ...insertStatements(sql, jobs)]
+  const results = await runAllPinned(sql, statements, lockTimeoutMs)
   return [results[before.length] as unknown as InsertedJob[], ...results.slice(0, before.length)]
 }
 

@@ -25,8 +25,10 @@ export function unpinPlans(sql: Connection): Statement {
  * Opens a batch on a pool. inturn's statements wait for a lock and then read what its holder wrote,
  * and a server may default to a level at which that fails instead.
  */
-export function readCommitted(sql: Pool): Statement {
+function readCommitted(sql: Pool): Statement {
   // SET TRANSACTION and SET LOCAL would log a warning without a BEGIN. This too ends with the batch.
+  // It cannot join pinPlans, since a SELECT takes its snapshot first, nor be a parameter of the
+  // connection, which PgBouncer refuses.
   return sql`set transaction_isolation = 'read committed'`
 }
 
@@ -43,11 +45,27 @@ export function asText(
   return sql.typed(String(value), textOid)
 }
 
-/** Runs a statement with pinned plans, in one round trip. */
+/** Runs statements with pinned plans, in one transaction and one round trip. */
+export async function runAllPinned<Statements extends Promise<unknown>[]>(
+  sql: Pool,
+  statements: [...Statements],
+  lockTimeoutMs?: number,
+): Promise<{ [Index in keyof Statements]: Awaited<Statements[Index]> }> {
+  const settings = lockTimeoutMs
+    ? sql`${pinPlans(sql)}, set_config('lock_timeout', ${asText(sql, lockTimeoutMs)}, true)`
+    : pinPlans(sql)
+  const [, , ...results] = await sql.batch([
+    readCommitted(sql),
+    settings,
+    ...(statements as Promise<unknown>[] as Statement[]),
+  ])
+  return results as never
+}
+
 export async function runPinned<Row extends postgres.MaybeRow>(
   sql: Pool,
   statement: Statement<Row>,
 ): Promise<Row[]> {
-  const [, , rows] = await sql.batch([readCommitted(sql), pinPlans(sql), statement])
+  const [rows] = await runAllPinned(sql, [statement])
   return rows as Row[]
 }

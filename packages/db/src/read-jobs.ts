@@ -1,4 +1,4 @@
-import { runPinned, type Statement } from './planner.ts'
+import { asText, runPinned, type Statement } from './planner.ts'
 import type { Pool } from './pool.ts'
 
 export type StoredStatus = 'pending' | 'committed' | 'rejected' | 'failed' | 'cancelled' | 'expired'
@@ -25,6 +25,13 @@ export function storedJobColumns(sql: Pool): Statement {
     job.attempts, job.outcome::text as "outcomeJson",
     job.accepted_at as "acceptedAt", job.due_at as "dueAt", job.expires_at as "expiresAt",
     job.finished_at as "finishedAt"`
+}
+
+const leadingCode = String.raw`^\{"code":("(?:[^"\\]|\\.)*")`
+
+/** Cut out as text, since Postgres's JSON operators refuse a text that holds \u0000 anywhere. */
+export function errorCodeJson(sql: Pool): Statement {
+  return sql`substring(job.outcome::text from ${asText(sql, leadingCode)})`
 }
 
 /** The job that each id names, in the order asked. A repeat's id names the job that it repeats. */

@@ -1,4 +1,4 @@
-import { asText, pinPlans, readCommitted, type Statement } from '../planner.ts'
+import { asText, runAllPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 
 /** A job that ended without a verdict from a worker. */
@@ -58,9 +58,7 @@ async function endUnrun(
   choice: Statement,
   afterwards: Statement,
 ): Promise<[UnrunJob[], Record<string, CancelObstacle>[]]> {
-  const [, , , ended, after] = await sql.batch([
-    readCommitted(sql),
-    pinPlans(sql),
+  const [, ended, after] = await runAllPinned(sql, [
     sql`
       select set_config('inturn.ending', array(
         select id from inturn.jobs ${choice})::text, true) is null`,

@@ -1,4 +1,4 @@
-import { asText, pinPlans, readCommitted } from '../planner.ts'
+import { asText, runAllPinned } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 
 export interface DueJob {
@@ -10,9 +10,7 @@ export interface DueJob {
 
 /** Puts up to `limit` due jobs at the end of their lines, in the order in which they fell due. */
 export async function lineUpDue(sql: Pool, limit: number): Promise<DueJob[]> {
-  const [, , , jobs] = await sql.batch([
-    readCommitted(sql),
-    pinPlans(sql),
+  const [, jobs] = await runAllPinned(sql, [
     // One at a time, or a later step could commit first, and its jobs run before earlier ones.
     sql`select pg_advisory_xact_lock(4711, 2)`,
     sql<DueJob[]>`

@@ -1,6 +1,6 @@
 import { runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
-import type { StoredStatus } from '../read-jobs.ts'
+import { errorCodeJson, type StoredStatus } from '../read-jobs.ts'
 
 /** A job with what only operators may see, short of its payloads. */
 export interface JobEntry {
@@ -36,16 +36,12 @@ export interface JobDossier extends JobEntry {
   failure: string | null
 }
 
-// The code is cut from the text: Postgres refuses to look into JSON that holds some escapes.
-const leadingCode = String.raw`^\{"code":("(?:[^"\\]|\\.)*")`
-
 export function entryColumns(sql: Pool): Statement {
   return sql`
     job.id, job.seq::float8 as seq, job.mutation, job.version, job.keys, job.status, job.attempts,
     job.input is null as forgotten, job.caller_id as "callerId",
     left(split_part(job.failure, chr(10), 1), 500) as "lastError",
-    case when job.status in ('rejected', 'failed')
-      then substring(job.outcome::text from ${leadingCode}::text) end as "codeJson",
+    case when job.status in ('rejected', 'failed') then ${errorCodeJson(sql)} end as "codeJson",
     job.accepted_at as "acceptedAt", job.finished_at as "finishedAt", job.due_at as "dueAt",
     job.expires_at as "expiresAt", job.retry_at as "retryAt",
     job.parent_id as "parentId", job.retry_of as "retryOf"`

@@ -1,6 +1,7 @@
 import type postgres from 'postgres'
-import { pinPlans, readCommitted, runPinned, type Statement } from '../planner.ts'
+import { runAllPinned, runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
+import { errorCodeJson } from '../read-jobs.ts'
 import { jobsOf, type Subject } from './jobs-of.ts'
 import { StepSize } from './step-size.ts'
 
@@ -17,9 +18,6 @@ export interface Forgotten {
 
 /** Beyond this many, one walk over all events is made, and not one for each key. */
 const maxListedKeys = 1_000
-
-// Postgres's JSON operators refuse a text that holds \u0000 anywhere, so the code is cut out as text.
-const leadingCode = String.raw`^\{"code":"(?:[^"\\]|\\.)*"`
 
 /**
  * Blanks what the ended jobs of a caller or key hold, and their events' data. Each step commits,
@@ -76,10 +74,10 @@ function blankEndedJobs(sql: Pool, ids: string[]): Statement<JobsStep> {
   // One may have been pruned since it was read, and its id be a pending job's again.
   return sql<JobsStep[]>`
     with blanked as (
-      update inturn.jobs
+      update inturn.jobs job
       set input = null, failure = null, caller = json_build_object('id', caller_id),
         outcome = case when status = 'committed' then 'null'::json
-          else (substring(outcome::text from ${leadingCode}::text) || '}')::json end
+          else ('{"code":' || ${errorCodeJson(sql)} || '}')::json end
       where id = any(${ids}::uuid[]) and status <> 'pending'
         and (input is not null or caller::text <> json_build_object('id', caller_id)::text)
       returning status
@@ -143,11 +141,9 @@ function concerns(sql: Pool, subject: Subject): Statement {
 }
 
 async function runStep<Row extends postgres.Row>(pool: Pool, step: Statement<Row>): Promise<Row> {
-  const [, , , rows] = await pool.batch([
-    readCommitted(pool),
+  const [, rows] = await runAllPinned(pool, [
     // The pruner's lock: the two would otherwise meet on the same rows, in different orders.
     pool`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('prune'))`,
-    pinPlans(pool),
     step,
   ])
   return rows[0] as Row
