@@ -6,6 +6,7 @@ import { freshDatabase } from '../../../../test/support/stores.ts'
 import { insertJobs } from '../insert-jobs.ts'
 import { ownMigrations } from '../migrations/index.ts'
 import { openOwnPool } from '../pool.ts'
+import { forgetSubject } from '../retention/forget.ts'
 import { cancelPending, expireOverdue, lineUpDue } from './index.ts'
 
 const newJob = (more) => ({
@@ -46,6 +47,22 @@ async function inspectReplies(url, inspect) {
   return Object.assign(new URL(url), { port: proxy.address().port }).href
 }
 
+/** Whether the backend behind this port holds a lock once it waits for its client. */
+async function waitsWithLocks(db, port) {
+  const backend = await vi.waitUntil(
+    async () => {
+      const [row] = await db`
+            select wait_event = 'ClientRead' as waits, exists (
+              select from pg_locks l where l.pid = a.pid and locktype in ('advisory', 'transactionid')
+            ) as locks
+            from pg_stat_activity a where client_port = ${port}`
+      return !row || (row.waits && row)
+    },
+    { timeout: 2_000, interval: 5 },
+  )
+  return backend.locks
+}
+
 test.each([true, false])(
   'a process that freezes in a submit, a cancel or the timekeeper holds no lock (prepare: %s)',
   async (prepare) => {
@@ -53,18 +70,7 @@ test.each([true, false])(
     const stuckIn = new Set()
     let step = 'submit'
     const proxied = await inspectReplies(url, async (port) => {
-      const backend = await vi.waitUntil(
-        async () => {
-          const [row] = await db`
-            select wait_event = 'ClientRead' as waits, exists (
-              select from pg_locks l where l.pid = a.pid and locktype in ('advisory', 'transactionid')
-            ) as locks
-            from pg_stat_activity a where client_port = ${port}`
-          return !row || (row.waits && row)
-        },
-        { timeout: 2_000, interval: 5 },
-      )
-      if (backend.locks) stuckIn.add(step)
+      if (await waitsWithLocks(db, port)) stuckIn.add(step)
     })
     const pool = poolFor({ url: proxied, prepare })
     const window = { windowId: crypto.randomUUID(), windowMs: 1 }
@@ -77,6 +83,22 @@ test.each([true, false])(
     step = 'expire'
     expect(await expireOverdue(pool, 10)).toMatchObject([{ id: jobs[2].id }])
     expect([...stuckIn]).toEqual([])
+  },
+)
+
+test.each([{ key: 'k' }, { caller: '' }])(
+  'a process that freezes while it forgets %j does not keep the pruner out',
+  async (subject) => {
+    const { url, db } = await migrated()
+    const job = newJob({})
+    await insertJobs(db, [job])
+    await cancelPending(db, job.id, false)
+    let isStuck = false
+    const proxied = await inspectReplies(url, async (port) => {
+      if (await waitsWithLocks(db, port)) isStuck = true
+    })
+    expect(await forgetSubject(poolFor(proxied), subject)).toMatchObject({ jobs: 1 })
+    expect(isStuck).toBe(false)
   },
 )
 

@@ -1,5 +1,5 @@
 import type postgres from 'postgres'
-import { runAllPinned, runPinned, type Statement } from '../planner.ts'
+import { asText, runAllPinned, runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 import { errorCodeJson } from '../read-jobs.ts'
 import { jobsOf, type Subject } from './jobs-of.ts'
@@ -78,7 +78,7 @@ function blankEndedJobs(sql: Pool, ids: string[]): Statement<JobsStep> {
       set input = null, failure = null, caller = json_build_object('id', caller_id),
         outcome = case when status = 'committed' then 'null'::json
           else ('{"code":' || ${errorCodeJson(sql)} || '}')::json end
-      where id = any(${ids}::uuid[]) and status <> 'pending'
+      where id = any(${asText(sql, `{${ids}}`)}::uuid[]) and status <> 'pending'
         and (input is not null or caller::text <> json_build_object('id', caller_id)::text)
       returning status
     )
@@ -100,8 +100,8 @@ async function blankEvents(pool: Pool, subject: Subject, key: string | undefined
   for (let after = { key: key ?? '', id: 0 }; ; ) {
     const rest =
       key === undefined
-        ? pool`(key, id) > (${after.key}::text, ${after.id}::bigint)`
-        : pool`key = ${key} and id > ${after.id}::bigint`
+        ? pool`(key, id) > (${asText(pool, after.key)}, ${asText(pool, after.id)}::bigint)`
+        : pool`key = ${asText(pool, key)} and id > ${asText(pool, after.id)}::bigint`
     const step: EventsStep | undefined = await size.take((rows) =>
       runStep(pool, blankSomeEvents(pool, subject, rest, rows)),
     )
@@ -120,12 +120,12 @@ function blankSomeEvents(
   return sql<EventsStep[]>`
     with page as materialized (
       select ctid as place, key, id, job_id from inturn.events
-      where ${rest} order by key, id limit ${rows}
+      where ${rest} order by key, id limit ${asText(sql, rows)}::int
     ), blanked as (
       update inturn.events set data = 'null'
       where ctid = any(array(
         select place from page
-        where ${'key' in subject ? sql`key = ${subject.key}` : sql`false`}
+        where ${'key' in subject ? sql`key = ${asText(sql, subject.key)}` : sql`false`}
           or (select ${concerns(sql, subject)} from inturn.jobs job where job.id = page.job_id)))
         and (bytes <> 4 or data::text <> 'null')
       returning true
@@ -136,8 +136,8 @@ function blankSomeEvents(
 
 function concerns(sql: Pool, subject: Subject): Statement {
   return 'key' in subject
-    ? sql`${subject.key}::text = any(job.keys)`
-    : sql`job.caller_id = ${subject.caller}::text`
+    ? sql`${asText(sql, subject.key)} = any(job.keys)`
+    : sql`job.caller_id = ${asText(sql, subject.caller)}`
 }
 
 async function runStep<Row extends postgres.Row>(pool: Pool, step: Statement<Row>): Promise<Row> {
