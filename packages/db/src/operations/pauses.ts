@@ -3,7 +3,7 @@ import type { Pool } from '../pool.ts'
 
 /** A key that is paused already stays as it is. */
 export async function pauseKey(sql: Pool, key: string): Promise<void> {
-  await sql`insert into inturn.pauses (key) values (${key}) on conflict do nothing`
+  await runPinned(sql, sql`insert into inturn.pauses (key) values (${key}) on conflict do nothing`)
 }
 
 /**
