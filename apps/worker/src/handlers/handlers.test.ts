@@ -143,7 +143,7 @@ test('a query error that the handler swallows fails the job, unless a nested tra
   expect(await notes()).toEqual(['outer', 'inner'])
 })
 
-test.each(['commit', ' /* why */ END', 'select 1; commit', 'rollback'])(
+test.each(['commit', ' /* why */ END', '/** */ commit', 'select 1; commit', 'rollback'])(
   'a handler cannot end its transaction with "%s"',
   async (statement) => {
     const { inturn, work, notes } = await rig({

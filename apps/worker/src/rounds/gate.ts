@@ -1,8 +1,6 @@
 import type postgres from 'postgres'
 import type { Connection, Statement } from '#db'
-
-const endsTransaction =
-  /^(?:\s|;|--.*|\/\*[^*]*\*\/)*(?:commit|end|abort|prepare\s+transaction|rollback(?!\s+(?:work\s+|transaction\s+)?to\b))\b/i
+import { endsTransaction } from './ends-transaction.ts'
 
 // A long list of values makes a new text for each length, and each would be kept on the server.
 const maxPreparedParameters = 64
@@ -33,7 +31,7 @@ export class Gate {
 
   unsafe(text: string, parameters: postgres.ParameterOrJSON<never>[] = []): Statement {
     if (this.#closed) throw new Error('This job has ended, and its tx takes no more queries.')
-    if (endsTransaction.test(text)) {
+    if (endsTransaction(text)) {
       throw new Error('A handler cannot end its transaction. Return, reject or throw instead.')
     }
 
