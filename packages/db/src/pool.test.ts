@@ -1,5 +1,5 @@
 import postgres from 'postgres'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { freshDatabase } from '../../../test/support/stores.ts'
 import { runPinned } from './planner.ts'
 import { closePool, openAppPool, openOwnPool } from './pool.ts'
@@ -7,7 +7,7 @@ import { closePool, openAppPool, openOwnPool } from './pool.ts'
 const url = 'postgres://127.0.0.1/shop'
 
 async function openOwn(options) {
-  const pool = openOwnPool({ url: await freshDatabase(), ...options }, 1)
+  const pool = openOwnPool({ ...options, url: options.url ?? (await freshDatabase()) }, 1)
   onTestFinished(() => closePool(pool))
   return pool
 }
@@ -48,4 +48,22 @@ test("inturn's statements run as it expects, whatever the server's defaults", as
     select current_setting('transaction_isolation') as level, to_timestamp(86400) as at`
   expect(await runPinned(pool, asked)).toEqual([{ level: 'read committed', at: new Date(864e5) }])
   expect(await pool`show transaction_isolation`.values()).toEqual([['serializable']])
+})
+
+test('a connection that turns read-only is replaced', async () => {
+  const pool = await openOwn({})
+  await pool`set default_transaction_read_only = on`
+  expect(await pool`show transaction_read_only`.values()).toEqual([['off']])
+})
+
+test('a connection that was read-only from the start is soon replaced', async () => {
+  const url = await freshDatabase()
+  const admin = await openOwn({ url })
+  const database = admin(new URL(url).pathname.slice(1))
+  await admin`alter database ${database} set default_transaction_read_only = on`
+  const pool = await openOwn({ url })
+  await expect(pool`create table notes ()`).rejects.toMatchObject({ code: '25006' })
+  // As with an address that has moved on, only new connections gain by this.
+  await admin`alter database ${database} reset default_transaction_read_only`
+  await vi.waitFor(() => pool`create table notes ()`.execute(), { timeout: 10_000 })
 })

@@ -11,6 +11,9 @@ export type DatabaseSource = string | (PoolOptions & { url: string })
 /** How long inturn waits for a connection, or for one of its own statements. */
 export const statementTimeoutMs = 3_000
 
+/** How long a connection to a server that takes no writes is kept. */
+const readOnlyLifetimeSeconds = 1
+
 const namesSeveralHosts = /^\w+:\/\/[^/?]*,[^/?@]*([/?]|$)/
 
 /** For the app's queries. `defaultSize` applies unless the user set `max`. */
@@ -50,15 +53,28 @@ function openPool(database: DatabaseSource, defaults: PoolOptions, overrides: Po
     ...(!prepares && { max_pipeline: 1 }),
     // postgres.js replaces a closed connection with one to the next host, which may be a standby.
     ...(namesSeveralHosts.test(url) && { target_session_attrs: 'primary' }),
+    // After a failover the one address leads to the new primary, but an open socket to the old one.
+    // postgres.js asks for a lifetime just after it has noted the new connection's parameters.
+    max_lifetime: () =>
+      isReadOnly(pool.parameters) ? readOnlyLifetimeSeconds : 1_800 * (1 + Math.random()),
+    onparameter: (name, value) => {
+      // This closes each connection once it is free. The pool stays usable.
+      if (isReadOnly({ [name]: value })) void pool.close()
+    },
     ...defaults,
   }
-  return postgres(url, {
+  const pool: Pool = postgres(url, {
     // postgres.js prefers an option to the same one in the URL.
     ...Object.fromEntries(Object.entries(usual).filter(([name]) => !inUrl.has(name))),
     ...chosen,
     ...overrides,
     connection: { application_name: 'inturn', ...chosen.connection, ...overrides.connection },
   })
+  return pool
+}
+
+function isReadOnly(reported: Record<string, unknown>): boolean {
+  return reported.in_hot_standby === 'on' || reported.default_transaction_read_only === 'on'
 }
 
 function readDatabase(database: DatabaseSource): {
