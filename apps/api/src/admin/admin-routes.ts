@@ -1,7 +1,6 @@
 import type { FastifyInstance } from 'fastify'
 import { ProblemError } from '#client'
 import { type DatabaseSource, type Gateway, Operator } from '#core'
-import { boardRoutes } from '../board/board-routes.ts'
 import { adminGuard } from './admin-guard.ts'
 import { operatorRoutes } from './operator-routes.ts'
 import { pageRoutes } from './page/page-routes.ts'
@@ -37,6 +36,8 @@ export async function adminRoutes(
 
   await server.register(operatorRoutes, { operator })
   await server.register(pageRoutes, { gateway, operator })
+  // On demand, since Bull Board is slow to load, and a server without /admin has no use for it.
+  const { boardRoutes } = await import('../board/board-routes.ts')
   const home = server.prefix
   await server.register(boardRoutes, { prefix: '/queues', gateway, operator, home })
 }
