@@ -1,49 +1,30 @@
 import type { AddressInfo } from 'node:net'
 import type { FastifyInstance } from 'fastify'
 import {
-  announceReady,
-  chooseDatabase,
-  chooseRedis,
-  createServiceLogger,
-  finishWithin,
   httpUrl,
   isEntryPoint,
   listenError,
-  loadAppModule,
-  readSettings,
+  prepareService,
   runToExit,
-  stopRequested,
+  serveUntilStopped,
 } from '#core'
-import { createServer } from './internal.ts'
-
-const closeStoresMs = 3_000
+import { createServer, type ServerOptions } from './server.ts'
 
 /** Serves an app module over HTTP, until the process is told to stop. */
 export async function runApi(modulePath: string | undefined): Promise<void> {
-  const module = await loadAppModule(modulePath)
-  const settings = readSettings()
-  const { host, port, drainMs } = settings
-  const logger = createServiceLogger('api', settings)
-  const server = await createServer({
-    app: module.app,
-    routes: module.routes as Parameters<typeof createServer>[0]['routes'],
-    database: chooseDatabase(module, settings),
-    redis: await chooseRedis(module, settings, logger),
-    namespace: settings.namespace,
-    maxBacklog: settings.maxBacklog,
-    adminToken: settings.adminToken,
-    allowedOrigins: settings.allowedOrigins,
-    logger,
-  })
+  const { module, settings, logger, database, redis } = await prepareService('api', modulePath)
+  const { host, port, drainMs, namespace, maxBacklog, adminToken, allowedOrigins } = settings
+  const options = { database, redis, namespace, maxBacklog, adminToken, allowedOrigins, logger }
+  const routes = module.routes as ServerOptions['routes']
+  const server = await createServer({ app: module.app, routes, ...options })
 
-  const stop = stopRequested()
-  await server.listen({ host, port }).catch((error: unknown) => {
-    throw listenError(error, 'PORT', host, port)
+  await serveUntilStopped({ logger, drainMs }, async () => {
+    await server.listen({ host, port }).catch((error: unknown) => {
+      throw listenError(error, 'PORT', host, port)
+    })
+    const url = httpUrl(host, (server.server.address() as AddressInfo).port)
+    return { state: 'listening', url, close: () => finishRequests(server, drainMs) }
   })
-  announceReady(logger, 'listening', httpUrl(host, (server.server.address() as AddressInfo).port))
-
-  logger.info({ reason: await stop }, 'stopping')
-  await finishWithin(drainMs + closeStoresMs, finishRequests(server, drainMs), logger)
 }
 
 async function finishRequests(fastify: FastifyInstance, drainMs: number): Promise<void> {

@@ -11,14 +11,13 @@ export {
   StartError,
 } from './failure.ts'
 export {
-  announceReady,
-  finishWithin,
   httpUrl,
   type ReadyMessage,
   stopRequested,
 } from './lifecycle.ts'
 export { createServiceLogger } from './logger.ts'
 export { anOrigin } from './origin.ts'
+export { prepareService, serveUntilStopped } from './run-service.ts'
 export {
   defaultMaxBacklog,
   defaultRetentionMs,
