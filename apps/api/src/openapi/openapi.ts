@@ -1,15 +1,15 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
 import type { App } from '#core'
-import { adminPaths, adminSchemas, adminSecuritySchemes } from '../admin/admin-openapi.ts'
-import { parameters, responses, schemas } from './openapi-components.ts'
-import { servicePaths } from './openapi-service.ts'
+import { adminPaths, adminSchemas, adminSecuritySchemes } from './admin-paths.ts'
+import { parameters, responses, schemas } from './components.ts'
+import { failures, ref } from './notation.ts'
+import { servicePaths } from './service-paths.ts'
 
 /** An OpenAPI 3.1 document with a route for each mutation that callers may reach. */
 export function describeApi(app: App, prefix: string, hasAdmin: boolean): object {
   const offered = Object.entries(app.mutations)
     .map(([name, mutation]) => ({ name, ...mutation['~definition'] }))
     .filter(({ internal }) => !internal)
-  const failures = { '4XX': ref('responses', 'Refused'), '5XX': ref('responses', 'Fault') }
   const wait = ref('parameters', 'Prefer')
   const timing = [ref('parameters', 'DelayMs'), ref('parameters', 'ExpiresInMs')]
 
@@ -120,10 +120,6 @@ function describeInput(schema: StandardSchemaV1, home: string): object {
     // The standard lets a library throw for a schema that it cannot express.
     return undescribed
   }
-}
-
-function ref(kind: 'schemas' | 'parameters' | 'responses', name: string): { $ref: string } {
-  return { $ref: `#/components/${kind}/${name}` }
 }
 
 function jsonBody(name: string): object {

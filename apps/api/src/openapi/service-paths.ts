@@ -1,6 +1,6 @@
-import { object, problemMembers, response, retryAfter } from './openapi-components.ts'
+import { problemMembers, retryAfter } from './components.ts'
+import { flag, object, ref, response, text } from './notation.ts'
 
-const flag = { type: 'boolean' }
 const readiness = { ready: flag, postgres: flag, redis: flag }
 
 function open(name: string, summary: string, responses: object): object {
@@ -11,7 +11,7 @@ function open(name: string, summary: string, responses: object): object {
 export const servicePaths: Record<string, object> = {
   '/stomp': open('openStomp', 'Speak STOMP 1.2 over WebSocket, and log in with CONNECT', {
     101: { description: 'The WebSocket is open.' },
-    '4XX': { $ref: '#/components/responses/Refused' },
+    '4XX': ref('responses', 'Refused'),
   }),
   '/healthz': open('getHealth', 'See that the process answers', {
     200: response('It does, whatever the state of the stores.', object({ alive: flag })),
@@ -26,7 +26,7 @@ export const servicePaths: Record<string, object> = {
     ),
   }),
   '/metrics': open('getMetrics', 'Read the metrics', {
-    200: response("In Prometheus's text format.", { type: 'string' }, undefined, 'text/plain'),
+    200: response("In Prometheus's text format.", text, undefined, 'text/plain'),
   }),
   '/openapi.json': open('getDocument', 'Read this document', {
     200: response('OpenAPI 3.1.', { type: 'object' }),

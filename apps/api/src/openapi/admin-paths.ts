@@ -1,23 +1,13 @@
 import { defaultPageSize, lineOrders, maxPageSize, reasonCodes } from '#core'
 import { storedStatuses } from '#db'
-import { recorded } from '../openapi/openapi-components.ts'
+import { recorded } from './components.ts'
+import { count, failures, flag, id, list, object, ref, response, text, time } from './notation.ts'
 
-const text = { type: 'string' }
-const count = { type: 'integer' }
-const flag = { type: 'boolean' }
-const time = { type: 'string', format: 'date-time' }
-const id = { type: 'string', format: 'uuid' }
 const status = { type: 'string', enum: storedStatuses }
 const anyJson = { description: 'Any JSON value.' }
 
-const object = (properties: object, optional: object = {}): object => ({
-  type: 'object',
-  required: Object.keys(properties),
-  properties: { ...properties, ...optional },
-})
-const list = (items: object): object => ({ type: 'array', items })
 const orNull = (schema: object): object => ({ oneOf: [schema, { type: 'null' }] })
-const named = (name: string): object => ({ $ref: `#/components/schemas/${name}` })
+const named = (name: string): object => ref('schemas', name)
 
 const jobSummary = {
   id,
@@ -103,8 +93,8 @@ const paging = [
   { ...inQuery('cursor', text), description: 'The `next` of the page before.' },
   inQuery('limit', { ...count, minimum: 1, maximum: maxPageSize, default: defaultPageSize }),
 ]
-const ofJob = [{ $ref: '#/components/parameters/JobId' }]
-const ofKey = [{ $ref: '#/components/parameters/Key' }]
+const ofJob = [ref('parameters', 'JobId')]
+const ofKey = [ref('parameters', 'Key')]
 
 function operation(
   name: string,
@@ -116,7 +106,7 @@ function operation(
 ): object {
   const answers = Object.entries(descriptions).map(([code, description]) => [
     code,
-    { description, headers, content: { 'application/json': { schema } } },
+    response(description, schema, headers),
   ])
   return {
     tags: ['admin'],
@@ -124,11 +114,7 @@ function operation(
     summary,
     security: [{ adminToken: [] }],
     parameters,
-    responses: {
-      ...Object.fromEntries(answers),
-      '4XX': { $ref: '#/components/responses/Refused' },
-      '5XX': { $ref: '#/components/responses/Fault' },
-    },
+    responses: { ...Object.fromEntries(answers), ...failures },
   }
 }
 

@@ -1,35 +1,17 @@
 import { type JobStatus, limits, problemCodes } from '#client'
+import { count, id, list, object, ref, response, text, time } from './notation.ts'
 
-const text = { type: 'string' }
-const time = { type: 'string', format: 'date-time' }
 const idempotencyKey = { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength }
 const eventNumber = { type: 'integer', minimum: 0 }
 const delayMs = { type: 'integer', minimum: 0, maximum: limits.maxSpanMs }
 const expiresInMs = { ...delayMs, minimum: 1 }
-const job = { $ref: '#/components/schemas/Job' }
-const problem = { $ref: '#/components/schemas/Problem' }
+const job = ref('schemas', 'Job')
+const problem = ref('schemas', 'Problem')
 
 const statuses: JobStatus[] = ['pending', 'committed', 'rejected', 'failed', 'cancelled', 'expired']
 
-export function object(
-  required: Record<string, object>,
-  optional: Record<string, object> = {},
-): object {
-  const properties = { ...required, ...optional }
-  return { type: 'object', required: Object.keys(required), properties }
-}
-
-export function response(
-  description: string,
-  schema: object,
-  headers?: object,
-  type = schema === problem ? 'application/problem+json' : 'application/json',
-): object {
-  return { description, headers, content: { [type]: { schema } } }
-}
-
 export const problemMembers: Record<string, object> = {
-  status: { type: 'integer' },
+  status: count,
   code: {
     ...text,
     description: `One of ${problemCodes.join(', ')}. A later version may add some.`,
@@ -41,11 +23,11 @@ export const problemMembers: Record<string, object> = {
 export const schemas: Record<string, object> = {
   Job: object(
     {
-      id: { type: 'string', format: 'uuid' },
+      id,
       mutation: text,
-      keys: { type: 'array', items: text },
+      keys: list(text),
       status: { type: 'string', enum: statuses },
-      attempts: { type: 'integer' },
+      attempts: count,
       acceptedAt: time,
     },
     {
@@ -64,12 +46,12 @@ export const schemas: Record<string, object> = {
     },
   }),
   Problem: object(problemMembers, {
-    errors: { type: 'array', items: object({ field: text, message: text }) },
+    errors: list(object({ field: text, message: text })),
   }),
 }
 
 export const parameters: Record<string, object> = {
-  JobId: { name: 'id', in: 'path', required: true, schema: { type: 'string', format: 'uuid' } },
+  JobId: { name: 'id', in: 'path', required: true, schema: id },
   IdempotencyKey: {
     name: 'Idempotency-Key',
     in: 'header',
@@ -128,10 +110,10 @@ export const responses: Record<string, object> = {
   Ended: response('The job has ended. Its status says how.', job, submitted),
   Found: response('The job, whatever its status.', job, { ...waited, ...retryAfter }),
   Cancelled: response('The job is cancelled, by this request or an earlier one.', job),
-  TooLate: response('The job has ended otherwise, or can no longer be stopped.', problem),
+  TooLate: problemResponse('The job has ended otherwise, or can no longer be stopped.'),
   Batch: response(
     'A job or a problem for each item, in the order sent.',
-    object({ jobs: { type: 'array', items: { oneOf: [job, problem] } } }),
+    object({ jobs: list({ oneOf: [job, problem] }) }),
   ),
   Events: {
     description: "Server-sent events: `id` is the event's number, `event` its type, `data` JSON.",
@@ -142,14 +124,17 @@ export const responses: Record<string, object> = {
       },
     },
   },
-  Pruned: response('The events after that number have been pruned.', problem),
-  Refused: response('The request was turned down, and nothing was recorded.', problem, {
+  Pruned: problemResponse('The events after that number have been pruned.'),
+  Refused: problemResponse('The request was turned down, and nothing was recorded.', {
     ...retryAfter,
     'WWW-Authenticate': { description: 'With a 401 from /admin.', schema: text },
   }),
-  Fault: response(
+  Fault: problemResponse(
     'The request may have taken effect. Try again, and for a submit with the same idempotency key.',
-    problem,
     retryAfter,
   ),
+}
+
+function problemResponse(description: string, headers?: object): object {
+  return response(description, problem, headers, 'application/problem+json')
 }
