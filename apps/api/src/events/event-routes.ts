@@ -4,8 +4,8 @@ import { ProblemError } from '#client'
 import type { Gateway, StoredEvent } from '#core'
 import { Access, inTime } from '../callers/access.ts'
 import { authenticate } from '../callers/authenticate.ts'
-import { eventNumberOf } from '../jobs/headers.ts'
 import { problemFor } from '../problems.ts'
+import { eventNumberOf } from './event-number.ts'
 import { maxUnsentChars, outletsOf, type Wire } from './outlet.ts'
 
 const keepAliveMs = 15_000

@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { limits, ProblemError } from '#client'
-import { fieldName, type Submission } from '#core'
+import { type Accepted, fieldName, type Submission } from '#core'
 import type { JsonBody } from './json-body.ts'
 
 const aBatch = z.strictObject({ jobs: z.array(z.unknown()) })
@@ -43,6 +43,18 @@ export function readBatch({ value, assertExact }: JsonBody): (Submission | Probl
       expiresInMs: expiresInMs ?? undefined,
     }
   })
+}
+
+/** An answer for each item, in their order. One that is an error already is its own answer. */
+export async function answerEach(
+  items: (Submission | Error)[],
+  submitAll: (submissions: Submission[]) => Promise<(Accepted | Error)[]>,
+): Promise<(Accepted | Error)[]> {
+  const submissions = items.filter((item): item is Submission => !(item instanceof Error))
+  const answers = (await submitAll(submissions)).values()
+  return items.map((item) =>
+    item instanceof Error ? item : (answers.next().value as Accepted | Error),
+  )
 }
 
 function malformed(expected: string, { issues }: z.ZodError): ProblemError {

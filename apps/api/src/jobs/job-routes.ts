@@ -1,10 +1,10 @@
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type Job, limits, ProblemError } from '#client'
-import type { Accepted, Gateway, Submission } from '#core'
+import type { Gateway } from '#core'
 import { authenticate } from '../callers/authenticate.ts'
 import { exposingHeaders } from '../callers/origins.ts'
 import { problemFor, retryAfterSeconds } from '../problems.ts'
-import { readBatch } from './batch.ts'
+import { answerEach, readBatch } from './batch.ts'
 import { idempotencyKeyOf, waitSecondsOf } from './headers.ts'
 import { maxBodyBytes, readJson, wrongContentType } from './json-body.ts'
 import type { LongPolls } from './long-polls.ts'
@@ -64,14 +64,13 @@ export async function jobRoutes(
       const detail = 'A batch takes no Idempotency-Key header. Give each job an idempotencyKey.'
       throw new ProblemError('invalid_idempotency_key', detail)
     }
-    const items = readBatch(readJson(headers, body))
-    const submissions = items.filter((item): item is Submission => !(item instanceof Error))
-    for (const submission of submissions) submission.headers = headers
-    const answers = (await gateway.submitAll(submissions, { caller, trusted: false })).values()
-    const jobs = items.map((item) => {
-      const answer = item instanceof Error ? item : (answers.next().value as Accepted | Error)
-      return answer instanceof Error ? problemFor(answer, request, gateway) : answer.job
+    const answers = await answerEach(readBatch(readJson(headers, body)), (submissions) => {
+      for (const submission of submissions) submission.headers = headers
+      return gateway.submitAll(submissions, { caller, trusted: false })
     })
+    const jobs = answers.map((answer) =>
+      answer instanceof Error ? problemFor(answer, request, gateway) : answer.job,
+    )
     return reply.code(202).header('cache-control', 'no-store').send({ jobs })
   })
 

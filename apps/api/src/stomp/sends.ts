@@ -1,5 +1,6 @@
 import { limits, ProblemError } from '#client'
 import type { Accepted, Submission } from '#core'
+import { answerEach } from '../jobs/batch.ts'
 import { unquoteKey } from '../jobs/headers.ts'
 import { readJson } from '../jobs/json-body.ts'
 import { timingOfFrame } from '../jobs/timing.ts'
@@ -28,15 +29,14 @@ export class Sends {
       const item = readSend(frame)
       return item instanceof Error || room-- > 0 ? item : tooManyJobs()
     })
-    const submissions = items.filter((item): item is Submission => !(item instanceof Error))
-    const answers = await gateway
-      .submitAll(submissions, { caller, trusted: false })
-      .catch((error: unknown) => submissions.map(() => gateway.explain(error)))
+    const answers = await answerEach(items, (submissions) =>
+      gateway
+        .submitAll(submissions, { caller, trusted: false })
+        .catch((error: unknown) => submissions.map(() => gateway.explain(error))),
+    )
 
-    const inOrder = answers.values()
     const receipts: FrameHeaders[] = []
-    for (const [index, item] of items.entries()) {
-      const answer = item instanceof Error ? item : (inOrder.next().value as Accepted | Error)
+    for (const [index, answer] of answers.entries()) {
       receipts.push(await this.#report(frames[index] as Frame, answer))
     }
     return receipts

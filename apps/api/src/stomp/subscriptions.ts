@@ -1,7 +1,7 @@
 import { limits, type Problem, ProblemError } from '#client'
 import type { Watch } from '#core'
 import { Access, inTime } from '../callers/access.ts'
-import { eventNumberOf } from '../jobs/headers.ts'
+import { eventNumberOf } from '../events/event-number.ts'
 import {
   type Content,
   encodeFrame,
