@@ -12,6 +12,7 @@ Exit codes: 0 done, 1 could not run, 2 wrong usage, 3 refused, 4 jobs cannot run
 export function addOperatorCommands(inturn: Command): void {
   const status = () => import('./status.ts')
   const jobs = () => import('./jobs.ts')
+  const changes = () => import('./job-changes.ts')
   const keys = () => import('./keys.ts')
 
   add(inturn, 'status', 'show the stores, workers, backlog and latest failures', async () => {
@@ -24,12 +25,12 @@ export function addOperatorCommands(inturn: Command): void {
     .option('--mutation <name>', 'only jobs of this mutation', once)
     .option('--key <key>', 'only jobs with this key', once)
   add(ofJobs, 'show <id>', 'show all of one job', async () => (await jobs()).showJob)
-  add(ofJobs, 'retry [ids...]', 'send failed jobs again', async () => (await jobs()).retryJobs)
+  add(ofJobs, 'retry [ids...]', 'send failed jobs again', async () => (await changes()).retryJobs)
     .option('--mutation <name>', 'all failed jobs of this mutation, oldest first', once)
     .option('--key <key>', 'all failed jobs with this key, oldest first', once)
     .option('--all', 'all failed jobs, oldest first')
     .addOption(new Option('--status <status>', 'the same as --all').choices(['failed']))
-  add(ofJobs, 'cancel <ids...>', 'cancel pending jobs', async () => (await jobs()).cancelJobs)
+  add(ofJobs, 'cancel <ids...>', 'cancel pending jobs', async () => (await changes()).cancelJobs)
 
   const ofKeys = group(inturn, 'keys', 'list, show, pause and resume keys')
   paged(

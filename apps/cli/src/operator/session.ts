@@ -5,7 +5,6 @@ import {
   chooseRedis,
   type DatabaseSource,
   explainOutage,
-  hidePasswords,
   Operator,
   oneLine,
   ProblemError,
@@ -13,6 +12,7 @@ import {
 } from '#core'
 import { exitCodes } from './exit-codes.ts'
 import { findStores } from './find-stores.ts'
+import { reserveStdout, withoutPasswords } from './output.ts'
 import { printable, printableJson } from './text.ts'
 
 /** All options of the operator's commands. */
@@ -98,30 +98,4 @@ function openSession(flags: Flags): Session & AsyncDisposable {
     },
     [Symbol.asyncDispose]: async () => await operator?.close(),
   }
-}
-
-/** Sends whatever else is printed, as by the app module, to stderr. A closed pipe is no fault. */
-function reserveStdout(): (text: string) => Promise<void> {
-  const { stdout, stderr } = process
-  const write = stdout.write.bind(stdout)
-  stdout.write = stderr.write.bind(stderr)
-  for (const stream of [stdout, stderr]) stream.on('error', () => {})
-  return (text) =>
-    new Promise((resolve, reject) => {
-      write(text && `${text}\n`, (error?: NodeJS.ErrnoException | null) =>
-        error && error.code !== 'EPIPE' ? reject(error) : resolve(),
-      )
-    })
-}
-
-const errorTexts = ['failure', 'lastError', 'message']
-const usersData = ['input', 'result', 'error', 'caller']
-
-/** What a handler threw may quote a URL that it could not reach. */
-function withoutPasswords(value: unknown, name = ''): unknown {
-  if (typeof value === 'string') return errorTexts.includes(name) ? hidePasswords(value) : value
-  if (typeof value !== 'object' || value === null || usersData.includes(name)) return value
-  if (Array.isArray(value)) return value.map((item) => withoutPasswords(item))
-  const members = Object.entries(value).map(([name, item]) => [name, withoutPasswords(item, name)])
-  return Object.fromEntries(members)
 }
