@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises'
 import { createBullBoard } from '@bull-board/api'
 import { BullMQAdapter } from '@bull-board/api/bullMQAdapter'
 import { FastifyAdapter } from '@bull-board/fastify'
-import type { FastifyInstance } from 'fastify'
+import type { FastifyError, FastifyInstance } from 'fastify'
 import { ProblemError } from '#client'
 import type { Gateway, Lane, Operator, Stores } from '#core'
 import { describeError } from '#db'
@@ -61,13 +61,17 @@ export async function boardRoutes(
   })
   serverAdapter.setErrorHandler((thrown) => {
     const error = thrown instanceof ProblemError ? thrown : gateway.explain(thrown)
-    const status = error instanceof ProblemError ? error.status : 500
+    const status = statusOf(error)
     return {
       status,
       body: toast(status < 500 ? 'Refused' : 'Failed', describeError(error)),
     } as never
   })
   await server.register(serverAdapter.registerPlugin())
+}
+
+function statusOf(error: Error): number {
+  return error instanceof ProblemError ? error.status : ((error as FastifyError).statusCode ?? 500)
 }
 
 /** An error in the form that the board's page shows. Its types ask for a translation's key. */

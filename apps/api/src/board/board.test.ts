@@ -86,6 +86,8 @@ test('a delayed job shows as delayed, with its time', async () => {
   const [jobs] = await readQueues(api, 'status=delayed')
   expect(jobs.counts).toMatchObject({ waiting: 0, delayed: 1 })
   expect(jobs.jobs).toMatchObject([{ id: body.id, delay: expect.closeTo(60_000, -2) }])
+  // Otherwise the page says that the delay was changed.
+  expect(jobs.jobs[0].opts.delay).toBe(jobs.jobs[0].delay)
   expect((await readQueues(api, 'status=waiting'))[0].jobs).toEqual([])
 })
 
@@ -126,4 +128,23 @@ test.each(['down', 'frozen'])('jobs still show promptly while Redis is %s', asyn
   const started = performance.now()
   expect(await readQueues(api)).toMatchObject([{ name: 'jobs', jobs: [{ id: body.id }] }])
   expect(performance.now() - started).toBeLessThan(1_500)
+})
+
+test("a client's fault keeps its status", async () => {
+  await using api = await startApi({ adminToken })
+  const answer = await api.get('/admin/queues/static/favicon.ico', {
+    ...admin,
+    'if-match': '"old"',
+  })
+  expect(answer).toMatchObject({ status: 412, body: { error: 'Refused' } })
+})
+
+test('the Redis panel blames Redis while that is down, and not Postgres', async () => {
+  const stores = await freshStores()
+  await using redis = await detour(stores.redis)
+  redis.down()
+  await using api = await startApi({ adminToken, redis: redis.url }, stores)
+  const { status, body } = await api.get('/admin/queues/api/redis/stats', admin)
+  expect([status, body.message]).toEqual([503, expect.stringContaining('Redis')])
+  expect(api.log.join()).not.toContain('Postgres')
 })

@@ -53,6 +53,7 @@ function contentOf(job: JobDossier, shelf: Shelf, isRetried: boolean): QueueJobJ
   const code = status !== 'committed' && outcome ? ` (${outcome.code})` : ''
   // An attempt that failed before the job committed or was refused should not paint it red.
   const stack = failure && tabOfShelf[shelf] !== 'completed' ? [failure] : []
+  const timing = dueAt && { delay: dueAt.getTime() - job.acceptedAt.getTime() }
   return {
     id,
     name: `${signOfShelf[shelf]} ${shelf}${code} · ${mutation}${isRetried ? ' · retried' : ''}`,
@@ -66,11 +67,12 @@ function contentOf(job: JobDossier, shelf: Shelf, isRetried: boolean): QueueJobJ
     stacktrace: stack,
     attemptsMade: job.attempts,
     timestamp: job.acceptedAt.getTime(),
-    ...(dueAt && { delay: dueAt.getTime() - job.acceptedAt.getTime() }),
+    ...timing,
     // No start is stored, and without one the board counts a job's duration from 1970.
     processedOn: finishedAt && job.acceptedAt.getTime(),
     finishedOn: finishedAt?.getTime(),
     progress: 0,
-    opts: {},
+    // Where the two delays differ, the board says that someone changed it.
+    opts: { ...timing },
   }
 }

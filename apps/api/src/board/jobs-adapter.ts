@@ -7,6 +7,7 @@ import type {
   QueueMetrics,
   Status,
 } from '@bull-board/api/typings/app'
+import { ProblemError } from '#client'
 import { isJobId, maxPageSize, type Operator, retriesOf, type Stores } from '#core'
 import {
   countJobs,
@@ -75,7 +76,9 @@ export class JobsAdapter extends BaseAdapter {
 
   /** The board's Redis panel asks its first queue, which is this one. */
   getRedisInfo(): Promise<string> {
-    return this.#stores.link.run((client) => client.info())
+    return this.#stores.link
+      .run((client) => client.info())
+      .catch((error: Error) => Promise.reject(new ProblemError('unavailable', error.message)))
   }
 
   // What a BullMQ queue has and jobs do not.
