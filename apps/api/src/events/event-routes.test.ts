@@ -64,7 +64,7 @@ test.for([
   ['/keys/a/events?after=-1', 400, 'after takes one whole number'],
   ['/keys/a/events?after=0x0', 400, 'after takes one whole number'],
   ['/keys/a/events?after=0&after=0', 400, 'after takes one whole number'],
-  ['/keys/a/events?afer=0', 400, 'no query parameter "afer"'],
+  ['/keys/a/events?afer=0', 400, 'no query parameter "afer". Did you mean after?'],
   ['/keys//events', 400, '0 bytes'],
   ['/keys/%00/events', 400, 'NUL'],
   [eventsPath('k'.repeat(513)), 400, '513 bytes'],

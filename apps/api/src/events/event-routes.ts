@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
-import { ProblemError } from '#client'
+import { didYouMean, ProblemError } from '#client'
 import type { Gateway, StoredEvent } from '#core'
 import { Access, inTime } from '../callers/access.ts'
 import { authenticate } from '../callers/authenticate.ts'
@@ -66,7 +66,7 @@ function startOf({ headers, query }: FastifyRequest): number | undefined {
   const [stray] = Object.keys(others)
   if (stray !== undefined) {
     // Were a mistyped `after` ignored, the client would miss events and never know.
-    const detail = `There is no query parameter ${JSON.stringify(stray)}. This route takes after.`
+    const detail = `There is no query parameter ${JSON.stringify(stray)}.${didYouMean(stray, ['after'])} This route takes after.`
     throw new ProblemError('invalid_request', detail)
   }
   return (

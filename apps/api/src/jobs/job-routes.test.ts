@@ -138,6 +138,7 @@ test('a request that is turned down names its fault and records nothing', async 
     ['/echo', deep, 400, 'invalid_input', '64'],
     ['/echo', 'x'.repeat(256 * 1024), 413, 'too_large', '262144'],
     ['/echo?delay=5', 1, 400, 'invalid_request', 'delayMs'],
+    ['/echo?delayms=5', 1, 400, 'invalid_request', 'Did you mean delayMs?'],
     ['?wait', { jobs: [{ mutation: 'echo', input: 1 }] }, 400, 'invalid_request', 'wait'],
     ['/guarded', { on: 'shut' }, 403, 'forbidden', 'guarded'],
     ['/settle', { on: 'a' }, 404, 'unknown_mutation', 'settle'],

@@ -1,4 +1,4 @@
-import { checkSpan, ProblemError, type Timing, timingNames } from '#client'
+import { checkSpan, didYouMean, ProblemError, type Timing, timingNames } from '#client'
 import type { Frame } from '../stomp/frame.ts'
 
 // Whatever was ignored here would run the job otherwise than its sender meant: a delayed one, now.
@@ -8,7 +8,7 @@ export function timingOfQuery(query: unknown): Timing {
   for (const [given, value] of Object.entries(query as object)) {
     const name = timingNames.find((it) => it === given)
     if (!name) {
-      const detail = `There is no query parameter ${JSON.stringify(given)}. A submit takes ${timingNames.join(' and ')}, and its input goes in the body.`
+      const detail = `There is no query parameter ${JSON.stringify(given)}.${didYouMean(given, timingNames)} A submit takes ${timingNames.join(' and ')}, and its input goes in the body.`
       throw new ProblemError('invalid_request', detail)
     }
     timing[name] = spanOf(name, value)
