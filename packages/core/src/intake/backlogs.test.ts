@@ -1,6 +1,7 @@
 import postgres from 'postgres'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import type { NewJob } from '#db'
+import { range } from '../../../../test/support/crowd.ts'
 import { freshDatabase } from '../../../../test/support/stores.ts'
 import { freshId } from '../jobs/identity.ts'
 import { migrate } from '../stores/migrate.ts'
@@ -19,12 +20,17 @@ const jobOn = (key: string): NewJob => ({
   callerJson: '{}',
 })
 
-test('processes that share a line keep it near the limit, and seldom count it', async () => {
+async function setUp() {
   const database = await freshDatabase()
   await migrate({ database })
   const sent: string[] = []
   const pool = postgres(database, { debug: (_, query) => sent.push(query) })
   onTestFinished(() => pool.end())
+  return { pool, countsSent: () => sent.filter((query) => query.includes('as pending')).length }
+}
+
+test('processes that share a line keep it near the limit, and seldom count it', async () => {
+  const { pool, countsSent } = await setUp()
   const processes = [new Backlogs(pool, max), new Backlogs(pool, max)]
 
   let [inserts, total] = [0, 0]
@@ -38,5 +44,31 @@ test('processes that share a line keep it near the limit, and seldom count it', 
   }
   expect(total).toBeGreaterThanOrEqual(max)
   expect(total).toBeLessThanOrEqual(max * 1.1)
-  expect(sent.filter((query) => query.includes('as pending')).length).toBeLessThan(inserts / 7)
+  expect(countsSent()).toBeLessThan(inserts / 7)
+})
+
+test('a full line stays closed while the process forgets its counts', async () => {
+  const { pool } = await setUp()
+  // A count stands for a while, and must do so here however slow the machine is.
+  const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now())
+  onTestFinished(() => clock.mockRestore())
+  const backlogs = new Backlogs(pool, 1)
+  await backlogs.insert([jobOn('full')])
+
+  const late = jobOn('full')
+  for (const batch of range(6)) {
+    const others = range(1_000).map((index) => jobOn(`${batch} ${index} `.padEnd(512, 'x')))
+    expect(await backlogs.findCrowdedOut([late, ...others])).toEqual(new Set([late.id]))
+  }
+})
+
+test('a process remembers thousands of short keys, and does not count their lines again', async () => {
+  const { pool, countsSent } = await setUp()
+  const backlogs = new Backlogs(pool, max)
+  for (const batch of range(5)) {
+    await backlogs.findCrowdedOut(range(1_000).map((index) => jobOn(`post:${batch}-${index}`)))
+  }
+  const before = countsSent()
+  expect((await backlogs.insert([jobOn('post:0-0')])).inserted).toHaveLength(1)
+  expect(countsSent()).toBe(before)
 })

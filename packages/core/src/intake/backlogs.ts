@@ -20,14 +20,16 @@ interface Count {
 const uncountedShare = 1 / 20
 /** The count of a full line stands for a millisecond per this many jobs: 1 s for 100 000. */
 const jobsPerTrustedMs = 100
-/** Each keeps its key, of up to 512 bytes. A line that was forgotten is counted again. */
-const maxCountsKept = 2_000
+/** About what the counts may take, with their keys. A line that was forgotten is counted again. */
+const maxBytesKept = 1_500_000
+const bytesPerCount = 100
 
 /** Keeps lines to about `max` jobs, at a cost per job that does not grow with them. */
 export class Backlogs {
   readonly max: number
   readonly #pool: Pool
   readonly #counts = new Map<string, Count>()
+  #bytesKept = 0
 
   constructor(pool: Pool, max: number) {
     this.#pool = pool
@@ -40,14 +42,14 @@ export class Backlogs {
   ): Promise<{ inserted: InsertedJob[]; crowdedOut?: Set<string> }> {
     const wanted = this.#roomInDoubt(jobs)
     if (wanted.size === 0) return { inserted: await insertJobs(this.#pool, jobs) }
-    if (this.#tightKeys(wanted).size === 0) {
+    if ([...wanted].every(([key, places]) => places <= this.#roomBy(this.#counts.get(key)))) {
       const done = await insertJobsIfRoom(this.#pool, jobs, wanted, this.max)
       if (done) {
         this.#remember(wanted.keys(), done.backlogs)
         return done
       }
     }
-    const crowdedOut = await this.findCrowdedOut(jobs)
+    const crowdedOut = await this.#crowdOut(jobs, wanted)
     const left = jobs.flatMap((job): NewJob[] => {
       if (!crowdedOut.has(job.id)) return [job]
       return job.windowId ? [{ ...job, onlyAsRepeat: true }] : []
@@ -56,20 +58,8 @@ export class Backlogs {
   }
 
   /** The ids of the jobs that would find no room, if all were recorded in this order. */
-  async findCrowdedOut(jobs: readonly NewJob[]): Promise<Set<string>> {
-    const wanted = this.#roomInDoubt(jobs)
-    const stale = [...wanted.keys()].filter((key) => !this.#isFresh(key))
-    if (stale.length > 0) this.#remember(stale, await countBacklogs(this.#pool, stale, this.max))
-    const rooms = new Map([...this.#tightKeys(wanted)].map((key) => [key, this.#roomIn(key)]))
-    const contenders = jobs.filter(({ keys }) => keys.some((key) => rooms.has(key)))
-    if (contenders.length === 0) return new Set()
-    // Repeats take no room, or a batch that is sent again would never get further than before.
-    const ids = contenders.map(({ id }) => id)
-    const known = await readJobs(this.#pool, ids)
-    return shareOut(
-      rooms,
-      contenders.filter((_, index) => !known[index]),
-    )
+  findCrowdedOut(jobs: readonly NewJob[]): Promise<Set<string>> {
+    return this.#crowdOut(jobs, this.#roomInDoubt(jobs))
   }
 
   /** Notes jobs that have been recorded. */
@@ -83,6 +73,30 @@ export class Backlogs {
     }
   }
 
+  async #crowdOut(jobs: readonly NewJob[], wanted: Map<string, number>): Promise<Set<string>> {
+    // Held here, since the process may forget its counts while others are taken.
+    const counts = new Map([...wanted.keys()].map((key) => [key, this.#counts.get(key)]))
+    const stale = [...counts.keys()].filter((key) => !isFresh(counts.get(key)))
+    if (stale.length > 0) {
+      this.#remember(stale, await countBacklogs(this.#pool, stale, this.max))
+      for (const key of stale) counts.set(key, this.#counts.get(key))
+    }
+    const rooms = new Map<string, number>()
+    for (const [key, places] of wanted) {
+      const room = this.#roomBy(counts.get(key))
+      if (places > room) rooms.set(key, room)
+    }
+    const contenders = jobs.filter(({ keys }) => keys.some((key) => rooms.has(key)))
+    if (contenders.length === 0) return new Set()
+    // Repeats take no room, or a batch that is sent again would never get further than before.
+    const ids = contenders.map(({ id }) => id)
+    const known = await readJobs(this.#pool, ids)
+    return shareOut(
+      rooms,
+      contenders.filter((_, index) => !known[index]),
+    )
+  }
+
   /** The places that the jobs want, in those lines that cannot be assumed to have them. */
   #roomInDoubt(jobs: readonly NewJob[]): Map<string, number> {
     const wanted = new Map<string, number>()
@@ -90,33 +104,31 @@ export class Backlogs {
     for (const [key, places] of wanted) {
       const count = this.#counts.get(key)
       const isRecent = count && count.added + places <= this.max * uncountedShare
-      if (isRecent && places <= this.#roomIn(key)) wanted.delete(key)
+      if (isRecent && places <= this.#roomBy(count)) wanted.delete(key)
     }
     return wanted
   }
 
-  #tightKeys(wanted: Map<string, number>): Set<string> {
-    const tight = new Set<string>()
-    for (const [key, places] of wanted) if (places > this.#roomIn(key)) tight.add(key)
-    return tight
-  }
-
-  #roomIn(key: string): number {
-    const count = this.#counts.get(key)
+  #roomBy(count: Count | undefined): number {
     return count ? this.max - count.pending - count.added : this.max
   }
 
-  #isFresh(key: string): boolean {
-    const count = this.#counts.get(key)
-    return count !== undefined && performance.now() - count.at < count.pending / jobsPerTrustedMs
-  }
-
   #remember(counted: Iterable<string>, backlogs: readonly Backlog[]): void {
-    if (this.#counts.size > maxCountsKept) this.#counts.clear()
+    if (this.#bytesKept > maxBytesKept) {
+      this.#counts.clear()
+      this.#bytesKept = 0
+    }
     const at = performance.now()
-    for (const key of counted) this.#counts.set(key, { pending: 0, added: 0, at })
+    for (const key of counted) {
+      if (!this.#counts.has(key)) this.#bytesKept += key.length + bytesPerCount
+      this.#counts.set(key, { pending: 0, added: 0, at })
+    }
     for (const { key, pending } of backlogs) this.#counts.set(key, { pending, added: 0, at })
   }
+}
+
+function isFresh(count: Count | undefined): boolean {
+  return count !== undefined && performance.now() - count.at < count.pending / jobsPerTrustedMs
 }
 
 /** Gives the ids of the jobs that are left without room. A delayed job needs room, but takes none. */
