@@ -81,11 +81,7 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
       return ticketFor(job.id, duplicate, () => job)
     },
     async call(mutation, input, options) {
-      if (options?.tx) {
-        throw new TypeError(
-          'call takes no tx: it would wait for a job that cannot start before tx commits. Submit in the transaction, and await outcome() after it.',
-        )
-      }
+      refuseCallInTransaction(options)
       const ticket = await client.submit(mutation, input, options)
       return await ticket.outcome(options)
     },
@@ -115,4 +111,11 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
 function checked(tx: UserTransaction): UserTransaction {
   if (is(tx as unknown, PgTransaction)) return tx
   throw new TypeError('The option tx takes the tx of db.transaction(), not db or a connection.')
+}
+
+export function refuseCallInTransaction(options: { tx?: unknown } | undefined): void {
+  if (!options?.tx) return
+  throw new TypeError(
+    'call takes no tx: it would wait for a job that cannot start before tx commits. Submit in the transaction, and await outcome() after it.',
+  )
 }

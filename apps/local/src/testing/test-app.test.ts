@@ -22,6 +22,13 @@ test('apps that run side by side share no rows, jobs, events or repeats', async 
   })
 })
 
+test('call refuses a transaction, as it does outside tests', async () => {
+  await using jars = await start()
+  const signal = AbortSignal.timeout(5_000)
+  const calling = jars.db.transaction((tx) => jars.call('fill', { jar: 'a' }, { tx, signal }))
+  await expect(calling).rejects.toThrow('call takes no tx')
+})
+
 test('drain waits for every job, and events come in the order of their numbers', async () => {
   await using jars = await start()
   for (const id of range(12)) await jars.submit('fill', { jar: 'a' }, { caller: { id: `${id}` } })

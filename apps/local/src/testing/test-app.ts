@@ -14,6 +14,7 @@ import {
   type Logger,
   type Mutations,
   migrate,
+  refuseCallInTransaction,
   watchedKey,
 } from '#core'
 import { listAllEvents, listAllJobs, resumeKey } from '#db'
@@ -102,7 +103,7 @@ export async function startTestApp<Defined extends Mutations>(
     ...client,
     db: gateway.db,
     async call(name, input, options) {
-      options?.signal?.throwIfAborted()
+      refuseCallInTransaction(options)
       const ticket = await client.submit(name, input, options)
       const ended = new AbortController()
       const outcome = ticket.outcome(options).finally(() => ended.abort())

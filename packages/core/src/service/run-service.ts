@@ -1,5 +1,5 @@
 import type { Logger } from 'pino'
-import type { Database } from '#db'
+import type { DatabaseSource } from '#db'
 import type { RedisSource } from '#locks'
 import { type AppModule, loadAppModule } from './app-module.ts'
 import { chooseDatabase, chooseRedis } from './connections.ts'
@@ -13,7 +13,7 @@ interface Service {
   module: AppModule
   settings: Settings
   logger: Logger
-  database: Database
+  database: DatabaseSource
   redis: RedisSource
 }
 
