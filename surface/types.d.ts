@@ -27,7 +27,7 @@ declare interface AcquireOptions {
     permits?: number | undefined;
 }
 
-declare interface ApiOptions extends GatewayOptions {
+declare interface ApiOptions extends ConnectOptions {
     /** Opens `/admin`, which is off without one. */
     adminToken?: string | undefined;
     /** Other origins whose pages may call the API, such as `https://shop.example`, or `*`. */
@@ -137,16 +137,11 @@ declare interface ClientOptions {
 }
 
 /** The client for server code, without HTTP or `canWatch`. It connects when it is first used. */
-declare function connect<Defined extends Mutations>(options: GatewayOptions<Defined>): Inturn<App<Defined>>;
+declare function connect<Defined extends Mutations>(options: ConnectOptions<Defined>): Inturn<App<Defined>>;
 
-declare interface ConnectOptions<Defined extends Mutations = Mutations> {
-    app: App<Defined>;
-    database: Database;
-    /** A URL, or a function that makes a new ioredis client each time it is called. */
-    redis: RedisSource;
-    /** The prefix of Redis keys. All processes on one database must agree on it. */
-    namespace?: string | undefined;
-    logger?: Logger | undefined;
+declare interface ConnectOptions<Defined extends Mutations = Mutations> extends StoreOptions<Defined> {
+    /** About how many jobs may stand in one key's line. Defaults to 100 000. */
+    maxBacklog?: number | undefined;
 }
 
 /** A client of the HTTP API. Give it the app's type, as in `createClient<typeof app>({ url })`. */
@@ -156,7 +151,7 @@ declare function createClient<App extends TypedApp = UntypedApp>(options: Client
 declare function createLocks(options: LocksOptions): Locks;
 
 /** A URL, or postgres.js options with one. */
-declare type Database = string | (PoolOptions & {
+declare type DatabaseSource = string | (PoolOptions & {
     url: string;
 });
 
@@ -267,11 +262,6 @@ declare interface FollowUpOptions {
     delayMs?: number | undefined;
 }
 
-declare interface GatewayOptions<Defined extends Mutations = Mutations> extends ConnectOptions<Defined> {
-    /** About how many jobs may stand in one key's line. Defaults to 100 000. */
-    maxBacklog?: number | undefined;
-}
-
 /** Tries kept failing for `retryForMs`, or a retry was turned down. `cause` is the last fault. */
 declare class GaveUpError extends Error {
     readonly name = "GaveUpError";
@@ -338,15 +328,15 @@ export declare namespace inturn {
         Ticket,
         WaitOptions,
         WatchOptions,
-        Database as DatabaseSource,
+        DatabaseSource,
         RedisSource,
+        connect,
+        Inturn,
+        SubmitOptions_2 as SubmitOptions,
         App,
         AppOptions,
         defineApp,
         Mutations,
-        connect,
-        Inturn,
-        SubmitOptions_2 as SubmitOptions,
         EffectContext,
         EffectOptions,
         effect,
@@ -355,11 +345,6 @@ export declare namespace inturn {
         EventSchemas,
         FollowUpOptions,
         SubmitFollowUp,
-        GatewayOptions as ConnectOptions,
-        Snapshot,
-        Logger,
-        MigrateOptions,
-        migrate,
         HandlerContext,
         JobInfo,
         Mutation,
@@ -380,7 +365,12 @@ export declare namespace inturn {
         ResourceId,
         ResourceMutationOptions,
         resource,
-        TableResourceOptions
+        TableResourceOptions,
+        ConnectOptions,
+        Snapshot,
+        MigrateOptions,
+        migrate,
+        Logger
     }
 }
 
@@ -698,7 +688,7 @@ declare function migrate({ app, database }: MigrateOptions): Promise<{
 declare interface MigrateOptions {
     /** Without an app, only inturn's own tables are meant. */
     app?: App | undefined;
-    database: Database;
+    database: DatabaseSource;
 }
 
 /** What `mutation`, `effect` and a resource's `mutation` give. List it in `defineApp`. */
@@ -944,6 +934,16 @@ declare const statusOfCode: {
     readonly unavailable: 503;
 };
 
+declare interface StoreOptions<Defined extends Mutations = Mutations> {
+    app: App<Defined>;
+    database: DatabaseSource;
+    /** A URL, or a function that makes a new ioredis client each time it is called. */
+    redis: RedisSource;
+    /** The prefix of Redis keys. All processes on one database must agree on it. */
+    namespace?: string | undefined;
+    logger?: Logger | undefined;
+}
+
 /**
  * Adds a job that exists only if this one commits, and gives its id. It inherits the caller, and
  * skips `authorize`, `dedupeWindowMs` and the backlog limit.
@@ -1087,7 +1087,7 @@ declare interface Worker_2 extends AsyncDisposable {
     close(): Promise<void>;
 }
 
-declare interface WorkerOptions_2 extends ConnectOptions {
+declare interface WorkerOptions_2 extends StoreOptions {
     /** How long a dead worker keeps its keys. Defaults to 10 000. */
     leaseMs?: number | undefined;
     /** Keys worked on at once, each on a connection of its own. Defaults to 16. */
