@@ -1,10 +1,10 @@
 import { type Cluster, Redis, type RedisOptions } from 'ioredis'
+import { limitSilence, silentSocketMs } from './silence.ts'
 
 /** A URL, or a function that makes a new ioredis client each time it is called. */
 export type RedisSource = string | (() => Redis | Cluster)
 
 const maxReconnectDelayMs = 500
-const silentSocketMs = 3_000
 
 const blockingOptions = {
   maxRetriesPerRequest: null,
@@ -50,13 +50,13 @@ function fromUrl(url: string, forBlocking: boolean): Redis {
   const client = new Redis(checkUrl(url), {
     retryStrategy: (attempt) => Math.min(attempt * 50, maxReconnectDelayMs),
     connectTimeout: silentSocketMs,
-    socketTimeout: silentSocketMs,
     disconnectTimeout: 100,
     maxLoadingRetryTime: maxReconnectDelayMs,
     maxRetriesPerRequest: 2,
     reconnectOnError: isFromReplica,
     ...(forBlocking && blockingOptions),
   })
+  if (!forBlocking) limitSilence(client)
   return silenced(client)
 }
 
@@ -87,10 +87,6 @@ function fromFunction(make: () => Redis | Cluster, forBlocking: boolean): Redis 
   const blocking = client.duplicate([], { redisOptions, enableOfflineQueue: true })
   dropRedis(client)
   return silenced(blocking)
-}
-
-function limitSilence(node: Redis): void {
-  node.options.socketTimeout ??= silentSocketMs
 }
 
 function hastenRecovery(options: RedisOptions): void {

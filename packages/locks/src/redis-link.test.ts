@@ -108,10 +108,13 @@ test('a Cluster gives up a connection that has gone silent', async () => {
 
 test('a blocked event loop is not mistaken for a silent Redis', async () => {
   const link = open(testRedisUrl())
-  await link.ping()
-  const reply = link.ping()
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2_100)
-  expect(await reply).toBe('PONG')
+  const connectionId = () => link.run((client) => client.client('ID'))
+  const before = await connectionId()
+  // From here, the next thing that the event loop does is to run its timers.
+  await new Promise(setImmediate)
+  const reply = connectionId()
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3_100)
+  expect(await reply).toBe(before)
 })
 
 test('errors that Redis replies with pass through', async () => {
