@@ -1,5 +1,6 @@
 import type { Cluster, Redis } from 'ioredis'
 import { RedisUnreachableError } from './errors.ts'
+import { Patience } from './patience.ts'
 import {
   createRedis,
   dropRedis,
@@ -35,6 +36,7 @@ export function openRedis(source: RedisSource): RedisLink {
   let closing: Promise<void> | undefined
   // Commands that timed out and are still unanswered. Any sent now would only queue behind them.
   const overdue = new Set<Promise<unknown>>()
+  const patience = new Patience(answerWithinMs)
 
   let firstConnection: Promise<void> | undefined
   if (client.status !== 'ready') {
@@ -67,15 +69,14 @@ export function openRedis(source: RedisSource): RedisLink {
 
       const settle = () => {
         isSettled = true
-        clearTimeout(timer)
-        if (reply) overdue.delete(reply)
+        patience.end(wait)
+        if (reply && overdue.size > 0) overdue.delete(reply)
       }
       const fail = (error: unknown) => {
         settle()
         reject(isConnectionTrouble(error) ? unreachable(lastError ?? error) : error)
       }
       const giveUp = () => {
-        if (isSettled) return
         fail(silence())
         if (reply) overdue.add(reply)
       }
@@ -95,8 +96,7 @@ export function openRedis(source: RedisSource): RedisLink {
         }
       }
 
-      // After a blocked event loop timers run before sockets are read, so let the reply in first.
-      const timer = setTimeout(() => setImmediate(giveUp), answerWithinMs).unref()
+      const wait = patience.begin(giveUp)
       if (firstConnection) firstConnection.then(send)
       else send()
     })

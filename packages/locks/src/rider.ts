@@ -38,7 +38,8 @@ export class RiderStop {
 
   wait(claim: Claim): Promise<Answer> {
     this.sendAlone()
-    this.#timer = setTimeout(() => this.sendAlone(), maxWaitForRideMs)
+    // Nearly every rider leaves before its time, so one timer serves them all.
+    this.#timer = this.#timer?.refresh() ?? setTimeout(() => this.sendAlone(), maxWaitForRideMs)
     return new Promise((resolve) => {
       this.#waiting = { claim, resolve }
     })
@@ -50,18 +51,13 @@ export class RiderStop {
     if (!this.#waiting || !takesHandOver) return undefined
     const { claim, resolve } = this.#waiting
     if (claim.keys[0] !== keys[0] || claim.isWithdrawn) return undefined
-    this.#leave()
+    this.#waiting = undefined
     return { claim, setDown: () => resolve(claim.ticket === 0 ? this.#tryAlone(claim) : placed) }
   }
 
   sendAlone(): void {
     const waiting = this.#waiting
-    this.#leave()
-    waiting?.resolve(this.#tryAlone(waiting.claim))
-  }
-
-  #leave(): void {
     this.#waiting = undefined
-    clearTimeout(this.#timer)
+    waiting?.resolve(this.#tryAlone(waiting.claim))
   }
 }

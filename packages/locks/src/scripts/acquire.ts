@@ -1,4 +1,13 @@
-import { basics, keepPlaceEveryMs, lapseTraceMs, placeMs, prelude } from './prelude.ts'
+import {
+  keepPlaceEveryMs,
+  lapseTraceMs,
+  numbers,
+  owners,
+  placeMs,
+  prelude,
+  start,
+  waiters,
+} from './prelude.ts'
 import { findTakers } from './takers.ts'
 
 // The commonest call, a first try for one key alone, unless the key is in an unusual state.
@@ -87,9 +96,9 @@ end
  * Returns a bare fence, {1, fence, follows a lapse}, or {0, ticket, ms until what blocks it may have expired}.
  * A worker that does not wait also gets the keys' takers.
  */
-export const acquire = `${basics}
+export const acquire = `${start}${numbers}${owners}
 local owner, leaseMs, sharing, channel, ticket, terms = unpack(ARGV, 1, 6)
-${shortcut}${prelude(7)}${grant}
+${shortcut}${waiters}${prelude(7)}${grant}
 if ticket == '0' and redis.call('EXISTS', unpack(names('queue:', names('held:')))) == 0 then
   return grant({})
 end

@@ -26,22 +26,17 @@ export const placeMs = 3_000
 export const keepPlaceEveryMs = 1_000
 export const lapseTraceMs = 24 * 60 * 60 * 1_000
 
-/** Starts a script. Lua makes each function anew on every call, so a shortcut runs after only these. */
-export const basics = `
-local base = string.sub(KEYS[1], 1, -#'fence' - 1)
+// Lua makes each function anew on every call, so a shortcut runs after only the pieces that it needs.
 
-local function isWorker(owner)
-  return string.sub(owner, 1, #'worker/') == 'worker/'
-end
+export const start = `
+local base = string.sub(KEYS[1], 1, ${-'fence'.length - 1})
+`
 
-local function isHeldBy(owner, holder)
-  return holder and string.sub(holder, 1, #owner + 1) == owner .. ' '
-end
-
+export const numbers = `
 -- The clock carries the sequence over an emptied Redis, the counter over a clock set back.
 local function nextNumber()
   local time = redis.call('TIME')
-  local number = time[1] .. string.sub('00000' .. time[2], -6)
+  local number = time[1] .. string.sub('00000', #time[2]) .. time[2]
   local last = tonumber(redis.call('SET', KEYS[1], number, 'GET')) or 0
   if last < tonumber(number) then return number end
   number = string.format('%.0f', last + 1)
@@ -49,7 +44,19 @@ local function nextNumber()
   if last >= ${Number.MAX_SAFE_INTEGER} then error('the fence counter has run out') end
   return number
 end
+`
 
+export const owners = `
+local function isWorker(owner)
+  return string.sub(owner, 1, #'worker/') == 'worker/'
+end
+
+local function isHeldBy(owner, holder)
+  return holder and string.byte(holder, #owner + 1) == 32 and string.sub(holder, 1, #owner) == owner
+end
+`
+
+export const waiters = `
 -- Returns the first live waiter and its place, and drops the dead ones before it.
 local function firstWaiter(key, knownAlive)
   while true do
@@ -67,6 +74,8 @@ local function wake(waiter, place)
   if waiter then redis.pcall('PUBLISH', string.match(place, '^[^ ]*'), waiter) end
 end
 `
+
+export const basics = start + numbers + owners + waiters
 
 /** Follows `basics`. `firstKey` is where the lock keys begin in the script's ARGV. */
 export const prelude = (firstKey: number): string => `

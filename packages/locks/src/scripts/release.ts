@@ -1,12 +1,13 @@
-import { basics, placeMs, prelude } from './prelude.ts'
+import { basics, numbers, owners, placeMs, prelude, start, waiters } from './prelude.ts'
 
 // Handing the key over saves its next holder a round trip, during which it would stand idle.
 const handOver = `
-local function handOver(key, waiter, place, fence)
-  local channel, leaseMs, try = string.match(place, '^([^ ]*) (%d+) (%d+)$')
-  if not channel then return wake(waiter, place) end
+local function handOver(key, waiter, place, fence, ownPlace)
+  local terms = string.find(place, ' ', 1, true)
+  if not terms then return wake(waiter, place) end
+  local channel, leaseMs, try = string.sub(place, 1, terms - 1), string.match(place, '(%d+) (%d+)', terms)
   -- A killed waiter has no subscription, and would keep the key for a whole lease.
-  local isNear = string.match(waiter, '^.*/') == string.match(owner, '^.*/')
+  local isNear = place == ownPlace or string.match(waiter, '^.*/') == string.match(owner, '^.*/')
   if not isNear and (redis.pcall('PUBSUB', 'NUMSUB', channel)[2] or 0) == 0 then
     return wake(waiter, place)
   end
@@ -26,10 +27,10 @@ if #ARGV == 3 and usedGrant and not isWorker(owner) then
   local held = base .. 'held:' .. key
   if isHeldBy(owner, redis.call('GET', held)) then
     redis.call('DEL', held)
+    if redis.call('EXISTS', base .. 'queue:' .. key) == 0 then return nil end
+    ${numbers}${waiters}${handOver}
     local waiter, place = firstWaiter(key)
-    if not waiter then return nil end
-    ${handOver}
-    return handOver(key, waiter, place)
+    return waiter and handOver(key, waiter, place)
   end
 end
 `
@@ -51,7 +52,7 @@ redis.call('PEXPIRE', queue, '${placeMs}')
 redis.call('SET', base .. 'place:' .. rider, ridersPlace, 'PX', '${placeMs}')
 ${handOver}
 local waiter, place = firstWaiter(key)
-return {number, handOver(key, waiter, place, number)}
+return {number, handOver(key, waiter, place, number, ridersPlace)}
 `
 
 /**
@@ -60,9 +61,9 @@ return {number, handOver(key, waiter, place, number)}
  * Returns 0 if the owner did not hold every key. Otherwise nothing, or the message for a waiter of
  * the caller's own client that was handed the key.
  */
-export const release = `${basics}
+export const release = `${start}${owners}
 local owner, usedGrant = ARGV[1], ARGV[2] == '1'
-${shortcut}${prelude(3)}
+${shortcut}${waiters}${prelude(3)}
 local helds, byWorker = names('held:'), isWorker(owner)
 local unwanted, opened, heldAll = {}, {}, true
 for i, holder in ipairs(redis.call('MGET', unpack(helds))) do
