@@ -5,6 +5,11 @@ import { onTestFinished } from 'vitest'
 
 export const checkout = join(import.meta.dirname, '../..')
 
+export const builtCommand = join(checkout, 'dist/apps/cli/src/main.js')
+
+/** Most processes end before optimised code would pay, and compiling it is a quarter of a start. */
+export const quickStart = ['--no-opt']
+
 export interface CommandOptions {
   cwd: string
   env?: NodeJS.ProcessEnv
@@ -76,7 +81,7 @@ export function startCommand(program: string, args: string[], options: CommandOp
 
 /** Starts the checkout's built `inturn` command. */
 export function startInturn(args: string[], options: CommandOptions): Command {
-  return startCommand('node', [join(checkout, 'dist/apps/cli/src/main.js'), ...args], options)
+  return startCommand('node', [...quickStart, builtCommand, ...args], options)
 }
 
 /** Runs a program to its end and gives its output. Throws if it fails. */

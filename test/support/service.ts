@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { EventEmitter, once } from 'node:events'
 import { createInterface } from 'node:readline'
-import { checkout } from './command.ts'
+import { builtCommand, checkout, quickStart } from './command.ts'
 
 /** A line that is not JSON has only `msg`. */
 export type LogLine = { msg: string } & Record<string, unknown>
@@ -34,8 +34,13 @@ process.once('exit', () => {
 })
 
 /** Runs the built `inturn` command until it is killed, which may be many tests later. */
-export function startService(args: string[], env: Env, onLog?: (line: LogLine) => void): Service {
-  const child = spawn(process.execPath, ['dist/apps/cli/src/main.js', ...args], {
+export function startService(
+  args: string[],
+  env: Env,
+  onLog?: (line: LogLine) => void,
+  nodeFlags: string[] = quickStart,
+): Service {
+  const child = spawn(process.execPath, [...nodeFlags, builtCommand, ...args], {
     cwd: checkout,
     env: { ...process.env, ...env } as NodeJS.ProcessEnv,
     stdio: ['ignore', 'pipe', 'pipe'],
