@@ -6,6 +6,7 @@ export const common = {
   root: import.meta.dirname,
   testTimeout: 60_000,
   hookTimeout: 120_000,
+  setupFiles: 'test/support/file-setup.ts',
   // Loading the libraries anew would take most files longer than their tests do.
   isolate: false,
   // The built package runs as Node would run it for a user.

@@ -1,6 +1,6 @@
 import { randomBytes, randomInt } from 'node:crypto'
 import { once } from 'node:events'
-import { mkdtemp } from 'node:fs/promises'
+import { mkdtemp, rm } from 'node:fs/promises'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
 import postgres from 'postgres'
@@ -13,6 +13,8 @@ import { migratedTemplate } from './global-setup.ts'
 export type { Store }
 
 const drawnPorts = new Set<number>()
+const madeDatabases: string[] = []
+const madeFolders: string[] = []
 
 /**
  * A port that stays free while nothing listens on it. It is below those that the system hands out,
@@ -68,6 +70,7 @@ async function copyDatabase(template: string): Promise<string> {
   } finally {
     await sql.end()
   }
+  madeDatabases.push(name)
   url.pathname = name
   return url.href
 }
@@ -81,7 +84,24 @@ export function freshNamespace(): string {
   return `test_${randomBytes(6).toString('hex')}`
 }
 
-/** A new, empty folder outside the checkout, which is removed when the run ends. */
-export function freshFolder(): Promise<string> {
-  return mkdtemp(join(inject('scratchFolder'), 'folder-'))
+/** A new, empty folder outside the checkout, which lasts as long as the test file. */
+export async function freshFolder(): Promise<string> {
+  const folder = await mkdtemp(join(inject('scratchFolder'), 'folder-'))
+  madeFolders.push(folder)
+  return folder
+}
+
+/** Removes the databases and folders that this process has made. */
+export async function removeWhatWasMade(): Promise<void> {
+  const sql = postgres(inject('postgresUrl'), { max: 1 })
+  try {
+    for (const name of madeDatabases.splice(0)) {
+      await sql`drop database if exists ${sql(name)} with (force)`
+    }
+  } finally {
+    await sql.end()
+  }
+  for (const folder of madeFolders.splice(0)) {
+    await rm(folder, { recursive: true, force: true, maxRetries: 5 })
+  }
 }
