@@ -99,6 +99,29 @@ test('the key of a worker frozen between the parts of a query moves again in tim
   await expectTakenOver('parts', jobs, worker, frozenAt)
 })
 
+test('a worker frozen in its commit reports a lost lease, and no outage of Postgres', async () => {
+  const gate = await createGate()
+  const jobs = await submitLine(system, 'commit', [{ steps: [write, gate.step] }, {}])
+  const { xid } = await system.waitForLog({ msg: 'run wrote', jobId: jobs[0].id })
+  const worker = await workerOf(system, jobs[0])
+  const locker = await system.sql.reserve()
+  onTestFinished(() => locker.release())
+  await locker`begin`
+  await locker`select from inturn.jobs where id = ${jobs[0].id} for update`
+  gate.open()
+  await untilHolderIs('active', 'transactionid')
+
+  const frozenAt = freeze(worker)
+  expect(await fateOf(system, xid)).toBe('aborted')
+  await locker`rollback`
+
+  await expectTakenOver('commit', jobs, worker, frozenAt)
+  expect(system.logs({ msg: 'Postgres is unavailable' })).toEqual([])
+  expect(system.logs({ pid: worker.pid, key: 'commit' })).toMatchObject([
+    { msg: 'A lease was lost, and its transaction undone' },
+  ])
+})
+
 test('the key of a killed worker moves again in time, though its statement runs on', async () => {
   const steps = [write, await endlessFirstStatement('killed_runs')]
   const jobs = await submitLine(system, 'killed', [{ steps }, {}])

@@ -3,6 +3,7 @@ import {
   CommitRefusedError,
   endBackend,
   GuardedTransaction,
+  isUnreachable,
   JobEndedError,
   type PlacedJob,
   type Pool,
@@ -58,11 +59,13 @@ export class Rounds {
   /** True if the visit has used up its time slice. */
   async play(round: Round): Promise<boolean> {
     const { lines, lease } = round
-    if (lease.followsLapse) return await this.#suspectFrontOfLines(round)
     try {
+      if (lease.followsLapse) return await this.#suspectFrontOfLines(round)
       if (!round.forEffect) return await this.#apply(round)
       await new EffectRound(this.#parts, lease).play(lines, (places) => this.#choose(places, round))
     } catch (error) {
+      // The next holder of the keys ends this one's connection, and that is no outage.
+      if (isUnreachable(error instanceof HungError ? error.cause : error)) await lease.confirm()
       // A cancel has won. The visit looks again, and finds whatever stood behind that job.
       if (!(error instanceof JobEndedError)) throw error
     }
