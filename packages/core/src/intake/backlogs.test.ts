@@ -29,6 +29,12 @@ async function setUp() {
   return { pool, countsSent: () => sent.filter((query) => query.includes('as pending')).length }
 }
 
+/** A count stands for a while, and must do so here however slow the machine is. */
+function stopClock() {
+  const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now())
+  onTestFinished(() => clock.mockRestore())
+}
+
 test('processes that share a line keep it near the limit, and seldom count it', async () => {
   const { pool, countsSent } = await setUp()
   const processes = [new Backlogs(pool, max), new Backlogs(pool, max)]
@@ -47,11 +53,21 @@ test('processes that share a line keep it near the limit, and seldom count it', 
   expect(countsSent()).toBeLessThan(inserts / 7)
 })
 
+test('a count that Postgres has contradicted is not trusted, however recent', async () => {
+  const { pool } = await setUp()
+  stopClock()
+  const [first, second] = [new Backlogs(pool, 10), new Backlogs(pool, 10)]
+  await first.insert([jobOn('hot')])
+  await first.insert([jobOn('hot')])
+  await second.insert(range(8).map(() => jobOn('hot')))
+
+  const late = jobOn('hot')
+  expect(await first.insert([late])).toEqual({ inserted: [], crowdedOut: new Set([late.id]) })
+})
+
 test('a full line stays closed while the process forgets its counts', async () => {
   const { pool } = await setUp()
-  // A count stands for a while, and must do so here however slow the machine is.
-  const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now())
-  onTestFinished(() => clock.mockRestore())
+  stopClock()
   const backlogs = new Backlogs(pool, 1)
   await backlogs.insert([jobOn('full')])
 

@@ -48,6 +48,8 @@ export class Backlogs {
         this.#remember(wanted.keys(), done.backlogs)
         return done
       }
+      // Other processes have filled one of these lines since it was counted.
+      for (const key of wanted.keys()) this.#counts.delete(key)
     }
     const crowdedOut = await this.#crowdOut(jobs, wanted)
     const left = jobs.flatMap((job): NewJob[] => {
