@@ -4,6 +4,9 @@ import { expect, test } from 'vitest'
 import { checkout, startCommand } from '../support/command.ts'
 import { freshFolder } from '../support/stores.ts'
 
+// A run starts nine processes, and waits for jobs to flow. That takes a minute on shared cores.
+const timeout = 180_000
+
 /** Starts a long run, and waits for its first fault. */
 async function startRun(fault: string) {
   const temporary = await freshFolder()
@@ -38,7 +41,7 @@ function isAlive(pid: number): boolean {
   }
 }
 
-test('Ctrl-C leaves no process and no files behind', async () => {
+test('Ctrl-C leaves no process and no files behind', { timeout }, async () => {
   const { run, pids, runFolders } = await startRun('worker-sigstop')
   expect([...pids.values()].every(isAlive)).toBe(true)
   run.signalGroup('SIGINT')
@@ -47,7 +50,9 @@ test('Ctrl-C leaves no process and no files behind', async () => {
   expect(await runFolders()).toEqual([])
 })
 
-test('a death that no fault caused fails the run, which says how to repeat it', async () => {
+test('a death that no fault caused fails the run, which says how to repeat it', {
+  timeout,
+}, async () => {
   const { run, pids, folder, read } = await startRun('redis-flushed')
   process.kill(pids.get('worker-2.log') as number, 'SIGKILL')
   const { code, stdout, stderr } = await run.ended

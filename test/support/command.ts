@@ -54,7 +54,10 @@ export function startCommand(program: string, args: string[], options: CommandOp
     changes.emit('change')
     return { code, ...output }
   })
-  onTestFinished(async () => {
+  onTestFinished(async ({ signal }) => {
+    // A timeout does not say what the test was waiting for.
+    if (signal.aborted && !hasEnded)
+      console.error(`${program} ${args.join(' ')} still ran:`, output)
     if (!hasEnded) process.kill(-pid, 'SIGKILL')
     await ended
   })

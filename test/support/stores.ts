@@ -1,41 +1,19 @@
-import { randomBytes, randomInt } from 'node:crypto'
-import { once } from 'node:events'
+import { randomBytes } from 'node:crypto'
 import { mkdtemp, rm } from 'node:fs/promises'
-import { createServer } from 'node:net'
 import { join } from 'node:path'
 import postgres from 'postgres'
 import { inject } from 'vitest'
 import * as localPostgres from '../../apps/local/src/stores/postgres.ts'
 import * as localRedis from '../../apps/local/src/stores/redis.ts'
 import type { Store } from '../../apps/local/src/stores/server.ts'
+import { freePort } from './free-port.ts'
 import { migratedTemplate } from './global-setup.ts'
 
 export type { Store }
+export { freePort }
 
-const drawnPorts = new Set<number>()
 const madeDatabases: string[] = []
 const madeFolders: string[] = []
-
-/**
- * A port that stays free while nothing listens on it. It is below those that the system hands out,
- * and each of the files that run at once draws from a range of its own.
- */
-export async function freePort(): Promise<number> {
-  const first = 10_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 10) * 2_000
-  for (;;) {
-    const port = first + randomInt(2_000)
-    if (drawnPorts.has(port)) continue
-    drawnPorts.add(port)
-    const server = createServer().listen(port, '127.0.0.1')
-    try {
-      await once(server, 'listening')
-      await once(server.close(), 'close')
-      return port
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error
-    }
-  }
-}
 
 /** What was written outlives a killed server without fsync. Only a dead machine would lose it. */
 export async function startPostgres(options: localPostgres.PostgresOptions): Promise<Store> {

@@ -1,6 +1,7 @@
 import { rename } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Store } from '../../../apps/local/src/stores/server.ts'
+import { freePort } from '../../support/free-port.ts'
 
 /** A store that comes back on the same port and directory. */
 export interface Restartable<Options> {
@@ -9,12 +10,12 @@ export interface Restartable<Options> {
 }
 
 export async function startRestartable<Options>(
-  start: (port: number | undefined, options?: Options) => Promise<Store>,
+  start: (port: number, options?: Options) => Promise<Store>,
   cleanups: Cleanups,
 ): Promise<Restartable<Options>> {
   let lives = 1
   const store: Restartable<Options> = {
-    current: await start(undefined),
+    current: await start(await freePort()),
     async startAgain(options) {
       const { directory, port } = store.current
       // A start overwrites the log, which a failed run must keep.
