@@ -67,3 +67,19 @@ test('a handler that always exits its process fails alone, whatever runs before,
     expect(startsOf(system, beside[index][0]).length).toBeGreaterThan(1)
   }
 })
+
+test('a handler that always blocks its lone worker past the lease fails, and its line moves on', async ({
+  onTestFinished,
+}) => {
+  onTestFinished(killWorkers)
+  const blocking = { steps: [write, { do: 'blockEventLoop', ms: 1_200 }] }
+  const [culprit, next] = await submitLine(system, 'blocking', [blocking, {}])
+  await system.startWorker()
+
+  expect(await system.outcome(culprit)).toMatchObject({
+    status: 'failed',
+    error: { code: 'crashed' },
+  })
+  await system.outcome(next)
+  expect(await labelsOn(system, 'blocking')).toEqual(['1'])
+})

@@ -43,6 +43,8 @@ export interface Lease extends SharedLease, LeaseGrant {
 export interface WorkerLease extends SharedLease, LeaseGrant {
   /** The previous worker lease on one of these keys ran out without being released. */
   readonly followsLapse: boolean
+  /** It ran out because this process stood still. */
+  readonly overslept: boolean
   /**
    * Rejects with LeaseLostError unless the lease is still ours. If Redis does not answer, the local
    * deadline alone decides.
@@ -99,6 +101,11 @@ export class HeldLease implements WorkerLease {
     const { reason } = this.signal
     if (reason || !this.#wasTaken) return reason
     return new LeaseLostError(this.keys, 'Redis no longer had it at its release')
+  }
+
+  get overslept(): boolean {
+    this.#watchdog.checkDeadline()
+    return this.#watchdog.overslept
   }
 
   get sharing(): Sharing {

@@ -57,3 +57,9 @@ test('yielding to a fence near the ceiling loses the lease, but spares the names
   expect(String(lease.signal.reason)).toMatch(/LeaseLostError.*the limit is/)
   expect((await locks.acquire('b')).fence).toBeLessThan(lease.fence + 60e6)
 })
+
+test('a holder that blocks its process past the lease is told that this was the cause', async () => {
+  const lease = await scene().client({ leaseMs: 300 }).acquire('a')
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300)
+  expect(String(lease.signal.reason)).toMatch(/LeaseLostError.*blocked or suspended/)
+})

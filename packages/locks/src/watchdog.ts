@@ -14,6 +14,8 @@ const roundingMs = 2
 
 /** Renews a lease every third of its time, and reports its loss once. */
 export class Watchdog {
+  /** The lease ran out while this process stood still, and not for want of an answer from Redis. */
+  overslept = false
   readonly #lease: Watched
   #deadline = 0
   #renewAt = 0
@@ -40,9 +42,12 @@ export class Watchdog {
   }
 
   checkDeadline(): void {
-    if (performance.now() < this.#deadline) return
+    const now = performance.now()
+    if (now < this.#deadline || this.#isStopped) return
     const { renew, leaseMs } = this.#lease
-    this.#lose(renew ? `it was not renewed within ${leaseMs} ms` : 'its time ran out')
+    this.overslept = now - this.#renewAt > leaseMs / 2
+    const cause = this.overslept ? ', as this process was blocked or suspended' : ''
+    this.#lose(renew ? `it was not renewed within ${leaseMs} ms${cause}` : 'its time ran out')
   }
 
   stop(): void {

@@ -50,6 +50,8 @@ export class EffectRound {
         return this.#store(job, judge(job, { kind: 'threw', error }, this.#definitionOf(job)))
       })
     } catch (error) {
+      // A start that stays on record counts as a crash, and a freeze is one.
+      if (this.#lease.overslept) throw error
       await abandonEffect(this.#parts.ownPool, job.id, this.#lease).catch(() => {})
       throw error
     }

@@ -180,3 +180,16 @@ test.each([
 ])('a keyless effect refuses the option %s', (_, options, message) => {
   expect(() => keyless(() => {}, options)).toThrow(message)
 })
+
+test('an effect that always blocks its worker past the lease fails, and is not run for ever', async () => {
+  const blocks = outside(async (_, { signal }) => {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 550)
+    await once(signal, 'abort')
+  })
+  const { inturn, work } = await rig({ blocks })
+  await work({ leaseMs: 500 })
+  expect(await inturn.call('blocks', { key: 'k' })).toMatchObject({
+    status: 'failed',
+    error: { code: 'crashed' },
+  })
+})

@@ -144,7 +144,9 @@ export class Rounds {
     const hung = error instanceof HungError && (await endBackend(ownPool, round.lease.fence))
     const [job] = jobs
     if (!job || !(refused || hung)) {
-      if (job?.suspicion) await recordStarted(ownPool, job.id, false).catch(() => {})
+      // A start that stays on record counts as a crash, and a freeze is one.
+      const isCleared = job?.suspicion && !round.lease.overslept
+      if (isCleared) await recordStarted(ownPool, job.id, false).catch(() => {})
       throw error
     }
     const blame = new Tally()
