@@ -117,3 +117,23 @@ test('call refuses a transaction, and submit anything else in its place', async 
   await expect(inturn.submit('note', { key: 'a' }, { trx: own })).rejects.toThrow(/no option "trx"/)
   expect(await db`select from inturn.jobs`).toHaveLength(0)
 })
+
+test('a follow-up that repeats an uncommitted job waits for it, at no cost to its parent', async () => {
+  const event = on(() => {}, { dedupeBy: () => 'the same' })
+  const parent = on((_, { submit }) => submit(event, { key: 'e' }))
+  const { inturn, options, db, work } = await rig({ event, parent })
+  const pool = postgres(options.database)
+  onTestFinished(() => pool.end({ timeout: 0 }))
+  await work()
+  const waiting = () => db`
+    select from pg_stat_activity
+    where datname = current_database() and wait_event = 'transactionid'`
+
+  const [first, ticket] = await drizzle(pool).transaction(async (tx) => {
+    const first = await inturn.submit('event', { key: 'e' }, { tx })
+    const ticket = await inturn.submit('parent', { key: 'p' })
+    await expect.poll(waiting, { timeout: 20_000 }).toHaveLength(1)
+    return [first, ticket]
+  })
+  expect(await ticket.outcome()).toMatchObject({ result: first.id, attempts: 1 })
+})
