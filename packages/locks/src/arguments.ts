@@ -16,13 +16,13 @@ export function checkKey(key: string): string {
 
 /** Returns the distinct keys, in the order given, as a copy that the caller cannot change. */
 export function checkKeys(keys: Keys): readonly string[] {
-  if (!Array.isArray(keys)) return Object.freeze([checkKey(keys as string)])
+  if (!Array.isArray(keys)) return [checkKey(keys as string)]
   const distinct = Array.from(new Set(keys), checkKey)
   if (distinct.length === 0) throw new TypeError('Name at least one key to lock.')
   if (distinct.length > maxKeys) {
     throw new RangeError(`A lease can have ${maxKeys} keys, not ${distinct.length}.`)
   }
-  return Object.freeze(distinct)
+  return distinct
 }
 
 export function checkLeaseMs(ms: number, name = 'leaseMs'): number {

@@ -9,13 +9,17 @@ export interface Claim {
   readonly heldKeys: readonly string[]
   readonly leaseMs: number
   readonly sharing: Sharing
+  /** A direct caller wants one key, all to itself. */
+  readonly isPlain: boolean
   /** Whether a release may grant it the key unasked. */
   readonly takesHandOver: boolean
   tries: number
   /** Its rank among waiters; 0 until it has had to wait. */
   ticket: number
+  /** Set while it has a lease that, for all we know, no script has met since its grant. */
+  loneKey: string | undefined
   /** The reply to its latest try, which can outlast the caller's patience. */
-  lastTry?: Promise<unknown>
+  lastTry: Promise<unknown> | undefined
   isWithdrawn?: boolean
   /** Set while it waits: has it try again now, or tells it the fence of a key handed to it. */
   wake?: (fence?: number) => void

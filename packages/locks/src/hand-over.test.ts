@@ -11,7 +11,7 @@ function spy() {
     const client = new Redis(testRedisUrl())
     const { sendCommand, emit } = client
     client.sendCommand = (command, ...rest) => {
-      if (command.name === 'evalsha') state.scripts++
+      if (/^(eval|hdel)/.test(command.name)) state.scripts++
       return sendCommand.call(client, command, ...rest)
     }
     client.emit = (...event) =>

@@ -4,6 +4,7 @@ import { HeldLease } from './lease.ts'
 import { onAbort } from './on-abort.ts'
 import type { Settings } from './options.ts'
 import type { RedisSource } from './redis-client.ts'
+import { Roster } from './roster.ts'
 import type { LeaseStore } from './store.ts'
 import { WaitingRoom } from './waiting.ts'
 
@@ -16,10 +17,9 @@ const maxWaiters = 10_000
 export class Holdings {
   readonly #store: LeaseStore
   readonly #waitingRoom: WaitingRoom
-  readonly #leases = new Set<HeldLease>()
+  readonly #leases = new Roster<HeldLease>()
   readonly #withdrawals = new Set<Promise<void>>()
-  readonly #requests = new Set<(reason: unknown) => void>()
-  readonly #forget = (lease: HeldLease) => this.#leases.delete(lease)
+  readonly #requests = new Roster<(reason: unknown) => void>()
   #isClosed = false
 
   constructor(store: LeaseStore, source: RedisSource) {
@@ -43,10 +43,12 @@ export class Holdings {
       if (waitMs > 0 && this.#waitingRoom.size >= maxWaiters)
         throw new TooManyWaitersError(maxWaiters)
       const claim = this.#store.claim(keys, settings, heldKeys)
+      const asking =
+        waitMs > 0 ? this.#waitingRoom.wait(claim, waitMs) : this.#store.acquire(claim, false)
 
       const end = () => {
         stopListening?.()
-        return this.#requests.delete(fail)
+        return this.#requests.remove(request)
       }
       const fail = (reason: unknown) => {
         if (!end()) return
@@ -54,10 +56,8 @@ export class Holdings {
         reject(reason)
       }
       const stopListening = signal && onAbort(signal, () => fail(signal.reason))
-      this.#requests.add(fail)
+      const request = this.#requests.add(fail)
 
-      const asking =
-        waitMs > 0 ? this.#waitingRoom.wait(claim, waitMs) : this.#store.acquire(claim, false)
       asking.then((answer) => {
         if (!end()) return
         if (answer.granted) {
@@ -76,9 +76,9 @@ export class Holdings {
   /** Rejects the waiters and aborts the leases. Returns for how many ms those may still last. */
   abort(): number {
     this.#isClosed = true
-    for (const fail of this.#requests) fail(new LocksClosedError())
+    for (const fail of this.#requests.values()) fail(new LocksClosedError())
     let graceMs = 0
-    for (const lease of this.#leases) {
+    for (const lease of this.#leases.values()) {
       lease.lose('its client was closed')
       graceMs = Math.max(graceMs, lease.graceMs)
     }
@@ -87,15 +87,15 @@ export class Holdings {
 
   async close(): Promise<void> {
     this.abort()
-    const releases = [...this.#leases].map((lease) => lease.release())
+    const releases = this.#leases.values().map((lease) => lease.release())
     await Promise.all([...releases, ...this.#withdrawals])
     this.#waitingRoom.close()
   }
 
   #hold(claim: Claim, grant: Grant, renew: boolean): HeldLease {
-    const lease = new HeldLease(this.#store, claim, grant, { renew, onEnded: this.#forget })
-    this.#leases.add(lease)
-    return lease
+    const onEnded = () => void this.#leases.remove(entry)
+    const entry = this.#leases.add(new HeldLease(this.#store, claim, grant, { renew, onEnded }))
+    return entry.value
   }
 
   #withdraw(claim: Claim): void {

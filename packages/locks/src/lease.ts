@@ -61,7 +61,7 @@ export class HeldLease implements WorkerLease {
   readonly #store: LeaseStore
   readonly #claim: Claim
   readonly #watchdog: Watchdog
-  readonly #onEnded: (lease: HeldLease) => void
+  readonly #onEnded: () => void
   readonly #loss = new AbortController()
   #releasing: Promise<void> | undefined
   #wasTaken = false
@@ -70,7 +70,7 @@ export class HeldLease implements WorkerLease {
     store: LeaseStore,
     claim: Claim,
     grant: Grant,
-    options: { renew: boolean; onEnded: (lease: HeldLease) => void },
+    options: { renew: boolean; onEnded: () => void },
   ) {
     this.keys = claim.keys
     this.fence = grant.fence
@@ -86,7 +86,7 @@ export class HeldLease implements WorkerLease {
         this.lose(reason)
         // A fixed lease is often left to run out, and would then be remembered for ever.
         // It is not released: Redis keeps it a little longer than we trust it.
-        if (!options.renew) this.#onEnded(this)
+        if (!options.renew) this.#onEnded()
       },
     })
   }
@@ -170,7 +170,7 @@ export class HeldLease implements WorkerLease {
     this.#watchdog.stop()
     this.#releasing = freeing.then((wasTaken) => {
       this.#wasTaken = wasTaken === true
-      this.#onEnded(this)
+      this.#onEnded()
     })
     return this.#releasing
   }

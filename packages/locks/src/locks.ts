@@ -1,8 +1,8 @@
 import { checkKey, checkKeys, checkLeaseMs, checkOptionNames, type Keys } from './arguments.ts'
 import { decorator, type KeysOfCall, type LockedDecorator } from './decorator.ts'
 import { LockTimeoutError } from './errors.ts'
-import { facadeOf } from './facade.ts'
-import { Holdings } from './holdings.ts'
+import { prepareFacade } from './facade.ts'
+import { type Answer, Holdings } from './holdings.ts'
 import { forceRelease, inspect, type LockState } from './inspection.ts'
 import type { HeldLease, Lease, SharedLease } from './lease.ts'
 import { redisPrefix } from './namespace.ts'
@@ -76,24 +76,20 @@ export function createLocks(options: LocksOptions): Locks {
   const reentry = new Reentry()
   let closing: Promise<void> | undefined
 
-  async function demand(
-    keys: readonly string[],
-    settings: Settings,
-    heldKeys?: readonly string[],
-  ): Promise<HeldLease> {
-    const answer = await holdings.request(keys, settings, heldKeys)
-    if (!answer.granted) throw new LockTimeoutError(keys, settings.waitMs)
-    return answer.lease
-  }
-
   async function acquire(keys: Keys, given: AcquireOptions = {}): Promise<SharedLease> {
     const settings = settle(given, patient)
-    return show(await demand(checkKeys(keys), settings))
+    const wanted = checkKeys(keys)
+    const asking = holdings.request(wanted, settings)
+    const show = prepareShowing(wanted, settings)
+    return show(leaseOf(await asking, wanted, settings))
   }
 
   async function tryAcquire(keys: Keys, given: AcquireOptions = {}): Promise<SharedLease | null> {
     const settings = settle(given, impatient)
-    const answer = await holdings.request(checkKeys(keys), settings)
+    const wanted = checkKeys(keys)
+    const asking = holdings.request(wanted, settings)
+    const show = prepareShowing(wanted, settings)
+    const answer = await asking
     return answer.granted ? show(answer.lease) : null
   }
 
@@ -104,8 +100,8 @@ export function createLocks(options: LocksOptions): Locks {
     const settings = settle(given, patient)
     settings.signal?.throwIfAborted()
     holdings.assertOpen()
-    const acquireRest = (rest: readonly string[], held: readonly string[]) =>
-      demand(rest, settings, held)
+    const acquireRest = async (rest: readonly string[], held: readonly string[]) =>
+      leaseOf(await holdings.request(rest, settings, held), rest, settings)
     return reentry.run(checkKeys(keys), settings.sharing, acquireRest, work)
   }
 
@@ -146,9 +142,20 @@ export function createLocks(options: LocksOptions): Locks {
   }
 }
 
-function show(lease: HeldLease): SharedLease {
-  return facadeOf(lease.keys, lease.sharing, [lease], {
-    extend: (ms) => lease.extend(ms),
-    release: () => lease.release(),
-  })
+function leaseOf(
+  answer: Answer<HeldLease>,
+  keys: readonly string[],
+  { waitMs }: Settings,
+): HeldLease {
+  if (answer.granted) return answer.lease
+  throw new LockTimeoutError(keys, waitMs)
+}
+
+function prepareShowing(
+  keys: readonly string[],
+  { sharing }: Settings,
+): (lease: HeldLease) => SharedLease {
+  const finish = prepareFacade(keys, sharing)
+  return (lease) =>
+    finish([lease], { extend: (ms) => lease.extend(ms), release: () => lease.release() })
 }

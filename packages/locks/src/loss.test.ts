@@ -19,17 +19,20 @@ test.each([
 test('work that releases early is told of a loss before that, and of none after', async () => {
   const { client, redis, prefix } = scene()
   const locks = client()
-  const empty = () => redis.del(`${prefix}held:a`)
+  const empty = () => redis.del(`${prefix}lone:a`)
   await locks.withLock('a', (lease) => lease.release().then(empty))
   const working = locks.withLock('a', (lease) => empty().then(lease.release))
   await expect(working).rejects.toThrow(LeaseLostError)
 })
 
-test('a release that is resent does not pass for a loss', async () => {
+test.for([
+  { keys: ['a'], release: /hdel/ },
+  { keys: ['a', 'b'], release: /eval/ },
+])('a release of $keys that is resent does not pass for a loss', async ({ keys, release }) => {
   const { client, proxy } = scene()
   const network = await proxy()
   const locks = client({ redis: network.url })
-  const { dropped } = await locks.withLock('a', () => ({ dropped: network.dropReplyTo(/eval/) }))
+  const { dropped } = await locks.withLock(keys, () => ({ dropped: network.dropReplyTo(release) }))
   await dropped
 })
 
@@ -45,7 +48,7 @@ test('a fixed lease that runs out by the local clock is left for Redis to expire
   const { client, redis, prefix } = scene()
   const locks = client()
   const lease = await locks.acquire('a', { leaseMs: 300, renew: false })
-  await redis.pexpire(`${prefix}held:a`, 60_000)
+  expect(await redis.pexpire(`${prefix}lone:a`, 60_000)).toBe(1)
   await lossOf(lease)
   expect(await locks.inspect('a')).toMatchObject({ fence: lease.fence })
 })

@@ -1,13 +1,17 @@
-export interface Wait {
-  readonly endsAt: number
+import { type Entry, Roster } from './roster.ts'
+
+interface Deadline {
+  readonly at: number
   readonly giveUp: () => void
 }
+
+type Wait = Entry<Deadline>
 
 /** Gives many waits the same time, on one timer: most end too soon to be worth one of their own. */
 export class Patience {
   readonly #ms: number
   /** In the order in which they run out. */
-  readonly #waits = new Set<Wait>()
+  readonly #waits = new Roster<Deadline>()
   #isArmed = false
 
   constructor(ms: number) {
@@ -15,14 +19,12 @@ export class Patience {
   }
 
   begin(giveUp: () => void): Wait {
-    const wait = { endsAt: performance.now() + this.#ms, giveUp }
-    this.#waits.add(wait)
     if (!this.#isArmed) this.#arm(this.#ms)
-    return wait
+    return this.#waits.add({ at: performance.now() + this.#ms, giveUp })
   }
 
   end(wait: Wait): void {
-    this.#waits.delete(wait)
+    this.#waits.remove(wait)
   }
 
   #arm(ms: number): void {
@@ -32,13 +34,14 @@ export class Patience {
   }
 
   #runOut(now: number): void {
-    for (const wait of this.#waits) {
-      if (wait.endsAt > now) {
-        this.#arm(Math.ceil(wait.endsAt - now))
+    for (let wait = this.#waits.first; wait; wait = this.#waits.first) {
+      const { at, giveUp } = wait.value
+      if (at > now) {
+        this.#arm(Math.ceil(at - now))
         return
       }
-      this.#waits.delete(wait)
-      wait.giveUp()
+      this.end(wait)
+      giveUp()
     }
     this.#isArmed = false
   }

@@ -9,6 +9,8 @@ import {
   type RedisSource,
 } from './redis-client.ts'
 
+type Command<T> = (client: Redis | Cluster) => Promise<T>
+
 /** A connection on which nothing waits for long. */
 export interface RedisLink {
   client: Redis | Cluster
@@ -19,7 +21,7 @@ export interface RedisLink {
    * commands never pile up. Connection trouble rejects with RedisUnreachableError, after which the
    * command may still run. Errors with which a working primary replies pass through.
    */
-  run<T>(command: (client: Redis | Cluster) => Promise<T>): Promise<T>
+  run<T>(command: Command<T>): Promise<T>
   close(): Promise<void>
 }
 
@@ -62,43 +64,46 @@ export function openRedis(source: RedisSource): RedisLink {
     return new RedisUnreachableError(error ? describe(error, client) : 'the connection was lost')
   }
 
-  function run<T>(command: (client: Redis | Cluster) => Promise<T>): Promise<T> {
+  function explain(error: unknown): unknown {
+    return isConnectionTrouble(error) ? unreachable(lastError ?? error) : error
+  }
+
+  function send<T>(command: Command<T>): Promise<T> {
+    if (closing) throw new RedisUnreachableError('the connection has been closed')
+    if (client.status !== 'ready') throw unreachable()
+    if (overdue.size > 0) throw silence()
+    return command(client)
+  }
+
+  function run<T>(command: Command<T>): Promise<T> {
+    let isGivenUp = false
+    let reply: Promise<T>
+    // Sent before all else, which then takes no time from the caller.
+    try {
+      reply = firstConnection
+        ? firstConnection.then(() => (isGivenUp ? Promise.reject(silence()) : send(command)))
+        : send(command)
+    } catch (error) {
+      return Promise.reject(explain(error))
+    }
+
     return new Promise<T>((resolve, reject) => {
-      let reply: Promise<T> | undefined
-      let isSettled = false
-
-      const settle = () => {
-        isSettled = true
-        patience.end(wait)
-        if (reply && overdue.size > 0) overdue.delete(reply)
-      }
-      const fail = (error: unknown) => {
-        settle()
-        reject(isConnectionTrouble(error) ? unreachable(lastError ?? error) : error)
-      }
-      const giveUp = () => {
-        fail(silence())
-        if (reply) overdue.add(reply)
-      }
-      const send = () => {
-        if (isSettled) return
-        if (closing) return fail(new RedisUnreachableError('the connection has been closed'))
-        if (client.status !== 'ready') return fail(unreachable())
-        if (overdue.size > 0) return fail(silence())
-        try {
-          reply = command(client)
-          reply.then((value) => {
-            settle()
-            resolve(value)
-          }, fail)
-        } catch (error) {
-          fail(error)
-        }
-      }
-
-      const wait = patience.begin(giveUp)
-      if (firstConnection) firstConnection.then(send)
-      else send()
+      const wait = patience.begin(() => {
+        isGivenUp = true
+        if (!firstConnection) overdue.add(reply)
+        reject(silence())
+      })
+      const end = () => (isGivenUp ? overdue.delete(reply) : patience.end(wait))
+      reply.then(
+        (value) => {
+          end()
+          resolve(value)
+        },
+        (error) => {
+          end()
+          reject(explain(error))
+        },
+      )
     })
   }
 

@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import { LeaseLostError, nameKeys } from './errors.ts'
-import { facadeOf } from './facade.ts'
+import { prepareFacade } from './facade.ts'
 import type { HeldLease, SharedLease } from './lease.ts'
 import type { Sharing } from './options.ts'
 
@@ -139,7 +139,7 @@ async function letGo(holds: readonly Hold[]): Promise<LeaseLostError | undefined
 
 function leaseFor(call: Call, keys: readonly string[], sharing: Sharing): SharedLease {
   const leases = call.holds.map(({ lease }) => lease)
-  return facadeOf(keys, sharing, leases, {
+  return prepareFacade(keys, sharing)(leases, {
     async extend(ms) {
       if (call.leaving) throw new LeaseLostError(keys, 'it has been released')
       await Promise.all(leases.map((lease) => lease.extend(ms)))

@@ -1,12 +1,11 @@
-import type { EventEmitter } from 'node:events'
 import type { Blocked, Claim, Grant, Taker } from './claim.ts'
 import { redisPrefix } from './namespace.ts'
 import type { Settings, Sharing } from './options.ts'
 import { nameClient, type Party } from './owner.ts'
 import type { RedisLink } from './redis-link.ts'
 import { type Rider, RiderStop } from './rider.ts'
-import { scripts } from './scripts/index.ts'
 import { keepPlaceEveryMs } from './scripts/prelude.ts'
+import { type Argument, type Script, Sender } from './sender.ts'
 
 export interface Inspection {
   /** 0 unless the holder is exclusive. */
@@ -16,10 +15,6 @@ export interface Inspection {
   owners: { owner: string; remainingMs: number }[]
   waiters: number
 }
-
-type Script = keyof typeof scripts
-type Argument = string | number | Buffer
-type Commands = Record<Script, (...args: Argument[]) => Promise<unknown>>
 
 const retryReleaseMs = 200
 const maxHandedOverMs = 10_000
@@ -31,37 +26,39 @@ export class LeaseStore {
   /** Hears what a reply brings in place of the channel. */
   onMessage: ((message: string) => void) | undefined
   readonly #link: RedisLink
-  readonly #commands: Commands
-  readonly #fenceKey: string
+  readonly #sender: Sender
   readonly #id: string
   readonly #kind: Party['kind']
   readonly #stop = new RiderStop((claim) => this.#try(claim, true))
   #claimCount = 0
-  #disconnects = 0
 
   constructor(link: RedisLink, namespace: string | undefined, kind: Party['kind']) {
     this.#id = nameClient(kind)
     this.#kind = kind
     const prefix = `${redisPrefix(namespace)}:locks`
     this.channel = `${prefix}:wake:${this.#id}`
-    this.#fenceKey = `${prefix}:fence`
     this.#link = link
-    for (const [name, lua] of Object.entries(scripts)) {
-      link.client.defineCommand(name, { lua, numberOfKeys: 1 })
-    }
-    this.#commands = link.client as unknown as Commands
-    const countDisconnects = (connection: EventEmitter) =>
-      connection.on('close', () => this.#disconnects++)
-    // A Cluster has a connection for each node.
-    countDisconnects(link.client).on('+node', countDisconnects)
+    this.#sender = new Sender(link.client, prefix)
   }
 
   claim(keys: readonly string[], settings: Settings, heldKeys: readonly string[]): Claim {
     const { leaseMs, sharing } = settings
     const owner = `${this.#id}/${++this.#claimCount}`
     // A worker's grant must also look for a lapse.
-    const takesHandOver = this.#kind === 'direct' && keys.length === 1 && suitsHandOver(settings)
-    return { owner, keys, heldKeys, leaseMs, sharing, takesHandOver, tries: 0, ticket: 0 }
+    const isPlain = this.#kind === 'direct' && keys.length === 1 && sharing === 'exclusive'
+    return {
+      owner,
+      keys,
+      heldKeys,
+      leaseMs,
+      sharing,
+      isPlain,
+      takesHandOver: isPlain && suitsHandOver(settings),
+      tries: 0,
+      ticket: 0,
+      loneKey: undefined,
+      lastTry: undefined,
+    }
   }
 
   /** Takes all the keys or none. With `wait`, a blocked claim takes or keeps a place in line. */
@@ -70,24 +67,17 @@ export class LeaseStore {
   }
 
   async #try(claim: Claim, wait: boolean): Promise<Grant | Blocked> {
-    const { owner, leaseMs, sharing, ticket, keys } = claim
-    const args = [
-      owner,
-      leaseMs,
-      encodeSharing(sharing),
-      wait ? this.channel : '',
-      wait ? ticket : 0,
-      termsOfNextTry(claim),
-    ]
+    const place = wait ? this.#placeOfNextTry(claim) : ''
     let askedAt = 0
     const reply = await this.#link.run(() => {
       // The link may have held this try back until its first connection.
       if (claim.isWithdrawn) throw new Error('The claim has been withdrawn.')
       askedAt = performance.now()
-      claim.lastTry = this.#send('inturnLockAcquire', args, keys)
+      claim.lastTry = this.#sendTry(claim, place)
       return claim.lastTry
     })
     if (!Array.isArray(reply)) {
+      claim.loneKey = claim.keys[0]
       return { granted: true, fence: Number(reply), followsLapse: false, askedAt }
     }
     const [granted, number, detail, takers = []] = reply as [unknown, unknown, unknown, Taker[]?]
@@ -101,24 +91,22 @@ export class LeaseStore {
   /** Ranks a blocked claim ahead of waiters that its own flow may hold up. False if there are none. */
   async moveUp(claim: Claim): Promise<boolean> {
     const { ticket, keys, heldKeys } = claim
-    const earlier = await this.#run(
-      'inturnLockMoveUp',
-      [ticket, keys.length],
-      keys.concat(heldKeys),
-    )
+    const earlier = await this.#run('moveUp', [ticket, keys.length], keys.concat(heldKeys))
     if (earlier) claim.ticket = Number(earlier)
     return Boolean(earlier)
   }
 
   /** Makes the lease last at least `ms` from now, or with 0 only asks. False if it is not ours. */
-  async renew({ owner, keys }: Claim, ms: number): Promise<boolean> {
-    return Number(await this.#run('inturnLockRenew', [owner, ms], keys)) === 1
+  async renew(claim: Claim, ms: number): Promise<boolean> {
+    const reply = await this.#run('renew', [claim.owner, ms], claim.keys)
+    claim.loneKey = undefined
+    return Number(reply) === 1
   }
 
   /** Frees a granted claim, and says whether it is known to have lost a key before. Never rejects. */
   release(claim: Claim, remainingMs: number): Promise<boolean> {
     const giveUpAt = performance.now() + Math.max(claim.leaseMs, remainingMs)
-    return this.#free(claim, true, giveUpAt, this.#stop.pickUp(claim))
+    return this.#free(claim, true, giveUpAt, claim.loneKey ? undefined : this.#stop.pickUp(claim))
   }
 
   /** Undoes whatever a claim's tries did, whether or not they were answered. Never rejects. */
@@ -140,15 +128,15 @@ export class LeaseStore {
   }
 
   async evict(owner: string, key: string): Promise<void> {
-    await this.#run('inturnLockRelease', [owner, 0], [key])
+    await this.#run('release', [owner, 0], [key])
   }
 
   async takers(keys: readonly string[]): Promise<Taker[]> {
-    return (await this.#run('inturnLockTakers', [], keys)) as Taker[]
+    return (await this.#run('takers', [], keys)) as Taker[]
   }
 
   async inspect(key: string): Promise<Inspection> {
-    const reply = await this.#run('inturnLockInspect', [], [key])
+    const reply = await this.#run('inspect', [], [key])
     const [held, waiters, owners] = reply as [string, unknown, [string, unknown][]]
     return {
       fence: Number(held.split(' ')[1] ?? 0),
@@ -159,17 +147,21 @@ export class LeaseStore {
   }
 
   async raise(fence: number): Promise<void> {
-    await this.#run('inturnLockRaise', [fence], [])
+    await this.#run('raise', [fence], [])
   }
 
   async #free(claim: Claim, usedGrant: boolean, giveUpAt: number, rider?: Rider): Promise<boolean> {
-    const disconnects = this.#disconnects
+    const { disconnects } = this.#sender
     try {
+      const { owner, loneKey } = claim
+      if (loneKey && Number(await this.#link.run(() => this.#sender.freeLone(owner, loneKey)))) {
+        return false
+      }
       const reply = await (rider
         ? this.#releaseWith(rider, claim)
-        : this.#run('inturnLockRelease', [claim.owner, usedGrant ? '1' : '0'], claim.keys))
+        : this.#run('release', [owner, usedGrant ? '1' : '0'], claim.keys))
       // A release that ioredis has resent finds the keys gone that it freed itself.
-      if (reply === 0 || reply === '0') return disconnects === this.#disconnects
+      if (reply === 0 || reply === '0') return disconnects === this.#sender.disconnects
       if (typeof reply === 'string') {
         this.#stop.expectReleaseOf(claim.keys)
         this.onMessage?.(reply)
@@ -185,10 +177,10 @@ export class LeaseStore {
 
   /** Answers as a plain release does. */
   async #releaseWith({ claim, setDown }: Rider, { owner, keys }: Claim): Promise<unknown> {
-    const args = [owner, claim.owner, this.channel + termsOfNextTry(claim)]
+    const args = [owner, claim.owner, this.#placeOfNextTry(claim)]
     try {
       const reply = await this.#link.run(() => {
-        claim.lastTry = this.#send('inturnLockReleaseWithRider', args, keys)
+        claim.lastTry = this.#send('releaseWithRider', args, keys)
         return claim.lastTry
       })
       if (!Array.isArray(reply)) return reply
@@ -199,6 +191,18 @@ export class LeaseStore {
     }
   }
 
+  #sendTry(claim: Claim, place: string): Promise<unknown> {
+    const { owner, leaseMs, sharing, ticket, keys } = claim
+    if (claim.isPlain && ticket === 0)
+      return this.#send('acquireOne', [owner, leaseMs, place], keys)
+    return this.#send('acquire', [owner, leaseMs, place, encodeSharing(sharing), ticket], keys)
+  }
+
+  #placeOfNextTry(claim: Claim): string {
+    claim.tries++
+    return claim.takesHandOver ? `${this.channel} ${claim.leaseMs} ${claim.tries}` : this.channel
+  }
+
   #run(script: Script, args: Argument[], keys: readonly string[]): Promise<unknown> {
     return this.#link.run(() => this.#send(script, args, keys))
   }
@@ -206,28 +210,17 @@ export class LeaseStore {
   #send(script: Script, args: Argument[], keys: readonly string[]): Promise<unknown> {
     // The rider was here first.
     this.#stop.sendAlone()
-    return this.#commands[script](this.#fenceKey, ...args, ...keys.map(encodeKey))
+    return this.#sender.script(script, args, keys)
   }
 }
 
 // The waiter cannot tell just when such a lease began, so it must be renewed. The next waiter would
 // sleep through the end of a shorter one, and a frozen waiter would keep a longer one for too long.
-function suitsHandOver({ sharing, renew, leaseMs }: Settings): boolean {
-  const isMiddling = leaseMs >= keepPlaceEveryMs && leaseMs <= maxHandedOverMs
-  return sharing === 'exclusive' && renew && isMiddling
-}
-
-function termsOfNextTry(claim: Claim): string {
-  claim.tries++
-  return claim.takesHandOver ? ` ${claim.leaseMs} ${claim.tries}` : ''
+function suitsHandOver({ renew, leaseMs }: Settings): boolean {
+  return renew && leaseMs >= keepPlaceEveryMs && leaseMs <= maxHandedOverMs
 }
 
 function encodeSharing(sharing: Sharing): string {
   if (sharing === 'exclusive') return ''
   return `*${Number.isFinite(sharing) ? sharing : 0}`
-}
-
-// UTF-8 turns all lone surrogates into one character. No UTF-8 text starts with the byte 0xff.
-function encodeKey(key: string): string | Buffer {
-  return key.isWellFormed() ? key : Buffer.concat([Buffer.of(0xff), Buffer.from(key, 'utf16le')])
 }

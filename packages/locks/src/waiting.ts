@@ -16,7 +16,8 @@ const maxChargedShare = 0.1
 export class WaitingRoom {
   readonly #store: LeaseStore
   readonly #source: RedisSource
-  readonly #claims = new Map<string, Claim>()
+  // Never empty, or V8 would build it a new table after each uncontended grant.
+  readonly #claims = new Map<string, Claim | undefined>([['', undefined]])
   #subscriber: Redis | Cluster | undefined
   #checkTimer: NodeJS.Timeout | undefined
   #lastWaitEndedAt = 0
@@ -28,17 +29,20 @@ export class WaitingRoom {
   }
 
   get size(): number {
-    return this.#claims.size
+    return this.#claims.size - 1
   }
 
   /** Tries until granted, withdrawn or out of time. The caller withdraws a claim left blocked. */
   async wait(claim: Claim, waitMs: number): Promise<Grant | Blocked> {
-    const giveUpAt = performance.now() + waitMs
+    let askedAt = performance.now()
+    // Sent before all else, which then takes no time from the caller.
+    let trying = this.#store.acquire(claim, true)
+    const giveUpAt = askedAt + waitMs
     let answeredAt: number | undefined
     let isWoken = false
     let handedFence: number | undefined
     let endSleep: (() => void) | undefined
-    // Listen from before the first try: the wake-up can overtake its reply.
+    // Listen at once: the wake-up can overtake the first try's reply.
     claim.wake = (fence) => {
       handedFence ??= fence
       isWoken = true
@@ -56,14 +60,12 @@ export class WaitingRoom {
 
     try {
       for (;;) {
-        isWoken = false
-        handedFence = undefined
-        const askedAt = performance.now()
         let sleepMs = retryOutageMs
         try {
-          const answer = await this.#store.acquire(claim, true)
+          const answer = await trying
+          if (answer.granted) return answer
           answeredAt = performance.now()
-          if (answer.granted || claim.isWithdrawn || answeredAt >= giveUpAt) return answer
+          if (claim.isWithdrawn || answeredAt >= giveUpAt) return answer
           // Nobody announces an expiry, so be back for it.
           sleepMs = Math.min(answer.blockedMs + 1, keepPlaceEveryMs)
           if (claim.heldKeys.length > 0 && (await this.#store.moveUp(claim))) isWoken = true
@@ -81,6 +83,10 @@ export class WaitingRoom {
         if (handedFence && isFresh && isAnswered) {
           return { granted: true, fence: handedFence, followsLapse: false, askedAt }
         }
+        isWoken = false
+        handedFence = undefined
+        askedAt = performance.now()
+        trying = this.#store.acquire(claim, true)
       }
     } finally {
       this.#claims.delete(claim.owner)
@@ -108,7 +114,7 @@ export class WaitingRoom {
     const listen = () => {
       subscriber.subscribe(this.#store.channel).then(
         () => {
-          for (const claim of this.#claims.values()) claim.wake?.()
+          for (const claim of this.#claims.values()) claim?.wake?.()
         },
         // Waiters still look whenever they keep their place.
         () => {},
@@ -140,6 +146,6 @@ export class WaitingRoom {
 
   #isIdle(): boolean {
     if (performance.now() - this.#lastWaitEndedAt < idleSubscriberMs) return false
-    return ![...this.#claims.values()].some((claim) => claim.ticket !== 0)
+    return ![...this.#claims.values()].some((claim) => claim?.ticket)
   }
 }

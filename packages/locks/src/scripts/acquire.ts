@@ -10,23 +10,24 @@ import {
 } from './prelude.ts'
 import { findTakers } from './takers.ts'
 
-// The commonest call, a first try for one key alone, unless the key is in an unusual state.
+// Unless the key is in an unusual state.
 const shortcut = `
-if #ARGV == 7 and ticket == '0' and sharing == '' and not isWorker(owner) then
-  local held, queue = base .. 'held:' .. ARGV[7], base .. 'queue:' .. ARGV[7]
-  if redis.call('EXISTS', held, queue) == 0 then
-    local fence = nextNumber()
-    redis.call('SET', held, owner .. ' ' .. fence .. ' 0', 'PX', leaseMs)
-    return fence
-  end
-  local holder = channel ~= '' and redis.call('GET', held)
-  if holder and not isHeldBy(owner, holder) then
-    local number = nextNumber()
-    if redis.call('ZADD', queue, 'NX', number, owner) == 1 then
-      redis.call('PEXPIRE', queue, '${placeMs}')
-      redis.call('SET', base .. 'place:' .. owner, channel .. terms, 'PX', '${placeMs}')
-      return {0, number, redis.call('PTTL', held)}
-    end
+local key = ARGV[4]
+local lone, held, queue = base .. 'lone:' .. key, base .. 'held:' .. key, base .. 'queue:' .. key
+if redis.call('EXISTS', lone, held, queue) == 0 then
+  local fence = nextNumber()
+  redis.call('HSET', lone, owner, fence)
+  redis.call('PEXPIRE', lone, leaseMs)
+  return tonumber(fence)
+end
+${owners}
+local holder = place ~= '' and redis.call('GET', held)
+if holder and not isHeldBy(owner, holder) then
+  local number = nextNumber()
+  if redis.call('ZADD', queue, 'NX', number, owner) == 1 then
+    redis.call('PEXPIRE', queue, '${placeMs}')
+    redis.call('SET', base .. 'place:' .. owner, place, 'PX', '${placeMs}')
+    return {0, number, redis.call('PTTL', held)}
   end
 end
 `
@@ -67,7 +68,7 @@ local function takePlace()
     ms = math.min(${placeMs}, leaseMs + ${keepPlaceEveryMs})
     for _, standby in ipairs(names('standby:')) do redis.call('SET', standby, '', 'PX', ms) end
   end
-  redis.call('SET', base .. 'place:' .. owner, channel .. terms, 'PX', ms)
+  redis.call('SET', base .. 'place:' .. owner, place, 'PX', ms)
   for _, queue in ipairs(queues()) do
     redis.call('ZADD', queue, ticket, owner)
     redis.call('PEXPIRE', queue, '${placeMs}')
@@ -90,21 +91,13 @@ local function msUntilRoom(key, holder)
 end
 `
 
-/**
- * ARGV: owner, leaseMs, sharing ('' for none, else as in `held:`), channel ('' not to wait),
- * ticket (0 for none), terms ('' or as in `place:`), keys…
- * Returns a bare fence, {1, fence, follows a lapse}, or {0, ticket, ms until what blocks it may have expired}.
- * A worker that does not wait also gets the keys' takers.
- */
-export const acquire = `${start}${numbers}${owners}
-local owner, leaseMs, sharing, channel, ticket, terms = unpack(ARGV, 1, 6)
-${shortcut}${waiters}${prelude(7)}${grant}
-if ticket == '0' and redis.call('EXISTS', unpack(names('queue:', names('held:')))) == 0 then
+const attempt = (firstKey: number): string => `${waiters}${prelude(firstKey)}${grant}
+if ticket == '0' and redis.call('EXISTS', unpack(names('queue:', names('held:', names('lone:'))))) == 0 then
   return grant({})
 end
 ${wait}${findTakers}
 -- An earlier try may have been granted, and its reply lost.
-local holders, isGranted = redis.call('MGET', unpack(names('held:'))), true
+local holders, isGranted = readHolders(), true
 for i, key in ipairs(keys) do isGranted = isGranted and holds(owner, key, holders[i]) end
 if isGranted then
   for i, key in ipairs(keys) do prolong(owner, key, holders[i], leaseMs) end
@@ -123,7 +116,7 @@ for i, key in ipairs(keys) do
   isQueued = isQueued or waiter == owner
   local isBehind = waiter and waiter ~= owner
   local ms = isBehind and msLeft('place:' .. waiter) or msUntilRoom(key, holders[i])
-  if ms and channel == '' then return {0, 0, 0, isWorker(owner) and findTakers(holders) or nil} end
+  if ms and place == '' then return {0, 0, 0, isWorker(owner) and findTakers(holders) or nil} end
   if ms then blockedMs = math.max(blockedMs or 0, ms) end
 end
 
@@ -146,3 +139,21 @@ if isQueued then
 end
 return granted
 `
+
+/**
+ * ARGV: owner, leaseMs, its place (as in `place:`, or '' not to wait), sharing ('' for none, else as
+ * in `held:`), ticket (0 for none), keys…
+ * Returns {1, fence, follows a lapse}, or {0, ticket, ms until what blocks it may have expired}.
+ * A worker that does not wait also gets the keys' takers.
+ */
+export const acquire = `${start}${numbers}${owners}
+local owner, leaseMs, place, sharing, ticket = unpack(ARGV, 1, 5)
+${attempt(6)}`
+
+/**
+ * The commonest call: a direct caller's first try for one key, to hold it alone.
+ * ARGV: owner, leaseMs, its place, key. Returns the fence of a lone lease, or as `acquire` does.
+ */
+export const acquireOne = `${start}${numbers}
+local owner, leaseMs, place, sharing, ticket = ARGV[1], ARGV[2], ARGV[3], '', '0'
+${shortcut}${attempt(4)}`

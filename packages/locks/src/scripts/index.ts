@@ -1,4 +1,4 @@
-import { acquire } from './acquire.ts'
+import { acquire, acquireOne } from './acquire.ts'
 import { inspect } from './inspect.ts'
 import { moveUp } from './move-up.ts'
 import { raise } from './raise.ts'
@@ -7,12 +7,13 @@ import { renew } from './renew.ts'
 import { takers } from './takers.ts'
 
 export const scripts = {
-  inturnLockAcquire: acquire,
-  inturnLockMoveUp: moveUp,
-  inturnLockRenew: renew,
-  inturnLockRelease: release,
-  inturnLockReleaseWithRider: releaseWithRider,
-  inturnLockTakers: takers,
-  inturnLockInspect: inspect,
-  inturnLockRaise: raise,
+  acquire,
+  acquireOne,
+  inspect,
+  moveUp,
+  raise,
+  release,
+  releaseWithRider,
+  renew,
+  takers,
 }

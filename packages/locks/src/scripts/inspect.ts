@@ -6,7 +6,7 @@ local key, waiters, holders = keys[1], 0, {}
 for _, waiter in ipairs(redis.call('ZRANGE', base .. 'queue:' .. key, 0, -1)) do
   waiters = waiters + redis.call('EXISTS', base .. 'place:' .. waiter)
 end
-local holder = redis.call('GET', base .. 'held:' .. key)
+local holder = readHolders()[1]
 if isShared(holder) then
   local now = nowMs()
   local shares = redis.call('ZRANGEBYSCORE', base .. 'shares:' .. key, now, '+inf', 'WITHSCORES')

@@ -4,6 +4,8 @@
  *   fence          the last number given out; the only key that stays
  *   held:<key>     "<owner> <fence> <follows a lapse: 0 or 1>", expiring with the lease; or, while
  *                  the key is shared, "*<permits, 0 for any number>", expiring with the last share
+ *   lone:<key>     in place of `held:` until another script meets the lease: a hash from owner to
+ *                  fence, so that a plain HDEL can free it, and cannot free another's
  *   shares:<key>   the owners that share the key, scored by when their leases end
  *   queue:<key>    the waiting owners, scored by ticket
  *   spanning:<key> those of them that wait for other keys too
@@ -37,7 +39,10 @@ export const numbers = `
 local function nextNumber()
   local time = redis.call('TIME')
   local number = time[1] .. string.sub('00000', #time[2]) .. time[2]
-  local last = tonumber(redis.call('SET', KEYS[1], number, 'GET')) or 0
+  local last = redis.call('SET', KEYS[1], number, 'GET')
+  -- Digits compare faster as text.
+  if last and #last == #number and last < number then return number end
+  last = tonumber(last) or 0
   if last < tonumber(number) then return number end
   number = string.format('%.0f', last + 1)
   redis.call('SET', KEYS[1], number)
@@ -86,6 +91,23 @@ local function names(kind, after)
   local list, start = after or {}, base .. kind
   for _, key in ipairs(keys) do list[#list + 1] = start .. key end
   return list
+end
+
+-- Turns lone leases into usual ones, whose release looks for waiters.
+local function readHolders()
+  local helds, hasGaps = names('held:'), false
+  local holders = redis.call('MGET', unpack(helds))
+  for _, holder in ipairs(holders) do hasGaps = hasGaps or not holder end
+  if not hasGaps or redis.call('EXISTS', unpack(names('lone:'))) == 0 then return holders end
+  for i, lone in ipairs(names('lone:')) do
+    local owner, fence = unpack(redis.call('HGETALL', lone))
+    if owner then
+      holders[i] = owner .. ' ' .. fence .. ' 0'
+      redis.call('RENAME', lone, helds[i])
+      redis.call('SET', helds[i], holders[i], 'KEEPTTL')
+    end
+  end
+  return holders
 end
 
 local function nowMs()

@@ -66,7 +66,7 @@ local owner, usedGrant = ARGV[1], ARGV[2] == '1'
 ${shortcut}${waiters}${prelude(3)}
 local helds, byWorker = names('held:'), isWorker(owner)
 local unwanted, opened, heldAll = {}, {}, true
-for i, holder in ipairs(redis.call('MGET', unpack(helds))) do
+for i, holder in ipairs(readHolders()) do
   local key, wasInFront = keys[i], false
   if isShared(holder) then
     wasInFront = redis.call('ZREM', base .. 'shares:' .. key, owner) == 1

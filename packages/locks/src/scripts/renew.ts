@@ -6,7 +6,7 @@ import { basics, lapseTraceMs, prelude } from './prelude.ts'
  */
 export const renew = `${basics}${prelude(3)}
 local owner, ms = ARGV[1], ARGV[2]
-local holders = redis.call('MGET', unpack(names('held:')))
+local holders = readHolders()
 for i, key in ipairs(keys) do
   if not holds(owner, key, holders[i]) then return 0 end
 end

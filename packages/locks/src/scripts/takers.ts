@@ -16,5 +16,5 @@ end
 
 /** ARGV: keys… Returns their takers. */
 export const takers = `${basics}${prelude(1)}${findTakers}
-return findTakers(redis.call('MGET', unpack(names('held:'))))
+return findTakers(readHolders())
 `
