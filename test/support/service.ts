@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { EventEmitter, once } from 'node:events'
 import { createInterface } from 'node:readline'
-import { builtCommand, checkout, quickStart } from './command.ts'
+import { checkout, quickStart } from './command.ts'
 
 /** A line that is not JSON has only `msg`. */
 export type LogLine = { msg: string } & Record<string, unknown>
@@ -33,14 +33,14 @@ process.once('exit', () => {
   for (const child of running) child.kill('SIGKILL')
 })
 
-/** Runs the built `inturn` command until it is killed, which may be many tests later. */
+/** Runs an `inturn` command, bundled or not, until it is killed, which may be many tests later. */
 export function startService(
-  args: string[],
+  [command, ...args]: string[],
   env: Env,
   onLog?: (line: LogLine) => void,
   nodeFlags: string[] = quickStart,
 ): Service {
-  const child = spawn(process.execPath, [...nodeFlags, builtCommand, ...args], {
+  const child = spawn(process.execPath, [...nodeFlags, command, ...args], {
     cwd: checkout,
     env: { ...process.env, ...env } as NodeJS.ProcessEnv,
     stdio: ['ignore', 'pipe', 'pipe'],

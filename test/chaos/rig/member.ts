@@ -12,6 +12,7 @@ export type Role = 'api' | 'worker'
 export interface MemberOptions {
   name: string
   role: Role
+  command: string
   /** Asked at each start. */
   env(): Env
   folder: string
@@ -42,9 +43,9 @@ export class Member {
 
   async startIfEnded(): Promise<void> {
     if (this.#service?.isRunning()) return
-    const { name, role, env, folder, onDeath } = this.#options
+    const { name, role, command, env, folder, onDeath } = this.#options
     const service = startService(
-      [role, appModule],
+      [command, role, appModule],
       { ...env(), CHAOS_ORDERS: this.#ordersFile },
       (line) => appendFileSync(join(folder, `${name}.log`), `${JSON.stringify(line)}\n`),
       // Under steady load optimised code pays, and it is what users run.

@@ -1,6 +1,7 @@
 import { join } from 'node:path'
 import postgres from 'postgres'
 import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
+import { bundleCommand } from '../../support/bundle.ts'
 import { startProxy } from '../../support/proxy.ts'
 import { type Env, formatLogs, startService } from '../../support/service.ts'
 import type { Random } from '../random.ts'
@@ -71,7 +72,10 @@ export async function startRig(options: RigOptions): Promise<Rig> {
   const sql = postgres(database.current.url, { max: 1, backoff: () => 0.1, onnotice: () => {} })
   cleanups.push(() => sql.end({ timeout: 0 }))
 
-  const migration = startService(['migrate', appModule], { DATABASE_URL: database.current.url })
+  const command = await bundleCommand(appModule, folder)
+  const migration = startService([command, 'migrate', appModule], {
+    DATABASE_URL: database.current.url,
+  })
   cleanups.push(migration.kill)
   const { code } = await migration.exited
   if (code !== 0) throw new Error(`\`inturn migrate\` failed:\n${formatLogs(migration.logs)}`)
@@ -114,7 +118,7 @@ export async function startRig(options: RigOptions): Promise<Rig> {
       CHAOS_RELEASE: releaseOf(name, starts++ > 0, releases),
     })
     const links = { postgres: [toPostgres], redis: toRedis.proxies }
-    members.push(new Member({ name, role, env, folder, links, onDeath }))
+    members.push(new Member({ name, role, command, env, folder, links, onDeath }))
   }
   cleanups.push(() => Promise.all(members.map((member) => member.end('SIGKILL'))))
 
