@@ -143,7 +143,8 @@ test("installed from `npm pack`, a user's app and the starter type-check and run
   timeout,
 }, async () => {
   const cwd = await cloneWorkingTree()
-  await succeed('npm', ['ci', '--include=dev', '--ignore-scripts', ...quickly], { cwd })
+  // npm-start.test.ts installs a clone's packages from the lockfile.
+  await symlink(join(checkout, 'node_modules'), join(cwd, 'node_modules'))
   const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
   const source = join(cwd, `${tarball}`)
   await checkInstalledFrom(source)

@@ -64,12 +64,13 @@ const keepPlaces: Plugin = {
   setup({ onLoad }) {
     onLoad({ filter: /\.[cm]?[jt]s$/ }, async ({ path }) => {
       const folder = dirname(path)
-      const contents = (await readFile(path, 'utf8'))
+      const source = await readFile(path, 'utf8')
+      const contents = source
         .replaceAll('import.meta.url', quote(pathToFileURL(path).href))
         .replace(/\b__dirname\b(?! =)/g, quote(folder))
         .replace(/\b__filename\b(?! =)/g, quote(path))
         .replace(/(?<=migrations: )'(\.[^']*)'/g, (_, place) => quote(resolve(folder, place)))
-      return { contents, loader: 'default' }
+      return contents === source ? undefined : { contents, loader: 'default' }
     })
   },
 }

@@ -10,6 +10,9 @@ export const builtCommand = join(checkout, 'dist/apps/cli/src/main.js')
 /** Most processes end before optimised code would pay, and compiling it is a quarter of a start. */
 export const quickStart = ['--no-opt']
 
+/** Node parses a machine's extra certificates at each start. Only the matrix's TLS needs any. */
+export const quickEnv = { NODE_EXTRA_CA_CERTS: process.env.INTURN_TEST_CA_CERTS }
+
 export interface CommandOptions {
   cwd: string
   env?: NodeJS.ProcessEnv
@@ -82,9 +85,15 @@ export function startCommand(program: string, args: string[], options: CommandOp
   }
 }
 
-/** Starts the checkout's built `inturn` command. */
-export function startInturn(args: string[], options: CommandOptions): Command {
-  return startCommand('node', [...quickStart, builtCommand, ...args], options)
+/** Starts the checkout's built `inturn` command, or a bundle of it. */
+export function startInturn(
+  args: string[],
+  { cwd, env, command = builtCommand }: CommandOptions & { command?: string },
+): Command {
+  return startCommand('node', [...quickStart, command, ...args], {
+    cwd,
+    env: { ...quickEnv, ...env },
+  })
 }
 
 /** Runs a program to its end and gives its output. Throws if it fails. */

@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { EventEmitter, once } from 'node:events'
 import { createInterface } from 'node:readline'
-import { checkout, quickStart } from './command.ts'
+import { checkout, quickEnv, quickStart } from './command.ts'
 
 /** A line that is not JSON has only `msg`. */
 export type LogLine = { msg: string } & Record<string, unknown>
@@ -42,7 +42,7 @@ export function startService(
 ): Service {
   const child = spawn(process.execPath, [...nodeFlags, command, ...args], {
     cwd: checkout,
-    env: { ...process.env, ...env } as NodeJS.ProcessEnv,
+    env: { ...process.env, ...quickEnv, ...env } as NodeJS.ProcessEnv,
     stdio: ['ignore', 'pipe', 'pipe'],
   })
   running.add(child)

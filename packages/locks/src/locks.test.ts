@@ -1,8 +1,8 @@
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { freePort, testRedisUrl } from '../../../test/support/stores.ts'
+import { testRedisUrl } from '../../../test/support/stores.ts'
 import { createLocks, LeaseLostError, LockTimeoutError } from './index.ts'
-import { eventually, lossOf, ownRedis, scene } from './scene.fixture.ts'
+import { eventually, lossOf, ownClusterNode, scene } from './scene.fixture.ts'
 
 test('a lease excludes other tasks, of its own client too, until it is released', async () => {
   const { client, leftovers } = scene()
@@ -149,11 +149,7 @@ test("a user's client may be lazy, speak RESP2, prefix keys and give numbers as 
 })
 
 test('on Redis Cluster, keys with hash tags of their own are locked together', async () => {
-  const { url, port } = await ownRedis({
-    args: ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1'],
-    // The cluster bus listens 10 000 ports higher.
-    port: await lowFreePort(),
-  })
+  const { url, port } = await ownClusterNode()
   const { client, redis, queued, subscriptions } = scene(url)
   await redis.cluster('ADDSLOTS', ...Array(16_384).keys())
   await eventually(() => redis.cluster('INFO')).toContain('cluster_state:ok')
@@ -172,10 +168,3 @@ test('on Redis Cluster, keys with hash tags of their own are locked together', a
   expect(await locks.forceRelease('{p}')).toBe(true)
   expect(new Set(await Promise.all(writers)).size).toBe(2)
 })
-
-async function lowFreePort(): Promise<number> {
-  for (;;) {
-    const port = await freePort()
-    if (port < 55_000) return port
-  }
-}

@@ -1,9 +1,9 @@
 import { inspect } from 'node:util'
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { freePort, testRedisUrl } from '../../../test/support/stores.ts'
+import { testRedisUrl } from '../../../test/support/stores.ts'
 import { createRedis, openRedis, type RedisSource, RedisUnreachableError } from './internal.ts'
-import { eventually, ownRedis, scene, timed } from './scene.fixture.ts'
+import { eventually, ownClusterNode, ownRedis, scene, timed } from './scene.fixture.ts'
 
 function open(source: RedisSource) {
   const link = openRedis(source)
@@ -85,11 +85,7 @@ test("a user's client follows a failover, and comes back as quickly as one from 
 })
 
 test('a Cluster gives up a connection that has gone silent', async () => {
-  const { url, port } = await ownRedis({
-    args: ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1'],
-    // The cluster bus listens 10 000 ports higher.
-    port: 20_000 + ((await freePort()) % 10_000),
-  })
+  const { url, port } = await ownClusterNode()
   const { redis, proxy } = scene(url)
   await redis.cluster('ADDSLOTS', ...Array(16_384).keys())
   await eventually(() => redis.cluster('INFO')).toContain('cluster_state:ok')

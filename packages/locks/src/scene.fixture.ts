@@ -2,6 +2,7 @@ import { fork } from 'node:child_process'
 import { EventEmitter, on, once } from 'node:events'
 import type { Redis } from 'ioredis'
 import { expect, onTestFinished } from 'vitest'
+import { freeClusterPort } from '../../../test/support/free-port.ts'
 import { startProxy } from '../../../test/support/proxy.ts'
 import {
   freshFolder,
@@ -40,6 +41,12 @@ export async function ownRedis(
   const server = await startRedis({ directory: await freshFolder(), ...options })
   onTestFinished(() => server.stop())
   return server
+}
+
+/** The same as a Cluster's only node, which has no slots yet. */
+export async function ownClusterNode() {
+  const args = ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1']
+  return await ownRedis({ args, port: await freeClusterPort() })
 }
 
 /** A namespace of its own, and the parties to it. All are closed when the test ends. */

@@ -1,24 +1,21 @@
-import { once } from 'node:events'
-import { createServer } from 'node:net'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Redis } from 'ioredis'
-import { freePort } from '../../../apps/local/src/stores/free-port.ts'
 import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
 import { startRedis } from '../../../apps/local/src/stores/redis.ts'
 import type { Store } from '../../../apps/local/src/stores/server.ts'
+import { freeClusterPort } from '../../support/free-port.ts'
 import type { StartStores } from '../../support/global-setup.ts'
 
 const nodeCount = 3
 const slotCount = 16_384
-const busPortOffset = 10_000
 const formTimeoutMs = 60_000
 
 export const startClusterStores: StartStores = async (folder, keep) => {
   const nodes: Store[] = []
   for (let index = 0; index < nodeCount; index++) {
     const directory = join(folder, `redis-${index}`)
-    const port = await freeNodePort()
+    const port = await freeClusterPort()
     nodes.push(keep(await startRedis({ directory, port, args: ['--cluster-enabled', 'yes'] })))
   }
   await formCluster(nodes)
@@ -46,21 +43,5 @@ async function formCluster(nodes: Store[]): Promise<void> {
     }
   } finally {
     for (const client of clients) client.disconnect()
-  }
-}
-
-/** A node also listens on a second port, which cannot be chosen before Redis 7. */
-async function freeNodePort(): Promise<number> {
-  for (;;) {
-    const port = await freePort()
-    try {
-      const bus = createServer().listen(port + busPortOffset, '127.0.0.1')
-      await once(bus, 'listening')
-      await once(bus.close(), 'close')
-      return port
-    } catch (error) {
-      const { code } = error as NodeJS.ErrnoException
-      if (code !== 'EADDRINUSE' && code !== 'ERR_SOCKET_BAD_PORT') throw error
-    }
   }
 }

@@ -18,6 +18,7 @@ export const startTlsStores: StartStores = async (folder, keep) => {
   const postgres = keep(await startTlsPostgres(join(folder, 'postgres'), certificates))
   // Test files run in processes that start after this, as do their APIs and workers.
   process.env.NODE_EXTRA_CA_CERTS = certificates.authority
+  process.env.INTURN_TEST_CA_CERTS = certificates.authority
   const rootCertificate = encodeURIComponent(certificates.authority)
   return {
     postgresUrl: `${postgres.url}?sslmode=verify-full&sslrootcert=${rootCertificate}`,

@@ -1,5 +1,6 @@
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
+import { expect, inject, test } from 'vitest'
+import { bundleCommand } from '../../../../test/support/bundle.ts'
 import { checkout, startCommand, startInturn } from '../../../../test/support/command.ts'
 import { freePort, freshDatabase, freshFolder } from '../../../../test/support/stores.ts'
 import { linkedProject, writeFiles } from '../../../../test/support/user-project.ts'
@@ -22,7 +23,9 @@ async function setUp() {
   const { database, redis, namespace } = system.options
   const env = { DATABASE_URL: database, REDIS_URL: redis, INTURN_NAMESPACE: namespace }
   const cwd = await freshFolder()
-  const run = (...args: string[]) => startInturn(args, { cwd, env }).ended
+  // Any bundle will do, since no app is loaded in an empty folder.
+  const command = await bundleCommand('test/apps/scripted/app.ts', inject('scratchFolder'))
+  const run = (...args: string[]) => startInturn(args, { cwd, env, command }).ended
   async function json(...args: string[]) {
     const { code, stdout } = await run(...args, '--json')
     expect(stdout).not.toMatch(controls)
