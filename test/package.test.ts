@@ -143,8 +143,7 @@ test("installed from `npm pack`, a user's app and the starter type-check and run
   timeout,
 }, async () => {
   const cwd = await cloneWorkingTree()
-  // npm-start.test.ts installs a clone's packages from the lockfile.
-  await symlink(join(checkout, 'node_modules'), join(cwd, 'node_modules'))
+  await succeed('npm', ['ci', '--include=dev', '--ignore-scripts', ...quickly], { cwd })
   const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
   const source = join(cwd, `${tarball}`)
   await checkInstalledFrom(source)

@@ -22,13 +22,12 @@ const longestFirst = [
   'test/package',
   'test/npm-start',
   // The fault run needs a core to itself. The files that come next mostly wait, and
-  // test/chaos/main, which starts two more such runs, comes as it ends.
+  // test/chaos/main, which starts two more such runs, is left to the end.
   'test/chaos/chaos',
   'test/faults/redis-outages',
   'packages/locks/',
   'test/faults/postgres-outages',
   'test/faults/',
-  'test/chaos/main',
   'test/browser/',
   'apps/cli/',
   'apps/local/',
