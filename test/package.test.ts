@@ -143,7 +143,9 @@ test("installed from `npm pack`, a user's app and the starter type-check and run
   timeout,
 }, async () => {
   const cwd = await cloneWorkingTree()
-  await succeed('npm', ['ci', '--include=dev', '--ignore-scripts', ...quickly], { cwd })
+  // A copy, since through a link the build would reach the checkout's workspaces and write there.
+  // The next test has npm install them.
+  await succeed('cp', ['-RP', join(checkout, 'node_modules'), '.'], { cwd })
   const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
   const source = join(cwd, `${tarball}`)
   await checkInstalledFrom(source)

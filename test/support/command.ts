@@ -7,8 +7,12 @@ export const checkout = join(import.meta.dirname, '../..')
 
 export const builtCommand = join(checkout, 'dist/apps/cli/src/main.js')
 
-/** Most processes end before optimised code would pay, and compiling it is a quarter of a start. */
-export const quickStart = ['--no-opt']
+export const quickStart = [
+  // Most processes end before optimised code would pay, and compiling it is a quarter of a start.
+  '--no-opt',
+  // What a process loads stays alive, so a young generation that starts small only copies it.
+  '--min-semi-space-size=16',
+]
 
 /** Node parses a machine's extra certificates at each start. Only the matrix's TLS needs any. */
 export const quickEnv = { NODE_EXTRA_CA_CERTS: process.env.INTURN_TEST_CA_CERTS }

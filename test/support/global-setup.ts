@@ -74,6 +74,8 @@ export default async function setUp(
   startStores = startPlainStores,
 ): Promise<() => Promise<void>> {
   forgetRealStores()
+  // With more room for young objects, npm and the test processes collect garbage less often.
+  process.env.NODE_OPTIONS = `--max-semi-space-size=64 ${process.env.NODE_OPTIONS ?? ''}`
 
   // Tests run the built command, and examples import the built package. turbo has built already.
   if (!process.env.TURBO_HASH) {
