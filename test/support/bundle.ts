@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { existsSync } from 'node:fs'
-import { mkdtemp, readFile, rename, rm } from 'node:fs/promises'
+import { copyFile, mkdtemp, readFile, rename, rm } from 'node:fs/promises'
 import { dirname, join, resolve } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { build, type Plugin } from 'esbuild'
@@ -18,33 +18,32 @@ export async function bundleCommand(appModule: string, folder: string): Promise<
   const home = join(folder, `bundle-${createHash('sha1').update(app).digest('hex')}`)
   if (!existsSync(home)) {
     const draft = await mkdtemp(`${home}-`)
-    await bundle(app, draft)
+    await bundle(app, join(draft, 'bundle.js'))
+    await copyFile(join(import.meta.dirname, 'run-bundle.cjs'), join(draft, 'main.cjs'))
     await rename(draft, home).catch(async (error) => {
       // Another test file was quicker.
       if (!existsSync(home)) throw error
       await rm(draft, { recursive: true })
     })
   }
-  return join(home, 'main.mjs')
+  return join(home, 'main.cjs')
 }
 
-async function bundle(app: string, outdir: string): Promise<void> {
+async function bundle(app: string, outfile: string): Promise<void> {
   await build({
     entryPoints: [builtCommand],
-    outdir,
-    outExtension: { '.js': '.mjs' },
+    outfile,
     bundle: true,
-    // So a worker does not read the HTTP stack.
-    splitting: true,
     platform: 'node',
-    format: 'esm',
+    // Node 20 can cache the compiled code of a script, but not of a module.
+    format: 'cjs',
+    supported: { 'dynamic-import': false },
     target: `node${process.versions.node}`,
-    // These serve `inturn dev`, or are native.
-    external: ['#local', 'msgpackr-extract'],
-    banner: {
-      js: `const require = (await import('node:module')).createRequire(${quote(builtCommand)})`,
-    },
-    plugins: [builtIn(app), keepPlaces],
+    // These serve `inturn dev`, or have a native part.
+    external: ['#local', 'esbuild', 'msgpackr-extract'],
+    banner: { js: '(createRequire) => ((require) => {' },
+    footer: { js: `})(createRequire(${quote(builtCommand)}))` },
+    plugins: [builtIn(app), fitForBundle],
   })
 }
 
@@ -58,14 +57,15 @@ function builtIn(app: string): Plugin {
   }
 }
 
-/** A module that looks for files beside itself still finds them. */
-const keepPlaces: Plugin = {
-  name: 'keep places',
+/** A module still finds the files beside itself, and an entry point does not await, as a script cannot. */
+const fitForBundle: Plugin = {
+  name: 'fit for a bundle',
   setup({ onLoad }) {
     onLoad({ filter: /\.[cm]?[jt]s$/ }, async ({ path }) => {
       const folder = dirname(path)
       const source = await readFile(path, 'utf8')
       const contents = source
+        .replace(/\bawait (?=runCli\(|runToExit\()/, '')
         .replaceAll('import.meta.url', quote(pathToFileURL(path).href))
         .replace(/\b__dirname\b(?! =)/g, quote(folder))
         .replace(/\b__filename\b(?! =)/g, quote(path))
