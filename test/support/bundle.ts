@@ -1,76 +1,133 @@
 import { createHash } from 'node:crypto'
 import { existsSync } from 'node:fs'
-import { copyFile, mkdtemp, readFile, rename, rm } from 'node:fs/promises'
-import { dirname, join, resolve } from 'node:path'
-import { pathToFileURL } from 'node:url'
-import { build, type Plugin } from 'esbuild'
+import { copyFile, mkdtemp, rename, rm, writeFile } from 'node:fs/promises'
+import { join, resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { type BuildOptions, build, type Plugin } from 'esbuild'
 import { builtCommand, checkout } from './command.ts'
+import { fitForBundle } from './fit-for-bundle.ts'
 
 const quote = JSON.stringify
 
+/** One for a whole run of the tests, and for the fault runs that they start. */
+export const sharedFolder = process.env.INTURN_TEST_BUNDLES as string
+
+/** An app takes these from the command's bundle: a second copy would have classes of its own. */
+const sharedModules = [
+  'inturn',
+  'inturn/api',
+  'inturn/client',
+  'inturn/db',
+  'inturn/locks',
+  'drizzle-orm',
+  'drizzle-orm/pg-core',
+  'fastify',
+  'ioredis',
+  'zod',
+  '@opentelemetry/api',
+]
+
+const common: BuildOptions = {
+  bundle: true,
+  platform: 'node',
+  target: `node${process.versions.node}`,
+  // These have a native part.
+  external: ['esbuild', 'msgpackr-extract'],
+}
+
+/** Node 20 can cache the compiled code of a script, but not of a module. */
+const asScript: BuildOptions = { ...common, format: 'cjs', supported: { 'dynamic-import': false } }
+
 /**
- * Gives the path of the built `inturn` command, bundled with one app, and kept in the folder.
- * Two thirds of a start go to finding and reading modules, and the tests make hundreds of starts.
- * How the command loads an app is left to the tests that run it unbundled, as those in apps/cli do.
+ * Gives the path of a script that runs the built `inturn` command on one app, from bundles that are
+ * kept in the folder. Two thirds of a start go to finding, reading and compiling modules, and the
+ * tests make hundreds of starts. How the command loads an app is left to those that run it unbundled.
  */
-export async function bundleCommand(appModule: string, folder: string): Promise<string> {
+export async function bundleCommand(appModule: string, folder = sharedFolder): Promise<string> {
   const app = resolve(checkout, appModule)
-  const home = join(folder, `bundle-${createHash('sha1').update(app).digest('hex')}`)
-  if (!existsSync(home)) {
-    const draft = await mkdtemp(`${home}-`)
-    await bundle(app, join(draft, 'bundle.js'))
-    await copyFile(join(import.meta.dirname, 'run-bundle.cjs'), join(draft, 'main.cjs'))
-    await rename(draft, home).catch(async (error) => {
-      // Another test file was quicker.
-      if (!existsSync(home)) throw error
-      await rm(draft, { recursive: true })
-    })
-  }
+  const command = await buildOnce(folder, builtCommand, buildCommand)
+  const home = await buildOnce(folder, app, (draft) => buildApp(app, command, draft))
   return join(home, 'main.cjs')
 }
 
-async function bundle(app: string, outfile: string): Promise<void> {
+/** Gives the path of a program that a test would otherwise start through tsx, as one module. */
+export async function bundleProgram(program: URL): Promise<string> {
+  const path = fileURLToPath(program)
+  const home = await buildOnce(sharedFolder, path, (draft) =>
+    build({
+      ...common,
+      format: 'esm',
+      entryPoints: [path],
+      outfile: join(draft, 'main.mjs'),
+      banner: { js: `const require = (await import('node:module')).createRequire(${quote(path)})` },
+    }),
+  )
+  return join(home, 'main.mjs')
+}
+
+async function buildCommand(folder: string): Promise<void> {
+  await copyFile(join(import.meta.dirname, 'run-bundle.cjs'), join(folder, 'run.cjs'))
   await build({
+    ...asScript,
     entryPoints: [builtCommand],
-    outfile,
-    bundle: true,
-    platform: 'node',
-    // Node 20 can cache the compiled code of a script, but not of a module.
-    format: 'cjs',
-    supported: { 'dynamic-import': false },
-    target: `node${process.versions.node}`,
-    // These serve `inturn dev`, or have a native part.
-    external: ['#local', 'esbuild', 'msgpackr-extract'],
-    banner: { js: '(createRequire) => ((require) => {' },
-    footer: { js: `})(createRequire(${quote(builtCommand)}))` },
-    plugins: [builtIn(app), fitForBundle],
+    outfile: join(folder, 'bundle.js'),
+    define: { 'import.meta.resolve': 'host.resolveService' },
+    banner: { js: '(host) => ((require) => {' },
+    footer: { js: `})(host.createRequire(${quote(builtCommand)}))` },
+    plugins: [appFromHost, fitForBundle],
   })
 }
 
-function builtIn(app: string): Plugin {
-  const contents = `export const importModule = () => import(${quote(app)})`
-  return {
-    name: 'built-in app',
-    setup({ onLoad }) {
-      onLoad({ filter: /service\/import-module\.js$/ }, () => ({ contents }))
-    },
+const appFromHost: Plugin = {
+  name: 'app from the host',
+  setup({ onLoad }) {
+    const entries = sharedModules.map((name) => `${quote(name)}: () => require(${quote(name)})`)
+    const contents = `
+      const shared = { ${entries.join(', ')} }
+      const requireShared = (name) => shared[name]?.() ?? require(name)
+      export const importModule = async () => host.loadApp(requireShared, {})`
+    onLoad({ filter: /service\/import-module\.js$/ }, () => ({ contents }))
+  },
+}
+
+async function buildApp(app: string, command: string, folder: string): Promise<void> {
+  await build({
+    ...asScript,
+    entryPoints: [app],
+    outfile: join(folder, 'main.cjs'),
+    banner: { js: `require(${quote(join(command, 'run.cjs'))})(__dirname, (require, module) => {` },
+    footer: { js: 'return module.exports })' },
+    plugins: [sharedAreExternal, fitForBundle],
+  })
+  // `inturn dev` starts these.
+  for (const role of ['api', 'worker']) {
+    const script = `process.argv.splice(2, 0, '${role}')\nrequire('./main.cjs')\n`
+    await writeFile(join(folder, `${role}.cjs`), script)
   }
 }
 
-/** A module still finds the files beside itself, and an entry point does not await, as a script cannot. */
-const fitForBundle: Plugin = {
-  name: 'fit for a bundle',
-  setup({ onLoad }) {
-    onLoad({ filter: /\.[cm]?[jt]s$/ }, async ({ path }) => {
-      const folder = dirname(path)
-      const source = await readFile(path, 'utf8')
-      const contents = source
-        .replace(/\bawait (?=runCli\(|runToExit\()/, '')
-        .replaceAll('import.meta.url', quote(pathToFileURL(path).href))
-        .replace(/\b__dirname\b(?! =)/g, quote(folder))
-        .replace(/\b__filename\b(?! =)/g, quote(path))
-        .replace(/(?<=migrations: )'(\.[^']*)'/g, (_, place) => quote(resolve(folder, place)))
-      return contents === source ? undefined : { contents, loader: 'default' }
-    })
+/** The `external` option would also take every other path of a package, such as `zod/mini`. */
+const sharedAreExternal: Plugin = {
+  name: 'shared modules are external',
+  setup({ onResolve }) {
+    onResolve({ filter: RegExp(`^(${sharedModules.join('|')})$`) }, () => ({ external: true }))
   },
+}
+
+/** Gives the folder that holds what is built from the source, whichever process built it. */
+async function buildOnce(
+  parent: string,
+  source: string,
+  fill: (folder: string) => Promise<unknown>,
+): Promise<string> {
+  const home = join(parent, `bundle-${createHash('sha1').update(source).digest('hex')}`)
+  if (existsSync(home)) return home
+  const draft = await mkdtemp(`${home}-`)
+  await fill(draft)
+  await rename(draft, home).catch(async (error) => {
+    // Another test file was quicker.
+    if (!existsSync(home)) throw error
+    await rm(draft, { recursive: true })
+  })
+  return home
 }

@@ -102,6 +102,7 @@ export default async function setUp(
     project.provide('isRedisCluster', stores.isRedisCluster ?? false)
     project.provide('postgresUrl', stores.postgresUrl)
     project.provide('scratchFolder', folder)
+    process.env.INTURN_TEST_BUNDLES = folder
     if (startStores === startPlainStores) {
       await createMigratedTemplate(stores.postgresUrl)
       // Spares each user of `inturn/testing` a Postgres of its own.

@@ -1,20 +1,34 @@
-// Copied beside a bundle, which it runs with the code that V8 compiled for an earlier process.
+// Copied beside the command's bundle, which it runs with the code that V8 compiled for an earlier process.
 const { existsSync, readFileSync, renameSync, writeFileSync } = require('node:fs')
 const { createRequire } = require('node:module')
 const { join } = require('node:path')
+const { pathToFileURL } = require('node:url')
+const { cachedDataVersionTag } = require('node:v8')
 const { Script } = require('node:vm')
 
-const filename = join(__dirname, 'bundle.js')
-const cacheFile = join(__dirname, 'bundle.cache')
-const cachedData = existsSync(cacheFile) ? readFileSync(cacheFile) : undefined
-const script = new Script(readFileSync(filename, 'utf8'), { filename, cachedData })
+/** By then a service has compiled what its jobs need. Most are killed, and never exit. */
+const warmAfterMs = 5_000
 
-if (!cachedData) {
-  process.once('exit', () => {
-    // Another process may be starting, and must not read half a file.
-    const draft = `${cacheFile}.${process.pid}`
-    writeFileSync(draft, script.createCachedData())
-    renameSync(draft, cacheFile)
-  })
+const filename = join(__dirname, 'bundle.js')
+// A cache holds only the functions that have run, and suits only the V8 flags that made it.
+const cacheFile = join(__dirname, `${process.argv[2]}-${cachedDataVersionTag()}.cache`)
+
+function saveCache(script) {
+  if (existsSync(cacheFile)) return
+  // Another process may be starting, and must not read half a file.
+  const draft = `${cacheFile}.${process.pid}`
+  writeFileSync(draft, script.createCachedData())
+  renameSync(draft, cacheFile)
 }
-script.runInThisContext()(createRequire)
+
+module.exports = function runCommand(appFolder, loadApp) {
+  const cachedData = existsSync(cacheFile) ? readFileSync(cacheFile) : undefined
+  const script = new Script(readFileSync(filename, 'utf8'), { filename, cachedData })
+  if (!cachedData) {
+    setTimeout(saveCache, warmAfterMs, script).unref()
+    process.once('exit', (code) => code === 0 && saveCache(script))
+  }
+  const resolveService = (name) =>
+    pathToFileURL(join(appFolder, name.replace(/^#(\w+)\/main$/, '$1.cjs'))).href
+  script.runInThisContext()({ createRequire, loadApp, resolveService })
+}

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events'
 import type { Cluster, Redis } from 'ioredis'
 import type postgres from 'postgres'
-import { afterAll, beforeAll, beforeEach, inject, onTestFinished, TestRunner } from 'vitest'
+import { afterAll, beforeAll, beforeEach, onTestFinished, TestRunner } from 'vitest'
 import { bundleCommand } from './bundle.ts'
 import { createHttp, type Http } from './http.ts'
 import {
@@ -54,7 +54,7 @@ export async function startSystem(options: SystemOptions): Promise<System> {
   const { apis = 2, workers = 3, leaseMs, concurrency } = options
   const stores = await chooseStores(options)
   const app = stores.moduleFor(options.app)
-  const command = await bundleCommand(app, inject('scratchFolder'))
+  const command = await bundleCommand(app)
   const settings = { PORT: 0, INTURN_LEASE_MS: leaseMs, INTURN_CONCURRENCY: concurrency }
   const services: Service[] = []
   const logs: LogLine[] = []

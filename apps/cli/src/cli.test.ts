@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
+import { bundleCommand } from '../../../test/support/bundle.ts'
 import { checkout, startInturn } from '../../../test/support/command.ts'
 import {
   freePort,
@@ -10,9 +11,18 @@ import {
 } from '../../../test/support/stores.ts'
 import { counterApp, linkedProject, post } from '../../../test/support/user-project.ts'
 
-async function migratedProject(files: Record<string, string> = {}, env: NodeJS.ProcessEnv = {}) {
+interface Project {
+  files?: Record<string, string>
+  env?: NodeJS.ProcessEnv
+  /** For a test in which the way that the app is loaded plays no part. */
+  bundled?: boolean
+}
+
+async function migratedProject({ files, env, bundled }: Project = {}) {
+  const cwd = await linkedProject(files)
   const options = {
-    cwd: await linkedProject(files),
+    cwd,
+    command: bundled ? await bundleCommand(join(cwd, 'app.ts')) : undefined,
     env: {
       DATABASE_URL: await freshDatabase(),
       REDIS_URL: testRedisUrl(),
@@ -26,8 +36,8 @@ async function migratedProject(files: Record<string, string> = {}, env: NodeJS.P
   return options
 }
 
-async function runningSystem(files: Record<string, string> = {}, env: NodeJS.ProcessEnv = {}) {
-  const options = await migratedProject(files, env)
+async function runningSystem(project?: Project) {
+  const options = await migratedProject(project)
   const api = startInturn(['api'], options)
   const worker = startInturn(['worker'], options)
   const [{ url }, ready] = await Promise.all([api.logged('listening'), worker.logged('ready')])
@@ -45,15 +55,17 @@ test('--help lists the commands, and --version gives the version', async () => {
 })
 
 test('a second migrate applies nothing', async () => {
-  const { stdout } = await startInturn(['migrate'], await migratedProject()).ended
+  const { stdout } = await startInturn(['migrate'], await migratedProject({ bundled: true })).ended
   expect(stdout).toBe('The database is up to date.\n')
 })
 
 test.for(['module', 'commonjs'])('a TypeScript app in a %s project runs jobs', async (type) => {
   const routes = "export const routes = async (http: any) => { http.get('/hi', async () => 'hi') }"
   const { url } = await runningSystem({
-    'package.json': JSON.stringify({ type }),
-    'app.ts': `${counterApp}\n${routes}`,
+    files: {
+      'package.json': JSON.stringify({ type }),
+      'app.ts': `${counterApp}\n${routes}`,
+    },
   })
   expect(await post(url, { id: 'a', by: 2 })).toMatchObject({ result: { total: 2 } })
   expect(await post(url, { id: 'a', by: -1 })).toMatchObject({ status: 'rejected' })
@@ -61,7 +73,7 @@ test.for(['module', 'commonjs'])('a TypeScript app in a %s project runs jobs', a
 })
 
 test("a CommonJS app gets the command's own inturn and drizzle-orm", async () => {
-  const options = await migratedProject({
+  const files = {
     'app.cjs': `
       const { defineApp } = require('inturn')
       globalThis.required = { defineApp, SQL: require('drizzle-orm').SQL }
@@ -71,7 +83,8 @@ test("a CommonJS app gets the command's own inturn and drizzle-orm", async () =>
       import { defineApp } from 'inturn'
       export { default } from './app.cjs'
       console.log('shared', required.defineApp === defineApp, required.SQL === SQL)`,
-  })
+  }
+  const options = await migratedProject({ files })
   expect(await startInturn(['migrate', 'app.cjs'], options).ended).toMatchObject({ code: 0 })
   const { stdout } = await startInturn(['migrate', 'compare.mjs'], options).ended
   expect(stdout).toContain('shared true true')
@@ -85,13 +98,13 @@ test('the `connections` export takes the place of the variables', async () => {
       redis: () => new Redis('${testRedisUrl()}'),
     }`
   const env = { DATABASE_URL: 'unused', REDIS_URL: '' }
-  const { url } = await runningSystem({ 'app.ts': counterApp + connections }, env)
+  const { url } = await runningSystem({ files: { 'app.ts': counterApp + connections }, env })
   expect(await post(url, { id: 'a', by: 1 })).toMatchObject({ status: 'committed' })
 })
 
 test('with Redis down both services start and stop, and only the API is ready', async () => {
   const REDIS_URL = `redis://:hunter2@127.0.0.1:${await freePort()}`
-  const { api, worker, url, workerUrl } = await runningSystem({}, { REDIS_URL })
+  const { api, worker, url, workerUrl } = await runningSystem({ env: { REDIS_URL }, bundled: true })
   expect(await post(url, { id: 'a', by: 1 }, 0)).toMatchObject({ status: 'pending' })
   const probes = [`${url}/readyz`, `${workerUrl}/healthz`, `${workerUrl}/readyz`]
   expect(await Promise.all(probes.map(statusOf))).toEqual([200, 200, 503])
@@ -109,7 +122,7 @@ test('on SIGTERM the API answers a request in flight, then exits', async () => {
   const slow = `export const routes = async (http: any) => {
     http.get('/slow', async () => { console.log('route pauses'); await sleep(700); return 'done' })
   }`
-  const options = await migratedProject({ 'app.ts': counterApp + slow })
+  const options = await migratedProject({ files: { 'app.ts': counterApp + slow }, bundled: true })
   const api = startInturn(['api'], options)
   const { url } = await api.logged('listening')
   const reply = fetch(`${url}/slow`).then((response) => response.text())
@@ -137,7 +150,7 @@ test('a worker finishes its running job through repeated signals, and is not rea
 })
 
 test('a worker exits by its deadline though a handler never ends', async () => {
-  const { worker, url } = await runningSystem({}, { INTURN_DRAIN_MS: '300' })
+  const { worker, url } = await runningSystem({ env: { INTURN_DRAIN_MS: '300' }, bundled: true })
   await post(url, { id: 'a', by: 1, pauseMs: 600_000 }, 0)
   await worker.printed(/handler pauses/)
 

@@ -32,14 +32,14 @@ beforeAll(async () => {
     'routes.ts': `${counterApp}\nexport const routes = {}`,
     'connections.ts': `${counterApp}\nexport const connections = { postgres: 'x' }`,
   })
-  bundled = await bundleCommand(join(cwd, 'app.ts'), cwd)
+  bundled = await bundleCommand(join(cwd, 'app.ts'))
   return () => Promise.all([postgres.stop(), redis.stop()])
 })
 
 /** Runs the command, which must fail with a single line and no password, and gives that line. */
 async function complaint(args: string[], env: NodeJS.ProcessEnv = {}): Promise<string> {
-  // The bundle holds app.ts alone, and no `dev`.
-  const command = args.length > 1 || args[0] === 'dev' ? undefined : bundled
+  // The bundle holds app.ts alone.
+  const command = args.length > 1 ? undefined : bundled
   const options = { cwd, command, env: { ...stores, PORT: '0', ...env } }
   const { code, stdout, stderr } = await startInturn(args, options).ended
   expect(stdout + stderr).toMatch(/^.+\n$/)

@@ -2,6 +2,7 @@ import { fork } from 'node:child_process'
 import { EventEmitter, on, once } from 'node:events'
 import type { Redis } from 'ioredis'
 import { expect, onTestFinished } from 'vitest'
+import { bundleProgram } from '../../../test/support/bundle.ts'
 import { freeClusterPort } from '../../../test/support/free-port.ts'
 import { startProxy } from '../../../test/support/proxy.ts'
 import {
@@ -18,6 +19,8 @@ import {
   type LocksOptions,
   openRedis,
 } from './internal.ts'
+
+const party = await bundleProgram(new URL('./party.fixture.ts', import.meta.url))
 
 export function eventually(read: () => unknown): ReturnType<typeof expect.poll<unknown>> {
   return expect.poll(read, { interval: 5, timeout: 8_000 })
@@ -58,10 +61,7 @@ export function scene(url = testRedisUrl()) {
 
   /** Runs one of the roles in party.fixture.ts as a process. */
   function spawn(role: string, leaseMs = 10_000, redisUrl = url) {
-    const program = new URL('./party.fixture.ts', import.meta.url)
-    const child = fork(program, [role, redisUrl, namespace, String(leaseMs)], {
-      execArgv: ['--import', 'tsx'],
-    })
+    const child = fork(party, [role, redisUrl, namespace, String(leaseMs)], { execArgv: [] })
     onTestFinished(() => void child.kill('SIGKILL'))
     const messages = on(child, 'message')
     return {

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import postgres from 'postgres'
 import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
-import { bundleCommand } from '../../support/bundle.ts'
+import { bundleCommand, sharedFolder } from '../../support/bundle.ts'
 import { startProxy } from '../../support/proxy.ts'
 import { type Env, formatLogs, startService } from '../../support/service.ts'
 import type { Random } from '../random.ts'
@@ -72,7 +72,7 @@ export async function startRig(options: RigOptions): Promise<Rig> {
   const sql = postgres(database.current.url, { max: 1, backoff: () => 0.1, onnotice: () => {} })
   cleanups.push(() => sql.end({ timeout: 0 }))
 
-  const command = await bundleCommand(appModule, folder)
+  const command = await bundleCommand(appModule, sharedFolder ?? folder)
   const migration = startService([command, 'migrate', appModule], {
     DATABASE_URL: database.current.url,
   })

@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import { expect, inject, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { bundleCommand } from '../../../../test/support/bundle.ts'
 import { checkout, startCommand, startInturn } from '../../../../test/support/command.ts'
 import { freePort, freshDatabase, freshFolder } from '../../../../test/support/stores.ts'
@@ -24,7 +24,7 @@ async function setUp() {
   const env = { DATABASE_URL: database, REDIS_URL: redis, INTURN_NAMESPACE: namespace }
   const cwd = await freshFolder()
   // Any bundle will do, since no app is loaded in an empty folder.
-  const command = await bundleCommand('test/apps/scripted/app.ts', inject('scratchFolder'))
+  const command = await bundleCommand('test/apps/scripted/app.ts')
   const run = (...args: string[]) => startInturn(args, { cwd, env, command }).ended
   async function json(...args: string[]) {
     const { code, stdout } = await run(...args, '--json')
@@ -173,7 +173,8 @@ test('a pipe that closes early is no fault', async () => {
 
 test('beside `inturn dev`, no setting is needed', async () => {
   const cwd = await linkedProject()
-  const dev = startInturn(['dev'], { cwd, env: { PORT: '0' } })
+  const command = await bundleCommand(join(cwd, 'app.ts'))
+  const dev = startInturn(['dev'], { cwd, command, env: { PORT: '0' } })
   await dev.printed(/inturn is running/)
   const { code, stdout } = await startInturn(['status', '--json'], { cwd }).ended
   dev.signal('SIGTERM')
