@@ -16,10 +16,12 @@ export default defineApp({
 const { DATABASE_URL: url, INTURN_TEST_POOL_SIZE: poolSize } = process.env
 export const connections = poolSize ? { database: { url, max: Number(poolSize) } } : {}
 
-setFlagsFromString('--expose-gc')
-const collectGarbage = runInNewContext('gc')
+let collectGarbage: () => void
 
 process.on('SIGUSR2', () => {
+  // Not sooner: once a flag has changed, V8 turns down all the compiled code that was cached.
+  setFlagsFromString('--expose-gc')
+  collectGarbage ??= runInNewContext('gc')
   // The second pass frees the buffers whose owners died in the first.
   collectGarbage()
   collectGarbage()

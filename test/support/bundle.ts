@@ -67,15 +67,23 @@ export async function bundleProgram(program: URL): Promise<string> {
 
 async function buildCommand(folder: string): Promise<void> {
   await copyFile(join(import.meta.dirname, 'run-bundle.cjs'), join(folder, 'run.cjs'))
-  await build({
+  const { outputFiles } = await build({
     ...asScript,
     entryPoints: [builtCommand],
-    outfile: join(folder, 'bundle.js'),
+    write: false,
+    minifyWhitespace: true,
+    lineLimit: 200,
     define: { 'import.meta.resolve': 'host.resolveService' },
     banner: { js: '(host) => ((require) => {' },
     footer: { js: `})(host.createRequire(${quote(builtCommand)}))` },
     plugins: [appFromHost, fitForBundle],
   })
+  // One character beyond ASCII would have each process decode the whole, into twice the memory.
+  const ascii = outputFiles[0].text.replace(
+    /[\x80-\uffff]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  )
+  await writeFile(join(folder, 'bundle.js'), ascii)
 }
 
 const appFromHost: Plugin = {

@@ -11,9 +11,11 @@ const warmAfterMs = 5_000
 
 const filename = join(__dirname, 'bundle.js')
 // A cache holds only the functions that have run, and suits only the V8 flags that made it.
-const cacheFile = join(__dirname, `${process.argv[2]}-${cachedDataVersionTag()}.cache`)
+const findCache = () => join(__dirname, `${process.argv[2]}-${cachedDataVersionTag()}.cache`)
 
 function saveCache(script) {
+  // Asked anew, since the app may have set a flag.
+  const cacheFile = findCache()
   if (existsSync(cacheFile)) return
   // Another process may be starting, and must not read half a file.
   const draft = `${cacheFile}.${process.pid}`
@@ -22,8 +24,11 @@ function saveCache(script) {
 }
 
 module.exports = function runCommand(appFolder, loadApp) {
+  const cacheFile = findCache()
   const cachedData = existsSync(cacheFile) ? readFileSync(cacheFile) : undefined
-  const script = new Script(readFileSync(filename, 'utf8'), { filename, cachedData })
+  const script = new Script(readFileSync(filename, 'latin1'), { filename, cachedData })
+  if (script.cachedDataRejected)
+    throw new Error(`V8 turned down ${cacheFile}, so each start would be slow.`)
   if (!cachedData) {
     setTimeout(saveCache, warmAfterMs, script).unref()
     process.once('exit', (code) => code === 0 && saveCache(script))
