@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config'
-import { isolatedFiles, LongestFirst, lastFiles, timedFiles } from './test/support/schedule.ts'
+import { isolatedFiles, LongestFirst, timedFiles } from './test/support/schedule.ts'
 
 /** What holds for every file. */
 export const common = {
@@ -26,7 +26,7 @@ export default defineConfig({
           ...common,
           name: 'untimed',
           include: ['{packages,apps,examples,test}/**/*.test.ts'],
-          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles, ...lastFiles],
+          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles],
           typecheck: {
             enabled: true,
             include: ['{packages,apps,test}/**/*.test-d.ts'],
@@ -35,8 +35,16 @@ export default defineConfig({
         },
       },
       { test: { ...common, name: 'isolated', include: isolatedFiles, isolate: true } },
-      { test: { ...common, name: 'timed', include: timedFiles, sequence: { groupOrder: 1 } } },
-      { test: { ...common, name: 'last', include: lastFiles, sequence: { groupOrder: 2 } } },
+      {
+        test: {
+          ...common,
+          name: 'timed',
+          include: timedFiles,
+          // The fault run holds one throughout, and the other files wait for leases to run out.
+          maxWorkers: 4,
+          sequence: { groupOrder: 1 },
+        },
+      },
     ],
   },
 })

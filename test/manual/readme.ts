@@ -2,7 +2,7 @@ import { commandsOf } from './pages.ts'
 
 const [start, test, curl, init, enter, install, dev, ...untested] = commandsOf('README.md')
 
-/** The README's commands. npm-start.test.ts and package.test.ts run them, and `test` runs those. */
+/** The README's commands. fresh-clone.test.ts and package.test.ts run them, and `test` runs those. */
 export const readme = { start, test, curl, init, enter, install, dev, untested }
 
 /** Sends what a curl line would, since a machine with only Node lacks curl. */

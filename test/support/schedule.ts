@@ -14,13 +14,10 @@ export const timedFiles = [
 /** These depend on what is global to a process, so they do not share theirs with other files. */
 export const isolatedFiles = ['test/telemetry/{embedded,traces}.test.ts']
 
-/** These may build the checkout again, and a process that started meanwhile would load half a file. */
-export const lastFiles = ['test/race.test.ts']
-
 /** A long file that started late would run on alone, beside idle cores. */
 const longestFirst = [
   'test/package',
-  'test/npm-start',
+  'test/fresh-clone',
   // The fault run needs a core to itself. The files that come next mostly wait, and
   // test/chaos/main, which starts two more such runs, is left to the end.
   'test/chaos/chaos',
@@ -32,6 +29,7 @@ const longestFirst = [
   'apps/cli/',
   'apps/local/',
   'test/system/',
+  'test/surface/',
 ]
 
 /** Gives the same order on a fresh clone as on any later run. */

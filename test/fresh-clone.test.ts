@@ -1,15 +1,25 @@
 import { existsSync } from 'node:fs'
+import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
 import { livePid } from '../apps/local/src/stores/pid-file.ts'
 import { readme, sendAsCurl } from './manual/readme.ts'
-import { startCommand } from './support/command.ts'
+import { startCommand, succeed } from './support/command.ts'
+import { freshFolder } from './support/stores.ts'
 import { cloneWorkingTree } from './support/user-project.ts'
+
+let cloning: Promise<string> | undefined
+
+/** These commands build, and a process that started from the checkout meanwhile would load half a file. */
+function clone(): Promise<string> {
+  cloning ??= cloneWorkingTree()
+  return cloning
+}
 
 test('on a fresh clone, `npm start` prints a page and a curl line that work, also after a kill -9', {
   timeout: 600_000,
 }, async () => {
-  const cwd = await cloneWorkingTree()
+  const cwd = await clone()
 
   async function startAndTry(PORT: string) {
     const env = { PORT, npm_config_prefer_offline: 'true' }
@@ -47,4 +57,40 @@ test('on a fresh clone, `npm start` prints a page and a curl line that work, als
     const pidFile = join(cwd, '.inturn', store, 'server.pid')
     expect([existsSync(pidFile), await livePid(pidFile)]).toEqual([true, undefined])
   }
+})
+
+test('in `npm run race`, the first four strategies lose updates and the other six reach 101', {
+  timeout: 600_000,
+}, async () => {
+  const TMPDIR = await freshFolder()
+  const env = { TMPDIR, npm_config_prefer_offline: 'true' }
+  const printed = await succeed('npm', ['run', 'race'], { cwd: await clone(), env })
+  const rows = [...printed.matchAll(/^(\S.*?) +(\d+) +(\d+) +(\d+) +\d+ +\d+$/gm)].map(
+    ([, name, count, lost, retries]) => ({
+      name,
+      count: Number(count),
+      lost: Number(lost),
+      retries: Number(retries),
+    }),
+  )
+
+  expect(rows.map(({ name, count }) => [name, count < 101 ? 'loses' : count])).toEqual([
+    ['No lock', 'loses'],
+    ['In-process mutex', 'loses'],
+    ['Redis lock, released before the commit', 'loses'],
+    ['Redis lock, fixed lease of 50 ms', 'loses'],
+    ['Postgres advisory lock', 101],
+    ['SELECT … FOR UPDATE', 101],
+    ['Optimistic version column', 101],
+    ['Redis spin lock', 101],
+    ["inturn's lock, around the commit", 101],
+    ["inturn's queue", 101],
+  ])
+  expect(rows.map(({ count, lost }) => count + lost)).toEqual(Array(10).fill(101))
+  expect(rows.filter(({ retries }) => retries !== 0).map(({ name }) => name)).toEqual([
+    'Redis lock, fixed lease of 50 ms',
+    'Optimistic version column',
+    'Redis spin lock',
+  ])
+  expect((await readdir(TMPDIR)).filter((name) => name.startsWith('inturn'))).toEqual([])
 })
