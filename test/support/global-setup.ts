@@ -80,7 +80,7 @@ export default async function setUp(
   // Tests run the built command, and examples import the built package. turbo has built already.
   if (!process.env.TURBO_HASH) {
     const options = { cwd: project.config.root, stdio: 'inherit' } as const
-    execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.build.json', '--noCheck'], options)
+    execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.build.json'], options)
   }
 
   const folder = await mkdtemp(join(tmpdir(), 'inturn-test-'))
