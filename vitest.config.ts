@@ -35,16 +35,7 @@ export default defineConfig({
         },
       },
       { test: { ...common, name: 'isolated', include: isolatedFiles, isolate: true } },
-      {
-        test: {
-          ...common,
-          name: 'timed',
-          include: timedFiles,
-          // The fault run holds one throughout, and the other files wait for leases to run out.
-          maxWorkers: 4,
-          sequence: { groupOrder: 1 },
-        },
-      },
+      { test: { ...common, name: 'timed', include: timedFiles, sequence: { groupOrder: 1 } } },
     ],
   },
 })

@@ -19,7 +19,7 @@ const longestFirst = [
   'test/package',
   'test/fresh-clone',
   // The fault run needs a core to itself. The files that come next mostly wait, and
-  // test/chaos/main, which starts two more such runs, is left to the end.
+  // test/chaos/main, which starts two more such runs, is left until that one is over.
   'test/chaos/chaos',
   'test/faults/redis-outages',
   'packages/locks/',
@@ -29,6 +29,7 @@ const longestFirst = [
   'apps/cli/',
   'apps/local/',
   'test/system/',
+  'test/chaos/main',
   'test/surface/',
 ]
 

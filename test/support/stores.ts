@@ -14,6 +14,7 @@ export { freePort }
 
 const madeDatabases: string[] = []
 const madeFolders: string[] = []
+let openAdmin: postgres.Sql | undefined
 
 /** What was written outlives a killed server without fsync. Only a dead machine would lose it. */
 export async function startPostgres(options: localPostgres.PostgresOptions): Promise<Store> {
@@ -36,18 +37,20 @@ export function migratedDatabase(): Promise<string> {
   return copyDatabase(migratedTemplate)
 }
 
+/** One for all of a file's databases, since each connection is a new process of Postgres. */
+function admin(): postgres.Sql {
+  openAdmin ??= postgres(inject('postgresUrl'), { max: 1, max_pipeline: 1 })
+  return openAdmin
+}
+
 async function copyDatabase(template: string): Promise<string> {
   const url = new URL(inject('postgresUrl'))
   const name = freshNamespace()
-  const sql = postgres(url.href, { max: 1 })
-  try {
-    const [{ version }] = await sql`select current_setting('server_version_num')::int as version`
-    // Three times as quick as the strategy that came with Postgres 15.
-    const strategy = version >= 150_000 ? 'strategy file_copy' : ''
-    await sql.unsafe(`create database ${name} template ${template} ${strategy}`)
-  } finally {
-    await sql.end()
-  }
+  const sql = admin()
+  const [{ version }] = await sql`select current_setting('server_version_num')::int as version`
+  // Three times as quick as the strategy that came with Postgres 15.
+  const strategy = version >= 150_000 ? 'strategy file_copy' : ''
+  await sql.unsafe(`create database ${name} template ${template} ${strategy}`)
   madeDatabases.push(name)
   url.pathname = name
   return url.href
@@ -71,7 +74,8 @@ export async function freshFolder(): Promise<string> {
 
 /** Removes the databases and folders that this process has made. */
 export async function removeWhatWasMade(): Promise<void> {
-  const sql = postgres(inject('postgresUrl'), { max: 1 })
+  const sql = admin()
+  openAdmin = undefined
   try {
     for (const name of madeDatabases.splice(0)) {
       await sql`drop database if exists ${sql(name)} with (force)`

@@ -3,7 +3,7 @@ import { pino } from 'pino'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
 import { z } from 'zod'
-import { connect, defineApp, migrate, mutation } from '#core'
+import { connect, defineApp, mutation } from '#core'
 import { freshNamespace, migratedDatabase, testRedisUrl } from '../../../test/support/stores.ts'
 import { startWorker } from './start-worker.ts'
 
@@ -41,7 +41,6 @@ export async function rig(mutations, appOptions = {}) {
     namespace: freshNamespace(),
     logger: pino({}, { write: (line) => logs.push(JSON.parse(line)) }),
   }
-  await migrate(options)
   const db = postgres(options.database, { onnotice() {} })
   await db`create table notes (
     n serial, text text constraint one_note unique, xact xid8 default pg_current_xact_id())`
