@@ -18,7 +18,7 @@ export default defineConfig({
     root: common.root,
     globalSetup: 'test/support/global-setup.ts',
     // A file mostly waits, for a store, a process or a timer. So this suits two cores.
-    maxWorkers: 3,
+    maxWorkers: 4,
     sequence: { sequencer: LongestFirst },
     projects: [
       {
@@ -35,7 +35,16 @@ export default defineConfig({
         },
       },
       { test: { ...common, name: 'isolated', include: isolatedFiles, isolate: true } },
-      { test: { ...common, name: 'timed', include: timedFiles, sequence: { groupOrder: 1 } } },
+      {
+        test: {
+          ...common,
+          name: 'timed',
+          include: timedFiles,
+          // A fourth would only slow the fault run, which is the longest of these.
+          maxWorkers: 3,
+          sequence: { groupOrder: 1 },
+        },
+      },
     ],
   },
 })

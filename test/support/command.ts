@@ -7,12 +7,11 @@ export const checkout = join(import.meta.dirname, '../..')
 
 export const builtCommand = join(checkout, 'dist/apps/cli/src/main.js')
 
-export const quickStart = [
-  // Most processes end before optimised code would pay, and compiling it is a quarter of a start.
-  '--no-opt',
-  // What a process loads stays alive, so a young generation that starts small only copies it.
-  '--min-semi-space-size=16',
-]
+/** Most processes end before optimised code would pay, and compiling it is a quarter of a start. */
+export const quickStart = ['--no-opt']
+
+/** What a process loads stays alive, so a young generation that starts small only copies it. */
+const quickLoad = ['--min-semi-space-size=16']
 
 /** Node parses a machine's extra certificates at each start. Only the matrix's TLS needs any. */
 export const quickEnv = { NODE_EXTRA_CA_CERTS: process.env.INTURN_TEST_CA_CERTS }
@@ -94,7 +93,8 @@ export function startInturn(
   args: string[],
   { cwd, env, command = builtCommand }: CommandOptions & { command?: string },
 ): Command {
-  return startCommand('node', [...quickStart, command, ...args], {
+  const flags = command === builtCommand ? [...quickStart, ...quickLoad] : quickStart
+  return startCommand('node', [...flags, command, ...args], {
     cwd,
     env: { ...quickEnv, ...env },
   })

@@ -46,6 +46,8 @@ const sharedPostgresSettings = {
   wal_level: 'minimal',
   max_wal_senders: 0,
   autovacuum: false,
+  // Each of thousands of connections would load it for itself.
+  shared_preload_libraries: 'plpgsql',
 }
 
 export const startPlainStores: StartStores = async (folder, keep) => ({
