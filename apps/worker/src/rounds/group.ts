@@ -18,8 +18,12 @@ import { type Ending, judge } from './verdict.ts'
 /** Work that holds up the commit of earlier jobs for this long is undone, and goes first next time. */
 const maxHoldUpMs = 500
 
-/** A batch of many keys that takes this long is broken up, since one of them may be the cause. */
-const maxSharedBatchMs = 1_000
+/**
+ * A batch of many keys that waits this long is broken up, since one of them may be the cause. A busy
+ * process gets longer: a transaction for each key would only make it busier.
+ */
+const maxSharedBatchIdleMs = 1_000
+const maxSharedBatchMs = 5_000
 
 /** A job timed out, and its transaction did not come back. */
 export class HungError extends Error {
@@ -78,7 +82,7 @@ export class Group {
     const limitMs = this.#limitFor(definition.timeoutMs)
     this.#steps.transaction.limitLockWaits(null)
     const startedAt = performance.now()
-    const ending = await this.#steps.run(limitMs, (tx, abandoned) =>
+    const ending = await this.#steps.run({ limitMs }, (tx, abandoned) =>
       runHandler(this.#parts.app, job, definition, { tx }, abandoned),
     )
     await this.#conclude(job, definition, ending, limitMs)
@@ -117,7 +121,9 @@ export class Group {
 
     const timedOut = ending.kind === 'timed-out'
     const metLock = ending.kind === 'threw' && isLockTimeout(ending.error)
-    const mustStandAside = timedOut ? this.#amongStrangers : metLock && jobs.length === 1
+    // A batch that only gave way to earlier jobs has not had its full time.
+    const mayHang = this.#amongStrangers && tally.isEmpty
+    const mustStandAside = timedOut ? mayHang : metLock && jobs.length === 1
     if (jobs.length === 1 && !mustStandAside) {
       return await this.#conclude(first.job, first.definition, ending, limitMs)
     }
@@ -134,7 +140,8 @@ export class Group {
   async #runBatch(batch: Batch, limitMs: number): Promise<Ending> {
     using wait = this.#parts.lockWaits.allow(batch.waitForLocks)
     this.#steps.transaction.limitLockWaits(Math.ceil(Math.min(wait.ms, limitMs / 2)))
-    return await this.#steps.run(limitMs, batchWork(this.#parts, batch))
+    const idleLimitMs = this.#amongStrangers ? maxSharedBatchIdleMs : undefined
+    return await this.#steps.run({ limitMs, idleLimitMs }, batchWork(this.#parts, batch))
   }
 
   async #tryFirstOnly(first: ResourceJob): Promise<void> {

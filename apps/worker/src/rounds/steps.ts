@@ -1,6 +1,6 @@
 import type { Transaction } from '#core'
 import type { GuardedTransaction } from '#db'
-import { withinLimit } from '../handlers/time-limit.ts'
+import { type Allowance, withinLimit } from '../handlers/time-limit.ts'
 import { Gate } from './gate.ts'
 import type { Ending } from './verdict.ts'
 
@@ -28,7 +28,7 @@ export class Steps {
   }
 
   /** Until the work ends or its time is up. Throws if the signal aborts. */
-  async run(limitMs: number, work: Work): Promise<Ending> {
+  async run(allowance: Allowance, work: Work): Promise<Ending> {
     this.#lastMadeQueries = false
     const gate = new Gate(this.transaction.sql, (query) => {
       this.#lastMadeQueries = true
@@ -43,7 +43,7 @@ export class Steps {
 
     const startedAt = performance.now()
     try {
-      return await withinLimit({ limitMs, signal: this.#signal, abandon }, () =>
+      return await withinLimit({ ...allowance, signal: this.#signal, abandon }, () =>
         runToEnd(() => work(this.#makeTx(gate), abandoned), gate),
       )
     } finally {
