@@ -3,8 +3,7 @@ import { z } from 'zod'
 import { type CancelledJob, type FinalJob, type Job, limits, ProblemError } from '#client'
 import {
   closePool,
-  isLockTimeout,
-  isUnreachable,
+  isUnanswered,
   type NewJob,
   openAppPool,
   openOwnPool,
@@ -182,7 +181,7 @@ export class Gateway {
     const { syscall, port } = Object(error)
     const isElsewhere =
       syscall && !('query' in Object(error)) && !this.#appPool.options.port.includes(port)
-    if (isElsewhere || (!isUnreachable(error) && !isLockTimeout(error))) {
+    if (isElsewhere || !isUnanswered(error)) {
       return error instanceof Error
         ? error
         : new Error('The app threw a non-error.', { cause: error })

@@ -89,6 +89,12 @@ export function isLockTimeout(error: unknown): boolean {
   return serverError(error)?.code === '55P03'
 }
 
+/** Whether a query got no answer: the server is lost, or it was cut short. */
+export function isUnanswered(error: unknown): boolean {
+  const wasCancelled = serverError(error)?.code === '57014'
+  return wasCancelled || isLockTimeout(error) || isUnreachable(error)
+}
+
 /** One line that is fit for a log: no query parameters and no connection options. */
 export function describeError(error: unknown): string {
   const cause = unwrap(error)

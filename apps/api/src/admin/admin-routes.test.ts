@@ -328,3 +328,17 @@ test.each(['down', 'frozen'])(
     expect((await admin('DELETE', `/jobs/${id}`)).body.status).toBe('cancelled')
   },
 )
+
+test('a read that Postgres cancels is unavailable, and no error of the server', async () => {
+  const { admin, db } = await startScene()
+  await using outsider = await db.reserve()
+  await outsider`begin`
+  await outsider`lock table inturn.jobs`
+  const reply = admin('GET', '/jobs')
+  const cancelWaiting = () => outsider`
+    select pg_cancel_backend(pid) from pg_locks
+    where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))`
+  await expect.poll(cancelWaiting, soon).not.toHaveLength(0)
+  await outsider`rollback`
+  expect(await reply).toMatchObject({ status: 503, body: { code: 'unavailable' } })
+})

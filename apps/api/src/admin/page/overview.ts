@@ -1,5 +1,5 @@
 import type { KeyQuery, Operator, SystemStatus } from '#core'
-import { isUnreachable } from '#db'
+import { isUnanswered } from '#db'
 import { type Content, type Html, html } from './html.ts'
 import { jobTable } from './job-view.ts'
 import type { View } from './layout.ts'
@@ -14,7 +14,7 @@ export async function overview(operator: Operator, links: Links): Promise<View> 
   const section = (by: keyof typeof headings): Promise<Html> =>
     // A backlog that is too large to rank is when the rest of the page is needed most.
     lines(operator, links, { by, limit: linesInOverview }).catch((error: unknown) => {
-      if (!isUnreachable(error)) throw error
+      if (!isUnanswered(error)) throw error
       return html`<h2>${headings[by]}</h2><p class="card faint">Reading them took too long.</p>`
     })
   const [status, paused, oldest, longest] = await Promise.all([
