@@ -2,6 +2,7 @@ import { trace } from '@opentelemetry/api'
 import { sql } from 'drizzle-orm'
 import { defineApp, effect, mutation, reject, resource } from 'inturn'
 import { z } from 'zod'
+import { blockEventLoop } from '../support/block-event-loop.ts'
 
 const input = z.object({ key: z.string(), secret: z.string().default('') })
 const common = { input, key: ({ key }) => key, maxAttempts: 2, backoffMs: 1 }
@@ -49,7 +50,7 @@ export default defineApp({
       ...common,
       run() {
         if (process.env.BLOCK_MS) {
-          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Number(process.env.BLOCK_MS))
+          blockEventLoop(Number(process.env.BLOCK_MS))
         }
         delete process.env.BLOCK_MS
       },

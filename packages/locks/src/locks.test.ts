@@ -1,5 +1,6 @@
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
+import { blockEventLoop } from '../../../test/support/block-event-loop.ts'
 import { testRedisUrl } from '../../../test/support/stores.ts'
 import { createLocks, LeaseLostError, LockTimeoutError } from './index.ts'
 import { eventually, lossOf, ownClusterNode, scene } from './scene.fixture.ts'
@@ -70,7 +71,7 @@ test('a fixed lease runs out, and releasing it then frees nobody else', async ()
 
 test('a holder that blocked its event loop past the lease sees the loss at once', async () => {
   const lease = await scene().client().acquire('a', { leaseMs: 50 })
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 60)
+  blockEventLoop(60)
   expect(lease.signal.aborted).toBe(true)
 })
 

@@ -1,5 +1,6 @@
 import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
+import { blockEventLoop } from '../../../test/support/block-event-loop.ts'
 import { testRedisUrl } from '../../../test/support/stores.ts'
 import { LeaseLostError } from './index.ts'
 import { eventually, lossOf, scene } from './scene.fixture.ts'
@@ -63,6 +64,6 @@ test('yielding to a fence near the ceiling loses the lease, but spares the names
 
 test('a holder that blocks its process past the lease is told that this was the cause', async () => {
   const lease = await scene().client({ leaseMs: 300 }).acquire('a')
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300)
+  blockEventLoop(300)
   expect(String(lease.signal.reason)).toMatch(/LeaseLostError.*blocked or suspended/)
 })

@@ -1,6 +1,7 @@
 import { inspect } from 'node:util'
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
+import { blockEventLoop } from '../../../test/support/block-event-loop.ts'
 import { testRedisUrl } from '../../../test/support/stores.ts'
 import { createRedis, openRedis, type RedisSource, RedisUnreachableError } from './internal.ts'
 import { eventually, ownClusterNode, ownRedis, scene, timed } from './scene.fixture.ts'
@@ -109,7 +110,7 @@ test('a blocked event loop is not mistaken for a silent Redis', async () => {
   // From here, the next thing that the event loop does is to run its timers.
   await new Promise(setImmediate)
   const reply = connectionId()
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3_100)
+  blockEventLoop(3_100)
   expect(await reply).toBe(before)
 })
 

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { sql } from 'drizzle-orm'
 import { defineApp, type HandlerContext, mutation, reject } from 'inturn'
 import { z } from 'zod'
+import { blockEventLoop } from '../../support/block-event-loop.ts'
 import { writes } from './tables.ts'
 
 const oddValues = {
@@ -67,7 +68,7 @@ async function run(input: z.output<typeof script>, { tx, job, signal }: HandlerC
           await sleep(step.ms)
           break
         case 'blockEventLoop':
-          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, step.ms)
+          blockEventLoop(step.ms)
           break
         case 'sql':
           await tx.execute(sql.raw(step.text))

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs'
+import { blockEventLoop } from '../../support/block-event-loop.ts'
 
 /** A fault that can only be caused from inside a process. */
 export interface Order {
@@ -21,7 +22,7 @@ export function obeyOrders(file: string): void {
   process.on('SIGUSR2', () => {
     const order: Order = JSON.parse(readFileSync(file, 'utf8'))
     if (order.do === 'skewDate') skewMs = order.ms
-    else Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, order.ms)
+    else blockEventLoop(order.ms)
     console.log(JSON.stringify({ msg: 'obeyed', orderId: order.id, now: Date.now() }))
   })
 }

@@ -2,6 +2,7 @@ import { once } from 'node:events'
 import { expect, test, vi } from 'vitest'
 import { z } from 'zod'
 import { effect, reject } from '#core'
+import { blockEventLoop } from '../../../../test/support/block-event-loop.ts'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const outside = (run, options = {}) =>
@@ -183,7 +184,7 @@ test.each([
 
 test('an effect that always blocks its worker past the lease fails, and is not run for ever', async () => {
   const blocks = outside(async (_, { signal }) => {
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 550)
+    blockEventLoop(550)
     await once(signal, 'abort')
   })
   const { inturn, work } = await rig({ blocks })

@@ -3,13 +3,13 @@ import { integer, pgTable, text } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
 import { resource } from '#core'
+import { blockEventLoop } from '../../../../test/support/block-event-loop.ts'
 import { latch, rig } from '../rig.fixture.ts'
 
 const counters = pgTable('counters', { id: integer().primaryKey(), n: integer() })
 const notes = pgTable('notes', { text: text() })
 const range = (length) => Array.from({ length }, (_, n) => n + 1)
 const statesOf = (ids) => new Map(ids.map((id) => [id, { n: 0 }]))
-const blockEventLoop = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
 
 const adding = (source, options = {}) =>
   resource({ name: 'counter', ...source }).mutation({
