@@ -4,6 +4,7 @@ import { type CancelledJob, type FinalJob, type Job, limits, ProblemError } from
 import {
   closePool,
   isUnanswered,
+  isUnreachable,
   type NewJob,
   openAppPool,
   openOwnPool,
@@ -186,7 +187,8 @@ export class Gateway {
         ? error
         : new Error('The app threw a non-error.', { cause: error })
     }
-    this.stores.postgresOutage.failed(error)
+    if (isUnreachable(error)) this.stores.postgresOutage.failed(error)
+    else this.stores.postgresOutage.cutShort(error)
     return new ProblemError(
       'unavailable',
       'The database did not answer. A job may have been recorded: try again with the same idempotency key.',

@@ -329,8 +329,8 @@ test.each(['down', 'frozen'])(
   },
 )
 
-test('a read that Postgres cancels is unavailable, and no error of the server', async () => {
-  const { admin, db } = await startScene()
+test('a read that Postgres cancels is unavailable, and neither an error nor an outage', async () => {
+  const { admin, api, db } = await startScene()
   await using outsider = await db.reserve()
   await outsider`begin`
   await outsider`lock table inturn.jobs`
@@ -341,4 +341,8 @@ test('a read that Postgres cancels is unavailable, and no error of the server', 
   await expect.poll(cancelWaiting, soon).not.toHaveLength(0)
   await outsider`rollback`
   expect(await reply).toMatchObject({ status: 503, body: { code: 'unavailable' } })
+  const troubles = api.log.map((line) => JSON.parse(line)).filter(({ level }) => level >= 40)
+  expect(troubles).toMatchObject([
+    { level: 40, msg: 'A query was cut short', cause: expect.stringContaining('canceling') },
+  ])
 })

@@ -29,6 +29,12 @@ export class OutageLog {
     this.#lastFailedAt = performance.now()
   }
 
+  /** The store itself ended a query, so it is up. Within an outage, that is no news. */
+  cutShort(error: unknown): void {
+    if (this.#isClosed || this.#lastFailedAt !== undefined) return
+    this.#logger.warn({ cause: describeError(error) }, 'A query was cut short')
+  }
+
   worked(): void {
     if (this.#lastFailedAt === undefined) return
     if (performance.now() - this.#lastFailedAt < quietBeforeRecoveryMs) return
