@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
 import { readme } from './manual/readme.ts'
-import { checkout, startCommand, succeed } from './support/command.ts'
+import { checkout, quickTypeCheck, startCommand, succeed } from './support/command.ts'
 import { createHttp } from './support/http.ts'
 import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from './support/stores.ts'
 import { cloneWorkingTree, counterFiles, post, writeFiles } from './support/user-project.ts'
@@ -43,8 +43,8 @@ console.log(JSON.stringify({ overHttp, total, others: [typeof fenced, typeof cre
 await Promise.all([inturn.close(), server.close(), worker.close()])
 `
 
-/** Gives the folder of the project. */
-async function checkInstalledFrom(source: string): Promise<string> {
+/** Gives the folder of a project with the packages that a user's app needs. */
+async function installFrom(source: string): Promise<string> {
   const { dependencies, devDependencies } = JSON.parse(
     await readFile(join(checkout, 'package.json'), 'utf8'),
   )
@@ -52,12 +52,22 @@ async function checkInstalledFrom(source: string): Promise<string> {
   const own = ['@types/node', 'drizzle-orm', 'fastify', 'typescript', 'zod']
   const cwd = await freshFolder()
   await writeFiles(cwd, {
-    ...counterFiles,
-    'embedded.ts': embedded,
     'package.json': JSON.stringify({
-      type: 'module',
       dependencies: Object.fromEntries(own.map((name) => [name, versions[name]])),
     }),
+  })
+  await succeed('npm', ['install', source, ...quickly], { cwd })
+  return cwd
+}
+
+/** Runs a user's app on the packages of a project. */
+async function checkUserApp(project: string): Promise<void> {
+  const cwd = await freshFolder()
+  await symlink(join(project, 'node_modules'), join(cwd, 'node_modules'))
+  await writeFiles(cwd, {
+    ...counterFiles,
+    'embedded.ts': embedded,
+    'package.json': '{ "type": "module" }',
     'tsconfig.json': JSON.stringify({
       // drizzle-orm's declarations need skipLibCheck.
       compilerOptions: {
@@ -69,7 +79,6 @@ async function checkInstalledFrom(source: string): Promise<string> {
       },
     }),
   })
-  await succeed('npm', ['install', source, ...quickly], { cwd })
 
   const env = {
     DATABASE_URL: await freshDatabase(),
@@ -89,14 +98,12 @@ async function checkInstalledFrom(source: string): Promise<string> {
   dev.signalGroup('SIGINT')
   expect((await dev.ended).code).toBe(0)
 
-  await succeed('node_modules/.bin/tsc', [], { cwd })
+  await succeed('node_modules/.bin/tsc', quickTypeCheck, { cwd })
   expect(JSON.parse(await succeed('node', ['embedded.js'], { cwd, env }))).toMatchObject({
     overHttp: { result: { total: 11 } },
     total: 111,
     others: ['function', 'function'],
   })
-
-  return cwd
 }
 
 /** Gives the folder of the project that the README's commands make. */
@@ -121,7 +128,7 @@ async function checkStarter(cwd: string): Promise<void> {
   const env = { INTURN_TEST_POSTGRES_URL: '', INTURN_TEST_REDIS_URL: '', PORT: '0' }
   const npm = (...args: string[]) => succeed('npm', args, { cwd, env })
   await succeed('sh', ['-c', [readme.install, ...quickly].join(' ')], { cwd, env })
-  await npm('run', 'typecheck')
+  await npm('run', 'typecheck', '--', ...quickTypeCheck)
   expect(await npm('test')).toMatch(/pass 1\b/)
 
   expect(await npm('run', 'generate')).toContain('No schema changes')
@@ -147,14 +154,15 @@ test("installed from `npm pack`, a user's app and the starter type-check and run
   // The next test has npm install them.
   await succeed('cp', ['-RP', join(checkout, 'node_modules'), '.'], { cwd })
   const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
-  const source = join(cwd, `${tarball}`)
-  await checkInstalledFrom(source)
-  await checkStarter(await initAsInReadme(source))
+  const starter = await initAsInReadme(join(cwd, `${tarball}`))
+  await checkStarter(starter)
+  await checkUserApp(starter)
 })
 
 test("installed from a git URL, a user's app type-checks and runs jobs", { timeout }, async () => {
   const source = `git+${pathToFileURL(await cloneWorkingTree())}`
-  const cwd = await checkInstalledFrom(source)
+  const cwd = await installFrom(source)
+  await checkUserApp(cwd)
   const starter = join(await freshFolder(), 'my app')
   await succeed('node_modules/.bin/inturn', ['init', starter], { cwd })
   const { dependencies } = JSON.parse(await readFile(join(starter, 'package.json'), 'utf8'))

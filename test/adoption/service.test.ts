@@ -6,7 +6,7 @@ import { migrate } from 'inturn'
 import { startTestApp } from 'inturn/testing'
 import { startWorker } from 'inturn/worker'
 import { expect, onTestFinished, test } from 'vitest'
-import { checkout, startCommand } from '../support/command.ts'
+import { checkout, quickTypeCheck, startCommand } from '../support/command.ts'
 import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from '../support/stores.ts'
 import { writeFiles } from '../support/user-project.ts'
 import app from './service/app.ts'
@@ -109,6 +109,7 @@ test('the service compiles, declarations included', async () => {
     'package.json': '{ "type": "module" }',
     'tsconfig.json': JSON.stringify({ compilerOptions }),
   })
-  const { code, stdout } = await startCommand('node_modules/.bin/tsc', [], { cwd }).ended
+  const { code, stdout } = await startCommand('node_modules/.bin/tsc', quickTypeCheck, { cwd })
+    .ended
   expect({ code, errors: stdout }).toEqual({ code: 0, errors: '' })
 })

@@ -1,7 +1,7 @@
 import { cp, mkdir, readdir, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { checkout, startCommand } from '../support/command.ts'
+import { checkout, quickTypeCheck, startCommand } from '../support/command.ts'
 import { freshFolder } from '../support/stores.ts'
 import { writeFiles } from '../support/user-project.ts'
 import { blocksOf, pages } from './pages.ts'
@@ -47,7 +47,8 @@ async function compile(chosen, alongside: string[]) {
     }),
   })
   expect(chosen).not.toEqual([])
-  const { code, stdout } = await startCommand('node_modules/.bin/tsc', [], { cwd }).ended
+  const { code, stdout } = await startCommand('node_modules/.bin/tsc', quickTypeCheck, { cwd })
+    .ended
   expect({ code, errors: stdout }).toEqual({ code: 0, errors: '' })
 }
 

@@ -16,6 +16,9 @@ const quickLoad = ['--min-semi-space-size=16']
 /** Node parses a machine's extra certificates at each start. Only the matrix's TLS needs any. */
 export const quickEnv = { NODE_EXTRA_CA_CERTS: process.env.INTURN_TEST_CA_CERTS }
 
+/** Each further thread of the type checker goes through the libraries' types again. */
+export const quickTypeCheck = ['--singleThreaded']
+
 export interface CommandOptions {
   cwd: string
   env?: NodeJS.ProcessEnv

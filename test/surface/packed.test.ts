@@ -4,7 +4,7 @@ import { publint } from 'publint'
 import { formatMessage } from 'publint/utils'
 import { expect, test } from 'vitest'
 import manifest from '../../package.json' with { type: 'json' }
-import { checkout, startCommand, succeed } from '../support/command.ts'
+import { checkout, quickTypeCheck, startCommand, succeed } from '../support/command.ts'
 import { freshFolder } from '../support/stores.ts'
 import { counterFiles, writeFiles } from '../support/user-project.ts'
 import { entryPoints } from './declarations.ts'
@@ -70,7 +70,8 @@ async function unpack(): Promise<{ cwd: string; tarball: string }> {
 async function typeErrors(cwd: string, file: string, options: string): Promise<string[]> {
   const flags = `--strict --declaration --noEmit --target es2022 --pretty false ${options}`
   const tsc = join(checkout, 'node_modules/.bin/tsc')
-  const { stdout, stderr } = await startCommand(tsc, [file, ...flags.split(' ')], { cwd }).ended
+  const args = [file, ...flags.split(' '), ...quickTypeCheck]
+  const { stdout, stderr } = await startCommand(tsc, args, { cwd }).ended
   const isForeign = /^( |\S*node_modules\/(?!inturn\/))/
   return `${stdout}${stderr}`.split('\n').filter((line) => line && !isForeign.test(line))
 }

@@ -31,7 +31,7 @@ async function setUp() {
     expect(stdout).not.toMatch(controls)
     return { exit: code, ...JSON.parse(stdout) }
   }
-  return { ...system, state, env, cwd, run, json }
+  return { ...system, state, env, cwd, command, run, json }
 }
 
 test('failed jobs are listed by the page, and retried oldest first and once', async () => {
@@ -130,10 +130,10 @@ test.for([
 })
 
 test('a store that is down or not migrated is named, without its password', async () => {
-  const { env, cwd } = await setUp()
+  const { env, cwd, command } = await setUp()
   const nowhere = `me:hunter2@127.0.0.1:${await freePort()}`
   const status = (changes) =>
-    startInturn(['status', '--json'], { cwd, env: { ...env, ...changes } }).ended
+    startInturn(['status', '--json'], { cwd, command, env: { ...env, ...changes } }).ended
   const answers = await Promise.all([
     status({ DATABASE_URL: `postgres://${nowhere}/db` }),
     status({ DATABASE_URL: await freshDatabase() }),

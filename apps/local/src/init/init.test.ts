@@ -1,7 +1,7 @@
 import { readdir, readFile, stat, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { expect, test } from 'vitest'
-import { checkout, startInturn, succeed } from '../../../../test/support/command.ts'
+import { checkout, quickTypeCheck, startInturn, succeed } from '../../../../test/support/command.ts'
 import { freshFolder } from '../../../../test/support/stores.ts'
 import { writeFiles } from '../../../../test/support/user-project.ts'
 
@@ -64,7 +64,7 @@ test('a CommonJS project with files of the same names keeps them, and gets a sta
     succeed('sh', ['-c', stdout.match(`npx (${program} .*)`)[1]], { cwd, env })
   expect(await runAsTold('tsx')).toMatch(/pass 1\b/)
   expect(await runAsTold('drizzle-kit')).toContain('No schema changes')
-  await succeed('tsc', [], { cwd, env })
+  await succeed('tsc', quickTypeCheck, { cwd, env })
 })
 
 test('a project that uses vitest gets a test for vitest', async () => {
