@@ -10,6 +10,8 @@ export const builtCommand = join(checkout, 'dist/apps/cli/src/main.js')
 /** Most processes end before optimised code would pay, and compiling it is a quarter of a start. */
 export const quickStart = ['--no-opt']
 
+const quickStartForAll = `--require ${JSON.stringify(join(import.meta.dirname, 'quick-start.cjs'))}`
+
 /** What a process loads stays alive, so a young generation that starts small only copies it. */
 const quickLoad = ['--min-semi-space-size=16']
 
@@ -46,7 +48,8 @@ export interface Command {
 
 /** Starts a program in a process group of its own, which is killed when the test ends. */
 export function startCommand(program: string, args: string[], options: CommandOptions): Command {
-  const env = { ...process.env, ...options.env }
+  const NODE_OPTIONS = `${quickStartForAll} ${process.env.NODE_OPTIONS ?? ''}`
+  const env = { ...process.env, NODE_OPTIONS, ...options.env }
   const child = spawn(program, args, { cwd: options.cwd, env, detached: true })
   const pid = child.pid as number
   const changes = new EventEmitter()
@@ -96,7 +99,7 @@ export function startInturn(
   args: string[],
   { cwd, env, command = builtCommand }: CommandOptions & { command?: string },
 ): Command {
-  const flags = command === builtCommand ? [...quickStart, ...quickLoad] : quickStart
+  const flags = command === builtCommand ? quickLoad : []
   return startCommand('node', [...flags, command, ...args], {
     cwd,
     env: { ...quickEnv, ...env },
