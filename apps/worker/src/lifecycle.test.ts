@@ -1,4 +1,5 @@
 import { sql } from 'drizzle-orm'
+import { Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
 import { createLocks } from '#locks'
 import { freshDatabase } from '../../../test/support/stores.ts'
@@ -55,6 +56,27 @@ test('a job that outlasts the drain is signalled and undone, at no cost', async 
   expect(await outcomes()).toMatchObject([{ status: 'committed', attempts: 1 }])
   expect(await notes()).toEqual(['run 2'])
   expect(await db`select from inturn.jobs where suspicion > 0`).toHaveLength(0)
+})
+
+test('closing while a lease is still being asked for is no fault, and costs the job nothing', async () => {
+  const { inturn, work, options, logs } = await rig({ note })
+  const leaseMs = 4_321
+  const asking = latch()
+  class SlowToGrant extends Redis {
+    override sendCommand(command, stream) {
+      if (!command.args.includes(String(leaseMs))) return super.sendCommand(command, stream)
+      asking.open()
+      return command.promise
+    }
+  }
+  const ticket = await inturn.submit('note', { key: 'k', text: 'a' })
+  const worker = await work({ leaseMs, redis: () => new SlowToGrant(options.redis) })
+  await asking.opened
+  await worker.close()
+  expect(logs.filter(({ level }) => level >= 40)).toEqual([])
+
+  await work()
+  expect(await ticket.outcome()).toMatchObject({ status: 'committed', attempts: 1 })
 })
 
 test("a direct lease holds back its key's jobs and no others, even with a single slot", async () => {

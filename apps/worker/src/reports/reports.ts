@@ -9,7 +9,7 @@ import {
   serverError,
   type Verdict,
 } from '#db'
-import { LeaseLostError, RedisUnreachableError } from '#locks'
+import { LeaseLostError, LocksClosedError, RedisUnreachableError } from '#locks'
 import { HungError } from '../rounds/group.ts'
 import type { WorkerMetrics } from './worker-metrics.ts'
 
@@ -60,6 +60,8 @@ export class Reports {
   }
 
   fault(fault: unknown, scene?: Scene): void {
+    // The worker closed before it got the lease, so nothing had begun.
+    if (fault instanceof LocksClosedError) return
     const { logger, redisOutage, postgresOutage } = this.#stores
     const error = fault instanceof HungError ? fault.cause : fault
     if (error instanceof LeaseLostError || error instanceof StaleFenceError) {
