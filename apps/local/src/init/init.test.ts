@@ -13,7 +13,9 @@ async function project(files: Record<string, string> = {}) {
   return cwd
 }
 
-const init = (cwd: string, ...args: string[]) => startInturn(['init', ...args], { cwd }).ended
+// Node cannot preload a module beside a broken package.json.
+const init = (cwd: string, ...args: string[]) =>
+  startInturn(['init', ...args], { cwd, env: { NODE_OPTIONS: '' } }).ended
 
 async function contentsOf(folder: string) {
   const files: Record<string, string> = {}
