@@ -43,8 +43,8 @@ console.log(JSON.stringify({ overHttp, total, others: [typeof fenced, typeof cre
 await Promise.all([inturn.close(), server.close(), worker.close()])
 `
 
-/** Gives the folder of a project with the packages that a user's app needs. */
-async function installFrom(source: string): Promise<string> {
+/** Gives the folder of the project. */
+async function checkInstalledFrom(source: string): Promise<string> {
   const { dependencies, devDependencies } = JSON.parse(
     await readFile(join(checkout, 'package.json'), 'utf8'),
   )
@@ -52,22 +52,12 @@ async function installFrom(source: string): Promise<string> {
   const own = ['@types/node', 'drizzle-orm', 'fastify', 'typescript', 'zod']
   const cwd = await freshFolder()
   await writeFiles(cwd, {
-    'package.json': JSON.stringify({
-      dependencies: Object.fromEntries(own.map((name) => [name, versions[name]])),
-    }),
-  })
-  await succeed('npm', ['install', source, ...quickly], { cwd })
-  return cwd
-}
-
-/** Runs a user's app on the packages of a project. */
-async function checkUserApp(project: string): Promise<void> {
-  const cwd = await freshFolder()
-  await symlink(join(project, 'node_modules'), join(cwd, 'node_modules'))
-  await writeFiles(cwd, {
     ...counterFiles,
     'embedded.ts': embedded,
-    'package.json': '{ "type": "module" }',
+    'package.json': JSON.stringify({
+      type: 'module',
+      dependencies: Object.fromEntries(own.map((name) => [name, versions[name]])),
+    }),
     'tsconfig.json': JSON.stringify({
       // drizzle-orm's declarations need skipLibCheck.
       compilerOptions: {
@@ -79,6 +69,7 @@ async function checkUserApp(project: string): Promise<void> {
       },
     }),
   })
+  await succeed('npm', ['install', source, ...quickly], { cwd })
 
   const env = {
     DATABASE_URL: await freshDatabase(),
@@ -104,6 +95,8 @@ async function checkUserApp(project: string): Promise<void> {
     total: 111,
     others: ['function', 'function'],
   })
+
+  return cwd
 }
 
 /** Gives the folder of the project that the README's commands make. */
@@ -146,23 +139,31 @@ async function checkStarter(cwd: string): Promise<void> {
   await dev.ended
 }
 
-test("installed from `npm pack`, a user's app and the starter type-check and run jobs", {
-  timeout,
-}, async () => {
-  const cwd = await cloneWorkingTree()
-  // A copy, since through a link the build would reach the checkout's workspaces and write there.
-  // The next test has npm install them.
-  await succeed('cp', ['-RP', join(checkout, 'node_modules'), '.'], { cwd })
-  const tarball = (await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)
-  const starter = await initAsInReadme(join(cwd, `${tarball}`))
-  await checkStarter(starter)
-  await checkUserApp(starter)
+let packing: Promise<string> | undefined
+
+/** Gives the path of the tarball. */
+function pack(): Promise<string> {
+  packing ??= cloneWorkingTree().then(async (cwd) => {
+    // A copy, since through a link the build would reach the checkout's workspaces and write there.
+    // The install from a git URL has npm install them.
+    await succeed('cp', ['-RP', join(checkout, 'node_modules'), '.'], { cwd })
+    return join(cwd, `${(await succeed('npm', ['pack'], { cwd })).trim().split('\n').at(-1)}`)
+  })
+  return packing
+}
+
+test('installed from `npm pack`, the starter type-checks and runs jobs', { timeout }, async () => {
+  await checkStarter(await initAsInReadme(await pack()))
 })
 
-test("installed from a git URL, a user's app type-checks and runs jobs", { timeout }, async () => {
+test("a git URL installs the tarball's files, on which a user's app type-checks and runs jobs", {
+  timeout,
+}, async () => {
   const source = `git+${pathToFileURL(await cloneWorkingTree())}`
-  const cwd = await installFrom(source)
-  await checkUserApp(cwd)
+  const cwd = await checkInstalledFrom(source)
+  await succeed('tar', ['-xzf', await pack()], { cwd })
+  await succeed('diff', ['-r', '-x', 'node_modules', 'package', 'node_modules/inturn'], { cwd })
+
   const starter = join(await freshFolder(), 'my app')
   await succeed('node_modules/.bin/inturn', ['init', starter], { cwd })
   const { dependencies } = JSON.parse(await readFile(join(starter, 'package.json'), 'utf8'))
