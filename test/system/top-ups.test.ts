@@ -54,11 +54,13 @@ test('with workers killed and Redis emptied part-way, each card is charged once 
   await sql.begin(async (tx) => {
     await tx`select pg_advisory_xact_lock(7)`
     await send(orders.slice(0, 1))
-    const waiting = () => sql`select from pg_locks where objid = 7 and not granted`
+    const waiting = () => sql`
+      select pid from pg_locks join pg_database on oid = database
+      where datname = current_database() and objid = 7 and not granted`
     await expect.poll(waiting, patiently).toHaveLength(1)
     await killWorkers()
     // Its COMMIT may be on the way already. A crash a moment earlier would have lost it.
-    await sql`select pg_terminate_backend(pid) from pg_locks where objid = 7 and not granted`
+    await sql`select pg_terminate_backend(pid) from (${waiting()}) as held`
     await expect.poll(waiting, patiently).toHaveLength(0)
   })
   await sql`drop trigger hold_commit on inturn.jobs`

@@ -40,7 +40,8 @@ test("a migrator waits for another beyond the server's timeouts, which its migra
   const { url, sql } = await open()
   await migrateDatabase(url, [])
   const folder = await folderOf(1, `create table a as select current_setting('lock_timeout') as ms`)
-  const waiters = sql`select from pg_locks where locktype = 'advisory' and not granted
+  const waiters = sql`select from pg_locks join pg_database on oid = database
+    where datname = current_database() and locktype = 'advisory' and not granted
     and waitstart < clock_timestamp() - interval '100 ms'`.text
   const { migrated } = await sql.begin(async (other) => {
     await other`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('migrate'))`

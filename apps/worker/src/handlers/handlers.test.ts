@@ -208,7 +208,9 @@ test.each([
   await work()
   expect((await outcomes())[0]).toMatchObject({ attempts: 1, error: { code: 'timeout' } })
   expect(await notes()).toEqual(['next'])
-  expect(await db`select from pg_stat_activity where query = ${query}`).toHaveLength(0)
+  const running = await db`
+    select from pg_stat_activity where datname = current_database() and query = ${query}`
+  expect(running).toHaveLength(0)
 })
 
 test('a worker parses the input again, and leaves a mutation that it does not know', async () => {
