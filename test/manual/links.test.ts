@@ -30,6 +30,15 @@ test.for(pages)('every link in %s leads somewhere', (page) => {
   expect(broken).toEqual([])
 })
 
+test('every path of the repository that a page names exists', () => {
+  const path = /(?<=`)(apps|packages|examples|test|bench)\/[^` ]+(?=`)/g
+  const named = pages.flatMap((page) => proseOf(page).match(path) ?? [])
+  // The guarantees name their tests without the ending.
+  const exists = (name) => ['', '.test.ts'].some((end) => existsSync(join(checkout, name + end)))
+  expect(named).toContain('test/faults/recovery')
+  expect(named.filter((name) => !exists(name))).toEqual([])
+})
+
 test('the README lists every page', () => {
   const listed = ['README.md', ...linksOf('README.md').map(({ target }) => target)]
   expect(pages.filter((page) => !listed.includes(page))).toEqual([])
