@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: A key is paused, and its jobs wait until someone resumes it.
 
+      - alert: InturnOldSnapshot
+        expr: max(inturn_oldest_snapshot_age_seconds) > 1800
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A snapshot or transaction has kept Postgres from removing dead rows for over half an hour. /admin names its backend.
+
       - alert: InturnJobsFailing
         expr: sum by (mutation) (increase(inturn_jobs_ended_total{status="failed"}[10m])) > 0
         labels: { severity: warning }

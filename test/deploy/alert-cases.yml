@@ -11,6 +11,8 @@ tests:
       - { series: 'inturn_oldest_pending_age_seconds{instance="a"}', values: 200x20 }
       - { series: 'inturn_oldest_pending_age_seconds{instance="w"}', values: 200x20 }
       - { series: inturn_paused_keys, values: 0 1x4 0x15 }
+      - { series: 'inturn_oldest_snapshot_age_seconds{instance="a"}', values: 0+60x20 }
+      - { series: 'inturn_oldest_snapshot_age_seconds{instance="w"}', values: 0+60x20 }
       - { series: inturn_delayed_jobs, values: 1000x20 }
       - { series: 'inturn_jobs_ended_total{mutation="pay",status="rejected"}', values: 0+50x20 }
       - { series: 'inturn_jobs_ended_total{mutation="pay",status="failed"}', values: 7x20 }
@@ -32,6 +34,8 @@ tests:
       - { series: 'inturn_store_up{instance="a",store="postgres"}', values: 1x10 }
       - { series: inturn_oldest_pending_age_seconds, values: 0+60x10 }
       - { series: inturn_paused_keys, values: 1x10 }
+      - { series: 'inturn_oldest_snapshot_age_seconds{instance="a"}', values: 1500+60x10 }
+      - { series: 'inturn_oldest_snapshot_age_seconds{instance="b"}', values: 0+60x10 }
       - { series: 'inturn_jobs_ended_total{mutation="pay",status="failed"}', values: 0x8 1 1 }
       - { series: 'inturn_jobs_ended_total{mutation="like",status="failed"}', values: 0x10 }
       - { series: inturn_leases_lost_total, values: 0+1x10 }
@@ -44,6 +48,7 @@ tests:
           - { labels: '{alertname="InturnNoWorker"}', value: 1 }
           - { labels: '{alertname="InturnJobsWaiting"}', value: 1 }
           - { labels: '{alertname="InturnKeysPaused"}', value: 1 }
+          - { labels: '{alertname="InturnOldSnapshot"}', value: 1 }
           - { labels: '{alertname="InturnJobsFailing",mutation="pay"}', value: 1 }
           - { labels: '{alertname="InturnLeasesLost"}', value: 1 }
           - { labels: '{alertname="InturnRequestsFailing",code="backlog_full"}', value: 1 }

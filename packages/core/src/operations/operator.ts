@@ -15,6 +15,7 @@ import {
   readGauges,
   readLine,
   resumeKey,
+  type SnapshotHolder,
 } from '#db'
 import type { LockHolder } from '#locks'
 import { type App, defineApp } from '../definitions/app.ts'
@@ -106,6 +107,11 @@ export class Operator implements AsyncDisposable {
       oldest: oldestKey === null ? null : keySummaryOf(await readLine(this.pool, oldestKey)),
       recentFailures: jobs,
     }
+  }
+
+  /** What keeps Postgres from removing dead rows. The oldest comes first. */
+  async snapshotHolders(): Promise<SnapshotHolder[]> {
+    return await this.#stores.snapshots.read(this.pool)
   }
 
   /** Newest first. A page may be short, or empty: only a `next` of null marks the end. */

@@ -1,5 +1,12 @@
 import { z } from 'zod'
-import { closePool, type DatabaseSource, isReachable, openOwnPool, type Pool } from '#db'
+import {
+  closePool,
+  type DatabaseSource,
+  isReachable,
+  openOwnPool,
+  type Pool,
+  SnapshotWatch,
+} from '#db'
 import { openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
 import { type App, anApp, type Mutations } from '../definitions/app.ts'
 import { aFunction } from '../definitions/options.ts'
@@ -51,6 +58,7 @@ export class Stores {
   readonly turns: Turns
   readonly postgresOutage: OutageLog
   readonly redisOutage: OutageLog
+  readonly snapshots: SnapshotWatch = new SnapshotWatch()
 
   constructor(options: Omit<StoreOptions, 'app'> & { app?: App | undefined }) {
     const { app, database, redis, namespace, logger = defaultLogger() } = options

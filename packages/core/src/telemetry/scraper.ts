@@ -58,18 +58,29 @@ async function readStores(stores: Stores): Promise<Registry> {
   async function readPostgres(): Promise<void> {
     if (!(await isReachable(stores.pool))) return
     up.set({ store: 'postgres' }, 1)
+    // This comes first, because an old snapshot is a likely reason for the others to time out.
+    await readSnapshotAge().catch(warn)
     const gauges = await readGauges(stores.pool)
     for (const [field, [name, help]] of Object.entries(gaugeNames)) {
       new Gauge({ name, help, registers }).set(gauges[field as Gauged])
     }
   }
 
+  async function readSnapshotAge(): Promise<void> {
+    const [oldest] = await stores.snapshots.read(stores.pool)
+    const help = 'How long the oldest snapshot or transaction has kept Postgres from cleaning up.'
+    const name = 'inturn_oldest_snapshot_age_seconds'
+    new Gauge({ name, help, registers }).set(oldest?.seconds ?? 0)
+  }
+
+  function warn(error: unknown): void {
+    if (isUnreachable(error)) return
+    stores.logger.warn({ cause: nameError(error) }, 'The gauges could not be read')
+  }
+
   const reads = Promise.allSettled([
     stores.link.run((client) => client.ping()).then(() => up.set({ store: 'redis' }, 1)),
-    readPostgres().catch((error: unknown) => {
-      if (isUnreachable(error)) return
-      stores.logger.warn({ cause: nameError(error) }, 'The gauges could not be read')
-    }),
+    readPostgres().catch(warn),
   ])
   await Promise.race([reads, sleep(answerWithinMs, null, { ref: false })])
   return registry

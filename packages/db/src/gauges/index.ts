@@ -1,1 +1,2 @@
 export * from './read-gauges.ts'
+export * from './snapshots.ts'

@@ -4,6 +4,7 @@ import { type Content, type Html, html } from './html.ts'
 import { jobTable } from './job-view.ts'
 import type { View } from './layout.ts'
 import type { Links } from './links.ts'
+import { oldSnapshot } from './old-snapshot.ts'
 import { amount, badge, callout, facts, keyLink, reasonLabels, table, when } from './parts.ts'
 
 const headings = { longest: 'Longest lines', oldest: 'Oldest lines', paused: 'Paused keys' }
@@ -17,8 +18,9 @@ export async function overview(operator: Operator, links: Links): Promise<View> 
       if (!isUnanswered(error)) throw error
       return html`<h2>${headings[by]}</h2><p class="card faint">Reading them took too long.</p>`
     })
-  const [status, paused, oldest, longest] = await Promise.all([
+  const [status, holders, paused, oldest, longest] = await Promise.all([
     operator.status(),
+    operator.snapshotHolders(),
     section('paused'),
     section('oldest'),
     section('longest'),
@@ -26,6 +28,7 @@ export async function overview(operator: Operator, links: Links): Promise<View> 
   const body = html`
     <h1>Keys</h1>
     ${alarm(status)}
+    ${oldSnapshot(holders)}
     ${facts({
       'Jobs in line': amount(status.backlog),
       'Oldest joined': status.oldest?.oldest ? when(status.oldest.oldest.since) : '–',
