@@ -17,7 +17,7 @@ export function patienceOf(timeoutMs = 10_000): Patience {
 /** A job and its follow-ups commit together, so one snapshot without due jobs means that all is done. */
 export async function drain({ app, stores }: Gateway, patience: Patience): Promise<void> {
   for (;;) {
-    await keepUpWithClock(stores)
+    await keepUpWithClock(stores, { fromStart: true })
     const jobs = await listDueJobs(stores.pool)
     if (jobs.length === 0) return
     // What can end does so first, so that a test finds the same state each time.

@@ -4,7 +4,10 @@ import {
   abandonEffect,
   type CancelObstacle,
   cancelPending,
+  type Deadline,
+  DeadlineCursor,
   expireOverdue,
+  findFirstDeadline,
   lineUpDue,
   readFence,
   readJobs,
@@ -75,13 +78,34 @@ async function mayBeLeased({ link, namespace }: Stores, key: string): Promise<bo
   return isHeld
 }
 
-/** One step of expiring jobs, and one of lining up those that are due. True if there may be more. */
-export async function keepUpWithClock(stores: Stores): Promise<boolean> {
-  const expired = await expireOverdue(stores.pool, jobsPerStep)
+/**
+ * One step of expiring jobs, and one of lining up those that are due. True if there may be more.
+ * A caller that has moved deadlines into the past sets `fromStart`, so that they are found at once.
+ */
+export async function keepUpWithClock(
+  stores: Stores,
+  { fromStart = false }: { fromStart?: boolean } = {},
+): Promise<boolean> {
+  const { pool } = stores
+  const { expiry, due } = cursorsOf(stores)
+  const expiredFrom = fromStart ? 0 : await expiry.advance()
+  const expired =
+    expiredFrom === undefined ? [] : await expireOverdue(pool, jobsPerStep, expiredFrom)
   moveOn(stores, 'expired', expired)
-  const joined = await lineUpDue(stores.pool, jobsPerStep)
+  const dueFrom = fromStart ? 0 : await due.advance()
+  const joined = dueFrom === undefined ? [] : await lineUpDue(pool, jobsPerStep, dueFrom)
   stores.turns.forJobs(joined)
   return expired.length === jobsPerStep || joined.length === jobsPerStep
+}
+
+const cursors = new WeakMap<Stores, Record<Deadline, DeadlineCursor>>()
+
+function cursorsOf(stores: Stores): Record<Deadline, DeadlineCursor> {
+  const open = (deadline: Deadline): DeadlineCursor =>
+    new DeadlineCursor((...search) => findFirstDeadline(stores.pool, deadline, ...search))
+  const own = cursors.get(stores) ?? { due: open('due'), expiry: open('expiry') }
+  cursors.set(stores, own)
+  return own
 }
 
 /** Tells those who wait for the jobs, and sends a worker to what stood behind them. */

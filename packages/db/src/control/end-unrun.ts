@@ -1,5 +1,6 @@
 import { asText, runAllPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
+import { mayExpire, timeAt } from './deadlines.ts'
 
 /** A job that ended without a verdict from a worker. */
 export interface UnrunJob {
@@ -37,13 +38,12 @@ export async function cancelPending(
 }
 
 /** Ends up to `limit` jobs that did not start in time. One that a worker has locked has started. */
-export async function expireOverdue(sql: Pool, limit: number): Promise<UnrunJob[]> {
+export async function expireOverdue(sql: Pool, limit: number, fromMs = 0): Promise<UnrunJob[]> {
   const [expired] = await endUnrun(
     sql,
     'expired',
     sql`
-      where expires_at <= statement_timestamp() and finished_at is null
-        and attempts = 0 and not began and not started
+      where expires_at between ${timeAt(sql, fromMs)} and statement_timestamp() and ${mayExpire(sql)}
       order by expires_at limit ${limit} for update skip locked`,
     sql`select`,
   )

@@ -1,5 +1,6 @@
 import { asText, runAllPinned } from '../planner.ts'
 import type { Pool } from '../pool.ts'
+import { timeAt } from './deadlines.ts'
 
 export interface DueJob {
   id: string
@@ -9,14 +10,14 @@ export interface DueJob {
 }
 
 /** Puts up to `limit` due jobs at the end of their lines, in the order in which they fell due. */
-export async function lineUpDue(sql: Pool, limit: number): Promise<DueJob[]> {
+export async function lineUpDue(sql: Pool, limit: number, fromMs = 0): Promise<DueJob[]> {
   const [, jobs] = await runAllPinned(sql, [
     // One at a time, or a later step could commit first, and its jobs run before earlier ones.
     sql`select pg_advisory_xact_lock(4711, 2)`,
     sql<DueJob[]>`
       with due as materialized (
         select id from inturn.jobs
-        where due_at <= statement_timestamp()
+        where due_at between ${timeAt(sql, fromMs)} and statement_timestamp()
         order by due_at, seq limit ${asText(sql, limit)}::int
         for update skip locked
       ), numbered as (
