@@ -1,4 +1,5 @@
 import { sql as drizzleSql, type SQL } from 'drizzle-orm'
+import { keyRow } from './line-marks.ts'
 import { pinPlans, runPinned, type Statement } from './planner.ts'
 import type { Connection, Pool } from './pool.ts'
 
@@ -73,7 +74,7 @@ export async function readEventRanges(pool: Pool, keys: readonly string[]): Prom
 
 function eventRanges(sql: Connection, keys: readonly string[]): Statement<EventRange> {
   return sql<EventRange[]>`
-    select coalesce((select last_event from inturn.keys where key = wanted.key), 0)::float8 as last,
+    select coalesce((select last_event from (${keyRow(sql, sql`wanted.key`)}) known), 0)::float8 as last,
       coalesce((select through from inturn.pruned_events where key = wanted.key), 0)::float8
         as "prunedThrough"
     from unnest(${[...keys]}::text[]) with ordinality wanted(key, n) order by n`
@@ -84,6 +85,8 @@ export async function readLastEventIn(
   tx: { execute(query: SQL): PromiseLike<Record<string, unknown>[]> },
   key: string,
 ): Promise<number> {
-  const [row] = await tx.execute(drizzleSql`select last_event from inturn.keys where key = ${key}`)
+  // This scans backwards for the same reason as `keyRow`.
+  const [row] = await tx.execute(drizzleSql`
+    select last_event from inturn.keys where key >= ${key} and key <= ${key} order by key desc limit 1`)
   return Number(row?.last_event ?? 0)
 }

@@ -65,3 +65,25 @@ test('the status sees past a crowd of delayed jobs, and counts as the gauges do'
   expect((await read('/keys?by=oldest&limit=1')).keys).toMatchObject([{ key: 'b' }])
   expect(await (await fetch(`${api.url}/metrics`)).text()).toContain('\ninturn_backlog 2\n')
 })
+
+test('a pending job that was deleted by hand is neither counted nor shown', async () => {
+  const { db, submit, read } = await startScene()
+  const deleted = [await submit('work', ['a', 'b']), await submit('work', 'c')]
+  const next = await submit('work', ['b', 'a'])
+  await db`delete from inturn.jobs where id in ${db(deleted)}`
+
+  const line = { backlog: 1, oldest: { id: next } }
+  expect(await read('/status')).toMatchObject({ backlog: 1, oldest: line })
+  expect(await read('/keys/a')).toMatchObject({
+    ...line,
+    jobs: [{ id: next }],
+    reason: { code: 'no_workers' },
+  })
+  expect(await read('/keys/c')).toMatchObject({
+    backlog: 0,
+    oldest: null,
+    reason: { code: 'idle' },
+  })
+  expect((await read('/keys?by=oldest')).keys).toMatchObject([line, line, { backlog: 0 }])
+  expect((await read('/jobs?key=a')).jobs).toMatchObject([{ id: next }])
+})

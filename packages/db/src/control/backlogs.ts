@@ -1,5 +1,6 @@
 import { serverError } from '../errors.ts'
 import { type InsertedJob, insertJobsAfter, type NewJob } from '../insert-jobs.ts'
+import { rowsOfLine } from '../line-rows.ts'
 import { runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 
@@ -49,6 +50,6 @@ function lengthOfLine(sql: Pool, max: number): Statement {
   return sql`
     lateral (
       select count(*)::int as pending
-      from (select from inturn.line where key = asked.key order by seq limit ${max}) place
+      from (${rowsOfLine(sql, sql`asked.key`)} limit ${max}) place
     ) counted`
 }

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest'
 import { migratedDatabase } from '../../../../test/support/stores.ts'
 import { closePool, openAppPool } from '../pool.ts'
-import { maxExactCount, maxOldestProbes, readGauges } from './read-gauges.ts'
+import { maxExactCount, readGauges } from './read-gauges.ts'
 
 async function database() {
   const url = await migratedDatabase()
@@ -52,7 +52,7 @@ test('delayed jobs are neither backlog nor old, and age counts from joining the 
 
 test('a crowd of delayed jobs does not hide the oldest', async () => {
   const { add, read } = await database()
-  await add(maxOldestProbes + 1, { hoursAgo: 9, delayed: true })
+  await add(5_000, { hoursAgo: 9, delayed: true })
   await add(1, { hoursAgo: 8, joinedHoursAgo: 3 })
   await add(1, { hoursAgo: 1, mutation: 'a' })
   expect(await read()).toMatchObject({ backlog: 2, oldestHours: 3 })
@@ -62,7 +62,7 @@ test('nor does a crowd of keys, whose backlog is estimated', async () => {
   const { sql, add, read } = await database()
   await add(1, { hoursAgo: 4 })
   await sql`update inturn.line set key = 'sorts last'`
-  await add(maxOldestProbes + 1, { hoursAgo: 1 })
+  await add(5_000, { hoursAgo: 1 })
   await sql`
     insert into inturn.line select 'long', 1e6 + n, gen_random_uuid()
     from generate_series(1, ${maxExactCount}::int) n`

@@ -1,5 +1,8 @@
+import { lineMarks } from '../line-marks.ts'
+import { countOrphans, firstJob, rowsOfAllLines } from '../line-rows.ts'
 import { runPinned } from '../planner.ts'
 import type { Pool } from '../pool.ts'
+import { snapshotHolders } from './snapshots.ts'
 
 export interface Gauges {
   /** Jobs in line. An estimate counts a job once for each of its keys. */
@@ -14,44 +17,41 @@ export interface Gauges {
 
 /** Counts are exact up to here. Beyond it they are Postgres's estimates, which cost nothing. */
 export const maxExactCount = 50_000
-/** How many jobs of each mutation, and how many keys, are looked at to find the oldest. */
-export const maxOldestProbes = 5_000
+/** A count steps over about this many dead rows at most. */
+export const maxDeadRows = 50_000
+/** A snapshot is taken to keep dead rows once this many transactions have begun after it. */
+export const heldForTransactions = 100
 
-/** Its cost has a bound, however many jobs there are. */
+/** Its cost does not grow with the jobs that wait, nor with those that have left their lines. */
 export async function readGauges(sql: Pool): Promise<Gauges> {
   const [gauges] = await runPinned(
     sql,
     sql<Gauges[]>`
-      with recursive head as (
-        (select key, seq, job_id from inturn.line order by key, seq limit 1)
-        union all
-        select next.* from head, lateral (
-          select key, seq, job_id from inturn.line where key > head.key order by key, seq limit 1
-        ) next
+      with bounds as materialized (
+        select
+          -- One paused key keeps the floor low, however many jobs have ended above it.
+          pg_stat_get_dead_tuples('inturn.line'::regclass) <= ${maxDeadRows}
+            or (select last_value from inturn.job_seq) - floor <= ${maxDeadRows} as is_countable,
+          -- Each delayed job that has joined its lines has left a dead index entry in the past.
+          case when pg_stat_get_dead_tuples('inturn.jobs'::regclass) > ${maxDeadRows} and exists (
+            select from (${snapshotHolders(sql)}) holder where transactions > ${heldForTransactions}
+          ) then now() - interval '1 minute' else '-infinity' end as due_from
+        from (${lineMarks(sql)}) marks
+      ), places as materialized (
+        ${rowsOfAllLines(sql)}
+        limit (select case when is_countable then ${maxExactCount} else 1 end from bounds)
       ), counted as materialized (
-        select count(*) as places, count(distinct seq) as jobs,
+        select count(*) as places,
+          count(distinct seq) - (${countOrphans(sql, sql`select * from places`)}) as jobs,
           (select count(*) from (
-            select from inturn.jobs where due_at is not null order by due_at limit ${maxExactCount}
+            select from inturn.jobs where due_at >= (select due_from from bounds)
+            order by due_at limit ${maxExactCount}
           ) job) as delayed,
           (select count(*) from (select from inturn.pauses limit ${maxExactCount}) pause) as pauses
-        from (select seq from inturn.line limit ${maxExactCount}) place
-      ), oldest as (
-        select keys[1] as key, coalesce(joined_at, accepted_at) as since
-        from (
-          select first.id from inturn.mutations_with('pending') name, lateral (
-            select id from (
-              select id, due_at from inturn.jobs
-              where status = 'pending' and mutation = name order by seq limit ${maxOldestProbes}
-            ) job where due_at is null limit 1
-          ) first
-          -- Delayed jobs are pending too, and a crowd of them can hide the first in line.
-          union all (
-            select job_id from (select * from head limit ${maxOldestProbes}) head order by seq limit 1)
-        ) candidate, lateral (select * from inturn.jobs where id = candidate.id limit 1) job
-        order by since, seq limit 1
+        from places
       )
       select
-        case when places < ${maxExactCount} then jobs
+        case when places = 0 or (is_countable and places < ${maxExactCount}) then jobs
           else greatest(places, pg_stat_get_live_tuples('inturn.line'::regclass))
         end::float8 as backlog,
         case when delayed < ${maxExactCount} then delayed
@@ -62,8 +62,9 @@ export async function readGauges(sql: Pool): Promise<Gauges> {
           else greatest(pauses, pg_stat_get_live_tuples('inturn.pauses'::regclass))
         end::float8 as "pausedKeys",
         greatest(0, date_part('epoch', clock_timestamp() - since)) as "oldestSeconds",
-        oldest.key as "oldestKey"
-      from counted left join oldest on true`,
+        oldest.keys[1] as "oldestKey"
+      from bounds, counted
+      left join (${firstJob(sql, sql`${rowsOfAllLines(sql)} limit ${maxExactCount}`)}) oldest on true`,
   )
   return gauges as Gauges
 }

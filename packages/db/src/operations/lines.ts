@@ -1,3 +1,4 @@
+import { countOrphans, firstJob, rowsOfAllLines, rowsOfLine } from '../line-rows.ts'
 import { runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 import { entryColumns, type JobEntry } from './dossiers.ts'
@@ -21,8 +22,8 @@ export interface LineRank {
   key: string
 }
 
-/** How many of the oldest jobs are searched for the oldest lines, before all lines are. */
-const glanceAtJobs = 500
+/** How many of the oldest rows are searched for the oldest lines, before all lines are. */
+const glanceAtRows = 500
 
 export async function listLines(
   sql: Pool,
@@ -49,26 +50,15 @@ export async function listLines(
   }
   if (order === 'oldest') {
     const lines = await page(sql`
-      select own as key, job.seq as rank, null::bigint as backlog
-      from (${oldestJobs(sql, rank, glanceAtJobs)}) job, unnest(job.keys) own
-      where job.seq = (select seq from inturn.line where key = own order by seq limit 1)`)
+      select key, seq as rank, null::bigint as backlog
+      from (${rowsOfAllLines(sql, rank)} fetch first (${glanceAtRows}::int) rows with ties) place
+      where job_id = (select job_id from (${rowsOfLine(sql, sql`place.key`)} limit 1) head)`)
     if (lines.length === limit) return lines
   }
   // This reads every place in line once. Keeping count instead would cost every job.
   return await page(sql`
-    select key, ${order === 'longest' ? sql`-count(*)` : sql`min(seq)`} as rank, count(*) as backlog
-    from inturn.line group by key`)
-}
-
-/** Delayed jobs count too: to step over them would have no bound. */
-function oldestJobs(sql: Pool, fromSeq: number, limit: number): Statement {
-  return sql`
-    select job.* from inturn.mutations_with('pending') name, lateral (
-      select keys, seq from inturn.jobs
-      where status = 'pending' and mutation = name and seq >= ${fromSeq}
-      order by seq limit ${limit}
-    ) job
-    order by job.seq limit ${limit}`
+    select key, ${order === 'longest' ? sql`-count(*)` : sql`min(seq)`} as rank, count(job_id) as backlog
+    from (${rowsOfAllLines(sql)}) place group by key`)
 }
 
 export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
@@ -78,15 +68,14 @@ export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
 }
 
 function describeLines(sql: Pool, listed: Statement): Statement {
+  const rows = (): Statement => rowsOfLine(sql, sql`listed.key`)
   return sql`
     listed.key, head.id as "firstId", head.since as "firstJoinedAt",
-    coalesce(listed.backlog, (select count(*) from inturn.line where key = listed.key))::int as backlog,
+    (coalesce(listed.backlog, (select count(*) from (${rows()}) place))
+      - (${countOrphans(sql, rows())}))::int as backlog,
     pause.paused_at as "pausedAt", pause.job_id as "pausedBy"
     from (${listed}) listed
-    left join lateral (
-      select id, coalesce(joined_at, accepted_at) as since from inturn.jobs
-      where id = (select job_id from inturn.line where key = listed.key order by seq limit 1) limit 1
-    ) head on true
+    left join lateral (${firstJob(sql, rows())}) head on true
     left join lateral (select * from inturn.pauses where key = listed.key limit 1) pause on true`
 }
 
@@ -102,14 +91,17 @@ export async function readFront(sql: Pool, key: string, limit: number): Promise<
     sql<FrontJob[]>`
       select ${entryColumns(sql)}, (job.retry_at > clock_timestamp()) is true as "backingOff", array(
         select other from unnest(job.keys) other
-        where place.number = 1 and other <> ${key} and (
-          (select seq from inturn.line where key = other order by seq limit 1) < job.seq
+        where job.number = 1 and other <> ${key} and (
+          (select id from (${firstJob(sql, rowsOfLine(sql, sql`other`))}) head) <> job.id
           or (select true from inturn.pauses where key = other))
       ) as "heldUpOn"
       from (
-        select job_id, row_number() over (order by seq) as number
-        from (select * from inturn.line where key = ${key} order by seq limit ${limit}) front
-      ) place, lateral (select * from inturn.jobs where id = place.job_id limit 1) job
-      order by place.number`,
+        select *, row_number() over (order by seq) as number from (
+          select job.* from (${rowsOfLine(sql, sql`${key}::text`)}) place,
+            lateral (select * from inturn.jobs where id = place.job_id limit 1) job
+          limit ${limit}
+        ) front
+      ) job
+      order by job.number`,
   )
 }

@@ -1,3 +1,4 @@
+import { lineStart } from '../line-marks.ts'
 import { runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 import type { StoredStatus } from '../read-jobs.ts'
@@ -108,9 +109,10 @@ function byOtherKey(sql: Pool, key: string, { before, limit }: Bounded): Stateme
 }
 
 function inLine(sql: Pool, key: string, { mutation, before, limit }: Bounded): Statement {
+  const start = (): Statement => lineStart(sql, sql`${key}::text`)
   if (mutation === undefined) {
     return sql`
-      select job_id, seq from inturn.line where key = ${key} and seq < ${before}
+      select job_id, seq from inturn.line where key = ${key} and seq >= ${start()} and seq < ${before}
       order by seq desc limit ${limit}`
   }
   // Hops between the mutation's jobs and the key's, so it is quick if either has few.
@@ -121,9 +123,10 @@ function inLine(sql: Pool, key: string, { mutation, before, limit }: Bounded): S
       select job.id, place.seq, hops + 1, hits + (job.id is not null)::int
       from hop cross join lateral (
         select seq from inturn.jobs
-        where status = 'pending' and mutation = ${mutation} and seq < hop.seq order by seq desc limit 1
+        where status = 'pending' and mutation = ${mutation} and seq >= ${start()} and seq < hop.seq
+        order by seq desc limit 1
       ) latest cross join lateral (
-        select job_id, seq from inturn.line where key = ${key} and seq <= latest.seq
+        select job_id, seq from inturn.line where key = ${key} and seq >= ${start()} and seq <= latest.seq
         order by seq desc limit 1
       ) place cross join lateral (
         select case when mutation = ${mutation} then id end as id

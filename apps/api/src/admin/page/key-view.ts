@@ -1,4 +1,5 @@
 import type { JobQuery, KeyDetail, Operator } from '#core'
+import { isUnanswered } from '#db'
 import { type Content, type Html, html } from './html.ts'
 import { jobTable } from './job-view.ts'
 import type { View } from './layout.ts'
@@ -14,13 +15,16 @@ export async function keyView(
 ): Promise<View> {
   const [detail, latest] = await Promise.all([
     operator.key(query.key),
-    operator.jobs({ ...query, limit: jobsPerPage }),
+    // Under an old snapshot this list may step over many dead rows, which the rest does not.
+    operator.jobs({ ...query, limit: jobsPerPage }).catch((error: unknown) => {
+      if (!isUnanswered(error)) throw error
+    }),
   ])
   const { key, backlog, oldest, paused, jobs } = detail
   const { status } = query
   const tab = (label: string, shown?: string): Html =>
     html`<a href="${links.page({ key, status: shown })}#latest" ${shown === status && html`aria-current="true"`}>${label}</a>`
-  const older = latest.next && links.page({ key, status, cursor: latest.next })
+  const older = latest?.next && links.page({ key, status, cursor: latest.next })
 
   const body = html`
     <div class="bar">
@@ -43,7 +47,7 @@ export async function keyView(
     </section>
     <section id="latest" aria-label="Latest jobs">
       <div class="bar"><h2>Latest jobs</h2>${tab('All')}${tab('Pending', 'pending')}${tab('Failed', 'failed')}</div>
-      ${jobTable(latest.jobs, links, 'No such job is retained.', key)}
+      ${jobTable(latest?.jobs ?? [], links, latest ? 'No such job is retained.' : 'Reading them took too long.', key)}
       ${older && html`<p><a href="${older}#latest">Older jobs</a></p>`}
     </section>`
   return { title: key, body }
