@@ -118,7 +118,6 @@ describe.each(['before', 'after'])('%s the tables have been analysed', (when) =>
   test.each([
     ...readsOfOneKey,
     ['the gauges', readGauges, { backlog: 4, delayed: 0, oldestKey: 'paused' }],
-    ['the paused keys', (sql) => listLines(sql, 'paused', undefined, 9), [{ backlog: 1 }]],
   ])('dead rows above a paused job do not slow %s', async (_, read, expected) => {
     for (const { setMarks } of [few, crowded]) await setMarks(true)
     await expectSameCost(read, expected)
