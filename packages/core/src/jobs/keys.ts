@@ -4,10 +4,43 @@ import { canonicalKey } from '../definitions/canonical-key.ts'
 import type { Definition } from '../definitions/mutation.ts'
 import { findTextFault } from './json.ts'
 
-/** The distinct keys of a job, as all jobs spell them. Throws a ProblemError. */
+/** The distinct keys of a job: those that it names, then their normal forms. Throws a ProblemError. */
 export function keysOfJob(app: App, definition: Definition, input: unknown): string[] {
   const named = checkKeys(definition.key(input))
-  return definition.resource ? named : [...new Set(named.map((key) => canonicalKey(app, key)))]
+  return withNormalKeys(definition.resource ? named : named.map((key) => canonicalKey(app, key)))
+}
+
+/**
+ * Appends the normal form of each key, so that all spellings of a key wait in one line. The keys
+ * as given stay in front, because events, pauses and stored jobs are found under them.
+ */
+export function withNormalKeys(keys: readonly string[]): string[] {
+  return [...new Set([...keys, ...keys.map(normalKey)])]
+}
+
+const hyphenatedUuid = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi
+/** This takes the whole run of digits, since nothing shows where in a longer run a UUID starts. */
+const bareUuid = /[\da-f]{32,}/gi
+
+/** The form that all spellings of a key share: its UUIDs are in lower case, and its text in NFC. */
+export function normalKey(key: string): string {
+  const normal = key
+    // Decompose first, or an accent after a UUID would hide its last digit in only one of the forms.
+    .normalize('NFD')
+    .replace(hyphenatedUuid, (uuid) => uuid.toLowerCase())
+    .replace(bareUuid, (uuid) => uuid.toLowerCase())
+    .normalize('NFC')
+  return cutToKeyLength(normal)
+}
+
+/**
+ * NFC makes a few characters longer, and an operator must still be able to name the key. At worst,
+ * the cut makes two long keys wait for each other.
+ */
+function cutToKeyLength(key: string): string {
+  if (Buffer.byteLength(key) <= limits.maxKeyBytes) return key
+  const { read } = new TextEncoder().encodeInto(key, new Uint8Array(limits.maxKeyBytes))
+  return key.slice(0, read)
 }
 
 function checkKeys(given: string | readonly string[]): string[] {

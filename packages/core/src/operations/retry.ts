@@ -1,6 +1,7 @@
 import { ProblemError } from '#client'
 import { type JobDossier, type JobEntry, type NewJob, type Pool, readEntries } from '#db'
 import { deriveId } from '../jobs/identity.ts'
+import { withNormalKeys } from '../jobs/keys.ts'
 
 /** Derived, so that asking twice gives the same job. Once a job is pruned, another may take its id. */
 export function retryIdOf({ id, seq }: JobEntry): string {
@@ -26,7 +27,9 @@ export function retryFor(job: JobDossier): NewJob {
   }
   const { fingerprint, callerId, callerJson } = job
   return {
-    ...{ mutation, version, keys, inputJson, fingerprint, callerId, callerJson },
+    ...{ mutation, version, inputJson, fingerprint, callerId, callerJson },
+    // An earlier release may have stored the failed job without its normal keys.
+    keys: withNormalKeys(keys),
     // It stays a follow-up, which its caller cannot cancel.
     ...(parentId && { parentId }),
     id: retryIdOf(job),
