@@ -60,7 +60,7 @@ async function setUp(mutations, connectOptions = {}) {
     }
   }
   /** Stores a job under the key as given and no other, as earlier releases did. */
-  async function storeAsBefore(name: string, id: string) {
+  async function storeAsBefore(name: string, id: string | undefined) {
     const ticket = await inturn.submit(name, { id: 'stand-in' })
     await db`
       update inturn.jobs set keys = array[${key({ id })}], input = ${db.json({ id })}
@@ -313,4 +313,41 @@ test('normal keys count towards neither the number nor the length of keys', asyn
   const long = await inturn.call('wide', ['\u{1d160}'.repeat(128)])
   expect([long.status, long.keys.length]).toEqual(['committed', 2])
   expect(await admin('GET', `/keys/${long.keys[1]}`)).toMatchObject({ backlog: 0 })
+})
+
+test('a key made from a missing value is 400, even if the schema turns that into text', async () => {
+  const coerced = mutation({ input: z.object({ id: z.coerce.string() }), key, run() {} })
+  const { db, server } = await setUp({ coerced })
+  const post = (payload) => server.inject({ method: 'POST', url: '/mutations/coerced', payload })
+  expect((await post({ id: null })).json()).toMatchObject({ status: 400, code: 'invalid_key' })
+  expect(await db`select from inturn.jobs`).toHaveLength(0)
+  expect((await post({ id: 'null' })).json()).toMatchObject({ keys: ['thing:null'] })
+})
+
+test('a follow-up whose key is made from a missing value fails its parent', async () => {
+  const child = mutation({ input: z.any(), key, run() {} })
+  const parent = mutation({ input, key, maxAttempts: 1, run: (_, { submit }) => submit(child, {}) })
+  const { inturn, admin, work } = await setUp({ parent, child })
+  await work()
+  const { id } = await inturn.call('parent', { id: 'a' })
+  expect(await admin('GET', `/jobs/${id}`)).toMatchObject({
+    status: 'failed',
+    failure: expect.stringMatching(/follow-up child .*"undefined"/),
+    followUps: [],
+  })
+})
+
+test('a stored job with such a key can be paused, inspected, run and watched', async () => {
+  const stray = mutation({ input: z.any(), key, run: (_, { emit }) => emit('said', 'hello') })
+  const { inturn, admin, work, eventsOn, storeAsBefore } = await setUp({ stray })
+  const stored = await storeAsBefore('stray', undefined)
+  await expect(inturn.submit('stray', {})).rejects.toMatchObject({ code: 'invalid_key' })
+  expect(await admin('POST', '/keys/thing:undefined/pause')).toMatchObject({
+    reason: { code: 'paused' },
+    jobs: [{ id: stored.id }],
+  })
+  await work()
+  await admin('POST', '/keys/thing:undefined/resume')
+  expect(await stored.outcome()).toMatchObject({ status: 'committed' })
+  expect(await eventsOn('thing:undefined')).toEqual(['hello'])
 })

@@ -4,6 +4,7 @@ import { PgTable } from 'drizzle-orm/pg-core'
 import { z } from 'zod'
 import type { Emit, EventSchemas } from './emit.ts'
 import type { SubmitFollowUp } from './follow-up.ts'
+import { checkIdIsPresent } from './missing-values.ts'
 import {
   type JobInfo,
   type JobOptions,
@@ -146,6 +147,7 @@ export function resource(source: ResourceSource): Resource<object> {
 
   function toId(id: unknown): string {
     if (!['string', 'number', 'bigint'].includes(typeof id)) {
+      checkIdIsPresent(id)
       throw new TypeError(`on() must return an id or an array of them, not ${typeof id}.`)
     }
     return idColumn ? canonicalId(idColumn, String(id)) : String(id)

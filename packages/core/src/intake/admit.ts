@@ -54,7 +54,7 @@ export function jobFor(
   { input, inputJson }: { input: unknown; inputJson: string },
   { callerId, callerJson }: StoredCaller,
 ): NewJob {
-  const keys = keysOfJob(app, definition, input)
+  const keys = keysOfJob(app, definition, input, inputJson)
   const repeatKey = definition.dedupeBy
     ? checkNaturalKey(definition.dedupeBy(input))
     : checkIdempotencyKey(idempotencyKey)

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { defineApp, mutation } from '../index.ts'
+import { defineApp, mutation, resource } from '../index.ts'
 import { keysOfJob, normalKey, withNormalKeys } from './keys.ts'
 
 const lower = 'c0ffee00-dead-4bee-8fab-0123456789ab'
@@ -11,7 +11,7 @@ const app = defineApp({ mutations: {} })
 
 function keysFor(key, input: unknown = {}): string[] {
   const definition = mutation({ input: z.any(), key, run() {} })['~definition']
-  return keysOfJob(app, definition, input)
+  return keysOfJob(app, definition, input, JSON.stringify(input))
 }
 
 test.for([
@@ -54,4 +54,63 @@ test('a job has its keys as given, and then the normal forms that it lacks', () 
   const keys = keysFor(() => given)
   expect(keys).toEqual([...given, `b:${lower}`])
   expect(withNormalKeys(keys)).toEqual(keys)
+})
+
+const byId = ({ id }) => `account:${id}`
+const refusal = (cause: string) =>
+  expect.objectContaining({ code: 'invalid_key', message: expect.stringContaining(cause) })
+
+test.for([
+  [{}, byId, 'a field that the input lacks'],
+  [{ id: null }, byId, 'a field that is null'],
+  [{ id: [null] }, ({ id }) => id.map((one) => `account:${one}`), 'a field that is null'],
+  [{ id: 'x' }, ({ id }) => `account:${Number(id)}`, 'not a number'],
+  [{ id: {} }, byId, 'an object'],
+  [{ id: [{}, {}] }, byId, 'an object'],
+  [{ id: null, note: 'annulled', is_null: true }, byId, '"null"'],
+  [{ note: 'null' }, byId, '"undefined"'],
+  [{ a: 'null' }, ({ a, b }) => ['fine', `${a}:${b}`], '"undefined"'],
+])('a key made from %j is refused with its likely cause', ([input, key, cause]) => {
+  expect(() => keysFor(key, input)).toThrow(refusal(cause))
+})
+
+test.for([...':/.|,;#@=-_ '])('%j separates the parts of a key', (mark) => {
+  for (const key of ['null', `null${mark}a`, `a${mark}null`, `a${mark}null${mark}b`]) {
+    expect(() => keysFor(() => key)).toThrow(refusal('"null"'))
+  }
+})
+
+test.for(['a:nullable', 'a:annull', 'a:NaN0', 'a:nan', 'a:NULL', 'a:\u00e9null'])(
+  '%s has no part that stands for a missing value',
+  (key) => expect(keysFor(() => key)).toEqual([key]),
+)
+
+test.for([
+  [{ id: 'null' }, byId],
+  [{ id: 'undefined' }, byId],
+  [{ id: '[object Object]' }, byId],
+  [{ id: 'x-NaN_7' }, byId],
+  [{ id: ['a', 'null'] }, byId],
+  [{ file: { path: '/dev/null' } }, ({ file }) => `file:${file.path}`],
+  [{ name: 'Null' }, ({ name }) => `user:${name.toLowerCase()}`],
+  [{ counts: { null: 1 } }, ({ counts }) => Object.keys(counts).map((word) => `word:${word}`)],
+  ['null', (id) => `account:${id}`],
+])('a key may repeat the text that %j holds', ([input, key]) => {
+  expect(keysFor(key, input)).toEqual([key(input)].flat())
+})
+
+test("a resource's ids are held to the same rule", () => {
+  const account = resource({ name: 'account', load: async () => new Map(), save: async () => {} })
+  function keysOn(on, input: unknown): string[] {
+    const definition = account.mutation({ input: z.any(), on, apply() {} })['~definition']
+    return keysOfJob(app, definition, input, JSON.stringify(input))
+  }
+  const id = (input) => input.id
+  expect(() => keysOn(id, {})).toThrow(refusal('a field that the input lacks'))
+  expect(() => keysOn(id, { id: ['a', null] })).toThrow(refusal('a field that is null'))
+  expect(() => keysOn(id, { id: {} })).toThrow(refusal('an object'))
+  expect(() => keysOn((input) => Number(input.id), { id: 'x' })).toThrow(refusal('not a number'))
+  expect(() => keysOn((input) => `eu/${input.id}`, {})).toThrow(refusal('"undefined"'))
+  expect(() => keysOn(async () => 'a', {})).toThrow(TypeError)
+  expect(keysOn(id, { id: 'null' })).toEqual(['account:null'])
 })

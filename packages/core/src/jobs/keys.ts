@@ -1,12 +1,19 @@
 import { limits, ProblemError } from '#client'
 import type { App } from '../definitions/app.ts'
 import { canonicalKey } from '../definitions/canonical-key.ts'
+import { checkNoMissingValue } from '../definitions/missing-values.ts'
 import type { Definition } from '../definitions/mutation.ts'
 import { findTextFault } from './json.ts'
 
 /** The distinct keys of a job: those that it names, then their normal forms. Throws a ProblemError. */
-export function keysOfJob(app: App, definition: Definition, input: unknown): string[] {
+export function keysOfJob(
+  app: App,
+  definition: Definition,
+  input: unknown,
+  inputJson: string,
+): string[] {
   const named = checkKeys(definition.key(input))
+  checkNoMissingValue(named, inputJson)
   return withNormalKeys(definition.resource ? named : named.map((key) => canonicalKey(app, key)))
 }
 
