@@ -49,7 +49,14 @@ const inturn: ContenderName[] = ['inturn-plain', 'inturn-resource']
 const quickPeers: ContenderName[] = ['bullmq-mutex', 'groupmq', 'for-update']
 const slowPeers: ContenderName[] = ['pg-boss', 'dbos']
 const quick: ContenderName[] = [...inturn, ...quickPeers, 'bare-update']
-const everyone: ContenderName[] = [...inturn, ...quickPeers, ...slowPeers, 'bare-update']
+const everyone: ContenderName[] = [
+  'inturn-plain',
+  'inturn-group',
+  'inturn-resource',
+  ...quickPeers,
+  ...slowPeers,
+  'bare-update',
+]
 
 const oneKey = { load: closedLoop(onOneKey), clients: 1_000, isContended: true }
 const oneKeyAgain = { ...oneKey, contenders: quick, onRequest: slowPeers }
@@ -94,7 +101,7 @@ const table = {
     title: '10 000 payers to one merchant',
     load: closedLoop(toMerchant),
     contenders: ['inturn-resource', 'for-update'],
-    onRequest: ['inturn-plain'],
+    onRequest: ['inturn-plain', 'inturn-group'],
   },
   'flash-sale': {
     ...oneKeyAgain,

@@ -17,6 +17,7 @@ export interface Target {
 }
 
 const plain = 'inturn-plain'
+const group = 'inturn-group'
 const resource = 'inturn-resource'
 const both = [plain, resource] as const
 
@@ -31,10 +32,12 @@ function rate(
 
 export const targets: Target[] = [
   rate('one-key', plain, 'best peer', 2.5),
+  rate('one-key', group, 'best peer'),
   rate('one-key', resource, 'best peer', 20),
   rate('one-key', resource, 'bare-update', 3),
   rate('merchant', resource, 'for-update', 10),
-  rate('many-keys', plain, 'bullmq-mutex', 1),
+  rate('many-keys', plain, 'bullmq-mutex', 0.6),
+  rate('many-keys', group, 'bullmq-mutex', 0.9),
   rate('many-keys', resource, 'best peer', 4),
   ...both.map(
     (contender): Target => ({

@@ -1,0 +1,24 @@
+import { type App, defineApp, type HandlerContext, mutation, reject } from 'inturn'
+import { applyJob } from '../work/apply-job.ts'
+import { type Job, keyOf } from '../work/job.ts'
+import { payment, withdrawal } from './inturn.ts'
+
+async function run(job: Job, { tx }: HandlerContext) {
+  const outcome = await applyJob(tx, job)
+  return outcome.status === 'refused' ? reject('refused') : outcome
+}
+
+/** Makes the app of plain mutations, with these options on each. */
+export function plainApp(options: { groupCommit?: boolean } = {}): App {
+  const common = { run, ...options }
+  return defineApp({
+    mutations: {
+      withdraw: mutation({ input: withdrawal, key: ({ account }) => keyOf(account), ...common }),
+      pay: mutation({
+        input: payment,
+        key: ({ account, to }) => [keyOf(account), keyOf(to)],
+        ...common,
+      }),
+    },
+  })
+}
