@@ -184,7 +184,7 @@ declare function effect<InputSchema extends StandardSchemaV1, Returned, Events e
 
 declare type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>;
 
-declare interface EffectOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, Events extends EventSchemas = never, Internal extends boolean = boolean> extends Omit<JobOptions<InputSchema, never, Events, Internal>, 'refusals' | 'groupCommit'> {
+declare interface EffectOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, Events extends EventSchemas = never, Internal extends boolean = boolean> extends Omit<JobOptions<InputSchema, never, Events, Internal>, 'refusals' | 'groupCommit' | 'isolation'> {
     /** Jobs that share a key run one at a time, in order. Without one, the job waits for no other. */
     key?(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[];
     /** May run more than once for a job: give `job.id` to the other side as an idempotency key. */
@@ -516,8 +516,16 @@ declare interface JobOptions<InputSchema extends StandardSchemaV1 = StandardSche
     onFailure?: 'continue' | 'pause';
     /** Makes a violated constraint a refusal: `{ constraintName: code }`. */
     refusals?: Record<string, ConstraintCode>;
-    /** False gives each job a transaction of its own: its own `now()`, `SET LOCAL` and deferred checks. */
+    /**
+     * True lets quick jobs share a transaction, and with it `now()` and row locks. Defaults to false
+     * for `mutation`, and to true for a resource's mutations.
+     */
     groupCommit?: boolean;
+    /**
+     * Defaults to repeatable read, or to serializable if the role or the database asks for that. A
+     * `table` resource locks its rows as it reads them, and so uses read committed for repeatable read.
+     */
+    isolation?: 'read committed' | 'repeatable read' | 'serializable';
     /** Raise it when the input changes shape. Defaults to 1. */
     version?: number;
     /** Gives today's input for the JSON of a job that an earlier version accepted. */

@@ -105,3 +105,19 @@ test('the examples reach inturn only through its public entry points', () => {
   expect(imports.map(({ specifier }) => specifier)).toContain('inturn')
   expect(forbidden).toEqual([])
 })
+
+test("the worker's folders import each other in one direction", () => {
+  const order = ['maintenance', 'scheduler', 'executor', 'reporting']
+  const rankOf = (path: string) =>
+    order.indexOf(relative('apps/worker/src', path).split('/')[0] ?? '')
+  const between = importsIn('apps/worker/src')
+    .filter(({ specifier }) => specifier.startsWith('.'))
+    .map((found) => ({
+      ...found,
+      from: rankOf(found.file),
+      to: rankOf(join(dirname(found.file), found.specifier)),
+    }))
+    .filter(({ from, to }) => from !== -1 && to !== -1 && from !== to)
+  expect(between).not.toEqual([])
+  expect(between.filter(({ from, to }) => from > to)).toEqual([])
+})

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto'
 import { migrate } from 'inturn'
 import postgres, { type Sql } from 'postgres'
-import { insertJobs, runPinned, storeVerdicts } from '#db'
+import { insertJobs, type QueuedJob, runPinned, updateJobs } from '#db'
 import { startStores } from '../stores/stores.ts'
 
 const jobsPerBatch = 500
@@ -24,12 +24,13 @@ async function timeBatch(sql: Sql, keysOf: (job: number) => string[], from: numb
     ...{ id: randomUUID(), mutation: 'withdraw', version: 1, keys: keysOf(from + index) },
     ...{ inputJson: '{"cents":1}', fingerprint: 'f'.repeat(43), callerJson: '{}', callerId: '' },
   }))
-  const verdicts = jobs.map(
-    ({ id }) => ({ id, attempts: 1, status: 'committed', outcomeJson: '1' }) as const,
-  )
+  const outcomes = jobs.map((job) => ({
+    ...({ attempts: 1, status: 'committed', outcomeJson: '1' } as const),
+    job: { id: job.id, attempts: 0 } as QueuedJob,
+  }))
   const startedAt = performance.now()
   await insertJobs(sql, jobs)
-  await runPinned(sql, storeVerdicts(sql, verdicts))
+  await runPinned(sql, updateJobs(sql, outcomes))
   return ((performance.now() - startedAt) * 1_000) / jobsPerBatch
 }
 

@@ -1,16 +1,62 @@
 -- A database of inturn 0.2.0-dev. Once that is released, this file never changes.
--- made 2026-12-31T02:14:50.075Z
+-- made 2026-12-31T02:58:44.361Z
 -- migration 1 077d5fd33bfd59fcbb9e87dc88cd0510aef38a968de2807f0f172c3f0033d887
 -- migration 2 ea5a5159db57ffe3d6b4825c3974913d41a1047d59caadf0f8313509ac3cf5e8
 -- migration 3 92044cbdaf90c19814e37f2863c5fac0fe18e6f6a4f1841e5e9eb1ed788f12f2
 -- migration 4 c047dfc8e7198c7fb34cd698fe03bf0121de2f70f567afb357a07c1547eece0c
--- migration 5 b6f280712474d1ebc50f4a8b66dc3653787a8ccbecb6add920af855ad779dc88
+-- migration 5 60d31802c008dd5aab8b86e35eaa34720d0013e40dcfd0407d1391c59ec6476d
+-- migration 6 dadabc06481d064ca67013c79792a817e22661819ccac73aac43675aea0aa070
 
 SET check_function_bodies = false;
 
 CREATE SCHEMA drizzle;
 
 CREATE SCHEMA inturn;
+
+CREATE FUNCTION inturn.advance_line_marks(step bigint, OUT settled bigint, OUT floor bigint, OUT drawn bigint) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+  is_ours boolean := pg_try_advisory_xact_lock(hashtext('inturn'), hashtext('line marks'));
+  before  inturn.line_marks;
+  marks   inturn.line_marks;
+  drawing text[];
+  bound   bigint;
+begin
+  select * into before from inturn.line_marks newest order by newest.settled desc limit 1;
+  marks := case when found then before else row(0, 0, 0, '{}')::inturn.line_marks end;
+  select case when is_called then last_value else last_value - 1 end into drawn from inturn.job_seq;
+
+  if is_ours and drawn < greatest(marks.settled, marks.next_settled) then
+    -- Someone has set the sequence back, so the marks would hide new jobs.
+    marks := row(0, 0, 0, '{}');
+    update inturn.keys set line_from = 0 where line_from > 0;
+  elsif is_ours then
+    if drawn > marks.settled then
+      -- A transaction that has drawn a number keeps a lock on the sequence until it ends.
+      select coalesce(array_agg(case when pid is null then 'prepared' else virtualtransaction end), '{}')
+        into drawing from pg_locks
+        where relation = 'inturn.job_seq'::regclass and mode = 'RowExclusiveLock'
+          and database = (select oid from pg_database where datname = current_database());
+      if drawing = '{}' then
+        marks := row(drawn, marks.floor, drawn, drawing);
+      elsif not drawing && (marks.next_awaits || 'prepared'::text) then
+        marks := row(greatest(marks.settled, marks.next_settled), marks.floor, drawn, drawing);
+      end if;
+    end if;
+    bound := least(marks.floor + step, marks.settled + 1);
+    marks.floor := coalesce((
+      select seq from inturn.line where seq + 0 >= marks.floor and seq + 0 < bound
+      order by seq + 0 limit 1), bound);
+  end if;
+
+  if is_ours and marks is distinct from before then
+    delete from inturn.line_marks old where old.settled = before.settled;
+    insert into inturn.line_marks values (marks.*);
+  end if;
+  settled := marks.settled;
+  floor := marks.floor;
+end $$;
 
 CREATE FUNCTION inturn.claim(wanted text[], mine bigint) RETURNS bigint
     LANGUAGE plpgsql
@@ -71,6 +117,57 @@ begin
   end if;
   return greatest(highest, floor);
 end $_$;
+
+CREATE FUNCTION inturn.claim_key(wanted text, mine bigint, read_from bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET jit TO 'off'
+    AS $$
+begin
+  if inturn.mark_transaction(mine) <> '' and pg_try_advisory_xact_lock(hashtextextended(wanted, 4711)) then
+    update inturn.keys set fence = mine, line_from = greatest(line_from, read_from)
+    where fence <= mine and ctid = (
+      select ctid from inturn.keys where key >= wanted and key <= wanted order by key desc limit 1);
+    if found then return; end if;
+    insert into inturn.keys (key, fence) values (wanted, mine) on conflict do nothing;
+    if found and mine >= (select last_value from inturn.fence_floor) then return; end if;
+    -- The key's row was pruned with a later fence, which inturn.claim knows only for a row that it adds.
+    if found then delete from inturn.keys where key = wanted; end if;
+  end if;
+  perform inturn.claim_or_abort(array[wanted], mine);
+end $$;
+
+CREATE FUNCTION inturn.claim_keys(wanted text[], mine bigint, read_from bigint) RETURNS void
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET jit TO 'off'
+    AS $$
+declare
+  marked    text := inturn.mark_transaction(mine);
+  unclaimed text[];
+begin
+  with claimed as (
+    update inturn.keys set fence = mine, line_from = greatest(line_from, read_from)
+    where fence <= mine and ctid = any(array(
+      select (select ctid from inturn.keys where key >= name and key <= name order by key desc limit 1)
+      from unnest(wanted) name where pg_try_advisory_xact_lock(hashtextextended(name, 4711))))
+    returning key
+  ) select array(select unnest(wanted) except select key from claimed) into unclaimed;
+  if unclaimed <> '{}' then perform inturn.claim_or_abort(unclaimed, mine); end if;
+end $$;
+
+CREATE FUNCTION inturn.claim_or_abort(wanted text[], mine bigint) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+  known bigint := inturn.claim(wanted, mine);
+begin
+  if known <> mine then
+    raise exception using message = 'A later lease has claimed a key.', detail = known, errcode = 'IT002';
+  end if;
+end $$;
 
 CREATE FUNCTION inturn.jobs_with_other_key(wanted text, kind text, stretch bigint) RETURNS TABLE(id uuid, seq bigint)
     LANGUAGE plpgsql STABLE
@@ -163,6 +260,15 @@ begin
   end if;
 end $$;
 
+CREATE FUNCTION inturn.mark_transaction(fence bigint) RETURNS text
+    LANGUAGE sql
+    AS $$
+  select set_config('application_name', 'inturn fence ' || fence::text, true)
+    || set_config('idle_in_transaction_session_timeout', '0', true)
+    || case when current_setting('transaction_timeout', true) is null then ''
+      else set_config('transaction_timeout', '0', true) end
+$$;
+
 CREATE FUNCTION inturn.mutations_with(wanted text) RETURNS SETOF text
     LANGUAGE plpgsql STABLE ROWS 10
     AS $$
@@ -252,6 +358,28 @@ begin
   if holds is not true then raise exception using message = complaint, errcode = 'IT001'; end if;
 end $$;
 
+CREATE FUNCTION inturn.reset_session(fence bigint, names text[], settings text[], deferred text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+  ignored text;
+begin
+  reset all;
+  unlisten *;
+  execute 'close all';
+  discard temp;
+  for n in 1 .. cardinality(names) loop
+    ignored := set_config(names[n], settings[n], false);
+  end loop;
+  ignored := pg_advisory_unlock_all() || inturn.mark_transaction(fence);
+  if deferred is null then
+    ignored := set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
+      || set_config('jit', 'off', true) || set_config('plan_cache_mode', 'force_generic_plan', true);
+  elsif deferred <> '' then
+    execute 'set constraints ' || deferred || ' deferred';
+  end if;
+end $$;
+
 CREATE TABLE drizzle.__drizzle_migrations (
     id integer NOT NULL,
     hash text NOT NULL,
@@ -326,7 +454,8 @@ CREATE TABLE inturn.jobs (
     free_retries smallint DEFAULT 0 NOT NULL,
     parent_id uuid,
     retry_of uuid,
-    trace text
+    trace text,
+    disconnects smallint DEFAULT 0 NOT NULL
 );
 
 CREATE TABLE inturn.keys (
@@ -347,7 +476,9 @@ WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', au
 
 CREATE TABLE inturn.line_marks (
     settled bigint NOT NULL,
-    floor bigint NOT NULL
+    floor bigint NOT NULL,
+    next_settled bigint DEFAULT 0 NOT NULL,
+    next_awaits text[] DEFAULT '{}'::text[] NOT NULL
 );
 
 CREATE TABLE inturn.migrations (
@@ -389,48 +520,48 @@ INSERT INTO drizzle.__drizzle_migrations (id, hash, created_at) VALUES
 	(1, '753b10967da66fbb69c6c00246046ff47918b59c0c00e76d11e534ea10cf2bf8', 1);
 
 INSERT INTO inturn.dedupe_windows (id, job_id, closes_at) VALUES
-	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 02:14:49.672117+00');
+	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 02:58:43.933357+00');
 
 INSERT INTO inturn.events (key, id, type, data, job_id, emitted_at) VALUES
-	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 02:14:49.638742+00'),
-	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 02:14:49.684297+00'),
-	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 02:14:49.702752+00'),
-	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 02:14:49.718891+00'),
-	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 02:14:49.809747+00');
+	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 02:58:43.896861+00'),
+	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 02:58:43.947608+00'),
+	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 02:58:43.970684+00'),
+	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 02:58:43.981236+00'),
+	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 02:58:44.089622+00');
 
-INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace) VALUES
-	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.501191+00', '2026-12-31 02:14:49.524963+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.493664+00', '2026-12-31 02:14:49.583099+00', 1, NULL, NULL, '2026-12-31 02:14:49.494664+00', false, 0, NULL, NULL, NULL),
-	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 02:14:49.603549+00', '2026-12-31 02:14:49.640672+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 02:14:49.645274+00', '2026-12-31 02:14:49.657201+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 02:14:49.659444+00', '2026-12-31 02:14:49.669461+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 02:14:49.672117+00', '2026-12-31 02:14:49.684403+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.686523+00', '2026-12-31 02:14:49.686842+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 02:14:49.690345+00', '2026-12-31 02:14:49.702886+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 02:14:49.706331+00', '2026-12-31 02:14:49.719041+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 02:14:49.740961+00', '2026-12-31 02:14:49.752445+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.760957+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.765776+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 03:14:49.77164+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 02:14:49.755811+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 02:14:49.779419+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 02:14:49.763601+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 02:14:49.801745+00', '2026-12-31 02:14:49.809874+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.769346+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL),
-	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.939932+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL),
-	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.944819+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.948757+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.951312+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL),
-	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.953066+00', NULL, 1, '2026-12-31 03:14:49.953066+00', NULL, NULL, false, 0, NULL, NULL, NULL),
-	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.954268+00', NULL, 1, '2027-02-10 18:14:49.954268+00', NULL, NULL, false, 0, NULL, NULL, NULL),
-	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:14:49.956502+00', NULL, 1, NULL, NULL, '2026-12-31 03:14:49.956502+00', false, 0, NULL, NULL, NULL);
+INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects) VALUES
+	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:43.724106+00', '2026-12-31 02:58:43.737607+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:43.715504+00', '2026-12-31 02:58:43.852095+00', 1, NULL, NULL, '2026-12-31 02:58:43.716504+00', false, 0, NULL, NULL, NULL, 0),
+	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 02:58:43.86493+00', '2026-12-31 02:58:43.898495+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 02:58:43.905131+00', '2026-12-31 02:58:43.912559+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 02:58:43.917576+00', '2026-12-31 02:58:43.930227+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 02:58:43.933357+00', '2026-12-31 02:58:43.947714+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:43.952081+00', '2026-12-31 02:58:43.952523+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 02:58:43.9559+00', '2026-12-31 02:58:43.970773+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 02:58:43.975047+00', '2026-12-31 02:58:43.981301+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 02:58:44.004369+00', '2026-12-31 02:58:44.011402+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.017612+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.031393+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 03:58:44.034552+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 02:58:44.015127+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 02:58:44.045412+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 02:58:44.025921+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 02:58:44.081816+00', '2026-12-31 02:58:44.089726+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.036492+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0),
+	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.22497+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0),
+	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.2305+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.234366+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.237364+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.239565+00', NULL, 1, '2026-12-31 03:58:44.239565+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.241045+00', NULL, 1, '2027-02-10 18:58:44.241045+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.242149+00', NULL, 1, NULL, NULL, '2026-12-31 03:58:44.242149+00', false, 0, NULL, NULL, NULL, 0);
 
 INSERT INTO inturn.keys (key, fence, slow_at, last_event, line_from) VALUES
-	('wallet:ann', 1798683289678247, NULL, 2, 0),
-	('wallet:cy', 1798683289697298, NULL, 1, 0),
-	('wallet:gone', 1798683289714459, NULL, 1, 0),
-	('wallet:bob', 1798683289748351, NULL, 0, 0),
-	('wallet:dee', 1798683289766612, NULL, 0, 0),
-	('wallet:eve', 1798683289775030, NULL, 0, 0),
-	('wallet:fay', 1798683289782341, NULL, 0, 0),
+	('wallet:ann', 1798685923938099, NULL, 2, 3),
+	('wallet:cy', 1798685923964998, NULL, 1, 0),
+	('wallet:gone', 1798685923977506, NULL, 1, 0),
+	('wallet:bob', 1798685924007521, NULL, 0, 3),
+	('wallet:dee', 1798685924018872, NULL, 0, 0),
+	('wallet:eve', 1798685924037010, NULL, 0, 0),
+	('wallet:fay', 1798685924047050, NULL, 0, 0),
 	('wallet:fenced', 7000000000000001, NULL, 1, 0);
 
 INSERT INTO inturn.line (key, seq, job_id) VALUES
@@ -446,21 +577,22 @@ INSERT INTO inturn.line (key, seq, job_id) VALUES
 	('wallet:gus', 20, '30f2e135-c0b1-81fc-825e-563774e419f9'),
 	('wallet:hal', 23, '18778965-665f-851c-83fe-8b31aff540c4');
 
-INSERT INTO inturn.line_marks (settled, floor) VALUES
-	(0, 1);
+INSERT INTO inturn.line_marks (settled, floor, next_settled, next_awaits) VALUES
+	(2, 1, 2, '{}');
 
 INSERT INTO inturn.migrations (version, applied_at) VALUES
-	(1, '2026-12-31 02:14:49.349223+00'),
-	(2, '2026-12-31 02:14:49.383298+00'),
-	(3, '2026-12-31 02:14:49.394195+00'),
-	(4, '2026-12-31 02:14:49.402937+00'),
-	(5, '2026-12-31 02:14:49.413643+00');
+	(1, '2026-12-31 02:58:43.572009+00'),
+	(2, '2026-12-31 02:58:43.609121+00'),
+	(3, '2026-12-31 02:58:43.619025+00'),
+	(4, '2026-12-31 02:58:43.627274+00'),
+	(5, '2026-12-31 02:58:43.636951+00'),
+	(6, '2026-12-31 02:58:43.644759+00');
 
 INSERT INTO inturn.pauses (key, job_id, paused_at) VALUES
-	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 02:14:49.780618+00');
+	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 02:58:44.04771+00');
 
 INSERT INTO inturn.pruning (only_row, jobs_from, lap_from, lap_began_at, lap_cutoff, lap_ended_at, events_before) VALUES
-	(true, '2026-12-24 02:13:49.577956+00', NULL, '2026-12-31 02:14:49.577956+00', '2026-12-24 02:14:49.577956+00', '2026-12-31 02:14:49.590337+00', '2026-12-24 02:14:49.577956+00');
+	(true, '2026-12-24 02:57:43.839404+00', NULL, '2026-12-31 02:58:43.839404+00', '2026-12-24 02:58:43.839404+00', '2026-12-31 02:58:43.844574+00', '2026-12-24 02:58:43.839404+00');
 
 INSERT INTO public.wallets (id, cents) VALUES
 	('ann', 105),

@@ -13,7 +13,7 @@ export interface Case {
 
 /** How often each of the auditor's rules had something to judge. */
 export function countCases(history: History, watchersOvertaken: number): Case[] {
-  const { operations, pauses, probes, pruning } = history
+  const { operations, pauses, probes, pruning, increments } = history
   const labelled = byLabel(operations)
   const runs = runsByLabel(history)
   const releases = new Map(history.entries.map(({ label, release }) => [label, release]))
@@ -32,6 +32,10 @@ export function countCases(history: History, watchersOvertaken: number): Case[] 
     isVersioned(job) &&
     job.records[0]?.version === version &&
     releases.get(job.input.label) === release
+  const incrementedBy =
+    (...names: string[]) =>
+    (job: Operation) =>
+      job.input.counter && names.includes(job.mutation) && ended(job, 'committed')
   const answered = (start: string) =>
     probes.filter(({ path, status }) => path.startsWith(start) && status === 200).length
 
@@ -72,6 +76,13 @@ export function countCases(history: History, watchersOvertaken: number): Case[] 
     jobs('Jobs of version 1 on an old worker', ranAs(1, 1)),
     jobs('Jobs of version 1 on a new worker', ranAs(1, 2)),
     jobs('Jobs of version 2', ranAs(2, 2)),
+    jobs('Wrong-key increments by plain jobs', incrementedBy('withdraw', 'transfer')),
+    jobs('Wrong-key increments with groupCommit', incrementedBy('deposit', 'wire')),
+    jobs('Wrong-key increments by a resource', incrementedBy('reward')),
+    total(
+      'Increments that bypassed inturn',
+      increments.filter(({ label }) => label === null).length,
+    ),
     total('Scrapes answered', answered('/metrics')),
     total('Reads of /admin answered', answered('/admin')),
   ]

@@ -10,6 +10,8 @@ export interface Input {
   /** Spent idle in the transaction, and inside a statement, for faults to land in. */
   idleMs: number
   queryMs: number
+  /** The job also reads and increments this shared row, which its keys do not name. */
+  counter?: string
   /** The handler throws until the operator mends the job. */
   broken?: boolean
   /** Submitted by every run, before it throws or refuses. */
@@ -87,6 +89,19 @@ export interface Entry {
   release: number
 }
 
+export interface Counter {
+  id: string
+  /** It starts at 0. */
+  count: number
+}
+
+/** The record of one increment, which committed together with it. */
+export interface Increment {
+  counter: string
+  /** The job's label, or null for the writer that bypasses inturn. */
+  label: string | null
+}
+
 /** One run of an effect, as the world outside saw it. */
 export interface EffectRun {
   label: string
@@ -157,4 +172,6 @@ export interface History {
   closing: Account[]
   entries: Entry[]
   receipts: string[]
+  counters: Counter[]
+  increments: Increment[]
 }

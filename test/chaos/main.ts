@@ -76,7 +76,9 @@ const result = await runChaos(options).catch((error) => {
 const passed = result.problems.length === 0
 console.log(`\n${formatSummary(result.summary)}\n`)
 console.log(
-  passed ? 'PASSED: no job or event lost, doubled or reordered.' : formatFailure(result, options),
+  passed
+    ? 'PASSED: no job or event lost, doubled or reordered, and no update lost.'
+    : formatFailure(result, options),
 )
 // A fault that was cut short may still be waiting for a store.
 process.stdout.write('', () => process.exit(passed ? 0 : 1))

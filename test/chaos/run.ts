@@ -7,8 +7,9 @@ import { audit } from './audit/audit.ts'
 import { Clients } from './clients.ts'
 import { inflictFaults, type Struck } from './faults/inflict.ts'
 import { faults } from './faults/schedule.ts'
-import type { Account, Entry, History } from './history.ts'
+import type { Account, Counter, Entry, History, Increment } from './history.ts'
 import { Operator } from './operator.ts'
+import { writeFromOutside } from './outside-writer.ts'
 import { probeMembers } from './probes.ts'
 import { sendLongDelays, tryStaleFences } from './pruning.ts'
 import { createRandom } from './random.ts'
@@ -18,7 +19,7 @@ import { type Rig, startRig } from './rig/rig.ts'
 import { Sender } from './sender.ts'
 import { findGaps, type Summary, summarize } from './summary.ts'
 import { Watchers } from './watchers.ts'
-import { openingAccounts } from './workload.ts'
+import { counterIds, openingAccounts } from './workload.ts'
 
 const jobsBetweenEpisodes = 50
 const noEvents = { count: 0, leastKeptMs: null }
@@ -70,11 +71,13 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     outages: struck,
     pruning: retentionMs ? { retentionMs, events: noEvents, staleFences: [] } : undefined,
     ...{ pauses: [], probes: [], effectRuns: [], closing: [], entries: [], receipts: [] },
+    ...{ counters: [], increments: [] },
   }
   const { pruning } = history
 
   async function play(rig: Rig): Promise<void> {
     await rig.sql`insert into accounts ${rig.sql(openingAccounts)}`
+    await rig.sql`insert into counters ${rig.sql(counterIds.map((id) => ({ id, count: 0 })))}`
     const faultsOver = new AbortController()
     const finishing = AbortSignal.any([faultsOver.signal, signal])
     const clients = new Clients(sender, rig.outside)
@@ -100,6 +103,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     await Promise.all([
       sending,
       watchers.run(random.fork(), archive),
+      writeFromOutside(rig.writerSql, random.fork(), finishing),
       probeMembers(rig.members, history.probes, finishing),
       pruning && tryStaleFences(rig.sql, pruning.staleFences, finishing),
       striking.then(() => faultsOver.abort()),
@@ -139,7 +143,14 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     await rm(folder, { recursive: true, force: true, maxRetries: 5 })
     options.signal?.throwIfAborted()
   } else {
-    for (const part of ['operations', 'watchers', 'entries', 'pauses', 'probes'] as const) {
+    for (const part of [
+      'operations',
+      'watchers',
+      'entries',
+      'increments',
+      'pauses',
+      'probes',
+    ] as const) {
       await keep(folder, part, history[part])
     }
     await keep(folder, 'faults', struck)
@@ -156,7 +167,15 @@ async function readTables({ sql }: Rig) {
     select position::int, label, account, cents, version, ran_at as "ranAt", release
     from entries order by position`
   const receipts = (await sql`select label from receipts`).map(({ label }) => label)
-  return { closing: [...closing], entries: [...entries], receipts }
+  const counters = await sql<Counter[]>`select id, count from counters order by id`
+  const increments = await sql<Increment[]>`select counter, label from increments`
+  return {
+    closing: [...closing],
+    entries: [...entries],
+    receipts,
+    counters: [...counters],
+    increments: [...increments],
+  }
 }
 
 function keep(folder: string, name: string, records: object[]): Promise<void> {

@@ -16,16 +16,23 @@ export const openingAccounts: Account[] = [...ids, ...sleepyIds].map((id) => ({
   version: 0,
 }))
 
+/** Jobs on any account share these rows, and no key names them. */
+export const counterIds = ['counter-0', 'counter-1']
+
 /** A new kind needs a line here, a mutation in app/app.ts and a rule in audit/model.ts. */
 const kinds = [
-  { mutation: 'deposit', keys: 1, share: 3 },
+  // Of the plain mutations, only deposit and wire have `groupCommit: true`.
+  { mutation: 'deposit', keys: 1, share: 3, counterPercent: 25 },
   // More is asked for than is paid in, so that balances stay low and order decides who is refused.
-  { mutation: 'withdraw', keys: 1, share: 4 },
-  { mutation: 'transfer', keys: 2, share: 3 },
-  // The same three, as resources.
-  { mutation: 'credit', keys: 1, share: 3 },
+  { mutation: 'withdraw', keys: 1, share: 4, counterPercent: 25 },
+  { mutation: 'transfer', keys: 2, share: 2, counterPercent: 25 },
+  { mutation: 'wire', keys: 2, share: 1, counterPercent: 25 },
+  // Deposits, withdrawals and transfers, as resources.
+  { mutation: 'credit', keys: 1, share: 2 },
   { mutation: 'debit', keys: 1, share: 4 },
   { mutation: 'pay', keys: 2, share: 3 },
+  // A deposit on a resource that loads the counters without a lock.
+  { mutation: 'reward', keys: 1, share: 1, counterPercent: 100 },
   // Deposits whose input changes between the releases: plain, and as a resource.
   { mutation: 'bonus', keys: 1, share: 1 },
   { mutation: 'tip', keys: 1, share: 1 },
@@ -109,6 +116,7 @@ function drawJob(label: string, kind: (typeof kinds)[0], random: Random, followU
     idleMs: random.percent(15) ? random.between(5, 40) : 0,
     queryMs: random.percent(15) ? random.between(5, 40) : 0,
   }
+  if (random.percent(kind.counterPercent ?? 0)) input.counter = random.pick(counterIds)
   if (random.percent(isEffect(kind) ? 3 * followUpChance : followUpChance)) {
     input.followUp = {
       ...drawJob(`${label}f`, random.pick(followUpKinds), random, followUpChance - 5),

@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest'
+import { redisPrefix } from '../../packages/locks/src/namespace.ts'
 import { createGate, startsOf, write, writesOn } from '../apps/scripted/controls.ts'
 import type { Service } from '../support/service.ts'
-import { shareSystem } from '../support/system.ts'
+import { shareSystem, startSystem } from '../support/system.ts'
 import {
   type Accepted,
   expectAtWork,
@@ -134,3 +135,63 @@ test('the key of a killed worker moves again in time, though its statement runs 
   const outcomes = await expectDrained(system, 'killed', jobs)
   expectMovedInTime(outcomes.at(-1), killedAt, leaseMs)
 })
+
+test('no key waits for the turns that a frozen worker has taken', async () => {
+  await using busy = await startSystem({
+    app: faultsApp,
+    apis: 1,
+    workers: 1,
+    leaseMs,
+    concurrency: 2,
+  })
+  const [frozen] = busy.workers
+  // Both keys become known as slow, and the worker then has no slot for the turns that follow.
+  const gate = await createGate()
+  const slow = { steps: [write, { do: 'sleep', ms: 150 }] }
+  const held = [slow, { steps: [write, gate.step] }, {}]
+  const lines = { slow: await submitLine(busy, 'slow', held) }
+  await frozen.waitForLog('run waiting')
+  lines.gated = await submitLine(busy, 'gated', held.slice(1))
+  await frozen.waitForLog({ msg: 'run waiting', jobId: lines.gated[0].id })
+  for (const key of ['a', 'b', 'c', 'd', 'e', 'f'])
+    lines[key] = await submitLine(busy, key, [{}, {}, {}])
+  const active = `${redisPrefix(busy.stores.namespace)}:bull:turns:active`
+  await expect
+    .poll(async () => {
+      frozen.signal('SIGCONT')
+      frozen.signal('SIGSTOP')
+      return await busy.redis.llen(active)
+    }, patiently)
+    .toBe(1)
+
+  const frozenAt = Date.now()
+  gate.open()
+  await busy.startWorker()
+  const since = Math.max(frozenAt, Date.now() - leaseMs)
+  for (const [key, jobs] of Object.entries(lines)) {
+    expectMovedInTime((await expectDrained(busy, key, jobs)).at(-1), since, leaseMs)
+  }
+  // BullMQ has yet to notice the stall.
+  expect(await busy.redis.llen(active)).toBeGreaterThan(0)
+})
+
+test('the key of a killed worker moves in time, though a snapshot keeps very many dead rows', async () => {
+  await using held = await startSystem({ app: faultsApp, apis: 1, workers: 0, leaseMs })
+  const dump = await held.sql.reserve()
+  await dump.unsafe('begin isolation level repeatable read; select from inturn.line')
+  const rows = Number(process.env.INTURN_TEST_DEAD_ROWS ?? 300_000)
+  await held.sql.unsafe(`
+    insert into inturn.line
+      select 'ended ' || n, nextval('inturn.job_seq'), '${crypto.randomUUID()}' from generate_series(1, ${rows}) n;
+    delete from inturn.line`)
+  await Promise.all([held.startWorker(), held.startWorker()])
+  const gate = await createGate()
+  const jobs = await submitLine(held, 'last', [{ steps: [write, gate.step] }, {}])
+  const worker = await workerOf(held, jobs[0])
+
+  const killedAt = Date.now()
+  await worker.kill()
+  gate.open()
+  expectMovedInTime((await expectDrained(held, 'last', jobs)).at(-1), killedAt, leaseMs)
+  expect(held.logs((line) => line.level >= 50)).toEqual([])
+}, 300_000)

@@ -14,6 +14,8 @@ export interface FaultyProxy {
    * the reply, and resolves. Each chunk that a client writes is matched alone, as Latin-1.
    */
   dropReplyTo(pattern: RegExp): Promise<void>
+  /** Drops all that the open connections send from now on, hang-ups included. New ones work. */
+  silence(): void
   /** Sends new connections to another port. Open ones stay where they are. */
   retarget(port: number): void
   close(): Promise<void>
@@ -27,6 +29,7 @@ interface Drop {
 /** A TCP proxy on loopback that fails on demand. */
 export async function startProxy(targetPort: number): Promise<FaultyProxy> {
   const sockets = new Set<Socket>()
+  const silenced = new WeakSet<Socket>()
   const drops: Drop[] = []
   let port = targetPort
   let refusing = false
@@ -40,14 +43,15 @@ export async function startProxy(targetPort: number): Promise<FaultyProxy> {
   function relay(from: Socket, to: Socket, deliver: (chunk: Buffer) => void): void {
     sockets.add(from)
     from.setNoDelay()
-    from.on('data', (chunk) => pass(() => deliver(chunk)))
+    const forward = (step: () => void) => silenced.has(from) || pass(step)
+    from.on('data', (chunk) => forward(() => deliver(chunk)))
     // Errors are the point of this proxy, and 'close' follows each.
     from.on('error', () => {})
     from.on('close', () => {
       sockets.delete(from)
-      pass(() => to.destroySoon())
+      forward(() => to.destroySoon())
     })
-    from.on('end', () => pass(() => to.destroySoon()))
+    from.on('end', () => forward(() => to.destroySoon()))
   }
 
   const server = createServer({ allowHalfOpen: true }, (client) => {
@@ -86,6 +90,9 @@ export async function startProxy(targetPort: number): Promise<FaultyProxy> {
       if (!on) for (const step of steps) step()
     },
     dropReplyTo: (pattern) => new Promise((done) => drops.push({ pattern, done })),
+    silence() {
+      for (const socket of sockets) silenced.add(socket)
+    },
     retarget(next) {
       port = next
     },

@@ -5,7 +5,7 @@ export const timedFiles = [
   'packages/locks/**/*.test.ts',
   'packages/db/src/fenced.test.ts',
   // A transaction is cut short by the clock, so these count more of them on a starved core.
-  'apps/worker/src/*/{group,resources,resource-pace}.test.ts',
+  'apps/worker/src/**/{group-commit,resources,sharing,surroundings}.test.ts',
   'test/chaos/{chaos,main}.test.ts',
   'test/faults/!(memory|crowding|transactions).test.ts',
   'test/system/{leases,top-ups}.test.ts',

@@ -170,8 +170,7 @@ test.for(spellings)(
   },
 )
 
-// The worker must not put two spellings of one id in one batch, where each gets a copy of the row.
-test.fails('a load/save resource keeps one balance for ids that differ in case', async () => {
+test('a load/save resource keeps one balance for ids that differ in case', async () => {
   const account = resource({
     name: 'account',
     async load(tx, ids) {

@@ -1,6 +1,6 @@
 import { Queue } from 'bullmq'
 import { expect, onTestFinished, test } from 'vitest'
-import { queueNames, queuePrefix } from '../../packages/core/src/stores/turns.ts'
+import { queuePrefix, turnQueueName } from '../../packages/core/src/stores/turns.ts'
 import { createGate, labelsOn, scriptedApp, write, writesOn } from '../apps/scripted/controls.ts'
 import { atOnce, fromClients, tally } from '../support/crowd.ts'
 import type { SendOptions } from '../support/http.ts'
@@ -78,7 +78,7 @@ test('a repeat that arrives after BullMQ has cleaned up is still a repeat', asyn
   const job = await system.call('script', { keys: ['cleaned'] }, options)
 
   const prefix = queuePrefix(system.stores.namespace)
-  const turns = new Queue(queueNames.front, { connection: system.redis, prefix })
+  const turns = new Queue(turnQueueName, { connection: system.redis, prefix })
   onTestFinished(() => turns.close())
   const patiently = { timeout: 30_000 }
   await expect.poll(() => turns.getJobCountByTypes('waiting', 'active'), patiently).toBe(0)

@@ -6,7 +6,7 @@ import {
   serveUntilStopped,
 } from '#core'
 import { startWorker } from './internal.ts'
-import { type Status, serveStatus } from './reports/status-server.ts'
+import { type Status, serveStatus } from './reporting/status-server.ts'
 
 /** Applies an app module's jobs, until the process is told to stop. */
 export async function runWorker(modulePath: string | undefined): Promise<void> {

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { drizzle } from 'drizzle-orm/postgres-js'
 import { z } from 'zod'
 import {
   aDurationMs,
@@ -7,33 +8,25 @@ import {
   createScraper,
   defaultRetentionMs,
   type Health,
-  type Lane,
   maxRetentionMs,
   type StoreOptions,
   Stores,
   storeOptionShape,
 } from '#core'
-import { closePool, openAppPool } from '#db'
+import { closePool, openAppPool, openOwnPool } from '#db'
 import { createWorkerLeases } from '#locks'
-import { prune } from './chores/pruner.ts'
-import { answerRollCall } from './chores/roll-call.ts'
-import { sweepUntil } from './chores/sweeper.ts'
-import { keepTime } from './chores/timekeeper.ts'
-import { Reports, type Scene } from './reports/reports.ts'
-import { WorkerMetrics } from './reports/worker-metrics.ts'
-import { LockWaits } from './resources/lock-waits.ts'
-import { ResourceStore } from './resources/resource-store.ts'
-import { CancelWatch } from './rounds/cancel-watch.ts'
-import { transactionMaker } from './rounds/drizzle-tx.ts'
-import { Rounds } from './rounds/rounds.ts'
-import { keepHeadroom } from './turns/headroom.ts'
-import { serveLane } from './turns/lane.ts'
-import { Leaser } from './turns/leaser.ts'
-import { Lookout } from './turns/lookout.ts'
-import { Pace } from './turns/pace.ts'
-import { Slots } from './turns/slots.ts'
-import { takeTurn } from './turns/take-turn.ts'
-import { Visits } from './turns/visits.ts'
+import { Executor } from './executor/executor.ts'
+import { catchRejectionsOfHandlers } from './executor/supervise.ts'
+import { runHeartbeat } from './maintenance/heartbeat.ts'
+import { runPruner } from './maintenance/pruner.ts'
+import { runSweeper } from './maintenance/sweeper.ts'
+import { runTimers } from './maintenance/timers.ts'
+import { Reporter } from './reporting/reporter.ts'
+import { WorkerMetrics } from './reporting/worker-metrics.ts'
+import { HeadReader } from './scheduler/head-reader.ts'
+import { Scheduler } from './scheduler/scheduler.ts'
+import { Slots } from './scheduler/slots.ts'
+import { consumeTurns } from './scheduler/turn-consumer.ts'
 
 export interface WorkerOptions extends StoreOptions {
   /** How long a dead worker keeps its keys. Defaults to 10 000. */
@@ -64,6 +57,7 @@ const optionShape: z.ZodRawShape = {
 
 /** How long an undone transaction is given to roll back, before its connection is closed. */
 const undoWithinMs = 500
+const effectConnections = 2
 
 /** Applies an app's jobs until it is closed. Refuses a database that is not migrated. */
 export async function startWorker(options: WorkerOptions): Promise<Worker> {
@@ -74,74 +68,53 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const { retentionMs = defaultRetentionMs } = options
 
   const stores = new Stores(options)
-  const { turns } = stores
-  const transactionPool = openAppPool(database, concurrency)
+  const handlerPool = openAppPool(database, concurrency)
+  // drizzle's columns expect the parsers that this installs on the pool.
+  drizzle(handlerPool)
+  const effectPool = openOwnPool(database, effectConnections)
   // A slot without a connection would hold a lease and do nothing.
-  const slotCount = Math.min(concurrency, transactionPool.options.max)
-  const slots = new Slots(slotCount)
+  const slots = new Slots(Math.min(concurrency, handlerPool.options.max))
   const leases = createWorkerLeases({ link: stores.link, namespace, leaseMs })
-  const lookout = new Lookout(app, stores.pool)
-  const { rules } = lookout
-  const leaser = new Leaser(leases, stores.pool, rules, slotCount)
-  const pace = new Pace(app)
-  const metrics = new WorkerMetrics(stores.metrics, Object.keys(app.mutations), slotCount)
-  const reports = new Reports(stores, namespace, metrics)
-  const onFault = (error: unknown, scene?: Scene): void => reports.fault(error, scene)
-  const rounds = new Rounds({
+  const metrics = new WorkerMetrics(stores.metrics, Object.keys(app.mutations), slots.size)
+  const reporter = new Reporter(stores, metrics)
+  const reader = new HeadReader(app, stores.pool, reporter)
+  const executor = new Executor({
     app,
-    transactionPool,
+    handlerPool,
+    effectPool,
     ownPool: stores.pool,
-    cancels: new CancelWatch(stores.pool),
-    lockWaits: new LockWaits(),
-    pace,
-    rules,
-    store: new ResourceStore(app),
-    onFollowUps: (...followUps) => reports.followedUp(...followUps),
-    makeTx: transactionMaker(app, transactionPool),
-    onStored: (...stored) => reports.stored(...stored),
+    leaseMs,
+    reporter,
   })
-  const visits = new Visits({ leaser, lookout, pace, rounds, slots, turns, onFault })
+  const scheduler = new Scheduler({ app, stores, leases, slots, reader, executor, reporter })
 
-  const turnParts = { lookout, slots, turns, visits }
-  const serve = (lane: Lane, turnsAtOnce: number): (() => Promise<void>) =>
-    serveLane({
-      lane,
-      redis,
-      namespace,
-      concurrency: turnsAtOnce,
-      async onTurn(turn) {
-        await takeTurn(lane, turn, turnParts).catch(onFault)
-        // Take the next turn only with a slot free: until then it is any worker's.
-        await slots.vacancy(lane)
-      },
-      onError: (error) => stores.redisOutage.failed(error),
-    })
-  const laneStoppers = [serve('front', Math.min(4, Math.ceil(slotCount / 4))), serve('back', 1)]
-  const stopKeepingHeadroom = keepHeadroom(slots)
-  const stopChores = new AbortController()
-  const choreParts = { app, stores, namespace, retentionMs, leases, onFault }
-  for (const chore of [keepTime, prune, answerRollCall]) void chore(stopChores.signal, choreParts)
-  void sweepUntil(stopChores.signal, {
-    ...choreParts,
-    lookout,
-    takeTurn: (turn) => takeTurn('front', turn, turnParts),
+  catchRejectionsOfHandlers()
+  const stopTakingTurns = consumeTurns({
+    redis,
+    namespace,
+    onTurn: (turn) => scheduler.takeTurn(turn),
+    onError: (error) => stores.redisOutage.failed(error),
   })
+  const maintenance = new AbortController()
+  const onFault = (error: unknown): void => reporter.fault(error)
+  const parts = { app, stores, leases, retentionMs, stopped: maintenance.signal, onFault }
+  for (const run of [runSweeper, runTimers, runPruner, runHeartbeat]) {
+    void run({ ...parts, scheduler, reader })
+  }
 
   async function drain(): Promise<void> {
-    stopChores.abort()
-    stopKeepingHeadroom()
-    const lanesStopped = Promise.all(laneStoppers.map((stop) => stop()))
-    slots.close()
-    const drained = visits.drain()
+    maintenance.abort()
+    const turnsStopped = stopTakingTurns()
+    const drained = scheduler.drain()
     await Promise.race([drained, sleep(drainMs, null, { ref: false })])
     await Promise.race([
       Promise.all([leases.close(), drained]),
       sleep(undoWithinMs, null, { ref: false }),
     ])
-    await lanesStopped
+    await Promise.all([turnsStopped, reporter.flush()])
     stores.postgresOutage.close()
     stores.redisOutage.close()
-    await Promise.all([closePool(transactionPool), stores.close()])
+    await Promise.all([closePool(handlerPool), closePool(effectPool), stores.close()])
   }
 
   let closing: Promise<void> | undefined

@@ -48,7 +48,7 @@ test('the commit sends a turn, without the help of a sweeper', async () => {
   const { inturn, own, options } = await setUp()
   const stores = new Stores(options)
   onTestFinished(() => stores.close())
-  const turns = () => stores.turns.queues.front.count()
+  const turns = () => stores.turns.queue.count()
   await own.transaction(async (tx) => {
     await inturn.submit('note', { key: 'a' }, { tx })
     await tx.execute(sql`select pg_sleep(0.1)`)

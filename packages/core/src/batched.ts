@@ -3,6 +3,8 @@ export interface BatchLimits<Item> {
   maxInFlight: number
   maxWeight: number
   weigh?(item: Item): number
+  /** How long an item may wait for others to join it. The default is 0. */
+  lingerMs?(item: Item): number
 }
 
 interface Waiting<Item, Result> {
@@ -19,20 +21,34 @@ interface Waiting<Item, Result> {
  */
 export function batched<Item, Result>(
   run: (items: Item[]) => Promise<(Result | Promise<Result>)[]>,
-  { maxInFlight, maxWeight, weigh = () => 1 }: BatchLimits<Item>,
+  { maxInFlight, maxWeight, weigh = () => 1, lingerMs }: BatchLimits<Item>,
 ): (item: Item) => Promise<Result> {
   const waiting: Waiting<Item, Result>[] = []
   let inFlight = 0
   let scheduled = false
+  let lingering: { until: number; timer: NodeJS.Timeout } | undefined
 
   function schedule(): void {
     if (scheduled || waiting.length === 0 || inFlight >= maxInFlight) return
     scheduled = true
     setImmediate(() => {
       scheduled = false
+      clearTimeout(lingering?.timer)
+      lingering = undefined
       if (waiting.length > 0) void send(takeBatch())
       schedule()
     })
+  }
+
+  function linger(ms: number): void {
+    const until = performance.now() + ms
+    if (lingering && lingering.until < until + 1) return
+    clearTimeout(lingering?.timer)
+    const timer = setTimeout(() => {
+      lingering = undefined
+      schedule()
+    }, ms)
+    lingering = { until, timer }
   }
 
   function takeBatch(): Waiting<Item, Result>[] {
@@ -53,12 +69,16 @@ export function batched<Item, Result>(
       for (const { reject } of [...batch, ...waiting.splice(0)]) reject(error)
     }
     inFlight--
-    schedule()
+    if (!lingering) schedule()
   }
 
   return (item) =>
     new Promise((resolve, reject) => {
       waiting.push({ item, resolve, reject })
+      const ms = lingerMs?.(item) ?? 0
+      if (ms >= 1) return linger(Math.floor(ms))
+      clearTimeout(lingering?.timer)
+      lingering = undefined
       schedule()
     })
 }

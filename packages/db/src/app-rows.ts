@@ -2,7 +2,8 @@ import { eq, getTableColumns, is, SQL, sql, type TablesRelationalConfig } from '
 import type { CasingCache } from 'drizzle-orm/casing'
 import type { PgColumn, PgTable } from 'drizzle-orm/pg-core'
 import type { PostgresJsTransaction } from 'drizzle-orm/postgres-js'
-import { type AppRow, arrayLiteral, bulkOf } from './bulk.ts'
+import { type AppRow, arrayLiteral, type Bulk, bulkOf } from './bulk.ts'
+import type { TableRules } from './table-rules.ts'
 
 export type { AppRow }
 
@@ -12,8 +13,8 @@ type Tx = PostgresJsTransaction<Record<string, never>, TablesRelationalConfig>
 const maxParameters = 30_000
 
 /**
- * Reads and writes rows of one of the app's tables. Many rows of plain values are written in bulk,
- * and all others by drizzle's own statements.
+ * Reads and writes rows of one of the app's tables. If the table's rules are given, many rows of
+ * plain values are written in bulk. All others are written by drizzle's own statements.
  */
 export class AppRows {
   readonly #table: PgTable
@@ -27,7 +28,7 @@ export class AppRows {
   }
 
   async lock(tx: Tx, idField: string, ids: string[], skipLocked: boolean): Promise<AppRow[]> {
-    const column = this.#column(idField)
+    const column = this.columnOf(idField)
     // Not FOR UPDATE, which would also clash with whoever inserts a row that refers to these.
     return await tx
       .select()
@@ -38,7 +39,7 @@ export class AppRows {
   }
 
   async existingIds(tx: Tx, idField: string, ids: string[]): Promise<string[]> {
-    const column = this.#column(idField)
+    const column = this.columnOf(idField)
     const rows = await tx
       .select({ id: sql<string>`${column}::text` })
       .from(this.#table)
@@ -47,7 +48,7 @@ export class AppRows {
   }
 
   /** Each row has its id and the fields to set. The others are not written, so they lose no digits. */
-  async update(tx: Tx, idField: string, patches: AppRow[]): Promise<void> {
+  async update(tx: Tx, idField: string, patches: AppRow[], rules?: TableRules): Promise<void> {
     const byFields = new Map<string, AppRow[]>()
     for (const row of this.#withUpdateValues(patches)) {
       const fields = Object.keys(row).join()
@@ -55,16 +56,18 @@ export class AppRows {
       alike.push(row)
       byFields.set(fields, alike)
     }
-    await Promise.all(Array.from(byFields.values(), (rows) => this.#updateAlike(tx, idField, rows)))
+    await Promise.all(
+      Array.from(byFields.values(), (rows) => this.#updateAlike(tx, idField, rows, rules)),
+    )
   }
 
   /** In order. */
-  async insert(tx: Tx, given: AppRow[]): Promise<void> {
+  async insert(tx: Tx, given: AppRow[], rules?: TableRules): Promise<void> {
     const rows = given.map((row) => this.#withDefaults(row))
     const fields = Object.keys(this.#columns).filter((field) => rows.some((row) => field in row))
-    const bulk = await this.#bulkOf(tx, fields, rows)
+    const bulk = this.#bulkOf(rules, fields, rows)
     if (bulk) {
-      const names = fields.map((field) => sql.identifier(this.#name(field)))
+      const names = fields.map((field) => sql.identifier(this.nameOf(field)))
       const values = fields.map(bulk.valueFor)
       await tx.execute(sql`insert into ${this.#table} ${names}
         select ${sql.join(values, sql`, `)} from ${bulk.source}`)
@@ -76,10 +79,15 @@ export class AppRows {
     }
   }
 
-  async #updateAlike(tx: Tx, idField: string, rows: AppRow[]): Promise<unknown> {
-    const id = this.#column(idField)
+  async #updateAlike(
+    tx: Tx,
+    idField: string,
+    rows: AppRow[],
+    rules?: TableRules,
+  ): Promise<unknown> {
+    const id = this.columnOf(idField)
     const fields = Object.keys(rows[0] as AppRow).filter((field) => field !== idField)
-    const bulk = await this.#bulkOf(tx, [idField, ...fields], rows)
+    const bulk = this.#bulkOf(rules, [idField, ...fields], rows)
     if (!bulk) {
       return await Promise.all(
         rows.map(({ [idField]: rowId, ...values }) =>
@@ -95,13 +103,13 @@ export class AppRows {
       .where(sql`${anyOf(id, ids)} and ${id} = ${bulk.valueFor(idField)}`)
   }
 
-  #bulkOf(tx: Tx, fields: string[], rows: AppRow[]): ReturnType<typeof bulkOf> {
+  #bulkOf(rules: TableRules | undefined, fields: string[], rows: AppRow[]): Bulk | undefined {
     const columns = fields.map((field) => ({
       field,
-      name: this.#name(field),
-      column: this.#column(field),
+      name: this.nameOf(field),
+      column: this.columnOf(field),
     }))
-    return bulkOf(tx, this.#table, columns, rows)
+    return bulkOf(rules, columns, rows)
   }
 
   /** The defaults that drizzle works out in JavaScript. A column left out gets the database's. */
@@ -127,14 +135,15 @@ export class AppRows {
     return rows
   }
 
-  #column(field: string): PgColumn {
+  columnOf(field: string): PgColumn {
     const column = this.#columns[field]
     if (!column) throw new TypeError(`The row was given "${field}", which is not a column.`)
     return column
   }
 
-  #name(field: string): string {
-    return this.#casing.getColumnCasing(this.#column(field))
+  /** Returns the name that a field's column has in the database. */
+  nameOf(field: string): string {
+    return this.#casing.getColumnCasing(this.columnOf(field))
   }
 }
 

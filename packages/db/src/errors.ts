@@ -36,13 +36,13 @@ export class CommitRefusedError extends Error {
   }
 }
 
-/** One of a transaction's jobs was cancelled, or expired, before its verdict could be stored. */
-export class JobEndedError extends Error {
-  static readonly complaint = 'A job had ended already.'
-  override readonly name = 'JobEndedError'
+/** Since a job was read, it has been cancelled, has expired, or has been run under another lease. */
+export class JobChangedError extends Error {
+  static readonly complaint = 'A job has changed since it was read.'
+  override readonly name = 'JobChangedError'
 
   constructor() {
-    super(JobEndedError.complaint)
+    super(JobChangedError.complaint)
   }
 }
 
@@ -53,8 +53,12 @@ function unwrap(error: unknown): unknown {
 
 /** The server's own error, however often it was wrapped. */
 export function serverError(error: unknown): postgres.PostgresError | undefined {
-  for (let depth = 0; error instanceof Error && depth < 8; depth++, error = error.cause) {
-    if (error instanceof postgres.PostgresError) return error
+  try {
+    for (let depth = 0; error instanceof Error && depth < 8; depth++, error = error.cause) {
+      if (error instanceof postgres.PostgresError) return error
+    }
+  } catch {
+    // A handler can throw anything, even an object whose getters throw.
   }
   return undefined
 }
@@ -79,6 +83,26 @@ export function isTransient(error: unknown): boolean {
   if (!cause) return false
   const stalePlan = cause.routine === 'RevalidateCachedQuery' || cause.code === '26000'
   return stalePlan || ['40001', '40P01'].includes(cause.code) || isDiskFull(cause)
+}
+
+/** Whether the transaction failed because another one changed what it had read. */
+export function isSerializationFailure(error: unknown): boolean {
+  return serverError(error)?.code === '40001'
+}
+
+/**
+ * Whether a statement may have failed only because it was prepared before a column changed its type.
+ * It then returns another type, lacks an operator, or refuses a parameter as it is bound.
+ */
+export function mayBeStaleStatement(error: unknown): boolean {
+  const cause = serverError(error)
+  if (!cause) return false
+  const isInParameter = cause.code.startsWith('22') && /\$\d/.test(cause.where ?? '')
+  return (
+    isInParameter ||
+    cause.routine === 'RevalidateCachedQuery' ||
+    /^42(883|804|846)$/.test(cause.code)
+  )
 }
 
 export function isDiskFull(error: unknown): boolean {

@@ -1,34 +1,37 @@
-import { runPinned, type Statement } from './planner.ts'
-import type { Connection, Pool } from './pool.ts'
+import { arrayLiteral } from './bulk.ts'
+import { lineMarks, lineStart } from './line-marks.ts'
+import { runAllPinned, runPinned } from './planner.ts'
+import type { Pool } from './pool.ts'
 
-/** A pending job, as seen from one of its lines. */
-export interface Place {
-  /** That line's key. */
-  line: string
+/** A pending job near the front of its lines. */
+export interface QueuedJob {
   id: string
   seq: number
   mutation: string
-  /** Of the mutation, when the job was accepted. */
+  /** The version of the mutation when the job was accepted. */
   version: number
   keys: string[]
-  /** The jobs that stand directly before it in its other lines, by `seq`. */
-  behind: number[]
-  backingOff: boolean
+  /**
+   * For each key of a job with several, the `seq` of the job directly before it in that line.
+   * It is 0 if there is none, and for the line in which the job was read.
+   */
+  ahead: number[]
+  isBackingOff: boolean
+  /** It has run or been put off before. */
+  wasRetried: boolean
   /** Whether any of its keys is paused. */
-  paused: boolean
+  isPaused: boolean
+  /** How strongly it is suspected of crashing workers. */
   suspicion: number
-  /** Whether one of its keys used up its time slice lately. Known from a peek at heads only. */
-  slow?: boolean
-}
-
-export interface PlacedJob extends Place {
-  inputJson: string
+  /** Null if the read had no room for it. Such a job only shows that its line goes on. */
+  inputJson: string | null
   callerId: string
   callerJson: string
   attempts: number
   freeRetries: number
+  disconnects: number
   acceptedAtMs: number
-  /** When it joined its lines: later than it was accepted, if it was delayed. */
+  /** When it joined its lines, which is later than its acceptance if it was delayed. */
   joinedAtMs: number
   /** The W3C traceparent of its submit. */
   trace: string | null
@@ -36,91 +39,134 @@ export interface PlacedJob extends Place {
   mayExpire: boolean
 }
 
-const maxReadBytes = 16 * 1024 * 1024
+/** A row of a line. Its job is missing only if someone has deleted or ended that by hand. */
+export type LineRow = { line: string; seq: number } & (QueuedJob | { id: null })
 
-/** Measured to when the first job came, so that the mark outlasts any wait in the back line. */
-const slowForMs = 5_000
-
-// Sequence numbers become visible out of order, so every read starts from the head.
-function frontsOfLines(sql: Connection, keys: readonly string[], depth: number): Statement {
-  return sql`
-    unnest(${[...new Set(keys)]}::text[]) wanted,
-    lateral (select job_id from inturn.line where key = wanted order by seq limit ${depth}) place,
-    lateral (select * from inturn.jobs where id = place.job_id limit 1) job`
+export interface LineRead {
+  keys: readonly string[]
+  /** How many jobs to read from a line, by the mutation of its first job. The default is 1. */
+  depths: Readonly<Record<string, number>>
+  maxDepth: number
+  /** It applies in place of `maxDepth`, if it is lower, to a line whose first job has several keys. */
+  maxDepthWithOtherKeys: number
+  /** Inputs are read until they reach this size, and the first jobs of all lines come first. */
+  maxBytes: number
 }
 
-function placeColumns(sql: Connection): Statement {
-  return sql`
-    wanted as line, job.id, job.seq::float8 as seq, job.mutation, job.version, job.keys,
-    job.suspicion,
-    (job.retry_at > clock_timestamp()) is true as "backingOff",
-    -- The first test is made once for the statement, and mostly spares the second.
-    exists (select from inturn.pauses)
-      and (select true from inturn.pauses where key = any(job.keys) limit 1) is not null as paused,
-    case when cardinality(job.keys) = 1 then '{}' else array(
-      select ahead.seq::float8 from unnest(job.keys) other, lateral (
-        select seq from inturn.line where key = other and seq < job.seq order by seq desc limit 1
-      ) ahead
-      where other <> wanted
-    ) end as behind`
+export interface LineRows {
+  rows: LineRow[]
+  /** No job with a sequence number up to this one can still appear. */
+  settled: number
+  /** Whether the role or the database asks for serializable transactions. */
+  isSerializableByDefault: boolean
 }
 
-/** The first `depth` places of each key's line, by `seq`, from one snapshot and without a lock. */
-export async function peekAtLines(
+/**
+ * Reads the fronts of some lines from one snapshot, without a lock, and one further row of each.
+ * Sequence numbers become visible out of order, so a line is always read from its first row.
+ */
+export async function readLines(sql: Pool, read: LineRead): Promise<LineRows> {
+  const { keys, depths, maxDepth, maxDepthWithOtherKeys, maxBytes } = read
+  const [[facts], rows] = await runAllPinned(sql, [
+    sql<Omit<LineRows, 'rows'>[]>`
+      select settled::float8 as settled,
+        current_setting('default_transaction_isolation') = 'serializable' as "isSerializableByDefault"
+      from (${lineMarks(sql)}) marks`,
+    sql<LineRow[]>`
+      select line, place::float8 as seq, id, mutation, version, keys, suspicion, attempts, trace,
+        free_retries as "freeRetries", disconnects, caller_id as "callerId",
+        case when fits then input::text end as "inputJson",
+        case when fits then caller::text else '' end as "callerJson",
+        (retry_at > clock_timestamp()) is true as "isBackingOff", retry_at is not null as "wasRetried",
+        expires_at is not null and attempts = 0 and not began as "mayExpire",
+        floor(date_part('epoch', accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
+        floor(date_part('epoch', coalesce(joined_at, accepted_at)) * 1000 + 0.0005) as "joinedAtMs",
+        -- The first test is made once for the statement, and mostly spares the second.
+        exists (select from inturn.pauses)
+          and (select true from inturn.pauses where key = any(keys) limit 1) is not null as "isPaused",
+        case when cardinality(keys) = 1 then '{}' else array(
+          select coalesce(case when other <> line then (
+            select seq::float8 from inturn.line
+            where key = other and seq >= ${lineStart(sql, sql`other`)} and seq < place
+            order by line.seq desc limit 1) end, 0)
+          from unnest(keys) other
+        ) end as ahead
+      from (
+        select wanted as line, front.seq as place, job.*,
+          front.nth <= head.depth and sum(case when front.nth <= head.depth then job.bytes end)
+            over (order by front.nth, front.seq rows unbounded preceding) - job.bytes < ${maxBytes} as fits
+        from unnest(${arrayLiteral(keys)}::text::text[]) wanted,
+          lateral (
+            select seq, coalesce((
+              select least(${maxDepth}::int, case when cardinality(keys) > 1 then ${maxDepthWithOtherKeys}::int end,
+                coalesce((${JSON.stringify(depths)}::text::jsonb ->> mutation)::int, 1))
+              from inturn.jobs where id = job_id), 1) as depth
+            from inturn.line where key = wanted and seq >= ${lineStart(sql, sql`wanted`)}
+            order by seq limit 1
+          ) head,
+          lateral (
+            select seq, job_id, row_number() over (order by seq rows unbounded preceding) as nth
+            from inturn.line where key = wanted and seq >= head.seq order by seq limit head.depth + 1
+          ) front
+          left join lateral (
+            select * from (select * from inturn.jobs where id = front.job_id limit 1) job
+            where finished_at is null
+          ) job on true
+      ) job`,
+  ])
+  return { ...(facts as Omit<LineRows, 'rows'>), rows }
+}
+
+/** Deletes rows of lines whose jobs are missing. */
+export async function deleteLineRows(
   sql: Pool,
-  keys: readonly string[],
-  depth: number,
-): Promise<Place[]> {
-  return await runPinned(
+  rows: readonly { line: string; seq: number }[],
+): Promise<void> {
+  const [keys, seqs] = [rows.map(({ line }) => line), rows.map(({ seq }) => seq)]
+  await runPinned(
     sql,
-    sql<Place[]>`
-      select ${placeColumns(sql)}, ${depth} = 1 and exists (
-        select from unnest(job.keys) own,
-          lateral (select slow_at from inturn.keys where key = own limit 1) mark
-        where slow_at + ${slowForMs}::float8 * interval '1 ms' > coalesce(job.joined_at, job.accepted_at)
-      ) as slow
-      from ${frontsOfLines(sql, keys, depth)}
-      order by job.seq`,
+    sql`
+      delete from inturn.line where ctid = any(array(
+        select (select ctid from inturn.line where key = given.key and seq = given.seq)
+        from unnest(${keys}::text[], ${seqs}::bigint[]) given(key, seq)))`,
   )
 }
 
-/** The same with all that handlers need, as far as it fits in `maxReadBytes`. */
-export function readLines(
-  sql: Connection,
-  keys: readonly string[],
-  depth: number,
-): Statement<PlacedJob> {
-  return sql<PlacedJob[]>`
-    select ${placeColumns(sql)}, job.input::text as "inputJson", job.caller::text as "callerJson",
-      job.caller_id as "callerId", job.attempts, job.free_retries as "freeRetries",
-      floor(date_part('epoch', job.accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
-      floor(date_part('epoch', coalesce(job.joined_at, job.accepted_at)) * 1000 + 0.0005)
-        as "joinedAtMs", job.trace,
-      job.expires_at is not null and job.attempts = 0 and not job.began as "mayExpire"
-    from (
-      select wanted, job.*, sum(job.bytes) over (order by job.seq rows unbounded preceding) as read
-      from ${frontsOfLines(sql, keys, depth)}
-    ) job
-    where read <= ${maxReadBytes}
-    order by job.seq`
+/** The columns of `inturn.line_marks`, and the last sequence number that was given out. */
+export interface LineMarks {
+  settled: number
+  floor: number
+  drawn: number
 }
 
-/** A page of the keys that have pending jobs. It skips from head to head, whatever lies between. */
-export async function pageOfHeads(
-  sql: Pool,
-  afterKey: string,
-  limit: number,
-): Promise<{ key: string; seq: number }[]> {
-  return await runPinned(
+export async function advanceLineMarks(sql: Pool, maxFloorStep: number): Promise<LineMarks> {
+  const [marks] = await runPinned(
     sql,
-    sql<{ key: string; seq: number }[]>`
-      with recursive head as (
-        (select key, seq from inturn.line where key > ${afterKey} order by key, seq limit 1)
-        union all
-        select next.* from head, lateral (
-          select key, seq from inturn.line where key > head.key order by key, seq limit 1
-        ) next
-      )
-      select key, seq::float8 as seq from head limit ${limit}`,
+    sql<LineMarks[]>`
+      select settled::float8, floor::float8, drawn::float8
+      from inturn.advance_line_marks(${sql.typed(maxFloorStep, 20)})`,
   )
+  return marks as LineMarks
+}
+
+/**
+ * Gives the keys that have jobs in a range of sequence numbers. It reads up to `maxRows` from the
+ * top, and `reached` is the lowest number that it has covered.
+ */
+export async function readKeysInRange(
+  sql: Pool,
+  { from, to }: { from: number; to: number },
+  maxRows: number,
+): Promise<{ keys: string[]; reached: number }> {
+  const [found] = await runPinned(
+    sql,
+    sql<{ keys: string[]; reached: number }[]>`
+      select coalesce(array_agg(distinct key), '{}') as keys,
+        case when count(*) < ${maxRows} then ${from}::bigint else min(seq) end::float8 as reached
+      from (
+        select key, seq from inturn.line where seq + 0 between ${from}::bigint and ${to}::bigint
+        order by seq + 0 desc fetch first (${maxRows}::int) rows with ties
+      ) newest`,
+  )
+  return found as { keys: string[]; reached: number }
 }

@@ -36,9 +36,16 @@ export interface Grant {
 export interface Blocked {
   readonly granted: false
   readonly blockedMs: number
-  /** One for each key, if a worker asked without waiting. */
-  readonly takers: readonly Taker[]
 }
+
+/** The answer to a request for whichever keys are free. */
+export interface PartialGrant extends Pick<Grant, 'fence' | 'askedAt'> {
+  /** One for each key of the claim. */
+  readonly states: readonly KeyState[]
+}
+
+/** A key that is `lapsed` was taken too, and its previous worker lease ran out unreleased. */
+export type KeyState = 'taken' | 'lapsed' | Taker
 
 /** Who holds a key or is in line for it. A worker counts before a direct lease. */
 export type Taker = Party['kind'] | 'nobody'

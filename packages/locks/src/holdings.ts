@@ -1,4 +1,5 @@
-import type { Blocked, Claim, Grant } from './claim.ts'
+import { checkKeys } from './arguments.ts'
+import type { Blocked, Claim, Grant, KeyState } from './claim.ts'
 import { LocksClosedError, TooManyWaitersError } from './errors.ts'
 import { HeldLease } from './lease.ts'
 import { onAbort } from './on-abort.ts'
@@ -10,6 +11,12 @@ import { WaitingRoom } from './waiting.ts'
 
 export type Answer<Held> = { readonly granted: true; readonly lease: Held } | Blocked
 
+export interface Taken<Held> {
+  /** It holds all the keys that were taken, and is undefined if none was. */
+  lease: Held | undefined
+  states: ReadonlyMap<string, KeyState>
+}
+
 // Each costs a script a second, and far more of them would leave no time for the grants.
 const maxWaiters = 10_000
 
@@ -18,7 +25,7 @@ export class Holdings {
   readonly #store: LeaseStore
   readonly #waitingRoom: WaitingRoom
   readonly #leases = new Roster<HeldLease>()
-  readonly #withdrawals = new Set<Promise<void>>()
+  readonly #freeing = new Set<Promise<unknown>>()
   readonly #requests = new Roster<(reason: unknown) => void>()
   #isClosed = false
 
@@ -69,6 +76,58 @@ export class Holdings {
     })
   }
 
+  /** Takes whichever groups of keys are free, without waiting. It fails as `request` does. */
+  takeFree(
+    wanted: readonly (readonly string[])[],
+    settings: Settings,
+    replacing?: HeldLease,
+  ): Promise<Taken<HeldLease>> {
+    return new Promise((resolve, reject) => {
+      this.assertOpen()
+      const groups = [...(replacing?.keys.map((key) => [key]) ?? []), ...wanted]
+      const fresh = this.#store.claim(checkKeys(groups.flat()), settings, [])
+      const claim = replacing ? { ...replacing.handOver().claim, keys: fresh.keys } : fresh
+      const fail = (reason: unknown): void => {
+        if (!this.#requests.remove(request)) return
+        this.#withdraw(claim)
+        reject(reason)
+      }
+      const request = this.#requests.add(fail)
+      this.#store.takeFree(claim, groups).then(({ states, ...grant }) => {
+        if (!this.#requests.remove(request)) return
+        const keys = claim.keys.filter((_, at) => states[at] === 'taken' || states[at] === 'lapsed')
+        const granted = {
+          ...grant,
+          granted: true,
+          followsLapse: states.includes('lapsed'),
+        } as const
+        resolve({
+          lease: keys.length > 0 ? this.#hold({ ...claim, keys }, granted, true) : undefined,
+          states: new Map(claim.keys.map((key, at) => [key, states[at] as KeyState])),
+        })
+      }, fail)
+    })
+  }
+
+  /** Replaces a lease with one for each part of its keys. Redis is not told, and need not be. */
+  split(lease: HeldLease, parts: readonly (readonly string[])[]): HeldLease[] {
+    const { fence, followsLapse, signal } = lease
+    const { claim, askedAt } = lease.handOver()
+    return parts.map((keys) => {
+      const grant = { granted: true, fence, followsLapse, askedAt } as const
+      const part = this.#hold({ ...claim, keys }, grant, true)
+      if (signal.aborted) part.lose('the lease that it was a part of was lost')
+      return part
+    })
+  }
+
+  /** Releases leases in one call, and returns their keys that were wanted. Never rejects. */
+  async releaseMany(leases: readonly HeldLease[]): Promise<string[]> {
+    const claims = leases.filter((it) => !it.isReleased).map((it) => it.handOver().claim)
+    if (claims.length === 0) return []
+    return await this.#track(this.#store.releaseMany(claims))
+  }
+
   assertOpen(): void {
     if (this.#isClosed) throw new LocksClosedError()
   }
@@ -88,7 +147,7 @@ export class Holdings {
   async close(): Promise<void> {
     this.abort()
     const releases = this.#leases.values().map((lease) => lease.release())
-    await Promise.all([...releases, ...this.#withdrawals])
+    await Promise.all([...releases, ...this.#freeing])
     this.#waitingRoom.close()
   }
 
@@ -99,8 +158,12 @@ export class Holdings {
   }
 
   #withdraw(claim: Claim): void {
-    const withdrawal = this.#store.withdraw(claim)
-    this.#withdrawals.add(withdrawal)
-    void withdrawal.then(() => this.#withdrawals.delete(withdrawal))
+    void this.#track(this.#store.withdraw(claim))
+  }
+
+  #track<Result>(freeing: Promise<Result>): Promise<Result> {
+    this.#freeing.add(freeing)
+    void freeing.then(() => this.#freeing.delete(freeing))
+    return freeing
   }
 }

@@ -17,7 +17,7 @@ test('inspect says who holds a key, for how long, and how many wait', async () =
 
   await locks.acquire('b', { permits: 3, leaseMs: 60_000 })
   expect(await locks.inspect('b')).toEqual({ mode: 'shared', permits: 3, holders, waiters: 0 })
-  await worker().take(['c'])
+  await worker().tryAcquire(['c'])
   expect((await locks.inspect('c')).holders).toMatchObject([{ kind: 'worker' }])
 })
 

@@ -1,4 +1,4 @@
-export type { Taker } from './claim.ts'
+export type { KeyState, Taker } from './claim.ts'
 export * from './index.ts'
 export type { WorkerLease } from './lease.ts'
 export { redisPrefix } from './namespace.ts'

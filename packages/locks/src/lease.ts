@@ -108,6 +108,10 @@ export class HeldLease implements WorkerLease {
     return this.#watchdog.overslept
   }
 
+  get isReleased(): boolean {
+    return this.#releasing !== undefined
+  }
+
   get sharing(): Sharing {
     return this.#claim.sharing
   }
@@ -160,6 +164,12 @@ export class HeldLease implements WorkerLease {
 
   giveBack(): Promise<void> {
     return this.#releasing ?? this.#end(this.#store.withdraw(this.#claim))
+  }
+
+  /** Ends this lease without freeing its keys, and returns what others need to carry them on. */
+  handOver(): { claim: Claim; askedAt: number } {
+    void this.#end(Promise.resolve())
+    return { claim: this.#claim, askedAt: this.#watchdog.askedAt }
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -44,7 +44,10 @@ const meetings = {
   'a reader': async ({ locks }) =>
     expect(await locks.tryAcquire('a', { mode: 'shared' })).toBeNull(),
   "a worker's try": async ({ worker }) =>
-    expect(await worker.take(['b', 'a'])).toMatchObject({ takers: ['nobody', 'direct'] }),
+    expect([...(await worker.takeFree([['b', 'a']])).states.values()]).toEqual([
+      'nobody',
+      'direct',
+    ]),
   "a worker's question": async ({ worker }) =>
     expect(await worker.takers(['a', 'b'])).toEqual(['direct', 'nobody']),
 }

@@ -59,7 +59,8 @@ const roles: Record<string, () => Promise<void>> = {
   },
 
   async worker() {
-    say((await createWorkerLeases({ link, namespace, leaseMs }).take(['a'])).granted)
+    const { lease } = await createWorkerLeases({ link, namespace, leaseMs }).takeFree([['a']])
+    say(lease !== undefined)
     await once(process, 'message')
   },
 

@@ -12,7 +12,7 @@ export interface Rider {
 
 const maxWaitForRideMs = 1
 // The key was just freed, and whoever takes it for less than this wakes the next in line.
-const placed: Blocked = { granted: false, blockedMs: keepPlaceEveryMs, takers: [] }
+const placed: Blocked = { granted: false, blockedMs: keepPlaceEveryMs }
 
 /**
  * A key that passes among one client's claims is hot, and will soon be released again. A newcomer for

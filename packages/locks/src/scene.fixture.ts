@@ -89,8 +89,7 @@ export function scene(url = testRedisUrl()) {
       const leases = createWorkerLeases({ link, namespace, leaseMs })
       onTestFinished(() => leases.close().then(link.close))
       const tryAcquire = async (keys: string[]) => {
-        const answer = await leases.take(keys)
-        return answer.granted ? answer.lease : null
+        return (await leases.takeFree([keys])).lease ?? null
       }
       return { ...leases, tryAcquire }
     },

@@ -1,4 +1,4 @@
-import type { Blocked, Claim, Grant, Taker } from './claim.ts'
+import type { Blocked, Claim, Grant, KeyState, PartialGrant, Taker } from './claim.ts'
 import { redisPrefix } from './namespace.ts'
 import type { Settings, Sharing } from './options.ts'
 import { nameClient, type Party } from './owner.ts'
@@ -80,12 +80,41 @@ export class LeaseStore {
       claim.loneKey = claim.keys[0]
       return { granted: true, fence: Number(reply), followsLapse: false, askedAt }
     }
-    const [granted, number, detail, takers = []] = reply as [unknown, unknown, unknown, Taker[]?]
+    const [granted, number, detail] = reply as unknown[]
     if (Number(granted)) {
       return { granted: true, fence: Number(number), followsLapse: Number(detail) === 1, askedAt }
     }
     claim.ticket = Number(number)
-    return { granted: false, blockedMs: Number(detail), takers }
+    return { granted: false, blockedMs: Number(detail) }
+  }
+
+  /** Takes those groups of the claim's keys that are free, and says what became of each key. */
+  async takeFree(claim: Claim, groups: readonly (readonly string[])[]): Promise<PartialGrant> {
+    const { owner, leaseMs, keys } = claim
+    const numberOf = new Map(keys.map((key, index) => [key, index + 1]))
+    const numbered = JSON.stringify(groups.map((group) => group.map((key) => numberOf.get(key))))
+    let askedAt = 0
+    const reply = await this.#link.run(() => {
+      if (claim.isWithdrawn) throw new Error('The claim has been withdrawn.')
+      askedAt = performance.now()
+      claim.lastTry = this.#send('takeFree', [owner, leaseMs, numbered], keys)
+      return claim.lastTry
+    })
+    const [fence, states] = reply as [unknown, KeyState[]]
+    return { fence: Number(fence), askedAt, states }
+  }
+
+  /** Frees granted claims in one call, and returns their keys that were wanted. Never rejects. */
+  async releaseMany(claims: readonly Claim[]): Promise<string[]> {
+    const keys = claims.flatMap((claim) => claim.keys)
+    const owners = claims.flatMap((claim) => claim.keys.map(() => claim.owner))
+    try {
+      const wanted = (await this.#run('releaseMany', [JSON.stringify(owners)], keys)) as unknown[]
+      return wanted.map((number) => keys[Number(number) - 1] as string)
+    } catch {
+      for (const claim of claims) void this.#free(claim, true, performance.now() + claim.leaseMs)
+      return []
+    }
   }
 
   /** Ranks a blocked claim ahead of waiters that its own flow may hold up. False if there are none. */

@@ -16,6 +16,8 @@ const roundingMs = 2
 export class Watchdog {
   /** The lease ran out while this process stood still, and not for want of an answer from Redis. */
   overslept = false
+  /** When Redis was last asked for the lease and agreed, by `performance.now()`. */
+  askedAt = 0
   readonly #lease: Watched
   #deadline = 0
   #renewAt = 0
@@ -34,6 +36,7 @@ export class Watchdog {
   /** Takes note that Redis, when asked at that time, agreed to keep the lease for `ms`. */
   extend(askedAt: number, ms: number): void {
     const { leaseMs, renew } = this.#lease
+    this.askedAt = askedAt
     this.#deadline = Math.max(this.#deadline, askedAt + ms * trustedShare - roundingMs)
     // However far off the deadline is, only a renewal finds out that the keys were taken.
     const dueAt = Math.min(this.#deadline - (leaseMs * 2) / 3, askedAt + leaseMs / 3)

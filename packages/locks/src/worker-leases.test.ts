@@ -18,7 +18,7 @@ test('a worker takes neither a held key nor a free one that has a waiter', async
 test('held names the keys that workers have, in order, however many are asked', async () => {
   const { client, worker } = scene()
   const keys = Array.from({ length: 2_500 }, (_, index) => `k${index}`)
-  await worker().take(keys.filter((_, index) => index % 7 === 0))
+  await worker().tryAcquire(keys.filter((_, index) => index % 7 === 0))
   await client().acquire(keys.filter((_, index) => index % 7 === 1))
   expect(await worker().held(keys)).toEqual(keys.map((_, index) => index % 7 === 0))
 })
@@ -26,21 +26,62 @@ test('held names the keys that workers have, in order, however many are asked', 
 test('a refusal says who has each key, and a worker in line counts before a direct lease', async () => {
   const { client, worker, queued } = scene()
   const [locks, leases] = [client(), worker()]
-  await leases.take(['worked on'])
+  await leases.tryAcquire(['worked on'])
   await locks.acquire(['held', 'stood by'])
   await locks.acquire('shared', { mode: 'shared' })
   locks.acquire(['held', 'wanted']).catch(() => {})
   leases.waitFor(['stood by'], 60_000, new AbortController().signal).catch(() => {})
   await Promise.all([queued('wanted', 1), queued('stood by', 1)])
   const keys = ['free', 'worked on', 'stood by', 'held', 'shared', 'wanted']
-  expect(await worker().take(keys)).toMatchObject({
-    takers: ['nobody', 'worker', 'worker', 'direct', 'direct', 'direct'],
-  })
+  const { lease, states } = await worker().takeFree([keys])
+  expect(lease).toBeUndefined()
+  expect([...states.values()]).toEqual(['nobody', 'worker', 'worker', 'direct', 'direct', 'direct'])
+})
+
+test('each group is taken whole or not at all, and none passes an earlier one that was refused', async () => {
+  const { worker } = scene()
+  await worker().tryAcquire(['held'])
+  const groups = [['a', 'shop'], ['b', 'shop'], ['held', 'shop'], ['c', 'shop'], ['d']]
+  const { lease } = await worker().takeFree(groups)
+  expect(lease.keys).toEqual(['a', 'shop', 'b', 'd'])
+})
+
+test('a release names the keys that were refused to a worker meanwhile, and leaves nothing', async () => {
+  const { worker, leftovers } = scene()
+  const leases = worker()
+  const both = [await leases.tryAcquire(['a', 'b']), await leases.tryAcquire(['c'])]
+  await worker().takeFree([['b'], ['c', 'free']])
+  expect(await leases.release(both)).toEqual(['b', 'c'])
+  expect(await leftovers()).toEqual([])
+})
+
+test('a lease that grows gets a higher fence, and remembers which of its keys were wanted', async () => {
+  const { worker } = scene()
+  const leases = worker()
+  const small = await leases.tryAcquire(['a'])
+  await worker().takeFree([['a']])
+  const { lease } = await leases.takeFree([['a', 'b']], small)
+  expect(lease).toMatchObject({ keys: ['a', 'b'], followsLapse: false })
+  expect(lease.fence).toBeGreaterThan(small.fence)
+  expect(await leases.release([lease])).toEqual(['a'])
+})
+
+test('the parts of a split lease are renewed, lost and released apart', async () => {
+  const { worker, redis, prefix } = scene()
+  const leases = worker({ leaseMs: 600 })
+  const whole = await leases.tryAcquire(['a', 'b', 'c'])
+  const [released, lost, kept] = leases.split(whole, [['a'], ['b'], ['c']])
+  await leases.release([released])
+  await redis.del(`${prefix}held:b`)
+  await eventually(() => lost.signal.aborted).toBe(true)
+  await expect(kept.confirm()).resolves.toBeUndefined()
+  expect(kept.fence).toBe(whole.fence)
+  expect(await leases.held(['a', 'b', 'c'])).toEqual([false, false, true])
 })
 
 test('a lease that was waited for and given back leaves a lapse for the next worker', async () => {
   const { client, worker, redis, prefix, queued, leftovers } = scene()
-  await worker().take(['a'])
+  await worker().tryAcquire(['a'])
   await redis.del(`${prefix}held:a`)
   const direct = await client().acquire('a')
   const waiting = worker().waitFor(['a'], 60_000, new AbortController().signal)

@@ -1,15 +1,29 @@
 import { checkKeys, checkLeaseMs } from './arguments.ts'
 import type { Taker } from './claim.ts'
-import { type Answer, Holdings } from './holdings.ts'
-import type { WorkerLease } from './lease.ts'
+import { Holdings, type Taken } from './holdings.ts'
+import type { HeldLease, WorkerLease } from './lease.ts'
 import type { Settings } from './options.ts'
 import type { RedisLink } from './redis-link.ts'
 import { LeaseStore } from './store.ts'
 
 /** The same leases as `createLocks` gives, which also tell of a worker that died holding them. */
 export interface WorkerLeases {
-  /** Never waits. Refused if any of the keys is held or has a live waiter, and then says by whom. */
-  take(keys: readonly string[]): Promise<Answer<WorkerLease>>
+  /**
+   * Takes each group of keys that is free, whole or not at all, in one call that never waits. A group
+   * is also refused if it shares a key with an earlier one that was. The new lease takes over the
+   * keys of `replacing`, under its own fence.
+   */
+  takeFree(
+    groups: readonly (readonly string[])[],
+    replacing?: WorkerLease,
+  ): Promise<Taken<WorkerLease>>
+  /** Replaces a lease with one for each part of its keys, which are renewed and released apart. */
+  split(lease: WorkerLease, parts: readonly (readonly string[])[]): WorkerLease[]
+  /**
+   * Releases leases in one call, and never rejects. Returns those of their keys that `takeFree`
+   * refused to a worker meanwhile, since that worker does not ask again.
+   */
+  release(leases: readonly WorkerLease[]): Promise<string[]>
   /** Stands in line with the direct waiters. Null after `waitMs`; rejects if the signal aborts. */
   waitFor(keys: readonly string[], waitMs: number, signal: AbortSignal): Promise<WorkerLease | null>
   /** Who holds each key, or stands in line for it. */
@@ -48,7 +62,10 @@ export function createWorkerLeases(options: {
   }
 
   return {
-    take: async (keys) => holdings.request(checkKeys(keys), atOnce),
+    takeFree: (groups, replacing) => holdings.takeFree(groups, atOnce, replacing as HeldLease),
+    split: (lease, parts) =>
+      parts.length === 1 ? [lease] : holdings.split(lease as HeldLease, parts),
+    release: (leases) => holdings.releaseMany(leases as HeldLease[]),
     async waitFor(keys, waitMs, signal) {
       const answer = await holdings.request(checkKeys(keys), { ...atOnce, waitMs, signal })
       return answer.granted ? answer.lease : null

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eq, inArray, sql } from 'drizzle-orm'
 import {
+  type ApplyContext,
   defineApp,
   effect,
   type HandlerContext,
@@ -13,7 +14,7 @@ import { Redis } from 'ioredis'
 import { z } from 'zod'
 import { obeyOrders } from './orders.ts'
 import { mendedAs, noteRun, now, release } from './outside.ts'
-import { accounts, entries } from './tables.ts'
+import { accounts, counters, entries, increments } from './tables.ts'
 
 export { routes } from './routes.ts'
 
@@ -24,6 +25,7 @@ const input = z.object({
   throws: z.int(),
   idleMs: z.int(),
   queryMs: z.int(),
+  counter: z.string().optional(),
   broken: z.boolean().optional(),
   parentRanAt: z.number().optional(),
   get followUp() {
@@ -32,9 +34,12 @@ const input = z.object({
 })
 
 type Script = z.output<typeof input>
+type Account = typeof accounts.$inferSelect
 
+/** These leave out the job's counter on purpose, which makes them the wrong keys for that row. */
 const keysOf = (order: Script) => order.accounts.map((id) => `account:${id}`)
 const retrying = { maxAttempts: 3, backoffMs: 10 }
+const grouped = { groupCommit: true }
 const pausing = { maxAttempts: 1, onFailure: 'pause' } as const
 
 /** Version 2 counts in tenths of a cent. Either's input fits the other's schema, and would be misread. */
@@ -58,7 +63,7 @@ function begin(order: Script, { job, submit }: Pick<HandlerContext, 'job' | 'sub
 /** Called before a job throws or refuses, so that each undone run has events to lose. */
 function announce(
   label: string,
-  after: (typeof accounts.$inferSelect)[],
+  after: Account[],
   { job: { attempt }, emit }: Pick<HandlerContext, 'job' | 'emit'>,
 ) {
   emit('began', { label, attempt })
@@ -77,6 +82,9 @@ function moving(signs: number[], options = {}, units = 1) {
     const { label, ranAt, throws } = begin(order, context)
     const rows = await tx.select().from(accounts).where(inArray(accounts.id, order.accounts))
     const before = order.accounts.flatMap((id) => rows.filter((row) => row.id === id))
+    const [counter] = order.counter
+      ? await tx.select().from(counters).where(eq(counters.id, order.counter))
+      : []
     if (order.idleMs) await sleep(order.idleMs)
 
     const after = before.map(({ id, cents, version }, index) => ({
@@ -87,6 +95,13 @@ function moving(signs: number[], options = {}, units = 1) {
     for (const { id, ...state } of after) {
       await tx.update(accounts).set(state).where(eq(accounts.id, id))
       await tx.insert(entries).values({ label, account: id, ...state, ranAt, release })
+    }
+    if (counter) {
+      await tx
+        .update(counters)
+        .set({ count: counter.count + 1 })
+        .where(eq(counters.id, counter.id))
+      await tx.insert(increments).values({ counter: counter.id, label })
     }
     announce(label, after, context)
     if (order.queryMs) await tx.execute(sql`select pg_sleep(${order.queryMs / 1_000})`)
@@ -112,28 +127,62 @@ const byHand = resource({
   },
 })
 
-/** The same on a resource. It too changes the state before it throws or refuses. */
-function movingInMemory(account: typeof byTable, signs: number[], options = {}, units = 1) {
-  return account.mutation({
-    input,
-    on: (order) => order.accounts,
-    ...retrying,
-    ...options,
-    apply(rows, order, context) {
-      const { label, ranAt, throws } = begin(order, context)
-      const before = structuredClone(rows)
-      for (const [index, row] of rows.entries()) {
-        row.cents += (signs[index] * order.cents) / units
-        row.version += 1
-        const { id, ...state } = row
-        context.insert(entries, { label, account: id, ...state, ranAt, release })
-      }
-      announce(label, rows, context)
-      if (throws) throw new Error('As scripted.')
-      return rows.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : rows
-    },
-  })
+/** Each account's state has its own copy of the counters, which are read without a lock. */
+const withCounters = resource({
+  name: 'account',
+  async load(tx, ids) {
+    const rows = await tx.select().from(accounts).where(inArray(accounts.id, ids))
+    const shared = await tx.select().from(counters)
+    const counts = Object.fromEntries(shared.map(({ id, count }) => [id, count]))
+    return new Map(rows.map((row) => [row.id, { row, counts: { ...counts } }]))
+  },
+  async save(tx, changed) {
+    for (const { id, after } of changed) {
+      await tx.update(accounts).set(after.row).where(eq(accounts.id, id))
+    }
+    const loaded = changed[0]?.before.counts ?? {}
+    for (const id of Object.keys(loaded).sort()) {
+      const added = changed.reduce((sum, { after }) => sum + after.counts[id] - loaded[id], 0)
+      if (added === 0) continue
+      await tx
+        .update(counters)
+        .set({ count: loaded[id] + added })
+        .where(eq(counters.id, id))
+    }
+  },
+})
+
+/** The same as `moving`, in memory. It too changes the state before it throws or refuses. */
+function applying(signs: number[], units = 1) {
+  return (rows: Account[], order: Script, context: ApplyContext) => {
+    const { label, ranAt, throws } = begin(order, context)
+    const before = structuredClone(rows)
+    for (const [index, row] of rows.entries()) {
+      row.cents += (signs[index] * order.cents) / units
+      row.version += 1
+      const { id, ...state } = row
+      context.insert(entries, { label, account: id, ...state, ranAt, release })
+    }
+    if (order.counter) context.insert(increments, { counter: order.counter, label })
+    announce(label, rows, context)
+    if (throws) throw new Error('As scripted.')
+    return rows.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : rows
+  }
 }
+
+const onAccounts = { input, on: (order: Script) => order.accounts, ...retrying }
+
+function movingInMemory(account: typeof byTable, signs: number[], options = {}, units = 1) {
+  return account.mutation({ ...onAccounts, ...options, apply: applying(signs, units) })
+}
+
+const reward = withCounters.mutation({
+  ...onAccounts,
+  apply([{ row, counts }], order, context) {
+    if (order.counter) counts[order.counter] += 1
+    return applying([1])([row], order, context)
+  },
+})
 
 /** Its result names the run that gave it. It heeds no signal, as outside work may not. */
 async function callOutside(order: Script, context: Pick<HandlerContext, 'job' | 'submit'>) {
@@ -146,12 +195,14 @@ async function callOutside(order: Script, context: Pick<HandlerContext, 'job' | 
 }
 
 const mutations: Record<string, Mutation> = {
-  deposit: moving([1]),
+  deposit: moving([1], grouped),
   withdraw: moving([-1]),
   transfer: moving([-1, 1]),
+  wire: moving([-1, 1], grouped),
   credit: movingInMemory(byTable, [1]),
   debit: movingInMemory(byHand, [-1]),
   pay: movingInMemory(byTable, [-1, 1]),
+  reward,
   bonus: moving([1], versioned, unitsPerCent),
   tip: movingInMemory(byTable, [1], versioned, unitsPerCent),
   settle: moving([-1, 1], pausing),

@@ -20,3 +20,9 @@ export const entries = pgTable('entries', {
 
 /** A row for each of the app's own transactions that committed. */
 export const receipts = pgTable('receipts', { label: text().primaryKey() })
+
+/** Jobs on any key increment these, and so does a writer that bypasses inturn. */
+export const counters = pgTable('counters', { id: text().primaryKey(), count: integer().notNull() })
+
+/** A row for each increment of a counter. The outside writer's rows have no label. */
+export const increments = pgTable('increments', { counter: text().notNull(), label: text() })

@@ -149,6 +149,37 @@ test.for(crimes)('the auditor catches %s', ([, finding, tamper]) => {
   expect(findings(tamper)).toContain(finding)
 })
 
+function increment({ counters, increments }: ReturnType<typeof soundHistory>, label: string): void {
+  increments.push({ counter: 'shared', label })
+  counters[0].count++
+}
+
+const counterCrimes: [what: string, finding: string, tamper: Tamper][] = [
+  ['an increment that was overwritten', 'lost update: shared', (h) => h.counters[0].count--],
+  [
+    "an outside writer's increment that was overwritten",
+    'lost update: shared',
+    (h) => h.increments.push({ counter: 'shared', label: null }),
+  ],
+  ['an increment that nobody made', 'wrong state: shared', (h) => h.counters[0].count++],
+  [
+    'a committed job whose increment is gone with its record',
+    'lost: job5',
+    (h) => {
+      h.increments.pop()
+      h.counters[0].count--
+    },
+  ],
+  ['an increment that was made twice', 'doubled: job0', (h) => increment(h, 'job0')],
+  ["a refused job's increment", 'stray write: job1', (h) => increment(h, 'job1')],
+  ['an increment by a job without a counter', 'stray write: job2', (h) => increment(h, 'job2')],
+  ['an increment by an unknown job', 'stray write: ghost', (h) => increment(h, 'ghost')],
+]
+
+test.for(counterCrimes)('the auditor catches %s, and nothing else', ([, finding, tamper]) => {
+  expect(findings(tamper)).toEqual([finding])
+})
+
 type Rehear = (events: Omit<Heard, 'id'>[], history: ReturnType<typeof soundHistory>) => unknown
 
 // Numbered afresh, as if the fault lay before the numbers were drawn: only the content can tell.

@@ -1,5 +1,6 @@
 import type { History } from '../history.ts'
 import { auditAnswers } from './answers.ts'
+import { auditCounters } from './counters.ts'
 import { auditEffects } from './effects.ts'
 import { auditEvents } from './events.ts'
 import { auditExistence } from './existence.ts'
@@ -18,6 +19,7 @@ export function audit(history: History): Violation[] {
   }
   auditExistence(history, report)
   auditOrder(history, replay(history, report), report)
+  auditCounters(history, report)
   auditEvents(history, report)
   auditEffects(history, report)
   auditTiming(history, report)

@@ -99,7 +99,10 @@ export function soundHistory() {
       entry(4, 'job5', b(5, 2)),
     ],
     ...{ receipts: [], effectRuns: [], pauses: [], probes: [], outages: [] },
+    counters: [{ id: 'shared', count: 3 }],
+    increments: ['job0', null, 'job5'].map((label) => ({ counter: 'shared', label })),
   }
+  for (const job of [jobs.deposit, jobs.overdraft, jobs.last]) job.input.counter = 'shared'
   return { ...jobs, ...history }
 }
 

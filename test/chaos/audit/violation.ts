@@ -1,6 +1,7 @@
 export interface Violation {
   kind:
     | 'lost'
+    | 'lost update'
     | 'doubled'
     | 'reordered'
     | 'wrong result'

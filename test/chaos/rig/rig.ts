@@ -48,6 +48,8 @@ export interface Rig {
   outside: Outside
   /** Goes round the proxies. */
   sql: postgres.Sql
+  /** The outside writer has its own connection, since it may wait for a frozen worker's row lock. */
+  writerSql: postgres.Sql
   /** Replaces the processes that faults have ended. */
   replenish(): Promise<void>
 }
@@ -69,8 +71,12 @@ export async function startRig(options: RigOptions): Promise<Rig> {
     cleanups,
   )
   const redis = await startRedisGroup(folder, cleanups, signal)
-  const sql = postgres(database.current.url, { max: 1, backoff: () => 0.1, onnotice: () => {} })
-  cleanups.push(() => sql.end({ timeout: 0 }))
+  function connectDirectly(): postgres.Sql {
+    const sql = postgres(database.current.url, { max: 1, backoff: () => 0.1, onnotice: () => {} })
+    cleanups.push(() => sql.end({ timeout: 0 }))
+    return sql
+  }
+  const [sql, writerSql] = [connectDirectly(), connectDirectly()]
 
   const command = await bundleCommand(appModule, sharedFolder ?? folder)
   const migration = startService([command, 'migrate', appModule], {
@@ -127,7 +133,7 @@ export async function startRig(options: RigOptions): Promise<Rig> {
     await Promise.all(members.map((member) => member.startIfEnded()))
   }
   await replenish()
-  return { postgres: database, redis, members, outside, sql, replenish }
+  return { postgres: database, redis, members, outside, sql, writerSql, replenish }
 }
 
 function loopback(port: number) {

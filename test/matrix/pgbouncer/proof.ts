@@ -1,5 +1,9 @@
+import { sql as query } from 'drizzle-orm'
+import { connect, defineApp, mutation, reject } from 'inturn'
+import { startWorker } from 'inturn/worker'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
+import { z } from 'zod'
 import { createGate, scriptedApp, write } from '../../apps/scripted/controls.ts'
 import { fromClients, tally } from '../../support/crowd.ts'
 import { shareSystem, startSystem } from '../../support/system.ts'
@@ -48,4 +52,44 @@ test('reads that outnumber the connections all get their own replies', async () 
     return bank.call('deposit', { accountId: id, cents: index + 1 }, { signal })
   })
   expect(tally(jobs)).toEqual({ committed: 640 })
+})
+
+test('what a handler leaves reaches no other client, though PgBouncer resets nothing', async () => {
+  const admin = openOne('pgbouncer')
+  await admin`set server_reset_query_always = 0`.simple()
+  onTestFinished(() => admin`set server_reset_query_always = 1`.simple().then(() => {}))
+  const leftovers = `
+    select current_setting('timezone') as zone, current_setting('work_mem') = '77MB' as setting,
+      to_regclass('pg_temp.scratch') is not null as "table", exists (select pg_listening_channels()) as listens,
+      exists (select from pg_locks where locktype = 'advisory' and objid = 77 and pid = pg_backend_pid()) as locks`
+  const leaving = [
+    "set work_mem = '77MB'",
+    "set timezone = 'America/Lima'",
+    'create temp table scratch ()',
+    'listen news',
+    'select pg_advisory_lock(77)',
+  ]
+  const leave = mutation({
+    input: z.int(),
+    key: () => 'leaving',
+    async run(n, { tx }) {
+      const [found] = await tx.execute(query.raw(leftovers))
+      for (const text of leaving) await tx.execute(query.raw(text))
+      return n % 2 ? reject('odd', found) : found
+    },
+  })
+  const { databaseUrl, redisUrl, namespace } = system.stores
+  const database = { url: databaseUrl, connection: { TimeZone: 'Asia/Seoul' } }
+  const options = { app: defineApp({ mutations: { leave } }), database, redis: redisUrl, namespace }
+  await using _worker = await startWorker({ ...options, concurrency: 1 })
+  await using inturn = connect(options)
+
+  const clean = { zone: 'Asia/Seoul', setting: false, table: false, listens: false, locks: false }
+  for (let n = 0; n < 6; n++) {
+    const job = await inturn.call('leave', n)
+    expect(job.result ?? job.error.detail).toEqual(clean)
+  }
+  expect(
+    await system.sql`select from pg_locks where locktype = 'advisory' and objid = 77`,
+  ).toHaveLength(0)
 })

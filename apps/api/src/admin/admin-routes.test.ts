@@ -286,7 +286,7 @@ test('resuming one key of a job that paused frees all of them, with fresh attemp
   expect(world.ran).toEqual(['halted', 'next'])
 })
 
-test('workers answer the roll call again after Redis is emptied, and leave it when they stop', async () => {
+test('workers are listed again after Redis is emptied, and no longer once they stop', async () => {
   const { read, work, stores } = await startScene()
   const redis = new Redis(stores.redis)
   onTestFinished(() => redis.disconnect())

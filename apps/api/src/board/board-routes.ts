@@ -4,7 +4,7 @@ import { BullMQAdapter } from '@bull-board/api/bullMQAdapter'
 import { FastifyAdapter } from '@bull-board/fastify'
 import type { FastifyError, FastifyInstance } from 'fastify'
 import { ProblemError } from '#client'
-import type { Gateway, Lane, Operator, Stores } from '#core'
+import type { Gateway, Operator, Stores } from '#core'
 import { describeError } from '#db'
 import { JobsAdapter } from './jobs-adapter.ts'
 import { reasonToRefuse } from './refusals.ts'
@@ -14,11 +14,6 @@ const pingWithinMs = 300
 // Bull Board's page asks a font service for its type, and hangs where that cannot be reached.
 const ownFilesOnly =
   "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
-
-const laneDescriptions: Record<Lane, string> = {
-  front: 'A turn sends a worker to some keys. Outcomes are under jobs.',
-  back: 'Turns for keys that are known to be hot or slow.',
-}
 
 interface BoardOptions {
   gateway: Gateway
@@ -39,16 +34,13 @@ export async function boardRoutes(
     if (reason) return reply.code(405).send(toast('Refused', reason))
   })
 
-  const turns = Object.entries(stores.turns.queues).map(([lane, queue]) => {
-    const description = laneDescriptions[lane as Lane]
-    const adapter = new BullMQAdapter(queue, { readOnlyMode: true, description })
-    // The board reads all its queues in one request, so one that hung would take the jobs with it.
-    adapter.setVisibilityGuard(() => redisAnswers(stores))
-    return adapter
-  })
+  const description = 'A turn sends a worker to some keys. Outcomes are under jobs.'
+  const turns = new BullMQAdapter(stores.turns.queue, { readOnlyMode: true, description })
+  // The board reads all its queues in one request, so one that hung would take the jobs with it.
+  turns.setVisibilityGuard(() => redisAnswers(stores))
   const serverAdapter = new FastifyAdapter().setBasePath(server.prefix)
   createBullBoard({
-    queues: [new JobsAdapter(stores, operator, home), ...turns],
+    queues: [new JobsAdapter(stores, operator, home), turns],
     serverAdapter,
     options: {
       uiConfig: {

@@ -54,7 +54,7 @@ test('each job shows under its own id, with its status, keys, input, outcome and
   ids.push((await api.post('/mutations/write', input)).body.id)
 
   const [jobs, ...turns] = await readQueues(api)
-  expect(turns).toMatchObject([{ name: 'turns' }, { name: 'slow-turns' }])
+  expect(turns).toMatchObject([{ name: 'turns' }])
   expect(jobs.counts).toEqual({ waiting: 1, delayed: 0, completed: 2, failed: 1 })
   const data = { keys: ['note:a'], input }
   expect(jobs.jobs.toReversed()).toMatchObject([

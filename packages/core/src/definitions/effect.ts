@@ -17,7 +17,10 @@ export interface EffectOptions<
   Returned = unknown,
   Events extends EventSchemas = never,
   Internal extends boolean = boolean,
-> extends Omit<JobOptions<InputSchema, never, Events, Internal>, 'refusals' | 'groupCommit'> {
+> extends Omit<
+    JobOptions<InputSchema, never, Events, Internal>,
+    'refusals' | 'groupCommit' | 'isolation'
+  > {
   /** Jobs that share a key run one at a time, in order. Without one, the job waits for no other. */
   key?(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
   /** May run more than once for a job: give `job.id` to the other side as an idempotency key. */
@@ -29,7 +32,12 @@ export interface EffectHandler extends Pick<EffectOptions, 'run'> {
   effect: { keyless: boolean }
 }
 
-const { refusals: _refusals, groupCommit: _groupCommit, ...withoutTransaction } = jobOptionShape
+const {
+  refusals: _refusals,
+  groupCommit: _groupCommit,
+  isolation: _isolation,
+  ...withoutTransaction
+} = jobOptionShape
 const optionShape = { ...withoutTransaction, key: aFunction.optional(), run: aFunction }
 
 /**
@@ -49,7 +57,7 @@ export function effect<
     throw new TypeError('An effect with events needs a key, since watchers find events by key.')
   }
   const { key = lineOfItsOwn, run } = options as Pick<EffectOptions, 'key' | 'run'>
-  const handler = { key, run, groupCommit: false, effect: { keyless: !options.key } }
+  const handler = { key, run, effect: { keyless: !options.key } }
   return { kind: 'mutation', '~definition': { ...withDefaults(options), ...handler } }
 }
 

@@ -1,6 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { z } from 'zod'
 import type { AsJson, JobError, Sendable } from '#client'
+import { isolationLevels } from '#db'
 import type { EffectHandler } from './effect.ts'
 import {
   type Emit,
@@ -70,8 +71,16 @@ export interface JobOptions<
   onFailure?: 'continue' | 'pause'
   /** Makes a violated constraint a refusal: `{ constraintName: code }`. */
   refusals?: Record<string, ConstraintCode>
-  /** False gives each job a transaction of its own: its own `now()`, `SET LOCAL` and deferred checks. */
+  /**
+   * True lets quick jobs share a transaction, and with it `now()` and row locks. Defaults to false
+   * for `mutation`, and to true for a resource's mutations.
+   */
   groupCommit?: boolean
+  /**
+   * Defaults to repeatable read, or to serializable if the role or the database asks for that. A
+   * `table` resource locks its rows as it reads them, and so uses read committed for repeatable read.
+   */
+  isolation?: 'read committed' | 'repeatable read' | 'serializable'
   /** Raise it when the input changes shape. Defaults to 1. */
   version?: number
   /** Gives today's input for the JSON of a job that an earlier version accepted. */
@@ -176,6 +185,7 @@ export const jobOptionShape: z.ZodRawShape = {
   onFailure: z.enum(['continue', 'pause']).optional(),
   refusals: z.record(z.string(), z.string().min(1)).optional(),
   groupCommit: z.boolean().optional(),
+  isolation: z.enum(isolationLevels).optional(),
   version: z.int32().min(1).optional(),
   upgrade: aFunction.optional(),
 }
@@ -204,7 +214,7 @@ export function withDefaults<Options extends JobOptions>(options: Options): Opti
     timeoutMs: options.timeoutMs ?? 30_000,
     onFailure: options.onFailure ?? 'continue',
     refusals: options.refusals ?? {},
-    groupCommit: options.groupCommit ?? true,
+    groupCommit: options.groupCommit ?? false,
     version: options.version ?? 1,
   }
 }

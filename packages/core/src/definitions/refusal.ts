@@ -2,10 +2,18 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 
 // Registered symbols, so that an app that loaded its own copy of inturn is still understood.
 const brand: unique symbol = Symbol.for('inturn.refusal')
-const shared = globalThis as { [slot: symbol]: AsyncLocalStorage<Refusal[]> | undefined }
-const slot = Symbol.for('inturn.refusalsMade')
-const refusalsMade = shared[slot] ?? new AsyncLocalStorage<Refusal[]>()
-shared[slot] = refusalsMade
+const shared = globalThis as { [slot: symbol]: AsyncLocalStorage<HandlerScope> | undefined }
+const slot = Symbol.for('inturn.handlerScope')
+const scopes = shared[slot] ?? new AsyncLocalStorage<HandlerScope>()
+shared[slot] = scopes
+
+/** It follows a handler through all its calls and promises, however deep or late. */
+export interface HandlerScope {
+  /** Every refusal that the handler has made. */
+  refusals: Refusal[]
+  /** Hears of a promise that the handler left, and that was rejected. */
+  onUnhandled(error: unknown): void
+}
 
 export interface Refusal<Code extends string = string, Detail = unknown> {
   readonly [brand]: true
@@ -27,7 +35,7 @@ export function reject(code: string, detail?: unknown): Refusal {
     throw new TypeError("reject takes a code first, as in reject('sold_out', { left: 0 }).")
   }
   const refusal: Refusal = { [brand]: true, code, detail }
-  refusalsMade.getStore()?.push(refusal)
+  currentScope()?.refusals.push(refusal)
   return refusal
 }
 
@@ -35,7 +43,10 @@ export function isRefusal(value: unknown): value is Refusal {
   return typeof value === 'object' && value !== null && brand in value
 }
 
-/** Runs a handler, and adds to `made` every refusal that it makes, however deep in its calls. */
-export function collectRefusals<Result>(made: Refusal[], handler: () => Result): Result {
-  return refusalsMade.run(made, handler)
+export function runInScope<Result>(scope: HandlerScope, handler: () => Result): Result {
+  return scopes.run(scope, handler)
+}
+
+export function currentScope(): HandlerScope | undefined {
+  return scopes.getStore()
 }

@@ -166,10 +166,8 @@ export function resource(source: ResourceSource): Resource<object> {
         return Array.isArray(ids) ? ids.map((id) => keyOf(source, id)) : keyOf(source, ids)
       }
       const { apply } = options as Pick<ResourceHandler, 'apply'>
-      return {
-        kind: 'mutation',
-        '~definition': { ...withDefaults(options), resource: source, on, key, apply },
-      }
+      const settled = withDefaults({ ...options, groupCommit: options.groupCommit ?? true })
+      return { kind: 'mutation', '~definition': { ...settled, resource: source, on, key, apply } }
     },
   }
 }

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ProblemError } from '#client'
 import {
-  abandonEffect,
   type CancelObstacle,
   cancelPending,
+  clearStart,
   type Deadline,
   DeadlineCursor,
   expireOverdue,
@@ -67,7 +67,7 @@ async function cancelAsOperator(
   // Read first: a worker that takes the key after Redis has answered raises the fence.
   const fence = await readFence(pool, key)
   if (await mayBeLeased(stores, key)) return result
-  await abandonEffect(pool, id, { keys, fence })
+  await clearStart(pool, id, { keys, fence })
   return await cancelPending(pool, id, true)
 }
 

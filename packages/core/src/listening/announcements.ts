@@ -1,4 +1,4 @@
-import type { Verdict } from '#db'
+import type { Outcome } from '#db'
 import { createRedis, dropRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
 import type { StoredOutcome } from '../jobs/job-view.ts'
 
@@ -17,21 +17,29 @@ function channelOf(namespace: string | undefined, topic: keyof Topics): string {
 
 const maxAnnouncedLength = 1_024
 
+/** The outcomes of one transaction. */
+export interface Commit {
+  outcomes: readonly Outcome[]
+  finishedAtMs: number
+}
+
 /** Tells waiters and watchers what has committed. It is a hint, so a failure is of no account. */
 export function announce(
   link: RedisLink,
   namespace: string | undefined,
-  verdicts: readonly Verdict[],
-  finishedAtMs: number,
+  commits: readonly Commit[],
 ): void {
-  const ended = verdicts.flatMap((verdict): Ended[] => {
-    if (verdict.status === 'pending') return []
-    const { id, status, attempts, outcomeJson } = verdict
-    if (outcomeJson.length > maxAnnouncedLength) return [[id]]
-    return [[id, { status, attempts, outcomeJson, finishedAtMs }]]
-  })
+  const ended: Ended[] = []
   const emitted = new Set<string>()
-  for (const { events } of verdicts) if (events) for (const { key } of events) emitted.add(key)
+  for (const { outcomes, finishedAtMs } of commits) {
+    for (const outcome of outcomes) {
+      if (outcome.status === 'pending') continue
+      const { job, status, attempts, outcomeJson, events = [] } = outcome
+      const isShort = outcomeJson.length <= maxAnnouncedLength
+      ended.push(isShort ? [job.id, { status, attempts, outcomeJson, finishedAtMs }] : [job.id])
+      for (const { key } of events) emitted.add(key)
+    }
+  }
   publish(link, namespace, 'ended', ended)
   publish(link, namespace, 'emitted', [...emitted])
 }

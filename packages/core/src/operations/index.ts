@@ -1,4 +1,5 @@
 export * from './forget.ts'
+export * from './heartbeats.ts'
 export * from './operator.ts'
 export {
   defaultPageSize,
@@ -10,5 +11,4 @@ export {
 } from './queries.ts'
 export { type Reason, reasonCodes } from './reason.ts'
 export { retriesOf } from './retry.ts'
-export * from './roll-call.ts'
 export type { JobDetail, JobSummary, KeySummary } from './views.ts'

@@ -24,6 +24,7 @@ import { isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
 import { watchedKey } from '../jobs/keys.ts'
 import { type Health, type StoreOptions, Stores } from '../stores/stores.ts'
+import type { PresentWorker } from './heartbeats.ts'
 import {
   checkJobQuery,
   checkKeyQuery,
@@ -36,7 +37,6 @@ import {
 import { type Reason, reasonFor } from './reason.ts'
 import { RedisView } from './redis-view.ts'
 import { retriesOf, retryFor, retryIdOf } from './retry.ts'
-import type { PresentWorker } from './roll-call.ts'
 import {
   detailOf,
   type JobDetail,

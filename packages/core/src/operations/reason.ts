@@ -1,6 +1,6 @@
 import type { FrontJob } from '#db'
 import type { LockState } from '#locks'
-import type { PresentWorker } from './roll-call.ts'
+import type { PresentWorker } from './heartbeats.ts'
 import type { KeySummary } from './views.ts'
 
 export const reasonCodes = [

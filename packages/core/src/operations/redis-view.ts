@@ -1,22 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createLocks, type LockState, type Locks, type RedisLink } from '#locks'
-import { type PresentWorker, RollCall } from './roll-call.ts'
+import { Heartbeats, type PresentWorker } from './heartbeats.ts'
 
 const answerWithinMs = 1_000
 
 /** What only Redis knows. Each answer is undefined if Redis does not give it promptly. */
 export class RedisView {
-  readonly #rollCall: RollCall
+  readonly #heartbeats: Heartbeats
   readonly #openLocks: () => Locks
   #locks: Locks | undefined
 
   constructor(link: RedisLink, namespace: string | undefined) {
-    this.#rollCall = new RollCall(link, namespace)
+    this.#heartbeats = new Heartbeats(link, namespace)
     this.#openLocks = () => createLocks({ redis: link.source, namespace })
   }
 
   workers(): Promise<PresentWorker[] | undefined> {
-    return promptly(this.#rollCall.present())
+    return promptly(this.#heartbeats.present())
   }
 
   locks(keys: readonly string[]): Promise<LockState[] | undefined> {

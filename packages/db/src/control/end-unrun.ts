@@ -2,7 +2,7 @@ import { asText, runAllPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 import { mayExpire, timeAt } from './deadlines.ts'
 
-/** A job that ended without a verdict from a worker. */
+/** A job that ended without a worker. */
 export interface UnrunJob {
   id: string
   mutation: string
@@ -16,7 +16,7 @@ export type CancelObstacle = 'follow_up' | 'began' | 'busy'
 
 /**
  * Cancels a pending job, and never waits for a lock. Gives nothing if the job has ended or is gone.
- * A worker that is running the job finds it ended, at the latest when it stores its verdict.
+ * A worker that is running the job finds it ended, at the latest when it stores its outcome.
  */
 export async function cancelPending(
   sql: Pool,
@@ -51,7 +51,7 @@ export async function expireOverdue(sql: Pool, limit: number, fromMs = 0): Promi
 }
 
 // Locking is a statement of its own. The next one's snapshot then holds whatever the last holder of
-// a job's lock wrote beside it: the places that the timekeeper gave it, or the pause that it caused.
+// a job's lock wrote beside it: the places that it got when it fell due, or the pause that it caused.
 async function endUnrun(
   sql: Pool,
   status: 'cancelled' | 'expired',

@@ -3,6 +3,14 @@ import { jobControl } from './0002-job-control.ts'
 import { operations } from './0003-operations.ts'
 import { retention } from './0004-retention.ts'
 import { lineMarks } from './0005-line-marks.ts'
+import { jobTransactions } from './0006-job-transactions.ts'
 
 /** A migration's place in this list is its version. A released one never changes. */
-export const ownMigrations: readonly string[] = [jobs, jobControl, operations, retention, lineMarks]
+export const ownMigrations: readonly string[] = [
+  jobs,
+  jobControl,
+  operations,
+  retention,
+  lineMarks,
+  jobTransactions,
+]

@@ -8,7 +8,6 @@ import {
   start,
   waiters,
 } from './prelude.ts'
-import { findTakers } from './takers.ts'
 
 // Unless the key is in an unusual state.
 const shortcut = `
@@ -95,7 +94,7 @@ const attempt = (firstKey: number): string => `${waiters}${prelude(firstKey)}${g
 if ticket == '0' and redis.call('EXISTS', unpack(names('queue:', names('held:', names('lone:'))))) == 0 then
   return grant({})
 end
-${wait}${findTakers}
+${wait}
 -- An earlier try may have been granted, and its reply lost.
 local holders, isGranted = readHolders(), true
 for i, key in ipairs(keys) do isGranted = isGranted and holds(owner, key, holders[i]) end
@@ -116,7 +115,7 @@ for i, key in ipairs(keys) do
   isQueued = isQueued or waiter == owner
   local isBehind = waiter and waiter ~= owner
   local ms = isBehind and msLeft('place:' .. waiter) or msUntilRoom(key, holders[i])
-  if ms and place == '' then return {0, 0, 0, isWorker(owner) and findTakers(holders) or nil} end
+  if ms and place == '' then return {0, 0, 0} end
   if ms then blockedMs = math.max(blockedMs or 0, ms) end
 end
 
@@ -144,7 +143,6 @@ return granted
  * ARGV: owner, leaseMs, its place (as in `place:`, or '' not to wait), sharing ('' for none, else as
  * in `held:`), ticket (0 for none), keys…
  * Returns {1, fence, follows a lapse}, or {0, ticket, ms until what blocks it may have expired}.
- * A worker that does not wait also gets the keys' takers.
  */
 export const acquire = `${start}${numbers}${owners}
 local owner, leaseMs, place, sharing, ticket = unpack(ARGV, 1, 5)

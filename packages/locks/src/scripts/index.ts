@@ -1,5 +1,6 @@
 import { acquire, acquireOne } from './acquire.ts'
 import { inspect } from './inspect.ts'
+import { releaseMany, takeFree } from './many.ts'
 import { moveUp } from './move-up.ts'
 import { raise } from './raise.ts'
 import { release, releaseWithRider } from './release.ts'
@@ -13,7 +14,9 @@ export const scripts = {
   moveUp,
   raise,
   release,
+  releaseMany,
   releaseWithRider,
   renew,
+  takeFree,
   takers,
 }

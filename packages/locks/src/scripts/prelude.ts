@@ -11,7 +11,8 @@
  *   spanning:<key> those of them that wait for other keys too
  *   place:<owner>  exists while that waiter lives; holds the channel that wakes it, followed by
  *                  " <leaseMs> <number of its try>" if a release may hand it the key
- *   worker:<key>   a worker took the key and has not released it
+ *   worker:<key>   a worker took the key and has not released it; holds the owner, or "wanted" once
+ *                  a worker has been refused the key
  *   standby:<key>  a worker is among the key's waiters
  *
  * Tickets and fences come from one sequence, so all queues agree on who came first, and waiters

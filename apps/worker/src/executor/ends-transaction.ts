@@ -1,0 +1,32 @@
+/** Whether Postgres would take this statement to end the transaction. */
+export function endsTransaction(statement: string): boolean {
+  if (/^(select|update|insert|delete) /.test(statement)) return false
+  const words = leadingWords(statement)
+  const next = (): string | undefined => words.next().value
+  const first = next()
+  if (first === 'prepare') return next() === 'transaction'
+  if (first !== 'rollback') return first === 'commit' || first === 'end' || first === 'abort'
+  const second = next()
+  return (second === 'work' || second === 'transaction' ? next() : second) !== 'to'
+}
+
+// No single pattern will do: Postgres's comments nest, and may stand between any two words.
+function* leadingWords(text: string): Generator<string, undefined> {
+  const token = /[\s;]+|--[^\n\r]*|(\/\*)|(\w+)/y
+  for (let found = token.exec(text); found; found = token.exec(text)) {
+    const [, comment, word] = found
+    if (comment) token.lastIndex = endOfComment(text, token.lastIndex)
+    if (word) yield word.toLowerCase()
+  }
+}
+
+function endOfComment(text: string, from: number): number {
+  const mark = /\/\*|\*\//g
+  mark.lastIndex = from
+  for (let depth = 1; depth > 0; ) {
+    const found = mark.exec(text)
+    if (!found) return text.length
+    depth += found[0] === '/*' ? 1 : -1
+  }
+  return mark.lastIndex
+}

@@ -1,0 +1,221 @@
+import { type App, type Definition, findDefinition } from '#core'
+import {
+  CommitRefusedError,
+  clearStart,
+  commitOutcomes,
+  endBackend,
+  type Isolation,
+  isDiskFull,
+  isUnreachable,
+  JobChangedError,
+  JobTransaction,
+  lockAgainstExpiry,
+  type Outcome,
+  type Pool,
+  type QueuedJob,
+  recordStart,
+  StaleFenceError,
+  type StartingJob,
+  type Stored,
+} from '#db'
+import type { Reporter } from '../reporting/reporter.ts'
+import { quickMs } from '../tuning.ts'
+import {
+  type Batch,
+  type BatchResult,
+  definitionOf,
+  type Execution,
+  resultOfFailure,
+} from './batch.ts'
+import { crashed, isProvenToCrash } from './crashes.ts'
+import { commitEffect, runEffect } from './effect.ts'
+import { TransactionMonitor } from './monitor.ts'
+import { runMutations } from './mutation.ts'
+import { decideOutcome, expire, type RunResult } from './outcome.ts'
+import { runResourceJobs } from './resource/resource.ts'
+
+export interface ExecutorParts {
+  app: App
+  /** It has a connection for each slot. */
+  handlerPool: Pool
+  /** Effects use it only before and after they run, so they never wait behind a handler. */
+  effectPool: Pool
+  ownPool: Pool
+  leaseMs: number
+  reporter: Reporter
+}
+
+/**
+ * Runs jobs whose keys the scheduler has leased. Every promise about results rests on the transaction
+ * in `execute`: the lease only keeps workers from getting in each other's way.
+ */
+export class Executor {
+  readonly #parts: ExecutorParts
+  readonly #monitor: TransactionMonitor
+
+  constructor(parts: ExecutorParts) {
+    this.#parts = parts
+    this.#monitor = new TransactionMonitor(parts.ownPool, parts.leaseMs)
+  }
+
+  /** The life of a job. This throws for a fault, such as a lost lease, which costs the jobs nothing. */
+  async execute(batch: Batch, prepare = true): Promise<BatchResult> {
+    const { app, reporter } = this.#parts
+    const startedAt = performance.now()
+    // BEGIN and the claim of the keys are sent with the handler's first query.
+    await using transaction = this.#begin(batch)
+    using monitor = this.#monitor.watch(batch, transaction)
+    try {
+      const { ended, jobs } = await this.#start(batch, transaction)
+      const result = await run({
+        app,
+        jobs,
+        transaction,
+        signal: monitor.signal,
+        prepare,
+        reporter,
+      })
+      if (result.mayBeStale && prepare) return await this.#executeUnprepared(batch, transaction)
+      result.outcomes.push(...ended)
+      reporter.publish(result, await this.#commit(batch, transaction, result.outcomes, startedAt))
+      return result
+    } catch (error) {
+      return await this.#recover(batch, transaction, error, startedAt)
+    }
+  }
+
+  #begin(batch: Batch): JobTransaction {
+    const { app, handlerPool, effectPool } = this.#parts
+    const { jobs, lease, settled } = batch
+    const first = jobs[0] as QueuedJob
+    const keys = jobs.length === 1 ? first.keys : [...new Set(jobs.flatMap((job) => job.keys))]
+    const claim = { keys, fence: lease.fence, lineFrom: Math.min(first.seq, settled + 1) }
+    const definition = definitionOf(app, first)
+    const pool = definition.effect ? effectPool : handlerPool
+    return new JobTransaction(pool, claim, isolationOf(definition, batch.isSerializableByDefault))
+  }
+
+  /** Sets apart the jobs that end without running: one that crashes workers, and those that are late. */
+  async #start(
+    { jobs }: Batch,
+    transaction: JobTransaction,
+  ): Promise<{ ended: Outcome[]; jobs: readonly QueuedJob[] }> {
+    const { app, ownPool } = this.#parts
+    // A suspect is always alone in its batch.
+    const first = jobs[0] as QueuedJob
+    const definition = definitionOf(app, first)
+    if (isProvenToCrash(first))
+      return { ended: [decideOutcome(first, crashed, definition)], jobs: [] }
+    if (first.suspicion > 0 && !definition.effect) await recordStart(ownPool, first.id)
+
+    const ids = jobs.filter(({ mayExpire }) => mayExpire).map(({ id }) => id)
+    if (ids.length === 0) return { ended: [], jobs }
+    const locked = await transaction.read<StartingJob>(lockAgainstExpiry(transaction.sql, ids))
+    if (locked.length < ids.length) throw new JobChangedError()
+    // Undoing the handler must not free these locks.
+    transaction.savepoint()
+    const late = new Set(locked.filter(({ isLate }) => isLate).map(({ id }) => id))
+    return {
+      ended: jobs.filter(({ id }) => late.has(id)).map(expire),
+      jobs: jobs.filter(({ id }) => !late.has(id)),
+    }
+  }
+
+  async #commit(
+    { lease }: Batch,
+    transaction: JobTransaction,
+    outcomes: Outcome[],
+    startedAt: number,
+  ): Promise<Stored | undefined> {
+    if (!outcomes[0]) return undefined
+    const { effect, timeoutMs } = definitionOf(this.#parts.app, outcomes[0].job)
+    if (effect) return await commitEffect(transaction, outcomes, lease.signal)
+    lease.signal.throwIfAborted()
+    // The watchdog would learn of a loss only at its next renewal.
+    if (performance.now() - startedAt > quickMs) await lease.confirm()
+    return await commitOutcomes(transaction, outcomes, timeoutMs)
+  }
+
+  async #executeUnprepared(batch: Batch, failed: JobTransaction): Promise<BatchResult> {
+    await failed.close()
+    const result = await this.execute(batch, false)
+    // The statement was stale, so the other connections have stale ones too. The pool replaces them.
+    if (!result.mayBeStale) void failed.sql.close()
+    return result
+  }
+
+  /** A job that loses its transaction by its own doing must pay for that, or it would do so for ever. */
+  async #recover(
+    batch: Batch,
+    transaction: JobTransaction,
+    error: unknown,
+    startedAt: number,
+  ): Promise<BatchResult> {
+    const { app, ownPool, reporter } = this.#parts
+    const { jobs, lease } = batch
+    const first = jobs[0] as QueuedJob
+    const hadConnection = transaction.hasConnection
+    await transaction.close()
+    try {
+      const failure = await this.#findCause(batch, transaction, error, hadConnection, startedAt)
+      const result = resultOfFailure(app, jobs, failure)
+      if (error instanceof JobChangedError && jobs.length === 1) throw error
+      reporter.publish(result, await this.#commit(batch, transaction, result.outcomes, startedAt))
+      return result
+    } catch (fault) {
+      // A start that stays on record counts as a crash, and so does a freeze that outlasts the lease.
+      const hasStart = first.suspicion > 0 || definitionOf(app, first).effect
+      await transaction.close()
+      if (hasStart && !lease.overslept) {
+        await clearStart(ownPool, first.id, transaction.claim).catch(() => {})
+      }
+      if (fault instanceof StaleFenceError) await lease.yieldTo(fault.knownFence)
+      // The scheduler reads the line again, and finds what is first in it now.
+      if (fault instanceof JobChangedError) return { outcomes: [] }
+      throw fault
+    }
+  }
+
+  /** Throws the error again if no job can have caused it. */
+  async #findCause(
+    { jobs, lease }: Batch,
+    transaction: JobTransaction,
+    error: unknown,
+    hadConnection: boolean,
+    startedAt: number,
+  ): Promise<RunResult> {
+    if (error instanceof CommitRefusedError || error instanceof JobChangedError) {
+      return { kind: 'threw', error }
+    }
+    if (!isUnreachable(error)) throw error
+    // The next holder of the keys ends this one's connection, and that is no outage.
+    await lease.confirm()
+    const { effect, timeoutMs } = definitionOf(this.#parts.app, jobs[0] as QueuedJob)
+    if (effect || !hadConnection || isDiskFull(error)) throw error
+
+    const backend = await endBackend(this.#parts.ownPool, transaction.claim)
+    if (backend === 'working' && performance.now() - startedAt > timeoutMs) {
+      return { kind: 'timed-out' }
+    }
+    // The commit waited for a lock, as it does for a follow-up that repeats an uncommitted job.
+    if (Object(error).code === 'QUERY_TIMEOUT') throw error
+    return { kind: 'disconnected', error }
+  }
+}
+
+async function run(execution: Execution): Promise<BatchResult> {
+  const [first] = execution.jobs
+  const definition = first && findDefinition(execution.app, first.mutation)
+  if (!definition) return { outcomes: [] }
+  if (definition.effect) return await runEffect(execution)
+  return await (definition.resource ? runResourceJobs(execution) : runMutations(execution))
+}
+
+function isolationOf(definition: Definition, isSerializableByDefault: boolean): Isolation {
+  if (definition.effect) return 'read committed'
+  if (definition.isolation) return definition.isolation
+  if (isSerializableByDefault) return 'serializable'
+  // A table's rows are locked as they are read, so a later snapshot can only spare a retry.
+  const locksItsRows = definition.resource && 'table' in definition.resource
+  return locksItsRows ? 'read committed' : 'repeatable read'
+}

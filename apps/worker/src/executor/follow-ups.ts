@@ -1,0 +1,93 @@
+import { didYouMean, limits, ProblemError } from '#client'
+import {
+  type App,
+  type Definition,
+  encodeInput,
+  type FollowUpOptions,
+  fieldErrorsOf,
+  findName,
+  jobFor,
+  listFaults,
+  type SubmitFollowUp,
+  traceOfFollowUp,
+} from '#core'
+import type { NewJob, QueuedJob } from '#db'
+import { validateAtOnce } from './validate-at-once.ts'
+
+/** Collects the jobs that one run of a job submits. Their input is copied and checked at once. */
+export class FollowUps {
+  readonly jobs: NewJob[] = []
+  readonly #app: App
+  readonly #parent: QueuedJob
+  #bytes = 0
+  #closed = false
+
+  constructor(app: App, parent: QueuedJob) {
+    this.#app = app
+    this.#parent = parent
+  }
+
+  readonly submit: SubmitFollowUp = (mutation, input, options = {}) => {
+    if (this.#closed) throw new Error('This job has ended, and can submit no more follow-ups.')
+    const name = findName(this.#app, mutation)
+    if (name === undefined) throw notInApp(mutation)
+    checkOptionNames(options)
+    try {
+      return this.#add(this.#jobFor(name, mutation['~definition'], input, options))
+    } catch (error) {
+      if (!(error instanceof ProblemError)) throw error
+      throw new TypeError(`The follow-up ${name} cannot be submitted (${error.message}).`)
+    }
+  }
+
+  close(): void {
+    this.#closed = true
+  }
+
+  #jobFor(name: string, definition: Definition, raw: unknown, options: FollowUpOptions): NewJob {
+    const parent = this.#parent
+    const inputJson = encodeInput(raw)
+    const given = { inputJson, input: parseAtOnce(name, definition, inputJson) }
+    const caller = { callerId: parent.callerId, callerJson: parent.callerJson }
+    // A window is for a client's double click. Two jobs that submit the same thing both mean it.
+    const windowless = { ...definition, dedupeWindowMs: 0 }
+    const job = jobFor(this.#app, windowless, { ...options, mutation: name }, given, caller)
+    return { ...job, parentId: parent.id, trace: traceOfFollowUp(parent) }
+  }
+
+  #add(job: NewJob): string {
+    this.#bytes += Buffer.byteLength(job.inputJson)
+    if (this.jobs.length >= limits.maxBatchJobs || this.#bytes > limits.maxBatchBytes) {
+      throw new RangeError(
+        `A job may submit ${limits.maxBatchJobs} follow-ups, with ${limits.maxBatchBytes} bytes of input in all.`,
+      )
+    }
+    this.jobs.push(job)
+    return job.id
+  }
+}
+
+function parseAtOnce(name: string, definition: Definition, inputJson: string): unknown {
+  const ifAsync = `To be a follow-up, ${name} needs an input schema that is not async.`
+  const parsed = validateAtOnce(definition.input, JSON.parse(inputJson), ifAsync)
+  if (!parsed.issues) return parsed.value
+  throw new ProblemError('invalid_input', listFaults(fieldErrorsOf(parsed.issues), 'input'))
+}
+
+function checkOptionNames(options: FollowUpOptions): void {
+  if (typeof options !== 'object' || options === null) {
+    throw new TypeError('submit() takes its options as an object, such as { delayMs: 1000 }.')
+  }
+  const unknown = Object.keys(options).find((option) => option !== 'delayMs')
+  if (unknown === undefined) return
+  const guess = didYouMean(unknown, ['delayMs'])
+  throw new TypeError(`A handler's submit() has no option ${unknown}.${guess} It takes delayMs.`)
+}
+
+function notInApp(mutation: unknown): TypeError {
+  return new TypeError(
+    '~definition' in Object(mutation)
+      ? 'submit() was given a mutation that the app lacks. Add it to defineApp({ mutations }).'
+      : `A handler's submit() takes the mutation itself, and was given: ${typeof mutation}.`,
+  )
+}

@@ -1,0 +1,113 @@
+import { ProblemError } from '#client'
+import {
+  type App,
+  canonicalKey,
+  type Definition,
+  type EffectContext,
+  encodeInput,
+  isRefusal,
+  type JobInfo,
+  parseInput,
+  type Refusal,
+  traceRun,
+} from '#core'
+import type { QueuedJob } from '#db'
+import { Emitted } from './emitted.ts'
+import { FollowUps } from './follow-ups.ts'
+import type { Output, RunResult } from './outcome.ts'
+import { resultOfThrow, type Supervision } from './supervise.ts'
+
+/** A plain mutation, whose `Extra` is its `tx`, or an effect. */
+type Runnable<Extra> = Definition & { run(input: unknown, context: EffectContext & Extra): unknown }
+
+/** Calls a definition's `run` with the job's input and context. */
+export function runHandler<Extra extends object>(
+  app: App,
+  job: QueuedJob,
+  definition: Runnable<NoInfer<Extra>>,
+  extra: Extra,
+  { scope, abandoned }: Supervision,
+): Promise<RunResult> {
+  return traceRun(job, run, abandoned)
+
+  async function run(): Promise<RunResult> {
+    let input: unknown
+    try {
+      input = await inputOf(app, job, definition)
+    } catch (error) {
+      return resultOfBadInput(error)
+    }
+
+    const emitted = new Emitted(app, job, definition)
+    const followUps = new FollowUps(app, job)
+    const context = {
+      ...extra,
+      emit: emitted.emit,
+      submit: followUps.submit,
+      job: infoOf(job),
+      // Node makes a signal when it is first asked for, and most handlers never ask.
+      get signal(): AbortSignal {
+        return abandoned.signal
+      },
+    }
+    try {
+      const result = await definition.run(input, context)
+      return resultOfReturn(result, scope.refusals, {
+        events: emitted.events,
+        followUps: followUps.jobs,
+      })
+    } catch (error) {
+      return resultOfThrow(error)
+    } finally {
+      emitted.close()
+      followUps.close()
+    }
+  }
+}
+
+export function infoOf(job: QueuedJob): JobInfo {
+  return {
+    id: job.id,
+    attempt: job.attempts + 1,
+    caller: JSON.parse(job.callerJson),
+    acceptedAt: new Date(job.acceptedAtMs),
+  }
+}
+
+/** Returns a job's input as today's handler expects it. Throws a ProblemError if it does not fit. */
+export function inputOf(app: App, job: QueuedJob, definition: Definition): Promise<unknown> {
+  return job.version < definition.version
+    ? upgradeInput(app, job, definition)
+    : parseInput(definition.input, job.inputJson as string)
+}
+
+async function upgradeInput(app: App, job: QueuedJob, definition: Definition): Promise<unknown> {
+  const raw = await definition.upgrade?.(JSON.parse(job.inputJson as string), job.version)
+  const input = await parseInput(definition.input, encodeInput(raw))
+  if (definition.effect?.keyless) return input
+  // The job stands in the lines of the keys that it was accepted with, and only those are leased.
+  const isHeld = (key: string): boolean =>
+    job.keys.includes(key) || job.keys.includes(canonicalKey(app, key))
+  if ([definition.key(input)].flat().every(isHeld)) return input
+  throw new ProblemError(
+    'invalid_input',
+    `Upgraded from version ${job.version}, the input names a key that the job was not accepted with.`,
+  )
+}
+
+export function resultOfBadInput(error: unknown): RunResult {
+  return error instanceof ProblemError
+    ? { kind: 'non-retryable', code: 'invalid_input', reason: error.message }
+    : { kind: 'threw', error }
+}
+
+export function resultOfReturn(
+  result: unknown,
+  [forgotten]: readonly Refusal[],
+  { events, followUps }: Output,
+): RunResult {
+  if (isRefusal(result)) return { kind: 'refused', refusal: result }
+  if (!forgotten) return { kind: 'returned', result, events, followUps }
+  const reason = `reject('${forgotten.code}') was called but not returned. Write \`return reject(…)\`.`
+  return { kind: 'non-retryable', code: 'refusal_not_returned', reason }
+}

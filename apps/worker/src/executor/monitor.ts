@@ -1,0 +1,80 @@
+import { batched } from '#core'
+import {
+  JobChangedError,
+  type JobTransaction,
+  type Pool,
+  type QueuedJob,
+  readBackendState,
+  readJobs,
+  type StoredJob,
+} from '#db'
+import type { Batch } from './batch.ts'
+
+const checkEveryMs = 250
+/** With a shorter lease, a reply that is merely slow would look like none. */
+const minSilenceMs = 1_000
+
+export interface Monitored extends Disposable {
+  signal: AbortSignal
+}
+
+/**
+ * Watches transactions that take long, from another connection. It stops one whose job was cancelled,
+ * and one that has waited for most of a lease for a reply on which Postgres is not working.
+ */
+export class TransactionMonitor {
+  readonly #pool: Pool
+  readonly #silenceMs: number
+  readonly #readJob: (id: string) => Promise<StoredJob | undefined>
+
+  constructor(pool: Pool, leaseMs: number) {
+    this.#pool = pool
+    this.#silenceMs = Math.max(minSilenceMs, leaseMs * 0.75)
+    this.#readJob = batched((ids) => readJobs(pool, ids), { maxInFlight: 1, maxWeight: 1_000 })
+  }
+
+  watch({ jobs, lease }: Batch, transaction: JobTransaction): Monitored {
+    const stop = new AbortController()
+    const leaseSignal = lease.signal
+    const onLeaseLost = (): void => stop.abort(leaseSignal.reason)
+    if (leaseSignal.aborted) onLeaseLost()
+    leaseSignal.addEventListener('abort', onLeaseLost)
+    // Only the first job of a batch may take long.
+    const { id } = jobs[0] as QueuedJob
+    const timer = setTimeout(async () => {
+      const [job, isSilent] = await Promise.all([
+        this.#readJob(id).catch(() => undefined),
+        this.#isSilent(transaction).catch(() => false),
+      ])
+      if (isSilent) this.#disconnect(transaction, stop)
+      else if (job?.status === 'cancelled') stop.abort(new JobChangedError())
+      // This does nothing once the timer has been cleared.
+      else timer.refresh()
+    }, checkEveryMs)
+    return {
+      signal: stop.signal,
+      [Symbol.dispose]() {
+        clearTimeout(timer)
+        leaseSignal.removeEventListener('abort', onLeaseLost)
+      },
+    }
+  }
+
+  async #isSilent(transaction: JobTransaction): Promise<boolean> {
+    const since = transaction.waitingSince
+    if (since === undefined || performance.now() - since < this.#silenceMs) return false
+    // The reply may be on its way just as the backend is first seen to be idle, so this asks twice.
+    for (let asked = 0; asked < 2; asked++) {
+      if ((await readBackendState(this.#pool, transaction.claim)) === 'working') return false
+    }
+    return transaction.waitingSince === since
+  }
+
+  #disconnect(transaction: JobTransaction, stop: AbortController): void {
+    const error = new Error('The connection fell silent while Postgres was answering others.')
+    stop.abort(Object.assign(error, { code: 'CONNECTION_SILENT' }))
+    transaction.cancel()
+    // The pool's other connections probably went the same way. This replaces each once it is free.
+    void transaction.sql.close()
+  }
+}

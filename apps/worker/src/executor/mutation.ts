@@ -1,0 +1,56 @@
+import type { PlainDefinition } from '#core'
+import type { Outcome, QueuedJob } from '#db'
+import { batchBudgetMs, maxHoldUpMs } from '../tuning.ts'
+import {
+  type BatchResult,
+  definitionOf,
+  type Execution,
+  resultOfFailure,
+  spansKeys,
+} from './batch.ts'
+import { runHandler } from './handler.ts'
+import { superviseWithTx } from './handler-tx.ts'
+import { decideOutcome } from './outcome.ts'
+
+/**
+ * Runs plain mutations. There is one job unless they use `groupCommit`. Those run one after another,
+ * each behind a savepoint, until one fails or the batch has used up its time.
+ */
+export async function runMutations(execution: Execution): Promise<BatchResult> {
+  const { app, jobs, transaction } = execution
+  const isShared = jobs.length > 1
+  if (isShared) transaction.share()
+  const outcomes: Outcome[] = []
+  const fullAt = performance.now() + batchBudgetMs(jobs[0] as QueuedJob)
+
+  for (const job of jobs) {
+    const definition = definitionOf(app, job) as PlainDefinition
+    const holdsUpOthers = outcomes.length > 0 || (isShared && spansKeys(jobs))
+    const limitMs = Math.min(definition.timeoutMs, holdsUpOthers ? maxHoldUpMs : Infinity)
+    if (isShared) transaction.savepoint()
+    const startedAt = performance.now()
+    const run = await superviseWithTx(execution, job, { limitMs }, (tx, supervision) =>
+      runHandler(app, job, definition, { tx }, supervision),
+    )
+    const runMs = performance.now() - startedAt
+    const outcome = decideOutcome(job, run, definition)
+    if (outcome.status !== 'committed') transaction.undo()
+
+    if (
+      outcome.status === 'committed' ||
+      (outcome.status === 'rejected' && run.kind === 'refused')
+    ) {
+      outcome.runMs = runMs
+      outcomes.push(outcome)
+      if (startedAt + runMs > fullAt) break
+    } else if (run.kind === 'timed-out' && holdsUpOthers) {
+      return { outcomes, retryLimit: 1 }
+    } else if (outcomes.length > 0) {
+      // The jobs before it may be the cause. It comes first in the next batch, where they cannot be.
+      break
+    } else {
+      return { ...resultOfFailure(app, [job], run), outcomes: [{ ...outcome, runMs }] }
+    }
+  }
+  return { outcomes }
+}

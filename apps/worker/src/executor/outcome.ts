@@ -1,0 +1,188 @@
+import { inspect } from 'node:util'
+import { type FailureCode, limits } from '#client'
+import { type Definition, encodeJson, type Refusal, toJson } from '#core'
+import {
+  isDiskFull,
+  isLockTimeout,
+  isSerializationFailure,
+  isTransient,
+  type NewEvent,
+  type NewJob,
+  type Outcome,
+  type QueuedJob,
+  serverError,
+} from '#db'
+
+// Decides what a run costs its job: whether the job ends, spends an attempt, or runs again for free.
+
+/** What a handler leaves beside its result, to be stored if the job commits. */
+export interface Output {
+  events?: readonly NewEvent[] | undefined
+  followUps?: readonly NewJob[] | undefined
+}
+
+/** How a run of a job ended. */
+export type RunResult =
+  | ({ kind: 'returned'; result: unknown } & Output)
+  | { kind: 'refused'; refusal: Pick<Refusal, 'code' | 'detail'> }
+  | { kind: 'threw'; error: unknown }
+  | { kind: 'timed-out' }
+  /** Its connection was lost, though Postgres is up. */
+  | { kind: 'disconnected'; error: unknown }
+  /** Another attempt would end the same way. */
+  | { kind: 'non-retryable'; code: FailureCode; reason: string }
+
+export type Policy = Pick<
+  Definition,
+  'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'refusals' | 'onFailure'
+>
+
+const firstFreeRetryMs = 25
+const maxFreeRetryMs = 1_000
+/** It is short, so that the job comes back while its mutation still runs one job at a time. */
+const maxConflictRetryMs = 100
+/** A job that meets more deadlocks, conflicts or lost connections is their cause. */
+const maxFreeRetries = 100
+const maxFreeDisconnects = 5
+const maxBackoffMs = 60 * 60 * 1_000
+const maxFailureLength = 16_000
+
+export function decideOutcome(job: QueuedJob, run: RunResult, policy: Policy): Outcome {
+  const outcome = outcomeOf(job, run, policy)
+  if (outcome.status !== 'failed' || policy.onFailure !== 'pause') return outcome
+  const { outcomeJson, ...kept } = outcome
+  const pauseCode = JSON.parse(outcomeJson).code
+  return { ...kept, status: 'pending', retryInMs: 0, freeRetries: 0, disconnects: 0, pauseCode }
+}
+
+export function expire(job: QueuedJob): Outcome {
+  return { job, status: 'expired', attempts: 0, outcomeJson: 'null' }
+}
+
+/** Puts off a job that met a lock, at no cost, and for longer the longer it has been in line. */
+export function putOff(job: QueuedJob): Outcome {
+  const retryInMs = Math.min(Math.max(50, (Date.now() - job.joinedAtMs) / 2), 2_000)
+  return { job, status: 'pending', attempts: job.attempts, retryInMs }
+}
+
+function outcomeOf(job: QueuedJob, run: RunResult, policy: Policy): Outcome {
+  switch (run.kind) {
+    case 'returned':
+      return end(job, 'committed', run.result, run)
+    case 'refused':
+      return end(job, 'rejected', { code: run.refusal.code, detail: run.refusal.detail })
+    case 'threw':
+      return outcomeOfThrow(job, run.error, policy)
+    case 'timed-out':
+      return spendAttempt(
+        job,
+        'timeout',
+        `The handler ran for over ${policy.timeoutMs} ms.`,
+        policy,
+      )
+    case 'disconnected':
+      return outcomeOfDisconnect(job, run.error, policy)
+    case 'non-retryable':
+      return fail(job, run.code, run.reason)
+  }
+}
+
+function outcomeOfThrow(job: QueuedJob, error: unknown, policy: Policy): Outcome {
+  const constraint = serverError(error)?.constraint_name
+  if (constraint !== undefined && Object.hasOwn(policy.refusals, constraint)) {
+    return end(job, 'rejected', { code: policy.refusals[constraint] })
+  }
+  if (isLockTimeout(error)) return putOff(job)
+
+  const isConflict = isSerializationFailure(error)
+  const failure = describeFailure(error)
+  if (isDiskFull(error) || (isTransient(error) && job.freeRetries < maxFreeRetries)) {
+    const longestMs = isConflict ? maxConflictRetryMs : maxFreeRetryMs
+    const retryInMs = Math.min(firstFreeRetryMs * 2 ** job.freeRetries, longestMs)
+    const freeRetries = Math.min(job.freeRetries + 1, maxFreeRetries)
+    return { job, status: 'pending', attempts: job.attempts, retryInMs, freeRetries, failure }
+  }
+  const advice = isConflict
+    ? `In over ${maxFreeRetries} tries, another transaction changed a row that this job uses. Give all its writers one key, or lock the row with FOR UPDATE and set isolation: 'read committed'.\n`
+    : ''
+  return spendAttempt(job, 'handler_error', advice + failure, policy)
+}
+
+function outcomeOfDisconnect(job: QueuedJob, error: unknown, policy: Policy): Outcome {
+  const failure = storable(
+    `The job lost its connection to Postgres. If that happens on every run, look for something that ends long transactions.\n${describeFailure(error)}`,
+  )
+  if (job.disconnects >= maxFreeDisconnects) {
+    return spendAttempt(job, 'handler_error', failure, policy)
+  }
+  const { attempts, disconnects } = job
+  const retryInMs = firstFreeRetryMs * 2 ** disconnects
+  return { job, status: 'pending', attempts, retryInMs, disconnects: disconnects + 1, failure }
+}
+
+function spendAttempt(job: QueuedJob, code: FailureCode, failure: string, policy: Policy): Outcome {
+  const attempts = job.attempts + 1
+  if (attempts >= policy.maxAttempts) return fail(job, code, failure)
+  const doubled = policy.backoffMs * 2 ** Math.min(job.attempts, 32)
+  const retryInMs = Math.min(doubled, Math.max(maxBackoffMs, policy.backoffMs))
+  return { job, status: 'pending', attempts, retryInMs, failure: storable(failure) }
+}
+
+function end(
+  job: QueuedJob,
+  status: 'committed' | 'rejected',
+  value: unknown,
+  { events, followUps }: Output = {},
+): Outcome {
+  try {
+    const outcomeJson = encodeJson(value, 'The outcome', limits.maxResultBytes)
+    const outcome: Outcome = { job, status, attempts: job.attempts + 1, outcomeJson }
+    if (events?.length) outcome.events = events
+    if (followUps?.length) outcome.followUps = followUps
+    return outcome
+  } catch (error) {
+    return fail(job, 'invalid_result', describeFailure(error))
+  }
+}
+
+function fail(job: QueuedJob, code: FailureCode, failure: string): Outcome {
+  const attempts = job.attempts + 1
+  return {
+    job,
+    status: 'failed',
+    attempts,
+    outcomeJson: toJson({ code }),
+    failure: storable(failure),
+  }
+}
+
+/** It keeps messages and stacks alone, since an error's other members may hold credentials. */
+function describeFailure(error: unknown): string {
+  const parts: string[] = []
+  try {
+    for (let link = error; parts.length < 8; ) {
+      parts.push(link instanceof Error ? messageAndStack(link) : inspect(link, { depth: 0 }))
+      if (!(link instanceof Error)) break
+      link = link.cause ?? (link instanceof AggregateError ? link.errors[0] : undefined)
+      if (link === undefined) break
+    }
+  } catch {
+    parts.push('an error that cannot be read')
+  }
+  return storable(parts.map((part) => part.slice(0, maxFailureLength / 2)).join('\nCaused by: '))
+}
+
+/** A stack lacks a message that was set later, and its getter may throw like any other. */
+function messageAndStack(error: Error): string {
+  const message = String(error.message)
+  try {
+    const stack = String(error.stack ?? error)
+    return stack.includes(message) ? stack : `${message}\n${stack}`
+  } catch {
+    return message
+  }
+}
+
+function storable(text: string): string {
+  return text.slice(0, maxFailureLength).toWellFormed().replaceAll('\0', '\uFFFD')
+}

@@ -1,0 +1,178 @@
+import { ProblemError } from '#client'
+import {
+  type ApplyContext,
+  type JobInfo,
+  keyOf,
+  type LoadingJob,
+  type ResourceDefinition,
+  runInScope,
+  traceRun,
+} from '#core'
+import type { AppRow, QueuedJob } from '#db'
+import {
+  briefLockWaitMs,
+  longLockWaitMs,
+  maxBatchIdleMs,
+  maxBatchMs,
+  quickMs,
+} from '../../tuning.ts'
+import {
+  type BatchResult,
+  definitionOf,
+  type Execution,
+  resultOfFailure,
+  spansKeys,
+} from '../batch.ts'
+import { Emitted } from '../emitted.ts'
+import { FollowUps } from '../follow-ups.ts'
+import { infoOf, inputOf, resultOfBadInput, resultOfReturn } from '../handler.ts'
+import { superviseWithTx } from '../handler-tx.ts'
+import { decideOutcome, putOff, type RunResult } from '../outcome.ts'
+import { resultOfThrow } from '../supervise.ts'
+import { copyState } from './state-copy.ts'
+import { BlockedKeys, type Step } from './step.ts'
+import { openStore, type Store } from './store.ts'
+
+/** The pools on which a batch may be waiting long for a row. Locked rows must not fill the slots. */
+const waitingLong = new WeakSet<object>()
+
+/** Loads a resource's state once, applies the jobs to it in memory, and saves once. */
+export async function runResourceJobs(execution: Execution): Promise<BatchResult> {
+  const { app, jobs, transaction } = execution
+  const first = jobs[0] as QueuedJob
+  const hasStrangers = spansKeys(jobs)
+  const timeoutMs = Math.min(...jobs.map((job) => definitionOf(app, job).timeoutMs))
+  const limit = hasStrangers
+    ? { limitMs: Math.min(timeoutMs, maxBatchMs), idleLimitMs: maxBatchIdleMs }
+    : { limitMs: timeoutMs }
+  const waitsLong = first.wasRetried && !waitingLong.has(transaction.sql)
+  if (waitsLong) waitingLong.add(transaction.sql)
+  const lockWaitMs = waitsLong ? longLockWaitMs : briefLockWaitMs
+  transaction.limitLockWaits(Math.ceil(Math.min(lockWaitMs, limit.limitMs / 2)))
+
+  let steps: Step[] | undefined
+  let isCutShort = false
+  const startedAt = performance.now()
+  const run = await superviseWithTx(execution, first, limit, async (tx) => {
+    const store = openStore(app, tx, (definitionOf(app, first) as ResourceDefinition).resource)
+    const applied = await applyJobs(execution, store, hasStrangers)
+    const { kept, reason } = await store.select(applied.steps)
+    if (reason) execution.reporter.savesApart(store.name, reason)
+    isCutShort = applied.isCutShort || kept.length < applied.steps.length
+    steps = kept
+    await store.save(kept)
+    return { kind: 'returned', result: undefined }
+  }).finally(() => waitsLong && waitingLong.delete(transaction.sql))
+
+  if (run.kind !== 'returned') transaction.undo()
+  const result =
+    run.kind === 'returned'
+      ? { outcomes: (steps as Step[]).map(({ outcome }) => outcome) }
+      : resultOfFailure(app, steps?.map(({ outcome }) => outcome.job) ?? jobs, run)
+  const runMs = (performance.now() - startedAt) / result.outcomes.length
+  for (const outcome of result.outcomes) outcome.runMs = runMs
+  return { ...result, isCutShort }
+}
+
+interface ParsedJob extends LoadingJob {
+  on: string | string[]
+  info: JobInfo
+}
+
+async function applyJobs(
+  execution: Execution,
+  store: Store,
+  hasStrangers: boolean,
+): Promise<{ steps: Step[]; isCutShort: boolean }> {
+  const { app, jobs } = execution
+  const parsed = await Promise.all(jobs.map((job) => parse(execution, job).catch(resultOfBadInput)))
+  const loading = parsed.filter((job): job is ParsedJob => !('kind' in job))
+  // No job may wait for a row that only another needs.
+  const locked = await store.load(loading, hasStrangers ? [] : (loading[0]?.ids ?? []))
+
+  const steps: Step[] = []
+  const blocked = new BlockedKeys()
+  const fullAt = performance.now() + quickMs
+  let isCutShort = false
+  for (const [index, job] of jobs.entries()) {
+    if (blocked.holdsBack(job)) continue
+    const next = parsed[index] as ParsedJob | RunResult
+    const definition = definitionOf(app, job) as ResourceDefinition
+    let step: Step
+    if ('kind' in next) {
+      step = { outcome: decideOutcome(job, next, definition), ids: [], inserts: [] }
+    } else if (next.ids.some((id) => locked.has(id))) {
+      step = { outcome: putOff(job), ids: [], inserts: [] }
+    } else if (store.admits(job, definition, next.ids)) {
+      step = applyJob(execution, store, job, next)
+    } else {
+      blocked.add(job)
+      isCutShort = true
+      continue
+    }
+    steps.push(step)
+    if (step.outcome.status === 'pending') blocked.add(job)
+    if (performance.now() > fullAt) return { steps, isCutShort: index < jobs.length - 1 }
+  }
+  return { steps, isCutShort }
+}
+
+async function parse({ app }: Execution, job: QueuedJob): Promise<ParsedJob> {
+  const definition = definitionOf(app, job) as ResourceDefinition
+  const input = await inputOf(app, job, definition)
+  const on = definition.on(input)
+  const ids = typeof on === 'string' ? [on] : on
+  if (ids.some((id) => !job.keys.includes(keyOf(definition.resource, id)))) {
+    throw new ProblemError('invalid_input', 'on() gives other ids than when the job was accepted.')
+  }
+  const info = infoOf(job)
+  return { mutation: job.mutation, ids, input, caller: info.caller, on, info }
+}
+
+/** Applies a job to copies of its states, so that one that does not commit leaves no trace. */
+function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: ParsedJob): Step {
+  const { app, reporter } = execution
+  const { on, ids, input, info } = parsed
+  const definition = definitionOf(app, job) as ResourceDefinition
+  const inserts: Step['inserts'] = []
+  let changes: Step['changes']
+
+  const run = traceRun(job, (): RunResult => {
+    const missing = ids.find((id) => !store.has(id))
+    if (missing !== undefined) {
+      return { kind: 'refused', refusal: { code: 'not_found', detail: { id: missing } } }
+    }
+    // One id is one object, so a transfer from an account to itself mints no money.
+    const copies = store.copy(ids)
+    const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
+    const emitted = new Emitted(app, job, definition)
+    const followUps = new FollowUps(app, job)
+    let hasEnded = false
+    const insert: ApplyContext['insert'] = (table, rows) => {
+      if (hasEnded) throw new Error('This job has ended, and can insert no more rows.')
+      for (const row of [rows].flat()) inserts.push({ table, row: copyState(row as AppRow) })
+    }
+    const context = { job: info, emit: emitted.emit, submit: followUps.submit, insert }
+    const scope = { refusals: [], onUnhandled: (error: unknown) => reporter.lateError(job, error) }
+    try {
+      const value = runInScope(scope, () => definition.apply(state, input, context))
+      // The job fails for returning a promise, so its rejection says nothing more.
+      if (value instanceof Promise) value.catch(() => {})
+      const output = { events: emitted.events, followUps: followUps.jobs }
+      const result = resultOfReturn(value, scope.refusals, output)
+      if (result.kind === 'returned') changes = store.compare(copies)
+      return result
+    } catch (error) {
+      return resultOfThrow(error)
+    } finally {
+      hasEnded = true
+      emitted.close()
+      followUps.close()
+    }
+  })
+
+  const outcome = decideOutcome(job, run, definition)
+  if (outcome.status !== 'committed' || !changes) return { outcome, ids, inserts: [] }
+  store.accept(changes)
+  return { outcome, ids, inserts, changes }
+}

@@ -1,0 +1,35 @@
+import type { PgTable } from 'drizzle-orm/pg-core'
+import type { AppRow, Outcome, QueuedJob } from '#db'
+
+/** What one job of a resource's batch did in memory. */
+export interface Step {
+  outcome: Outcome
+  /** The ids whose states it saw. */
+  ids: readonly string[]
+  changes?: readonly StateChange[] | undefined
+  inserts: { table: PgTable; row: AppRow }[]
+}
+
+export interface StateChange {
+  id: string
+  /** The state as the next job sees it. */
+  state: object
+  /** For a row of a table, the fields that changed, with the values that the job gave them. */
+  patch?: AppRow
+}
+
+/** The keys on which a job was left out. Every later job on them must be left out too. */
+export class BlockedKeys {
+  readonly #keys = new Set<string>()
+
+  add({ keys }: QueuedJob): void {
+    for (const key of keys) this.#keys.add(key)
+  }
+
+  /** Ask in order, since a job that is held back blocks its other keys in turn. */
+  holdsBack(job: QueuedJob): boolean {
+    const isBlocked = this.#keys.size > 0 && job.keys.some((key) => this.#keys.has(key))
+    if (isBlocked) this.add(job)
+    return isBlocked
+  }
+}

@@ -1,0 +1,163 @@
+import { sql } from 'drizzle-orm'
+import { integer, jsonb, numeric, pgTable, text } from 'drizzle-orm/pg-core'
+import { expect, test } from 'vitest'
+import { z } from 'zod'
+import { resource } from '#core'
+import { rig } from '../../rig.fixture.ts'
+
+const range = (length) => Array.from({ length }, (_, n) => n)
+const reasons = (logs) => logs.filter(({ reason }) => reason).map(({ reason }) => reason)
+
+/** A resource on the row 1 of `things`, whose jobs are all queued before a worker starts. */
+async function backlog({ columns, create, apply, inputs, options = {} }) {
+  const table = pgTable('things', { id: integer().primaryKey(), ...columns })
+  const change = resource({ name: 'thing', table }).mutation({
+    input: z.any(),
+    on: () => 1,
+    maxAttempts: 1,
+    apply,
+    ...options,
+  })
+  const made = await rig({ change })
+  await made.db.unsafe(create)
+  const outcomes = await made.queue(...inputs.map((input) => ['change', input]))
+  await made.work()
+  const jobs = await outcomes()
+  const [row] = await made.db`select * from things where id = 1`
+  const commits = new Set(jobs.map(({ finishedAt }) => finishedAt)).size
+  return { ...made, jobs, row, commits, results: jobs.map((job) => job.result ?? job.status) }
+}
+
+const wallet = {
+  columns: { cents: integer() },
+  create: `create table things (id int primary key, cents int constraint solvent check (cents >= 0));
+    insert into things values (1, 50)`,
+  apply: (row, cents) => (row.cents += cents),
+}
+
+test('a check refuses a state in the middle of a batch', async () => {
+  const { results, row } = await backlog({ ...wallet, inputs: [0, -100, 100] })
+  expect([results, row.cents]).toEqual([[50, 'failed', 150], 150])
+})
+
+test('a check that `refusals` names refuses exactly the jobs that break it', async () => {
+  const options = { refusals: { solvent: 'overdrawn' } }
+  const { results } = await backlog({ ...wallet, options, inputs: [-100, -30, -30, 20, -30, -30] })
+  expect(results).toEqual(['rejected', 20, 'rejected', 40, 10, 'rejected'])
+})
+
+test('jobs that pass a check still share their transaction', async () => {
+  const { row, commits, logs } = await backlog({ ...wallet, inputs: range(200).map(() => 1) })
+  expect([row.cents, reasons(logs)]).toEqual([250, []])
+  expect(commits).toBeLessThan(20)
+})
+
+test('a check that is added while the worker runs holds at once', async () => {
+  const { db, inturn } = await backlog({ ...wallet, inputs: [1, -1] })
+  await db`alter table things add check (cents < 100)`
+  const jobs = await Promise.all([100, -50].map((cents) => inturn.call('change', cents)))
+  expect(jobs.map((job) => job.result ?? job.status)).toEqual(['failed', 0])
+})
+
+test('a trigger sees every job, and the log says once why that is slower', async () => {
+  const { results, row, logs } = await backlog({
+    columns: { status: text() },
+    create: `create table things (id int primary key, status text); insert into things values (1, 'open');
+      create function keep_cancelled() returns trigger language plpgsql as $$ begin
+        if old.status = 'cancelled' then raise 'It is cancelled.'; end if;
+        return new;
+      end $$;
+      create trigger keep_cancelled before update on things for each row execute function keep_cancelled()`,
+    apply: (row, status) => (row.status = status),
+    inputs: ['paid', 'cancelled', 'shipped', 'shipped'],
+  })
+  expect([results, row.status]).toEqual([['paid', 'cancelled', 'failed', 'failed'], 'cancelled'])
+  expect(reasons(logs)).toEqual(['things has a trigger'])
+})
+
+const price = {
+  columns: { price: numeric({ precision: 12, scale: 2 }) },
+  create:
+    'create table things (id int primary key, price numeric(12, 2)); insert into things values (1, 1)',
+}
+
+test('each job sees its predecessor as the column rounds it', async () => {
+  const apply = (row) => {
+    row.price = String(row.price * 1.004)
+  }
+  const { row, logs } = await backlog({ ...price, apply, inputs: range(50) })
+  expect(row.price).toBe('1.00')
+  expect(reasons(logs)).toEqual(['things.price rounds or rewrites the values that it is given'])
+})
+
+test('values that a column would not round still share their transaction', async () => {
+  const apply = (row) => {
+    row.price = (Number(row.price) + 0.01).toFixed(2)
+  }
+  const { row, commits } = await backlog({ ...price, apply, inputs: range(200) })
+  expect(row.price).toBe('3.00')
+  expect(commits).toBeLessThan(20)
+})
+
+test('an SQL expression counts once for each job', async () => {
+  const { row } = await backlog({
+    columns: { likes: integer() },
+    create: 'create table things (id int primary key, likes int); insert into things values (1, 0)',
+    apply: (row, n) => {
+      row.likes = n % 5 ? sql`likes + 1` : row.likes + 1
+    },
+    inputs: range(50),
+  })
+  expect(row.likes).toBe(50)
+})
+
+test('generated columns and $onUpdate act between two jobs', async () => {
+  let updates = 0
+  const { results } = await backlog({
+    columns: {
+      n: integer(),
+      twice: integer().generatedAlwaysAs(sql`2 * n`),
+      version: integer().$onUpdate(() => ++updates),
+    },
+    create: `create table things (id int primary key, n int, twice int generated always as (2 * n) stored, version int);
+      insert into things (id, n, version) values (1, 0, 0)`,
+    apply: (row) => [row.n++, row.twice, row.version > 0].join(),
+    inputs: range(3),
+  })
+  expect(results).toEqual(['0,0,false', '1,2,true', '2,4,true'])
+})
+
+test('a job sees JSON as it was stored, and such jobs still share their transaction', async () => {
+  const { results, commits } = await backlog({
+    columns: { data: jsonb() },
+    create: `create table things (id int primary key, data jsonb); insert into things values (1, '{}')`,
+    apply(row, n) {
+      const seen = `${Object.keys(row.data)} ${typeof row.data.at}`
+      row.data = { long: n, at: new Date(), gone: undefined }
+      return seen
+    },
+    inputs: range(100),
+  })
+  expect(new Set(results.slice(1))).toEqual(new Set(['at,long string']))
+  expect(commits).toBeLessThan(20)
+})
+
+test('`save` sees a change that was made through another reference to the same object', async () => {
+  let saved = null
+  const cart = resource({
+    name: 'cart',
+    async load() {
+      const row = { n: 0 }
+      return new Map([['1', { items: [row], byId: new Map([['a', row]]) }]])
+    },
+    async save(_, [{ after }]) {
+      saved = after.items
+    },
+  })
+  const add = cart.mutation({ input: z.any(), on: () => 1, apply: ({ byId }) => ++byId.get('a').n })
+  const { work, queue } = await rig({ add })
+  const outcomes = await queue(['add', 1], ['add', 2])
+  await work()
+  await outcomes()
+  expect(saved).toEqual([{ n: 2 }])
+})

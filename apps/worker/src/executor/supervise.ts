@@ -1,0 +1,116 @@
+import { performance } from 'node:perf_hooks'
+import { currentScope, type HandlerScope, isRefusal, runInScope } from '#core'
+import { JobChangedError, type QueuedJob } from '#db'
+import type { Execution } from './batch.ts'
+import type { RunResult } from './outcome.ts'
+
+// The app's code may hang, throw anything, or leave promises behind. None of that may hurt the worker.
+
+export interface TimeLimit {
+  limitMs: number
+  /** The time is also up once the event loop has been idle for this long in all. */
+  idleLimitMs?: number | undefined
+  /** It is called when nothing that the code does will be heard any more. */
+  onAbandon?(): void
+}
+
+export interface Supervision {
+  scope: HandlerScope
+  /** It aborts when the code is abandoned. */
+  abandoned: AbortController
+}
+
+/** Runs the app's code until it ends or its time is up. Throws if the execution's signal aborts. */
+export async function supervise(
+  { signal, reporter }: Execution,
+  job: QueuedJob,
+  limit: TimeLimit,
+  work: (supervision: Supervision) => Promise<RunResult>,
+): Promise<RunResult> {
+  signal.throwIfAborted()
+  let resolve!: (result: RunResult) => void
+  let reject!: (reason: unknown) => void
+  const promise = new Promise<RunResult>((...settlers) => {
+    ;[resolve, reject] = settlers
+  })
+  const abandoned = new AbortController()
+  let hasEnded = false
+  const abandon = (reason: unknown): void => {
+    hasEnded = true
+    limit.onAbandon?.()
+    abandoned.abort(reason)
+  }
+  const onAbort = (): void => {
+    const isCancel = signal.reason instanceof JobChangedError
+    abandon(isCancel ? new DOMException('The job was cancelled.', 'AbortError') : signal.reason)
+    reject(signal.reason)
+  }
+  const onUnhandled = (error: unknown): void => {
+    if (hasEnded) {
+      reporter.lateError(job, error)
+    } else {
+      abandon(new DOMException('A promise that was not awaited was rejected.', 'AbortError'))
+      resolve({ kind: 'threw', error })
+    }
+  }
+  signal.addEventListener('abort', onAbort)
+  const stopTimers = whenTimeIsUp(limit, () => {
+    abandon(new DOMException('The job ran out of time.', 'TimeoutError'))
+    resolve({ kind: 'timed-out' })
+  })
+
+  const scope = { refusals: [], onUnhandled }
+  runInScope(scope, () => work({ scope, abandoned })).then(resolve, (error: unknown) =>
+    resolve(resultOfThrow(error)),
+  )
+  try {
+    return await promise
+  } finally {
+    hasEnded = true
+    stopTimers()
+    signal.removeEventListener('abort', onAbort)
+  }
+}
+
+export function resultOfThrow(error: unknown): RunResult {
+  try {
+    if (isRefusal(error)) return { kind: 'refused', refusal: error }
+  } catch {
+    // A proxy can throw when it is asked for a property.
+  }
+  return { kind: 'threw', error }
+}
+
+/**
+ * Keeps a promise that a handler left behind from ending the process when it is rejected. Any other
+ * unhandled rejection still does. The listener stays, since such a promise can outlive its worker.
+ */
+export function catchRejectionsOfHandlers(): void {
+  if (!process.listeners('unhandledRejection').includes(onUnhandledRejection)) {
+    process.on('unhandledRejection', onUnhandledRejection)
+  }
+}
+
+function onUnhandledRejection(error: unknown): void {
+  const scope = currentScope()
+  if (scope) scope.onUnhandled(error)
+  else if (process.listenerCount('unhandledRejection') === 1) throw error
+}
+
+/** Returns a function that stops the timers. */
+function whenTimeIsUp({ limitMs, idleLimitMs }: TimeLimit, onTimeUp: () => void): () => void {
+  const timer = setTimeout(onTimeUp, limitMs)
+  if (idleLimitMs === undefined) return () => clearTimeout(timer)
+
+  const spentAt = performance.nodeTiming.idleTime + idleLimitMs
+  const check = (): void => {
+    const leftMs = spentAt - performance.nodeTiming.idleTime
+    if (leftMs > 0) idleTimer = setTimeout(check, leftMs)
+    else onTimeUp()
+  }
+  let idleTimer = setTimeout(check, idleLimitMs)
+  return () => {
+    clearTimeout(timer)
+    clearTimeout(idleTimer)
+  }
+}

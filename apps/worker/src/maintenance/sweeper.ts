@@ -1,0 +1,132 @@
+import { deriveId } from '#core'
+import { advanceLineMarks, type LineMarks, readKeysInRange } from '#db'
+import type { HeadReader } from '../scheduler/head-reader.ts'
+import type { Scheduler } from '../scheduler/scheduler.ts'
+import { type MaintenanceParts, runPeriodically } from './periodic.ts'
+
+export interface SweeperParts extends MaintenanceParts {
+  scheduler: Scheduler
+  reader: HeadReader
+}
+
+/** Among the workers that know the same mutations and versions, one sweeps this often. */
+const sweepEveryMs = 400
+/** Each half of a sweep stops after this long, and goes on in the next. */
+const budgetMs = 75
+const keysPerCheck = 500
+const rowsPerSearch = 5_000
+/** A search covers this many sequence numbers, and twice as many after each that was quick. */
+const firstSpan = 50_000
+const quickSearchMs = 5
+const maxFloorStep = 100_000
+/** Beyond this many, the sweeper forgets the keys that it has checked, and finds them again later. */
+const maxRememberedKeys = 50_000
+
+/**
+ * Finds keys that have due work and nobody coming. That one mechanism covers a lost enqueue, a dead
+ * worker and an emptied Redis.
+ */
+export async function runSweeper(parts: SweeperParts): Promise<void> {
+  const known = Object.entries(parts.app.mutations).map(
+    ([name, mutation]) => `${name}@${mutation['~definition'].version}`,
+  )
+  const sweeper = new Sweeper(parts)
+  const name = `sweep:${deriveId(...known.sort())}`
+  await runPeriodically(parts, { name, everyMs: sweepEveryMs, work: () => sweeper.sweep() })
+}
+
+interface Range {
+  from: number
+  to: number
+}
+
+/**
+ * It searches each range of sequence numbers for keys until no job can appear there any more, and
+ * remembers those keys until their lines are empty. So it passes each row of a line about once, and
+ * does not slow down when a snapshot that is held elsewhere keeps the deleted ones.
+ */
+class Sweeper {
+  readonly #parts: SweeperParts
+  /** The ranges up to here are searched, or are in one of the two lists. */
+  #top = 0
+  /** The newest is last, and is searched first. */
+  #toSearch: Range[] = []
+  #toSearchAgain: Range | undefined
+  #unchecked = new Set<string>()
+  #checked = new Set<string>()
+
+  constructor(parts: SweeperParts) {
+    this.#parts = parts
+  }
+
+  async sweep(): Promise<void> {
+    const { stores } = this.#parts
+    const marks = await advanceLineMarks(stores.pool, maxFloorStep)
+    stores.postgresOutage.worked()
+    // Later jobs have a turn that is still waiting. No worker is free, and more would only pile up.
+    const coveredFrom = await stores.turns.coveredFrom()
+    if (coveredFrom === 0) return
+    await this.#search(marks, Math.min(marks.drawn, coveredFrom - 1))
+    await this.#check(coveredFrom)
+  }
+
+  async #search({ settled, floor, drawn }: LineMarks, top: number): Promise<void> {
+    // The sequence goes back when a backup is restored.
+    if (drawn < this.#top) this.#top = 0
+    if (this.#toSearch.length === 0 && this.#toSearchAgain) {
+      this.#toSearch.push(this.#toSearchAgain)
+      this.#toSearchAgain = undefined
+    }
+    if (top > this.#top) this.#toSearch.push({ from: this.#top + 1, to: top })
+    this.#top = Math.max(this.#top, top)
+
+    const endsAt = performance.now() + budgetMs
+    let span = firstSpan
+    for (let range = this.#toSearch.at(-1); range; range = this.#toSearch.at(-1)) {
+      const { to } = range
+      const from = Math.max(range.from, floor, to - span + 1)
+      const startedAt = performance.now()
+      if (startedAt > endsAt || this.#unchecked.size > maxRememberedKeys) return
+      const { keys, reached } =
+        from <= to
+          ? await readKeysInRange(this.#parts.stores.pool, { from, to }, rowsPerSearch)
+          : { keys: [], reached: range.from }
+      for (const key of keys) if (!this.#checked.has(key)) this.#unchecked.add(key)
+      if (to > settled) this.#searchAgain({ from: Math.max(reached, settled + 1), to })
+      range.to = reached - 1
+      if (range.to < range.from) this.#toSearch.pop()
+      const wasQuick = reached === to - span + 1 && performance.now() - startedAt < quickSearchMs
+      span = wasQuick ? 2 * span : firstSpan
+    }
+  }
+
+  #searchAgain({ from, to }: Range): void {
+    const known = this.#toSearchAgain ?? { from, to }
+    this.#toSearchAgain = { from: Math.min(from, known.from), to: Math.max(to, known.to) }
+  }
+
+  async #check(coveredFrom: number): Promise<void> {
+    const { scheduler, leases, reader } = this.#parts
+    const endsAt = performance.now() + budgetMs
+    while (this.#unchecked.size > 0 && performance.now() < endsAt) {
+      const keys: string[] = []
+      for (const key of this.#unchecked) if (keys.push(key) === keysPerCheck) break
+      const unqueued = keys.filter((key) => !scheduler.isWaiting(key))
+      const isHeld = await leases.held(unqueued)
+      const idle = unqueued.filter((_, index) => !isHeld[index])
+      const fronts = idle.length > 0 ? await reader.peek(idle) : undefined
+      if (fronts) scheduler.offerHeads(fronts, coveredFrom)
+
+      for (const key of keys) {
+        this.#unchecked.delete(key)
+        this.#checked.add(key)
+      }
+      for (const key of idle) if (!fronts?.lines.has(key)) this.#checked.delete(key)
+    }
+    if (this.#checked.size > maxRememberedKeys) {
+      this.#checked.clear()
+      this.#searchAgain({ from: 0, to: this.#top })
+    }
+    if (this.#unchecked.size === 0) [this.#unchecked, this.#checked] = [this.#checked, new Set()]
+  }
+}

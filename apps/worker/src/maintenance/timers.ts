@@ -1,0 +1,17 @@
+import { keepUpWithClock } from '#core'
+import { type MaintenanceParts, runPeriodically } from './periodic.ts'
+
+const everyMs = 200
+
+/** Puts delayed jobs in line when they are due, and ends those that did not start in time. */
+export async function runTimers(parts: MaintenanceParts): Promise<void> {
+  async function work(): Promise<void> {
+    // It stops when the next worker may start, so that they do not all end up waiting for each other.
+    const endsAt = performance.now() + everyMs
+    let isBehind = true
+    while (isBehind && !parts.stopped.aborted && performance.now() < endsAt) {
+      isBehind = await keepUpWithClock(parts.stores)
+    }
+  }
+  await runPeriodically(parts, { name: 'timekeeper', everyMs, work })
+}

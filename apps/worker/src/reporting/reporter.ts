@@ -1,0 +1,170 @@
+import { announce, batched, type Commit, framesOf, nameError, type Stores, traceIdOf } from '#core'
+import {
+  describeError,
+  isUnreachable,
+  type Outcome,
+  type QueuedJob,
+  StaleFenceError,
+  type Stored,
+  serverError,
+} from '#db'
+import { LeaseLostError, LocksClosedError, RedisUnreachableError } from '#locks'
+import { lingerMs } from '../tuning.ts'
+import type { WorkerMetrics } from './worker-metrics.ts'
+
+/** Where a fault struck. */
+export interface LogContext {
+  key?: string | undefined
+  job?: string
+}
+
+const maxJobsPerAnnouncement = 1_000
+
+/** Tells waiters, other workers, the metrics and the log what became of a worker's work. */
+export class Reporter {
+  readonly #stores: Stores
+  readonly #metrics: WorkerMetrics
+  readonly #announce: (commit: Commit) => Promise<void>
+  #lastAnnouncement: Promise<void> | undefined
+  readonly #warnedOnce = new Set<string>()
+
+  constructor(stores: Stores, metrics: WorkerMetrics) {
+    this.#stores = stores
+    this.#metrics = metrics
+    this.#announce = batched(
+      async (commits) => {
+        announce(stores.link, stores.namespace, commits)
+        return commits.map(() => undefined)
+      },
+      {
+        maxInFlight: 1,
+        maxWeight: maxJobsPerAnnouncement,
+        weigh: (it) => it.outcomes.length,
+        lingerMs: ({ outcomes }) =>
+          lingerMs(
+            outcomes.map(({ job }) => job),
+            outcomes[0]?.runMs ?? 0,
+          ),
+      },
+    )
+  }
+
+  /** `stored` is undefined if nothing was committed. */
+  publish(
+    { outcomes, conflict }: { outcomes: readonly Outcome[]; conflict?: QueuedJob | undefined },
+    stored: Stored | undefined,
+  ): void {
+    if (conflict) this.#conflicted(conflict)
+    if (!stored) return
+    const { finishedAtMs } = stored
+    this.#lastAnnouncement = this.#announce({ outcomes, finishedAtMs })
+    this.#metrics.committed(outcomes.length)
+    for (const outcome of outcomes) {
+      this.#metrics.ran(outcome, finishedAtMs)
+      // A conflict has its own warning, which is given once.
+      if (outcome.job !== conflict || outcome.attempts > conflict.attempts) this.#log(outcome)
+    }
+    if (outcomes.some(({ followUps }) => followUps)) this.#sendFollowUps(outcomes, stored)
+  }
+
+  /** Resolves when all announcements have been sent. */
+  async flush(): Promise<void> {
+    await this.#lastAnnouncement
+  }
+
+  fault(error: unknown, context?: LogContext): void {
+    // The worker closed before it got the lease, so nothing had begun.
+    if (error instanceof LocksClosedError) return
+    const { logger, redisOutage, postgresOutage } = this.#stores
+    if (error instanceof LeaseLostError || error instanceof StaleFenceError) {
+      this.#metrics.leasesLost.inc()
+      logger.warn({ ...context }, 'A lease was lost, and its transaction undone')
+    } else if (error instanceof RedisUnreachableError || Object(error).name === 'ReplyError') {
+      redisOutage.failed(error)
+    } else if (isUnreachable(error)) {
+      postgresOutage.failed(error)
+    } else {
+      const cause = serverError(error) ? nameError(error) : describeError(error)
+      logger.error({ ...context, cause }, 'Work was put off by a fault')
+    }
+  }
+
+  lateError(job: QueuedJob, error: unknown): void {
+    let details = {}
+    try {
+      details = { cause: nameError(error), frames: framesOf(error) }
+    } catch {
+      // A handler can throw anything, even an object whose getters throw.
+    }
+    this.#stores.logger.error(
+      { ...fieldsOf(job), ...details },
+      'A handler left work running that failed after its job had ended. Await all that a handler starts',
+    )
+  }
+
+  savesApart(resource: string, reason: string): void {
+    this.#warnOnce(
+      `${resource}:${reason}`,
+      { resource, reason },
+      'A resource is saved job by job, which is slower',
+    )
+  }
+
+  removedOrphans(key: string): void {
+    this.#stores.logger.warn(
+      { key },
+      'A line named a job that was deleted or ended by hand, and has moved on',
+    )
+  }
+
+  #conflicted(job: QueuedJob): void {
+    this.#metrics.conflicts.inc({ mutation: job.mutation })
+    this.#warnOnce(
+      job.mutation,
+      fieldsOf(job),
+      'A job conflicted with another transaction, and runs again at no cost. Two keys, or a writer outside inturn, probably share a row: check key()',
+    )
+  }
+
+  #warnOnce(subject: string, fields: object, message: string): void {
+    if (this.#warnedOnce.has(subject)) return
+    this.#warnedOnce.add(subject)
+    this.#stores.logger.warn(fields, message)
+  }
+
+  #sendFollowUps(outcomes: readonly Outcome[], { inserted }: Stored): void {
+    const { metrics, turns } = this.#stores
+    const seqOfNew = new Map(inserted.map(({ id, seq }) => [id, seq]))
+    const submitted = outcomes.flatMap(({ followUps = [] }) => followUps)
+    const inLine = submitted.flatMap(({ id, mutation, keys, delayMs }) => {
+      const seq = seqOfNew.get(id)
+      seqOfNew.delete(id)
+      metrics.submitted(mutation, seq === undefined)
+      return seq === undefined || delayMs ? [] : [{ id, keys, seq }]
+    })
+    turns.forJobs(inLine)
+  }
+
+  /** The message and stack of a failure may quote the input, so they stay with the job. */
+  #log(outcome: Outcome): void {
+    const { logger } = this.#stores
+    const { status, attempts } = outcome
+    const fields = { ...fieldsOf(outcome.job), status, attempts }
+    if (outcome.status === 'failed') {
+      const { code } = JSON.parse(outcome.outcomeJson)
+      logger.error({ ...fields, code }, 'A job failed; /admin/queues has its stack')
+    } else if (outcome.status !== 'pending') {
+      logger.debug?.(fields, 'A job ended')
+    } else if (outcome.pauseCode) {
+      logger.error({ ...fields, code: outcome.pauseCode }, 'A job failed and paused its keys')
+    } else if (outcome.disconnects) {
+      logger.warn(fields, 'A job lost its connection to Postgres, and will be tried again')
+    } else if (outcome.failure) {
+      logger.warn({ ...fields, retryInMs: outcome.retryInMs }, 'A job will be tried again')
+    }
+  }
+}
+
+function fieldsOf(job: QueuedJob): object {
+  return { job: job.id, mutation: job.mutation, key: job.keys[0], trace_id: traceIdOf(job) }
+}

@@ -1,0 +1,88 @@
+import type { App, Definition } from '#core'
+import type { QueuedJob } from '#db'
+import type { BatchResult } from '../executor/batch.ts'
+import { mustRunAlone } from '../executor/crashes.ts'
+import {
+  batchBudgetMs,
+  maxPlainJobsPerBatch,
+  maxResourceJobsPerBatch,
+  quickMs,
+  timeSliceMs,
+} from '../tuning.ts'
+import type { Sharing } from './tasks.ts'
+
+/** This many jobs of a line are read while it is unknown how long they take. */
+const firstDepth = 16
+/** A resource's batches start again from here, once the reason for small ones has gone. */
+const minResourceDepth = 32
+
+interface Estimate {
+  definition: Definition
+  /** The kind of batch that its jobs may join. */
+  kind: string | undefined
+  /** How long its handler has taken lately. */
+  runMs: number | undefined
+  /** The mutations of one resource share this. */
+  batch: { limit: number }
+}
+
+/** Learns from recent runs how many jobs of each mutation are worth reading, and can share a transaction. */
+export class BatchSizes implements Sharing {
+  readonly #estimates = new Map<string, Estimate>()
+
+  constructor(app: App) {
+    const resources = new Map<object, { number: number; limit: number }>()
+    for (const [name, { '~definition': definition }] of Object.entries(app.mutations)) {
+      const { resource, groupCommit, isolation } = definition
+      const fresh = { number: resource ? resources.size + 1 : 0, limit: maxResourceJobsPerBatch }
+      const batch = (resource && resources.get(resource)) ?? fresh
+      if (resource) resources.set(resource, batch)
+      const kind = groupCommit ? `${batch.number} ${isolation}` : undefined
+      this.#estimates.set(name, { definition, kind, runMs: undefined, batch })
+    }
+  }
+
+  /** For each mutation, how many jobs of a line can be expected to run in one time slice. */
+  depths(): Record<string, number> {
+    const depthOf = ({ definition, kind, runMs, batch }: Estimate): number => {
+      if (definition.effect) return 1
+      if (definition.resource && kind) return Math.max(batch.limit, minResourceDepth)
+      return runMs === undefined ? firstDepth : Math.ceil(timeSliceMs / Math.max(runMs, 0.5))
+    }
+    return Object.fromEntries(Array.from(this.#estimates, ([name, it]) => [name, depthOf(it)]))
+  }
+
+  kindOf(job: QueuedJob): string | undefined {
+    const { definition, kind, runMs = Number.POSITIVE_INFINITY } = this.#of(job)
+    if (job.suspicion > 0) return undefined
+    // A plain job starts only when those before it have ended, so its expiry must be checked then.
+    return definition.resource || (runMs < quickMs && !job.mayExpire) ? kind : undefined
+  }
+
+  limitFor(job: QueuedJob): number {
+    const { definition, runMs = quickMs, batch } = this.#of(job)
+    if (definition.resource) return batch.limit
+    return Math.min(Math.ceil(batchBudgetMs(job) / runMs), maxPlainJobsPerBatch)
+  }
+
+  isSolitary(job: QueuedJob): boolean {
+    return mustRunAlone(job) || this.#of(job).definition.effect !== undefined
+  }
+
+  record(jobs: readonly QueuedJob[], { outcomes, isCutShort }: BatchResult): void {
+    const { definition, batch } = this.#of(jobs[0] as QueuedJob)
+    if (definition.resource && (isCutShort || outcomes.length >= batch.limit)) {
+      batch.limit = Math.min(2 * Math.max(outcomes.length, 1), maxResourceJobsPerBatch)
+    }
+    if (definition.resource && definition.groupCommit) return
+    for (const { job, runMs } of outcomes) {
+      const estimate = this.#of(job)
+      // It rises at once and falls slowly, so that a mutation that is often slow counts as slow.
+      if (runMs !== undefined) estimate.runMs = Math.max(runMs, (estimate.runMs ?? 0) / 2)
+    }
+  }
+
+  #of(job: QueuedJob): Estimate {
+    return this.#estimates.get(job.mutation) as Estimate
+  }
+}

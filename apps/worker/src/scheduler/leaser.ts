@@ -1,0 +1,192 @@
+import { type App, batched } from '#core'
+import { JobTransaction, type Pool, type QueuedJob, raiseSuspicion, StaleFenceError } from '#db'
+import type { KeyState, WorkerLease, WorkerLeases } from '#locks'
+import { definitionOf } from '../executor/batch.ts'
+import { leasedKeysPerSlot, maxKeysPerLease } from '../tuning.ts'
+import type { BatchSizes } from './batch-sizes.ts'
+import type { Fronts, HeadReader } from './head-reader.ts'
+import type { Slots } from './slots.ts'
+import { groupForSlots, keepInOrder, keysOf } from './tasks.ts'
+
+/** Work for one slot: some jobs in order, and a lease on exactly their keys. */
+export interface Task extends Pick<Fronts, 'lines' | 'settled' | 'isSerializableByDefault'> {
+  jobs: QueuedJob[]
+  lease: WorkerLease
+}
+
+export interface LeaserParts {
+  app: App
+  leases: WorkerLeases
+  pool: Pool
+  reader: HeadReader
+  sizes: BatchSizes
+  slots: Slots
+  /** These keys may have work that nobody else will come for. */
+  onReady(keys: readonly string[]): void
+  /** Direct leases keep these keys' first jobs from running. */
+  onLockedDirectly(keys: readonly string[]): void
+}
+
+/**
+ * Turns keys into tasks: it leases many in one Redis call, and then reads their jobs in one statement.
+ * It never waits for a key. A worker that holds one is told on release that it was wanted.
+ */
+export class Leaser {
+  readonly #parts: LeaserParts
+  readonly #release: (released: { lease: WorkerLease; lingerMs: number }) => Promise<void>
+  /** The keys of all tasks, which must fit Postgres's table of locks. */
+  #leasedKeys = 0
+
+  constructor(parts: LeaserParts) {
+    this.#parts = parts
+    const { leases, onReady } = parts
+    this.#release = batched(
+      async (released) => {
+        onReady(await leases.release(released.map(({ lease }) => lease)))
+        return released.map(() => undefined)
+      },
+      {
+        maxInFlight: 2,
+        maxWeight: 4 * maxKeysPerLease,
+        weigh: ({ lease }) => lease.keys.length,
+        lingerMs: ({ lingerMs }) => lingerMs,
+      },
+    )
+  }
+
+  /** How many more keys may be leased. A first job always gets its own. */
+  get spareKeys(): number {
+    const spare = leasedKeysPerSlot * this.#parts.slots.size - this.#leasedKeys
+    return Math.max(1, Math.min(spare, maxKeysPerLease))
+  }
+
+  async lease(keys: readonly string[]): Promise<Task[]> {
+    const { lease, states } = await this.#parts.leases.takeFree(keys.map((key) => [key]))
+    this.#parts.onLockedDirectly(keys.filter((key) => states.get(key) === 'direct'))
+    return lease ? await this.plan(lease, states) : []
+  }
+
+  /** Reads the lines of a lease, and divides it among tasks. It releases the keys that have no work. */
+  async plan(first: WorkerLease, firstStates?: ReadonlyMap<string, KeyState>): Promise<Task[]> {
+    const { reader, sizes, leases } = this.#parts
+    let [lease, states]: [WorkerLease | undefined, typeof firstStates] = [first, firstStates]
+    try {
+      const fronts = await reader.read(first.keys, sizes.depths())
+      const wanted = this.#withinLimits(fronts.runnable, first)
+      const groups = wanted.map(({ keys }) => keys).filter((keys) => keys.length > 1)
+      if (
+        !first.followsLapse &&
+        groups.some((keys) => keys.some((key) => !fronts.lines.has(key)))
+      ) {
+        ;({ lease, states } = await leases.takeFree(groups, first))
+      }
+      if (!lease) return []
+      if (lease.followsLapse) return await this.#suspect(lease, fronts, states)
+      return this.#divide(lease, fronts, wanted, states)
+    } catch (error) {
+      // This leaves the trace of a crash for the next holder.
+      await lease?.giveBack()
+      throw error
+    }
+  }
+
+  /** Gives each group of a task's jobs a task of its own, and returns a lease on the remaining keys. */
+  split(task: Task, groups: QueuedJob[][]): { tasks: Task[]; unused: WorkerLease | undefined } {
+    const parts = groups.map(keysOf)
+    const used = new Set(parts.flat())
+    const unusedKeys = task.lease.keys.filter((key) => !used.has(key))
+    const leases = this.#parts.leases.split(
+      task.lease,
+      unusedKeys.length > 0 ? [...parts, unusedKeys] : parts,
+    )
+    const tasks = groups.map((jobs, index) => ({
+      ...task,
+      jobs,
+      lease: leases[index] as WorkerLease,
+    }))
+    return { tasks, unused: leases[groups.length] }
+  }
+
+  /** It waits up to `lingerMs` for other releases, and never rejects. */
+  release(lease: WorkerLease, lingerMs = 0): Promise<void> {
+    this.#leasedKeys -= lease.keys.length
+    return this.#release({ lease, lingerMs })
+  }
+
+  /** Keeps the jobs whose inputs were read, and whose further keys are not too many. */
+  #withinLimits(jobs: QueuedJob[], lease: WorkerLease): QueuedJob[] {
+    const keys = new Set(lease.keys)
+    const maxKeys = keys.size + this.spareKeys
+    return keepInOrder(jobs, (job) => {
+      if (job.inputJson === null) return false
+      if (job.keys.length === 1) return true
+      const added = job.keys.filter((key) => !keys.has(key))
+      if (keys.size > lease.keys.length && keys.size + added.length > maxKeys) return false
+      for (const key of added) keys.add(key)
+      return true
+    })
+  }
+
+  #divide(
+    lease: WorkerLease,
+    fronts: Fronts,
+    wanted: QueuedJob[],
+    states: ReadonlyMap<string, KeyState> | undefined,
+  ): Task[] {
+    const { sizes, reader, onReady, onLockedDirectly } = this.#parts
+    const { lines, settled, isSerializableByDefault } = fronts
+    const held = new Set(lease.keys)
+    const jobs = keepInOrder(wanted, ({ keys }) => keys.every((key) => held.has(key)))
+    const whole = { jobs, lease, lines, settled, isSerializableByDefault }
+    const { tasks, unused } = this.split(whole, groupForSlots(jobs, sizes))
+    this.#leasedKeys += lease.keys.length
+    if (!unused) return tasks
+
+    // Each key that got no task must be left to someone who will come back to it.
+    const has = (job: QueuedJob, state: KeyState): boolean =>
+      job.keys.some((key) => states?.get(key) === state)
+    const unrefused = keepInOrder(
+      fronts.runnable,
+      (job) => !has(job, 'worker') && !has(job, 'direct'),
+    )
+    const hasWork = new Set([...keysOf(unrefused), ...fronts.repaired])
+    const ready = unused.keys.filter((key) => hasWork.has(key))
+    for (const key of unused.keys) {
+      const head = lines.get(key)?.head
+      if (!head || hasWork.has(key) || head.isPaused || head.isBackingOff || !reader.isKnown(head))
+        continue
+      // Whoever runs the jobs ahead of it may have read their line before it came.
+      ready.push(...head.keys.filter((_, index) => head.ahead[index]))
+      if (has(head, 'direct') && !has(head, 'worker')) onLockedDirectly([key])
+    }
+    void this.release(unused).then(() => onReady(ready))
+    return tasks
+  }
+
+  /** A worker has died or frozen while it held some of these keys, and its jobs are suspects. */
+  async #suspect(
+    lease: WorkerLease,
+    { runnable, lines }: Fronts,
+    states: ReadonlyMap<string, KeyState> | undefined,
+  ): Promise<Task[]> {
+    const { app, pool, leases, onReady } = this.#parts
+    const lapsed = lease.keys.filter((key) => !states || states.get(key) === 'lapsed')
+    const suspects = runnable.filter((job) => {
+      const isFirst = job.keys.every((key) => (lines.get(key)?.head?.seq ?? job.seq) === job.seq)
+      const mayHaveRun = isFirst || definitionOf(app, job).groupCommit
+      return mayHaveRun && job.keys.some((key) => lapsed.includes(key))
+    })
+    if (suspects.length > 0) {
+      // The claim also ends the transaction of a frozen worker.
+      const claim = { keys: lapsed, fence: lease.fence, lineFrom: 0 }
+      await using transaction = new JobTransaction(pool, claim, 'read committed')
+      await transaction.commit([raiseSuspicion(pool, suspects)]).catch(async (error: unknown) => {
+        if (error instanceof StaleFenceError) await lease.yieldTo(error.knownFence)
+        throw error
+      })
+    }
+    await leases.release([lease])
+    onReady(lease.keys)
+    return []
+  }
+}

@@ -1,0 +1,235 @@
+import { type App, batched, type Stores, type Turn } from '#core'
+import type { QueuedJob } from '#db'
+import type { WorkerLease, WorkerLeases } from '#locks'
+import { definitionOf } from '../executor/batch.ts'
+import { mustRunAlone } from '../executor/crashes.ts'
+import type { Executor } from '../executor/executor.ts'
+import type { Reporter } from '../reporting/reporter.ts'
+import {
+  busyLineLength,
+  maxSlotWaitAfterStandbyMs,
+  maxSlotWaitMs,
+  waitingKeysPerSlot,
+} from '../tuning.ts'
+import { BatchSizes } from './batch-sizes.ts'
+import { Conflicts } from './conflicts.ts'
+import { type Fronts, type HeadReader, readyHeads } from './head-reader.ts'
+import { BusyKeys, Lane } from './lanes.ts'
+import { Leaser, type Task } from './leaser.ts'
+import type { LaneName, Slot, SlotKind, Slots } from './slots.ts'
+import { Standby } from './standby.ts'
+import { TaskRunner } from './task-runner.ts'
+
+export interface SchedulerParts {
+  app: App
+  stores: Stores
+  leases: WorkerLeases
+  slots: Slots
+  reader: HeadReader
+  executor: Executor
+  reporter: Reporter
+}
+
+/**
+ * Decides which keys get a lease and a slot, and when.
+ *
+ * A key that may have work waits in a lane. Whenever a lane can have a slot, its first keys are leased
+ * and read together, and become tasks. A task runs in one slot for one time slice. Its keys are then
+ * released, and queue again if they have more. Keys that get no slot for a moment go back to BullMQ,
+ * where another worker can take them. A key may be dropped at any point, since the sweeper finds it.
+ */
+export class Scheduler {
+  readonly #parts: SchedulerParts
+  readonly #lanes = new Map<LaneName, Lane>()
+  readonly #busyKeys = new BusyKeys()
+  readonly #conflicts: Conflicts
+  readonly #leaser: Leaser
+  readonly #standby: Standby
+  readonly #runner: TaskRunner
+  readonly #putBack: (unstarted: { task: Task; lane: Lane }) => Promise<void>
+  readonly #underWay = new Set<Promise<void>>()
+  /** It resolves when the fresh lane has next been served. */
+  #onRoom: (() => void) | undefined
+  #isDraining = false
+
+  constructor(parts: SchedulerParts) {
+    const { app, stores, leases, slots, reader } = parts
+    const sizes = new BatchSizes(app)
+    this.#parts = parts
+    this.#conflicts = new Conflicts(app, stores.link, leases, stores.namespace)
+    this.#standby = new Standby(leases, reader)
+    this.#leaser = new Leaser({
+      ...{ app, leases, pool: stores.pool, reader, sizes, slots },
+      onReady: (keys) => this.offer(keys),
+      onLockedDirectly: (keys) => keys.length > 0 && this.#track(this.#standBy(keys), keys[0]),
+    })
+    this.#runner = new TaskRunner({
+      ...{
+        ...parts,
+        sizes,
+        leaser: this.#leaser,
+        conflicts: this.#conflicts,
+        busyKeys: this.#busyKeys,
+      },
+      isDraining: () => this.#isDraining,
+      start: (task) => this.#start(task, 'fresh'),
+      offer: (keys, lane) => this.offer(keys, lane),
+      track: (work) => this.#track(work),
+    })
+    this.#putBack = batched(async (all) => this.#returnToLanes(all), {
+      maxInFlight: 1,
+      maxWeight: Infinity,
+    })
+  }
+
+  /** Takes on a turn's keys. Resolves when this worker has room for another turn. */
+  async takeTurn(turn: Turn): Promise<void> {
+    const fresh = this.#lane('fresh')
+    this.offer(turn.lines.map(({ key }) => key))
+    const isFull = (): boolean =>
+      fresh.isStalled || fresh.size >= waitingKeysPerSlot * this.#parts.slots.size
+    while (isFull() && !this.#isDraining) {
+      await new Promise<void>((resolve) => {
+        this.#onRoom = resolve
+      })
+    }
+  }
+
+  /** Queues keys that may have work. A key that is waiting already keeps its place. */
+  offer(keys: readonly string[], name?: LaneName): void {
+    if (this.#isDraining) {
+      this.#parts.stores.turns.forKeys('passed on', keys)
+      return
+    }
+    for (const key of keys) {
+      if (this.isWaiting(key)) continue
+      const lane = this.#lane(name ?? (this.#busyKeys.has(key) ? 'busy' : 'fresh'))
+      lane.add(key)
+      this.#wake(lane)
+    }
+  }
+
+  /** Queues the keys whose first job may run and is older than `beforeSeq`. */
+  offerHeads(fronts: Fronts, beforeSeq: number): void {
+    for (const { key, line, head } of readyHeads(fronts)) {
+      if (head.seq >= beforeSeq) continue
+      const { effect } = definitionOf(this.#parts.app, head)
+      this.offer([key], effect ? 'effect' : line.length >= busyLineLength ? 'busy' : undefined)
+    }
+  }
+
+  isWaiting(key: string): boolean {
+    for (const lane of this.#lanes.values()) if (lane.has(key)) return true
+    return false
+  }
+
+  /** Lets each task finish its transaction, and passes all keys on to other workers. */
+  async drain(): Promise<void> {
+    this.#isDraining = true
+    this.#standby.close()
+    this.#parts.slots.close()
+    this.#onRoom?.()
+    for (const lane of this.#lanes.values())
+      this.#parts.stores.turns.handBack(lane.takeAll(), undefined)
+    while (this.#underWay.size > 0) await Promise.all(this.#underWay)
+  }
+
+  #wake(lane: Lane): void {
+    if (lane.isServed) return
+    lane.isServed = true
+    this.#track(this.#serve(lane))
+  }
+
+  /** Leases a lane's keys for as long as it has some. Its tasks get slots before it does again. */
+  async #serve(lane: Lane): Promise<void> {
+    do {
+      const timer = setInterval(() => this.#onNoSlot(lane), maxSlotWaitMs)
+      const slot = await this.#parts.slots.take(lane.name)
+      clearInterval(timer)
+      if (!slot) break
+      const keys = lane.takeForLease(this.#leaser.spareKeys)
+      lane.isStalled = false
+      if (lane.name === 'fresh') this.#onRoom?.()
+      const tasks = keys.length > 0 ? await this.#lease(keys) : []
+      const first = tasks.find((task) => this.#slotKindOf(task, lane.name) === lane.name)
+      for (const task of tasks) this.#start(task, lane.name, task === first ? slot : undefined)
+      if (!first) slot.release()
+    } while (lane.size > 0 || lane.isStalled)
+    lane.isServed = false
+  }
+
+  async #lease(keys: string[]): Promise<Task[]> {
+    this.#conflicts.refresh()
+    return await this.#leaser.lease(keys).catch((error: unknown) => {
+      this.#parts.reporter.fault(error, { key: keys[0] as string })
+      return []
+    })
+  }
+
+  #start(task: Task, from: LaneName, reserved?: Slot, maxWaitMs = maxSlotWaitMs): void {
+    const kind = this.#slotKindOf(task, from)
+    const run = async (): Promise<void> => {
+      const lane = this.#lane(kind === 'all' ? from : kind)
+      // A task does not pass the keys that wait in another lane. One that needs every slot waits under
+      // its lease, so that no other worker empties itself for the same job.
+      const mustQueue = lane.name !== from && lane.size > 0
+      const waitMs = kind === 'all' ? Infinity : mustQueue ? 0 : maxWaitMs
+      const slot = reserved ?? (await this.#parts.slots.take(kind, waitMs))
+      if (slot) return await this.#runner.run(task, slot, kind)
+      await this.#leaser.release(task.lease)
+      await this.#putBack({ task, lane })
+    }
+    this.#track(run(), task.lease.keys[0])
+  }
+
+  #slotKindOf({ jobs, lease }: Task, from: LaneName): SlotKind {
+    const first = jobs[0] as QueuedJob
+    if (mustRunAlone(first)) return 'all'
+    if (definitionOf(this.#parts.app, first).effect) return 'effect'
+    if (this.#conflicts.isActive(first.mutation)) return `conflict:${first.mutation}`
+    return from === 'busy' || this.#busyKeys.has(lease.keys[0] as string) ? 'busy' : 'fresh'
+  }
+
+  #returnToLanes(unstarted: { task: Task; lane: Lane }[]): undefined[] {
+    for (const lane of new Set(unstarted.map((it) => it.lane))) {
+      const tasks = unstarted.filter((it) => it.lane === lane).map(({ task }) => task)
+      lane.putBack(tasks.flatMap(({ lease }) => lease.keys))
+      const since = Math.min(...tasks.map(({ jobs }) => (jobs[0] as QueuedJob).seq))
+      if (lane.name === 'fresh' || this.#isDraining) this.#handBack(lane, since)
+      this.#wake(lane)
+    }
+    return unstarted.map(() => undefined)
+  }
+
+  #onNoSlot(lane: Lane): void {
+    if (lane.name === 'fresh') this.#handBack(lane, undefined)
+    const mutation = /^conflict:(.*)/s.exec(lane.name)?.[1]
+    if (mutation !== undefined && !this.#conflicts.isActive(mutation)) this.offer(lane.takeAll())
+  }
+
+  #handBack(lane: Lane, since: number | undefined): void {
+    lane.isStalled = true
+    this.#parts.stores.turns.handBack(lane.takeAll(), since)
+  }
+
+  async #standBy(keys: readonly string[]): Promise<void> {
+    const start = async (lease: WorkerLease | undefined): Promise<void> => {
+      const tasks = lease ? await this.#leaser.plan(lease) : []
+      for (const task of tasks) this.#start(task, 'fresh', undefined, maxSlotWaitAfterStandbyMs)
+    }
+    for (const wait of await this.#standby.waitFor(keys)) this.#track(wait.then(start), keys[0])
+  }
+
+  #lane(name: LaneName): Lane {
+    const lane = this.#lanes.get(name) ?? new Lane(name)
+    this.#lanes.set(name, lane)
+    return lane
+  }
+
+  #track(work: Promise<void>, key?: string): void {
+    const tracked: Promise<void> = work
+      .catch((error: unknown) => this.#parts.reporter.fault(error, { key }))
+      .finally(() => this.#underWay.delete(tracked))
+    this.#underWay.add(tracked)
+  }
+}

@@ -1,0 +1,287 @@
+import type postgres from 'postgres'
+import {
+  CommitRefusedError,
+  isSerializationFailure,
+  JobChangedError,
+  StaleFenceError,
+  serverError,
+} from './errors.ts'
+import {
+  beginAndClaim,
+  type Claim,
+  cleanUpAfterHandler,
+  dropPreparedStatements,
+  type Isolation,
+  listDeferredConstraints,
+} from './job-session.ts'
+import { pinPlans, type Statement, unpinPlans } from './planner.ts'
+import { type Pool, statementTimeoutMs } from './pool.ts'
+
+/** One query of the app's. */
+export interface AppQuery {
+  text: string
+  parameters: postgres.ParameterOrJSON<never>[]
+  prepare: boolean
+  /** Whether each row is an array of values, and not an object. */
+  asArrays: boolean
+}
+
+/** These states say that the server or the connection failed, whatever the transaction did. */
+const serverTrouble = /^(08|53|57|58|25006|25P0[23]|55P03)/
+
+type Cancellable<Result> = Promise<Result> & { cancel(): unknown }
+
+/**
+ * A worker's transaction on some leased keys. It spends no round trip of its own before the commit:
+ * BEGIN, the claim and savepoints are queued, and travel with the app's next query. It takes a
+ * connection when it first needs one. After a commit or a `close`, it can be used for a new transaction.
+ */
+export class JobTransaction implements AsyncDisposable {
+  /** Statements for this transaction are built with it. Only the transaction may run them. */
+  readonly sql: Pool
+  readonly claim: Claim
+  /** Since when a reply from Postgres has been awaited, by `performance.now()`. */
+  waitingSince: number | undefined
+  #isolation: Isolation
+  #connection: postgres.ReservedSql | undefined
+  #unsent: Statement[] | undefined
+  /** The app's query that carries the queued statements. Later ones wait until those have worked. */
+  #carrier: Promise<unknown> | undefined
+  readonly #running = new Set<Cancellable<unknown>>()
+  #cancels = 0
+  /** One of the queued statements failed, so the app's query was not at fault. */
+  #fault: unknown
+  #hasAppQueries = false
+  #mayHavePrepared = false
+  #hasSavepoint = false
+  #deferredConstraints = ''
+
+  constructor(pool: Pool, claim: Claim, isolation: Isolation) {
+    this.sql = pool
+    this.claim = claim
+    this.#isolation = isolation
+  }
+
+  get hasConnection(): boolean {
+    return this.#connection !== undefined
+  }
+
+  async query(query: AppQuery): Promise<postgres.Row[]> {
+    const cancels = this.#cancels
+    // If BEGIN failed, a query that had been sent behind it would commit by itself.
+    do await this.#carrier
+    while (this.#carrier)
+    if (this.#fault || cancels !== this.#cancels) throw this.#fault ?? cancelled()
+    if (this.#queued.length === 0) return await this.#track(this.#build(query))
+
+    const carrying = this.#carry(query, cancels)
+    const clear = (): void => {
+      this.#carrier = undefined
+    }
+    this.#carrier = carrying.then(clear, clear)
+    return await carrying
+  }
+
+  /** Runs one of inturn's statements before the app's next query, in a round trip of its own. */
+  async read<Row extends postgres.Row>(statement: Statement): Promise<Row[]> {
+    const statements = [pinPlans(this.sql), statement, unpinPlans(this.sql)]
+    const results = await this.#send(statements, statementTimeoutMs).catch((error: unknown) => {
+      throw this.#explain(error)
+    })
+    return results.at(-2) as Row[]
+  }
+
+  limitLockWaits(ms: number): void {
+    this.#queued.push(this.sql`select set_config('lock_timeout', ${`${ms}ms`}, true)`)
+  }
+
+  /** Prepares for several handlers, each of which must find the constraints as they are defined. */
+  share(): void {
+    const statement = listDeferredConstraints(this.sql)
+    this.#queued.push(statement)
+    // Its own `then` would run it at once.
+    const note = ([row]: { list: string | null }[]): void => {
+      this.#deferredConstraints = row?.list ?? ''
+    }
+    Promise.prototype.then.call(statement, note, () => {})
+  }
+
+  /** Keeps what the app has done so far, cleans up after it, and makes `undo` go back to here. */
+  savepoint(): void {
+    if (this.#hasSavepoint && !this.#hasAppQueries) return
+    this.#queued.push(...this.#cleanUp(this.#deferredConstraints), this.sql`savepoint job`)
+    this.#hasSavepoint = true
+  }
+
+  /** Undoes the app's queries since the savepoint, or else all of them. */
+  undo(): void {
+    if (!this.#hasAppQueries) return
+    if (this.#hasSavepoint) {
+      this.#queued.push(this.sql`rollback to savepoint job`)
+    } else {
+      this.#isolation = 'read committed'
+      const again = beginAndClaim(this.sql, this.#isolation, this.claim)
+      this.#queued.push(this.sql`rollback`, ...again)
+    }
+  }
+
+  /** postgres.js drops the connection if a query outlives its cancelling by a second. */
+  cancel(): void {
+    this.#cancels++
+    for (const query of [...this.#running].reverse()) cancel(query)
+  }
+
+  /** Runs the statements and commits, or does neither. Deferred checks may take up to `timeoutMs`. */
+  async commit(statements: Statement[], timeoutMs = 0): Promise<postgres.Row[][]> {
+    await this.#carrier
+    if (this.#fault) throw this.#fault
+    const checksAt = this.#hasAppQueries ? this.#queued.length : -1
+    this.#queued.push(...(this.#hasAppQueries ? this.#cleanUp(null) : [pinPlans(this.sql)]))
+    const all = [...statements, this.sql`commit`]
+    try {
+      const results = await this.#send(all, Math.max(timeoutMs, statementTimeoutMs))
+      this.#release()
+      return results.slice(-all.length)
+    } catch (error) {
+      const cause = serverError(error)
+      // At serializable, any statement may be the one that fails for what the handler did.
+      const isHandlers =
+        (cause?.index === checksAt && cause.severity !== 'FATAL') ||
+        (isSerializationFailure(cause) && this.#isolation === 'serializable')
+      throw isHandlers ? new CommitRefusedError(cause) : this.#explain(error)
+    }
+  }
+
+  /** Rolls back whatever has not been committed, and gives the connection back. */
+  async close(): Promise<void> {
+    await this.#carrier
+    const connection = this.#connection
+    if (connection) {
+      // A rollback undoes all that a handler can leave, except for session locks and PREPARE.
+      const unlock = this.sql`select pg_advisory_unlock_all()`
+      const batch = connection.batch([this.sql`rollback`, unlock, ...this.#dropPrepared()])
+      // If this fails, the pool closes the connection, which rolls back just as well.
+      await bounded(batch as Cancellable<unknown>, statementTimeoutMs).catch(() => {})
+    }
+    this.#release()
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  get #queued(): Statement[] {
+    this.#unsent ??= beginAndClaim(this.sql, this.#isolation, this.claim)
+    return this.#unsent
+  }
+
+  async #carry(query: AppQuery, cancels: number): Promise<postgres.Row[]> {
+    const connection = await this.#connect().catch((error: unknown) => {
+      this.#fault = error
+      throw error
+    })
+    if (cancels !== this.#cancels) throw cancelled()
+    const statement = this.#build(query)
+    const queued = this.#queued.splice(0)
+    try {
+      const results = await this.#track(connection.batch([...queued, statement]))
+      return results.at(-1) as postgres.Row[]
+    } catch (error) {
+      if ((error as postgres.PostgresError).index === queued.length) throw error
+      this.#fault = this.#explain(error)
+      throw this.#fault
+    }
+  }
+
+  #build({ text, parameters, prepare, asArrays }: AppQuery): Statement {
+    const connection = this.#connection as postgres.ReservedSql
+    // The extended protocol takes one statement at a time, so none can hide a COMMIT behind it.
+    const statement = connection.unsafe<postgres.Row[]>(text, parameters, {
+      simple: false,
+      prepare,
+    })
+    // Building throws for an undefined value. In a batch, that would take the queued statements with it.
+    void statement.text
+    this.#hasAppQueries = true
+    this.#mayHavePrepared ||= /\bprepare\s/i.test(text)
+    if (asArrays) statement.values()
+    return statement
+  }
+
+  async #send(statements: Statement[], timeoutMs: number): Promise<postgres.Row[][]> {
+    const connection = this.#connection ?? (await this.#connect())
+    const batch = connection.batch([...this.#queued.splice(0), ...statements])
+    return await this.#track(batch, timeoutMs)
+  }
+
+  async #connect(): Promise<postgres.ReservedSql> {
+    this.#connection ??= await bounded(this.sql.reserve(), statementTimeoutMs)
+    return this.#connection
+  }
+
+  async #track<Result>(work: Promise<Result>, timeoutMs?: number): Promise<Result> {
+    // A batch is a query too, though its type does not say so.
+    const query = work as Cancellable<Result>
+    this.#running.add(query)
+    this.waitingSince ??= performance.now()
+    try {
+      return await (timeoutMs === undefined ? query : bounded(query, timeoutMs))
+    } finally {
+      this.#running.delete(query)
+      this.waitingSince = this.#running.size > 0 ? performance.now() : undefined
+    }
+  }
+
+  #cleanUp(deferred: string | null): Statement[] {
+    if (!this.#hasAppQueries) return []
+    this.#hasAppQueries = false
+    return [...cleanUpAfterHandler(this.sql, this.claim.fence, deferred), ...this.#dropPrepared()]
+  }
+
+  #dropPrepared(): Statement[] {
+    return this.#mayHavePrepared ? [dropPreparedStatements(this.sql)] : []
+  }
+
+  #release(): void {
+    this.#connection?.release()
+    this.#connection = this.#fault = undefined
+    this.#hasAppQueries = this.#hasSavepoint = false
+    this.#isolation = 'read committed'
+    this.#unsent = undefined
+  }
+
+  /** Says what a failure of inturn's own statements means. */
+  #explain(error: unknown): unknown {
+    const cause = serverError(error)
+    if (!cause || serverTrouble.test(cause.code)) return error
+    if (cause.code === 'IT002') return new StaleFenceError(this.claim.fence, Number(cause.detail))
+    const hasChanged = isSerializationFailure(cause) || cause.message === JobChangedError.complaint
+    return hasChanged ? new JobChangedError() : new CommitRefusedError(cause)
+  }
+}
+
+function cancel(work: Cancellable<unknown>): void {
+  Promise.resolve(work.cancel()).catch(() => {})
+}
+
+function cancelled(): Error {
+  return new Error('The query was cancelled, since its job has been abandoned.')
+}
+
+/** The pool has no query timeout, since handlers share it. postgres.js drops a silent connection. */
+async function bounded<Result>(work: Cancellable<Result>, ms: number): Promise<Result> {
+  let isLate = false
+  const timer = setTimeout(() => {
+    isLate = true
+    cancel(work)
+  }, ms)
+  try {
+    return await work
+  } catch (error) {
+    if (!isLate) throw error
+    const late = new Error(`Postgres did not answer in ${ms} ms.`, { cause: error })
+    throw Object.assign(late, { code: 'QUERY_TIMEOUT' })
+  } finally {
+    clearTimeout(timer)
+  }
+}
