@@ -43,8 +43,12 @@ export default defineApp({
     pause: mutation({ ...common, onFailure: 'pause', run: throwSecret }),
     hang: mutation({ ...common, maxAttempts: 1, timeoutMs: 50, run: () => new Promise(() => {}) }),
     query: mutation({ ...common, run: ({ secret }, { tx }) => tx.execute(quoting(secret)) }),
-    /** Nobody awaits the failure, so the process crashes. */
-    crash: mutation({ ...common, run: (given) => void Promise.resolve(given).then(throwSecret) }),
+    stray: mutation({
+      ...common,
+      run: (given) => void setTimeout(async () => throwSecret(given), 50),
+    }),
+    /** A timer throws, so the process crashes. */
+    crash: mutation({ ...common, run: (given) => void setTimeout(throwSecret, 0, given) }),
     /** Outlasts its lease, which it keeps from being renewed. */
     block: mutation({
       ...common,

@@ -65,6 +65,13 @@ test('what the app throws in the API is logged by kind and place, and not by its
   expect(JSON.stringify(system.logs())).not.toContain(secret)
 })
 
+test('so is a rejection that a handler left behind', async () => {
+  const late = () => system.logs().find(({ msg }) => msg.startsWith('A handler left work'))
+  await system.submit('stray', { key: 'stray', secret })
+  await expect.poll(late, { timeout: 10_000 }).toMatchObject({ mutation: 'stray' })
+  expect(JSON.stringify(system.logs())).not.toContain(secret)
+})
+
 test('so is the error that crashes a process', async () => {
   await system.submit('crash', { key: 'crash', secret })
   await system.workers[0].exited

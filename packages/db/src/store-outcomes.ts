@@ -152,7 +152,7 @@ function storePauses(sql: Connection, outcomes: readonly Outcome[]): Statement[]
  * Numbers events in array order and stores them. The keys' rows are locked by this transaction,
  * so each key's numbers commit in order, and one that is undone leaves no gap.
  */
-function storeEvents(sql: Connection, outcomes: readonly Outcome[]): Statement {
+export function storeEvents(sql: Connection, outcomes: readonly Outcome[]): Statement {
   const counts = new Map<string, number>()
   const rows = outcomes.flatMap(({ job, events = [] }) =>
     events.map((event) => {

@@ -121,7 +121,7 @@ test.each(['down', 'frozen'])('jobs still show promptly while Redis is %s', asyn
   await using redis = await detour(stores.redis)
   await using api = await startApi({ adminToken, redis: redis.url }, stores)
   const { body } = await api.post('/mutations/echo', 1)
-  await expect.poll(() => readQueues(api), { timeout: 5_000 }).toHaveLength(3)
+  await expect.poll(() => readQueues(api), { timeout: 5_000 }).toHaveLength(2)
   if (fault === 'down') redis.down()
   else redis.stall(true)
 

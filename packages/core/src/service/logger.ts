@@ -16,7 +16,7 @@ export function createServiceLogger(name: string, settings: Settings): Logger {
     pino.destination({ sync: true }),
   )
   process.on('uncaughtException', (error) => {
-    // A handler's query that nobody awaited ends up here, with its parameters in the message.
+    // The message is left out, since it may hold a job's input.
     logger.fatal({ cause: nameError(error), frames: framesOf(error) }, 'crashed')
     process.exit(1)
   })

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
 import { readEvents } from '../read-events.ts'
 import { readJobs } from '../read-jobs.ts'
-import { storeEvents } from '../store-events.ts'
+import { storeEvents } from '../store-outcomes.ts'
 import { lapKeys, pruneJobs } from './prune.ts'
 import { fenceOf, hourMs, records } from './records.fixture.ts'
 
@@ -72,7 +72,7 @@ test('events go from the oldest on, and their numbers are never used again', asy
   const { sql, claim, prune, column } = await records()
   const emit = (key, count) =>
     storeEvents(sql, [
-      { id: randomUUID(), events: Array(count).fill({ key, type: 't', dataJson: '1' }) },
+      { job: { id: randomUUID() }, events: Array(count).fill({ key, type: 't', dataJson: '1' }) },
     ])
   await claim(['all', 'some'], fenceOf(9))
   await emit('all', 40)
