@@ -59,8 +59,8 @@ export function batchBudgetMs(first: Waiting): number {
 
 /** Past 64 savepoints with writes in one transaction, all of Postgres slows down. */
 export const maxPlainJobsPerBatch = 60
-/** More would gain nothing, and every slot may hold this many in memory. */
-export const maxResourceJobsPerBatch = 1_000
+/** A commit's own cost is a twentieth of a batch of this size, and a larger one delays its outcomes. */
+export const maxResourceJobsPerBatch = 500
 /** A plain job that keeps others in its transaction waiting for this long is undone and run alone. */
 export const maxHoldUpMs = 500
 /**

@@ -42,13 +42,20 @@ export class Turns {
     }).on('error', (error) => outage.failed(error))
   }
 
-  /** A job is named under its first key only: a worker that comes to one key finds the others. */
+  /**
+   * A job is named under one key only, since a worker that comes to one finds the others. It is the
+   * key that most of the jobs share, so that one visit serves them all.
+   */
   forJobs(jobs: readonly { id: string; keys: readonly string[]; seq: number }[]): void {
     if (jobs.length === 0) return
+    const uses = new Map<string, number>()
+    for (const { keys } of jobs) for (const key of keys) uses.set(key, (uses.get(key) ?? 0) + 1)
+    const moreUsed = (a: string, b: string): string =>
+      (uses.get(b) ?? 0) > (uses.get(a) ?? 0) ? b : a
     const byKey = new Map<string, string[]>()
     let since = Number.POSITIVE_INFINITY
     for (const { id, keys, seq } of jobs) {
-      const key = keys[0] as string
+      const key = keys.reduce(moreUsed)
       const ids = byKey.get(key) ?? []
       ids.push(id)
       byKey.set(key, ids)
