@@ -49,34 +49,48 @@ async function holdSnapshot(db) {
 const marksOf = async (db) =>
   (await db`select settled::int, floor::int from inturn.line_marks order by 1 desc limit 1`)[0]
 
-test("the worker's reads do not grow with the jobs that have passed on a hot key", async () => {
-  const { inturn, work, db, options } = await rig({ count, note })
-  const pagesOf = pageCounter(options.database)
-  await holdSnapshot(db)
-  // This job keeps the floor of all lines from rising, so only the key's own mark can help.
-  await db`insert into inturn.pauses (key) values ('paused')`
-  await inturn.submit('note', { key: 'paused' })
+test.for(['no statistics', 'statistics of an empty line', 'statistics of one row'])(
+  "with %s, the worker's reads do not grow with the jobs that have passed on a hot key",
+  async (statistics) => {
+    const { inturn, work, db, options } = await rig({ count, note })
+    if (statistics.endsWith('empty line')) await db`vacuum analyze inturn.line`
+    const pagesOf = pageCounter(options.database)
+    await holdSnapshot(db)
+    // This job keeps the floor of all lines from rising, so only the key's own mark can help.
+    await db`insert into inturn.pauses (key) values ('paused')`
+    await inturn.submit('note', { key: 'paused' })
+    if (statistics.endsWith('one row')) await db`vacuum analyze inturn.line`
 
-  async function passAndMeasure(thousands) {
-    const worker = await work()
-    for (const _ of range(thousands))
-      await Promise.all(range(1_000).map((n) => inturn.call('count', n)))
-    const [{ drawn }] = await db`select last_value::int as drawn from inturn.job_seq`
-    await expect.poll(() => marksOf(db), { timeout: 10_000 }).toEqual({ settled: drawn, floor: 1 })
-    await inturn.call('count', 0)
-    await worker.close()
-    const read = { keys: ['hot:1'], depths: {}, maxDepth: 1, maxDepthWithOtherKeys: 1, maxBytes: 1 }
-    return [
-      await pagesOf((sql) => readLines(sql, read)),
-      await pagesOf((sql) => advanceLineMarks(sql, 100_000)),
-      await pagesOf((sql) => readKeysInRange(sql, { from: drawn, to: drawn + 10 }, 100)),
-    ]
-  }
+    async function passAndMeasure(thousands) {
+      const worker = await work()
+      for (const _ of range(thousands))
+        await Promise.all(range(1_000).map((n) => inturn.call('count', n)))
+      const [{ drawn }] = await db`select last_value::int as drawn from inturn.job_seq`
+      await expect
+        .poll(() => marksOf(db), { timeout: 10_000 })
+        .toEqual({ settled: drawn, floor: 1 })
+      await inturn.call('count', 0)
+      await worker.close()
+      const read = {
+        keys: ['hot:1'],
+        depths: {},
+        maxDepth: 1,
+        maxDepthWithOtherKeys: 1,
+        maxBytes: 1,
+      }
+      return [
+        await pagesOf((sql) => readLines(sql, read)),
+        await pagesOf((sql) => advanceLineMarks(sql, 100_000)),
+        await pagesOf((sql) => readKeysInRange(sql, { from: drawn, to: drawn + 10 }, 100)),
+      ]
+    }
 
-  const early = await passAndMeasure(1)
-  const late = await passAndMeasure(15)
-  for (const [index, pages] of late.entries()) expect(pages).toBeLessThanOrEqual(early[index] + 15)
-})
+    const early = await passAndMeasure(1)
+    const late = await passAndMeasure(15)
+    for (const [index, pages] of late.entries())
+      expect(pages).toBeLessThanOrEqual(early[index] + 15)
+  },
+)
 
 test("a claim does not grow with the versions of its key's row", async () => {
   const { db, options } = await rig({ note })
