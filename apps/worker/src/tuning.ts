@@ -10,6 +10,10 @@ export const busyLineLength = 3
 export const busyForMs = 5_000
 /** The rest of the slots are kept for other keys. */
 export const busyShareOfSlots = 3 / 4
+/** For this long after another key has run, busy keys get fewer slots if the event loop is this full. */
+export const otherKeysForMs = 1_000
+export const maxBusyUtilization = 0.7
+export const sampleLoadEveryMs = 25
 
 // Sharing keys between workers.
 

@@ -1,7 +1,7 @@
 import { type App, batched, type Stores, type Turn } from '#core'
 import type { QueuedJob } from '#db'
 import type { WorkerLease, WorkerLeases } from '#locks'
-import { definitionOf } from '../executor/batch.ts'
+import { definitionOf, spansKeys } from '../executor/batch.ts'
 import { mustRunAlone } from '../executor/crashes.ts'
 import type { Executor } from '../executor/executor.ts'
 import type { Reporter } from '../reporting/reporter.ts'
@@ -151,6 +151,7 @@ export class Scheduler {
       lane.isStalled = false
       if (lane.name === 'fresh') this.#onRoom?.()
       const tasks = keys.length > 0 ? await this.#lease(keys) : []
+      for (const task of tasks) this.#noteBacklog(task)
       const first = tasks.find((task) => this.#slotKindOf(task, lane.name) === lane.name)
       for (const task of tasks) this.#start(task, lane.name, task === first ? slot : undefined)
       if (!first) slot.release()
@@ -166,8 +167,18 @@ export class Scheduler {
     })
   }
 
+  /** A key is known to be busy before it has run, or many such keys would hold up the fresh lane. */
+  #noteBacklog({ jobs, lease, lines }: Task): void {
+    const key = lease.keys[0] as string
+    const hasBacklog = (lines.get(key)?.length ?? 0) >= busyLineLength
+    // A resource's backlog takes next to no time.
+    if (!hasBacklog || definitionOf(this.#parts.app, jobs[0] as QueuedJob).resource) return
+    if (!spansKeys(jobs)) this.#busyKeys.add(key)
+  }
+
   #start(task: Task, from: LaneName, reserved?: Slot, maxWaitMs = maxSlotWaitMs): void {
     const kind = this.#slotKindOf(task, from)
+    if (kind === 'fresh') this.#parts.slots.busyLimit.noteOtherKey()
     const run = async (): Promise<void> => {
       const lane = this.#lane(kind === 'all' ? from : kind)
       // A task does not pass the keys that wait in another lane. One that needs every slot waits under
@@ -202,6 +213,7 @@ export class Scheduler {
   }
 
   #onNoSlot(lane: Lane): void {
+    if (lane.name === 'busy') this.#parts.slots.serve()
     if (lane.name === 'fresh') this.#handBack(lane, undefined)
     const mutation = /^conflict:(.*)/s.exec(lane.name)?.[1]
     if (mutation !== undefined && !this.#conflicts.isActive(mutation)) this.offer(lane.takeAll())

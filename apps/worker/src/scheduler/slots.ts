@@ -1,4 +1,4 @@
-import { busyShareOfSlots } from '../tuning.ts'
+import { BusyLimit } from './busy-limit.ts'
 
 /**
  * Keys wait in lanes, and each lane may fill a share of the slots.
@@ -26,6 +26,7 @@ interface Waiter {
 /** Gives out a worker's slots in the order of asking, within the share of each lane. */
 export class Slots {
   readonly size: number
+  readonly busyLimit: BusyLimit
   readonly #taken = new Map<SlotKind, number>()
   /** Those that are taken and come with a connection. */
   #connections = 0
@@ -34,6 +35,7 @@ export class Slots {
 
   constructor(size: number) {
     this.size = size
+    this.busyLimit = new BusyLimit(size)
   }
 
   /** Returns undefined if no slot came within `waitMs`, or if the worker is closing. */
@@ -49,7 +51,7 @@ export class Slots {
         },
       }
       this.#waiters.add(waiter)
-      this.#serve()
+      this.serve()
       if (!this.#waiters.has(waiter) || waitMs === Number.POSITIVE_INFINITY) return
       const giveUp = (): void => waiter.grant(undefined)
       if (waitMs > 0) timer = setTimeout(giveUp, waitMs)
@@ -59,10 +61,11 @@ export class Slots {
 
   close(): void {
     this.#isClosed = true
-    this.#serve()
+    this.serve()
   }
 
-  #serve(): void {
+  /** Call this now and then while a lane waits, since the limit of busy keys rises with time. */
+  serve(): void {
     for (const { kind, grant } of this.#waiters) {
       if (this.#isClosed) grant(undefined)
       else if (this.#fits(kind)) grant(this.#occupy(kind))
@@ -76,8 +79,7 @@ export class Slots {
     if (kind === 'effect') return this.#count('all') === 0 && this.#count(kind) < this.size
     if (this.#connections >= this.size) return false
     if (kind === 'fresh') return true
-    const share = kind === 'busy' ? Math.floor(this.size * busyShareOfSlots) : 1
-    return this.#count(kind) < Math.max(1, share)
+    return this.#count(kind) < (kind === 'busy' ? this.busyLimit.current() : 1)
   }
 
   #count(kind: SlotKind): number {
@@ -96,7 +98,7 @@ export class Slots {
       if (isReleased) return
       isReleased = true
       add(-1)
-      this.#serve()
+      this.serve()
     }
     return { release, [Symbol.dispose]: release }
   }

@@ -1,0 +1,41 @@
+import { performance } from 'node:perf_hooks'
+import {
+  busyShareOfSlots,
+  maxBusyUtilization,
+  otherKeysForMs,
+  sampleLoadEveryMs,
+} from '../tuning.ts'
+
+/**
+ * Says how many slots busy keys may fill. A free slot is of little use to another key while they keep
+ * the event loop full, since each of its round trips would queue behind theirs. So while other keys
+ * have work, the limit falls when the loop is busy, and rises when the jobs mostly wait.
+ */
+export class BusyLimit {
+  readonly #max: number
+  #limit: number
+  #otherKeysUntil = 0
+  #sampleAt = 0
+  #lastSample = performance.eventLoopUtilization()
+
+  constructor(slots: number) {
+    this.#max = this.#limit = Math.max(1, Math.floor(slots * busyShareOfSlots))
+  }
+
+  noteOtherKey(): void {
+    this.#otherKeysUntil = performance.now() + otherKeysForMs
+  }
+
+  current(): number {
+    const now = performance.now()
+    if (now < this.#sampleAt) return this.#limit
+    const { utilization } = performance.eventLoopUtilization(this.#lastSample)
+    const samples = Math.floor((now - this.#sampleAt) / sampleLoadEveryMs) + 1
+    this.#lastSample = performance.eventLoopUtilization()
+    this.#sampleAt = now + sampleLoadEveryMs
+    const isInTheWay = now < this.#otherKeysUntil && utilization > maxBusyUtilization
+    const limit = isInTheWay ? Math.floor(this.#limit / 2) : this.#limit + samples
+    this.#limit = Math.min(Math.max(limit, 1), this.#max)
+    return this.#limit
+  }
+}
