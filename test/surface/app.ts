@@ -21,6 +21,7 @@ export default defineApp({
     confirm: mutation({
       input: z.object({ room: z.string(), paymentId: z.string() }),
       key,
+      dedupeScope: 'caller',
       dedupeBy: ({ paymentId }) => paymentId,
       run() {},
     }),

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { drizzle } from 'drizzle-orm/postgres-js'
 import { z } from 'zod'
 import {
   aDurationMs,
@@ -13,7 +12,7 @@ import {
   Stores,
   storeOptionShape,
 } from '#core'
-import { closePool, openAppPool, openOwnPool } from '#db'
+import { closePool, openAppPool, openOwnPool, useDrizzleTypes } from '#db'
 import { createWorkerLeases } from '#locks'
 import { Executor } from './executor/executor.ts'
 import { catchRejectionsOfHandlers } from './executor/supervise.ts'
@@ -68,13 +67,17 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const { retentionMs = defaultRetentionMs } = options
 
   const stores = new Stores(options)
-  const handlerPool = openAppPool(database, concurrency)
-  // drizzle's columns expect the parsers that this installs on the pool.
-  drizzle(handlerPool)
+  await Promise.all([stores.databaseId.refresh(), stores.checkAtStart()])
+  const handlerPool = useDrizzleTypes(openAppPool(database, concurrency))
   const effectPool = openOwnPool(database, effectConnections)
   // A slot without a connection would hold a lease and do nothing.
   const slots = new Slots(Math.min(concurrency, handlerPool.options.max))
-  const leases = createWorkerLeases({ link: stores.link, namespace, leaseMs })
+  const leases = createWorkerLeases({
+    link: stores.link,
+    namespace,
+    leaseMs,
+    database: () => stores.databaseId.last,
+  })
   const metrics = new WorkerMetrics(stores.metrics, Object.keys(app.mutations), slots.size)
   const reporter = new Reporter(stores, metrics)
   const reader = new HeadReader(app, stores.pool, reporter)

@@ -119,7 +119,7 @@ test('call refuses a transaction, and submit anything else in its place', async 
 })
 
 test('a follow-up that repeats an uncommitted job waits for it, at no cost to its parent', async () => {
-  const event = on(() => {}, { dedupeBy: () => 'the same' })
+  const event = on(() => {}, { dedupeScope: 'caller', dedupeBy: () => 'the same' })
   const parent = on((_, { submit }) => submit(event, { key: 'e' }))
   const { inturn, options, db, work } = await rig({ event, parent })
   const pool = postgres(options.database)

@@ -1,7 +1,7 @@
-import { drizzle } from 'drizzle-orm/postgres-js'
 import { z } from 'zod'
 import { type CancelledJob, type FinalJob, type Job, limits, ProblemError } from '#client'
 import {
+  AppDrizzle,
   closePool,
   isUnanswered,
   isUnreachable,
@@ -13,10 +13,11 @@ import {
   readLastEventIn,
   type StoredJob,
   type UserTransaction,
+  useDrizzleTypes,
 } from '#db'
 import { batched } from './batched.ts'
 import type { App, Mutations } from './definitions/app.ts'
-import type { Caller, Db, Schema, Transaction } from './definitions/register.ts'
+import type { Caller, Db, Transaction } from './definitions/register.ts'
 import { admit, type Sender, type Submission } from './intake/admit.ts'
 import { type Accepted, type AcceptedInTransaction, Intake } from './intake/intake.ts'
 import { isJobId } from './jobs/identity.ts'
@@ -61,18 +62,19 @@ export class Gateway {
   #closing: Promise<void> | undefined
 
   constructor(options: ConnectOptions) {
-    const { app, database, redis, namespace, maxBacklog = defaultMaxBacklog } = options
+    const { app, database, maxBacklog = defaultMaxBacklog } = options
     this.app = app
     this.stores = new Stores(options)
-    this.#appPool = openAppPool(database, 10)
+    this.#appPool = useDrizzleTypes(openAppPool(database, 10))
     this.#insertPool = openOwnPool(database, 4)
-    this.db = drizzle(this.#appPool, { schema: app.schema as Schema, casing: app.casing })
+    this.db = new AppDrizzle(app).onPool(this.#appPool) as Db
     this.#read = batched((ids) => readJobs(this.stores.pool, ids), {
       maxInFlight: 2,
       maxWeight: limits.maxBatchJobs,
     })
-    this.#waiters = new Waiters(this.#read, listenFor('ended', redis, namespace))
+    this.#waiters = new Waiters(this.#read, listenFor(this.stores, 'ended'), this.stores.databaseId)
     this.#intake = new Intake({
+      app,
       stores: this.stores,
       insertPool: this.#insertPool,
       maxBacklog,
@@ -82,7 +84,7 @@ export class Gateway {
     this.#feeds = new Feeds(
       this.stores.pool,
       (query) => this.#reach(query),
-      listenFor('emitted', redis, namespace),
+      listenFor(this.stores, 'emitted'),
     )
   }
 

@@ -9,7 +9,7 @@ export interface NewJob {
   fingerprint: string
   callerJson: string
   callerId: string
-  /** Names the caller, mutation and input, if the mutation has a dedupe window. */
+  /** Submits with the same one are repeats of the first, for `windowMs` and whatever their ids. */
   windowId?: string
   windowMs?: number
   version: number
@@ -80,6 +80,7 @@ function insertAndLineUp<Made>(sql: Tag<Made>, jobs: readonly NewJob[]): Made {
         "onlyAsRepeat" boolean)
       -- ON CONFLICT alone would wait for a worker that is storing the known job's outcome.
       where (select true from inturn.jobs known where known.id = job.id) is null
+        and (select inturn.check_job_seq())
         -- Locked, or the window could be pruned meanwhile, and the row become a job after all.
         and ("onlyAsRepeat" is null or (
           select closes_at > statement_timestamp()

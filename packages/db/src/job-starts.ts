@@ -23,15 +23,25 @@ export function lockAgainstExpiry(sql: Connection, ids: readonly string[]): Stat
     ) locked`
 }
 
-/** Once this commits, outside work may have happened. It aborts unless the job is as it was read. */
+/**
+ * Once this commits, outside work may have happened. It aborts unless the job is as it was read. It
+ * gives `firstId`, the id of the job that this one retries, directly or not, or else its own.
+ */
 export function beginEffect(sql: Connection, { id, attempts }: QueuedJob): Statement {
   return sql`
-    with begun as (
+    with recursive begun as (
       update inturn.jobs set began = true, started = true
       where id = ${id} and finished_at is null and attempts = ${attempts}
       returning id
+    ), earlier(id, steps) as (
+      select id, 0 from begun
+      union all
+      select (select retry_of from inturn.jobs job where job.id = earlier.id), steps + 1
+      from earlier where id is not null
     )
-    select inturn.require(count(*) = 1, ${JobChangedError.complaint}) from begun`
+    select inturn.require(count(*) = 1, ${JobChangedError.complaint}),
+      (select id from earlier where id is not null order by steps desc limit 1) as "firstId"
+    from begun`
 }
 
 /** Commits at once, so that the start is still known after a crash. */

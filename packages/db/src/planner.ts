@@ -6,12 +6,14 @@ export type Statement<Row extends postgres.MaybeRow = postgres.Row> = postgres.P
 /**
  * inturn's tables swing between empty and huge, so their statistics are always wrong, and a plan
  * made for an empty table can take seconds on a full one. Every statement here is written as index
- * probes; this keeps the planner to them until the transaction ends.
+ * probes; this keeps the planner to them until the transaction ends. It also keeps all digits of
+ * the sequence numbers and times that are read as floats.
  */
 export function pinPlans(sql: Connection): Statement {
   return sql`
     select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-      set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+      set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true),
+      set_config('extra_float_digits', '1', true)`
 }
 
 /** Hands the planner back before the app's queries run. */

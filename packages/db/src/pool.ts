@@ -83,22 +83,24 @@ function readDatabase(database: DatabaseSource): {
   inUrl: URLSearchParams
 } {
   const { url, ...chosen } = typeof database === 'string' ? { url: database } : { ...database }
-  // postgres.js reads anything else as a host name, and would quote it, password and all, in errors.
-  if (typeof url !== 'string' || !/^postgres(ql)?:\/\/[^/?#]*([/?][^@#]*)?$/.test(url)) {
+  if (!isPostgresUrl(url)) {
     throw new TypeError(
-      'The database URL is malformed. Write it as postgres://user:password@host:5432/name, and percent-encode any / ? # or @ in its parts.',
+      'The database URL is malformed. Write it as a URL that starts with postgres://, and percent-encode any of / ? # @ % in the user, the password or the name.',
     )
   }
   return { url, chosen, inUrl: new URLSearchParams(/\?.*/.exec(url)?.[0]) }
 }
 
-export async function closePool(pool: Pool): Promise<void> {
-  await pool.end({ timeout: 1 })
+/**
+ * postgres.js reads anything else as a host name. An unescaped "/", "?" or "#" in a password would turn
+ * part of it into a host or a name. Either way, errors would then show the password.
+ */
+export function isPostgresUrl(url: unknown): url is string {
+  const host = String.raw`(\[[^\]]*\]|[^/?#@:,]*)(:\d*)?`
+  const form = new RegExp(`^postgres(ql)?://([^/?#]*@)?${host}(,${host})*([/?][^@#]*)?$`)
+  return typeof url === 'string' && form.test(url)
 }
 
-export async function isReachable(pool: Pool): Promise<boolean> {
-  return await pool`select 1`.then(
-    () => true,
-    () => false,
-  )
+export async function closePool(pool: Pool): Promise<void> {
+  await pool.end({ timeout: 1 })
 }

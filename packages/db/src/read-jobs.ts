@@ -34,19 +34,40 @@ export function errorCodeJson(sql: Pool): Statement {
   return sql`substring(job.outcome::text from ${asText(sql, leadingCode)})`
 }
 
-/** The job that each id names, in the order asked. A repeat's id names the job that it repeats. */
+/**
+ * The job that each id names, in the order asked. A repeat's id names the job that it repeats,
+ * unless that is another caller's. */
 export async function readJobs(
   sql: Pool,
   ids: readonly string[],
 ): Promise<(StoredJob | undefined)[]> {
   const rows = await runPinned(
     sql,
-    sql<(StoredJob & { asked: string })[]>`
-      select asked, ${storedJobColumns(sql)}
+    sql<Named[]>`
+      select asked, ${storedJobColumns(sql)},
+        case when named.caller_id <> job.caller_id then json_build_object(
+          'callerId', named.caller_id, 'keys', named.keys, 'at', named.accepted_at) end as "otherCaller"
       from unnest(${[...new Set(ids)]}::uuid[]) asked,
-        lateral (select repeat_of from inturn.jobs where id = asked limit 1) named,
+        lateral (select repeat_of, caller_id, keys, accepted_at from inturn.jobs where id = asked limit 1) named,
         lateral (select * from inturn.jobs where id = coalesce(named.repeat_of, asked) limit 1) job`,
   )
-  const byId = new Map(rows.map((row) => [row.asked, row]))
+  const byId = new Map(rows.map((row) => [row.asked, asItsCallerSees(row)]))
   return ids.map((id) => byId.get(id))
+}
+
+interface Named extends StoredJob {
+  asked: string
+  /** The repeat itself, if it is not from the job's own caller. */
+  otherCaller: { callerId: string; keys: string[]; at: string } | null
+}
+
+/** Another caller learns that its submit was a repeat, and nothing of the first job. */
+function asItsCallerSees(job: Named): StoredJob {
+  if (!job.otherCaller) return job
+  const { callerId, keys, at } = job.otherCaller
+  return {
+    ...{ id: job.asked, mutation: job.mutation, keys, fingerprint: job.fingerprint, callerId },
+    ...{ status: 'rejected', attempts: 0, outcomeJson: '{"code":"duplicate"}' },
+    ...{ acceptedAt: new Date(at), finishedAt: new Date(at), dueAt: null, expiresAt: null },
+  }
 }

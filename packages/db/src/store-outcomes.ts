@@ -192,7 +192,10 @@ function storeFollowUps(sql: Connection, jobs: readonly NewJob[]): Statement[] {
       select inturn.require(false, format(
         'The follow-up %s has the dedupeBy value of job %s, but other input.', mutation, given.id))
       from unnest(${ids}::uuid[], ${fingerprints}::text[]) given(id, fingerprint),
-        lateral (select mutation, fingerprint from inturn.jobs where id = given.id limit 1) known
+        lateral (select repeat_of from inturn.jobs where id = given.id limit 1) named,
+        lateral (
+          select mutation, fingerprint from inturn.jobs where id = coalesce(named.repeat_of, given.id) limit 1
+        ) known
       where known.fingerprint <> given.fingerprint`,
   ]
 }

@@ -29,10 +29,18 @@ export class LeaseStore {
   readonly #sender: Sender
   readonly #id: string
   readonly #kind: Party['kind']
+  /** Names the database whose jobs a worker runs. */
+  readonly #database: (() => string) | undefined
   readonly #stop = new RiderStop((claim) => this.#try(claim, true))
   #claimCount = 0
 
-  constructor(link: RedisLink, namespace: string | undefined, kind: Party['kind']) {
+  constructor(
+    link: RedisLink,
+    namespace: string | undefined,
+    kind: Party['kind'],
+    database?: () => string,
+  ) {
+    this.#database = database
     this.#id = nameClient(kind)
     this.#kind = kind
     const prefix = `${redisPrefix(namespace)}:locks`
@@ -43,7 +51,8 @@ export class LeaseStore {
 
   claim(keys: readonly string[], settings: Settings, heldKeys: readonly string[]): Claim {
     const { leaseMs, sharing } = settings
-    const owner = `${this.#id}/${++this.#claimCount}`
+    const client = this.#database ? `${this.#id}/${this.#database()}` : this.#id
+    const owner = `${client}/${++this.#claimCount}`
     // A worker's grant must also look for a lapse.
     const isPlain = this.#kind === 'direct' && keys.length === 1 && sharing === 'exclusive'
     return {
@@ -97,7 +106,11 @@ export class LeaseStore {
     const reply = await this.#link.run(() => {
       if (claim.isWithdrawn) throw new Error('The claim has been withdrawn.')
       askedAt = performance.now()
-      claim.lastTry = this.#send('takeFree', [owner, leaseMs, numbered], keys)
+      claim.lastTry = this.#send(
+        'takeFree',
+        [this.#database?.() ?? '', owner, leaseMs, numbered],
+        keys,
+      )
       return claim.lastTry
     })
     const [fence, states] = reply as [unknown, KeyState[]]
@@ -161,7 +174,7 @@ export class LeaseStore {
   }
 
   async takers(keys: readonly string[]): Promise<Taker[]> {
-    return (await this.#run('takers', [], keys)) as Taker[]
+    return (await this.#run('takers', [this.#database?.() ?? ''], keys)) as Taker[]
   }
 
   async inspect(key: string): Promise<Inspection> {

@@ -41,6 +41,8 @@ export function createWorkerLeases(options: {
   link: RedisLink
   namespace?: string | undefined
   leaseMs: number
+  /** Names the worker's database. Workers of other databases then count as direct leases. */
+  database?: () => string
 }): WorkerLeases {
   const leaseMs = checkLeaseMs(options.leaseMs)
   const atOnce: Settings = {
@@ -50,7 +52,7 @@ export function createWorkerLeases(options: {
     sharing: 'exclusive',
     signal: undefined,
   }
-  const store = new LeaseStore(options.link, options.namespace, 'worker')
+  const store = new LeaseStore(options.link, options.namespace, 'worker', options.database)
   const holdings = new Holdings(store, options.link.source)
 
   async function takers(keys: readonly string[]): Promise<Taker[]> {

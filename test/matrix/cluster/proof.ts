@@ -1,8 +1,11 @@
 import { Redis } from 'ioredis'
+import { pino } from 'pino'
 import { expect, onTestFinished, test } from 'vitest'
+import { defineApp } from '#core'
+import { startWorker } from '#worker'
 import { redisPrefix } from '../../../packages/locks/src/namespace.ts'
 import { createGate, scriptedApp } from '../../apps/scripted/controls.ts'
-import { freshNamespace, testRedisUrl } from '../../support/stores.ts'
+import { freshNamespace, migratedDatabase, testRedisUrl } from '../../support/stores.ts'
 import { startSystem } from '../../support/system.ts'
 
 function open(address: string): Redis {
@@ -45,4 +48,21 @@ test.for([0, 1, 2])('a namespace on node %i has its turns and leases there', asy
   await expect.poll(channels, { timeout: 30_000 }).toContain(`${prefix}:ended`)
   gate.open()
   expect(await outcome).toMatchObject({ status: 'committed' })
+})
+
+test('a URL that names a node which lacks the namespace is not ready, and says why', async () => {
+  const seed = open(testRedisUrl())
+  let namespace: string
+  do namespace = freshNamespace()
+  while (
+    await seed.exists(redisPrefix(namespace)).then(
+      () => true,
+      () => false,
+    )
+  )
+  const app = defineApp({ mutations: {} })
+  const options = { app, database: await migratedDatabase(), redis: testRedisUrl(), namespace }
+  await using worker = await startWorker({ ...options, logger: pino({ level: 'silent' }) })
+  const problems = [expect.stringContaining('a node of a Cluster')]
+  expect(await worker.health()).toEqual({ postgres: true, redis: false, problems })
 })

@@ -37,7 +37,7 @@ export function walletApp(age: 'old' | 'mended') {
   const mutations = {
     deposit,
     tip: mutation({ input, key, run: add, dedupeWindowMs: 24 * hourMs }),
-    payout: mutation({ input, key, run: add, dedupeBy: ({ id }) => id }),
+    payout: mutation({ input, key, run: add, dedupeScope: 'caller', dedupeBy: ({ id }) => id }),
     fail: mutation({ ...fragile, maxAttempts: 1 }),
     backOff: mutation({ ...fragile, backoffMs: hourMs }),
     halt: mutation({ ...fragile, maxAttempts: 1, onFailure: 'pause' }),

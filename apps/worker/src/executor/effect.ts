@@ -13,7 +13,7 @@ import {
 } from '#db'
 import { briefLockWaitMs } from '../tuning.ts'
 import { type BatchResult, definitionOf, type Execution } from './batch.ts'
-import { runHandler } from './handler.ts'
+import { infoOf, runHandler } from './handler.ts'
 import { decideOutcome } from './outcome.ts'
 import { supervise } from './supervise.ts'
 
@@ -28,11 +28,13 @@ export async function runEffect(execution: Execution): Promise<BatchResult> {
   const definition = definitionOf(app, job) as EffectDefinition
   signal.throwIfAborted()
   // From this commit on, a cancel comes too late.
-  await transaction.commit([beginEffect(transaction.sql, job)])
+  const [begun] = await transaction.commit([beginEffect(transaction.sql, job)])
+  // The other side must know an operator's retry as the same request, since a failed run may have reached it.
+  const context = { job: { ...infoOf(job), id: begun?.[0]?.firstId as string } }
 
   const startedAt = performance.now()
   const run = await supervise(execution, job, { limitMs: definition.timeoutMs }, (supervision) =>
-    runHandler(app, job, definition, {}, supervision),
+    runHandler(app, job, definition, context, supervision),
   )
   const runMs = performance.now() - startedAt
   return { outcomes: [{ ...decideOutcome(job, run, definition), runMs }] }

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { expect, test, vi } from 'vitest'
 import { z } from 'zod'
-import { effect, reject } from '#core'
+import { effect, Operator, reject } from '#core'
 import { blockEventLoop } from '../../../../test/support/block-event-loop.ts'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
@@ -193,4 +193,24 @@ test('an effect that always blocks its worker past the lease fails, and is not r
     status: 'failed',
     error: { code: 'crashed' },
   })
+})
+
+test("an operator's retries of an effect show the other side the first job's id", async () => {
+  const seen = []
+  const charge = outside(
+    (_, { job }) => {
+      if (seen.push(job.id) < 3) throw new Error('The reply was lost.')
+    },
+    { maxAttempts: 1 },
+  )
+  const { inturn, work, options } = await rig({ charge })
+  await work()
+  await using operator = new Operator(options)
+  const first = await inturn.call('charge', { key: 'k' })
+  let last = first
+  while (last.status === 'failed') {
+    last = await inturn.ticket('charge', (await operator.retry(last.id)).job.id).outcome()
+  }
+  expect(last.id).not.toBe(first.id)
+  expect(seen).toEqual([first.id, first.id, first.id])
 })

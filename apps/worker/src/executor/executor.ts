@@ -1,4 +1,4 @@
-import { type App, type Definition, findDefinition } from '#core'
+import { type App, type Definition, findDefinition, matchRepeats } from '#core'
 import {
   CommitRefusedError,
   clearStart,
@@ -128,7 +128,10 @@ export class Executor {
     startedAt: number,
   ): Promise<Stored | undefined> {
     if (!outcomes[0]) return undefined
-    const { effect, timeoutMs } = definitionOf(this.#parts.app, outcomes[0].job)
+    const { app, ownPool } = this.#parts
+    const { effect, timeoutMs } = definitionOf(app, outcomes[0].job)
+    const followUps = outcomes.filter((it) => it.followUps).flatMap((it) => it.followUps ?? [])
+    if (followUps.length > 0) await matchRepeats(app, ownPool, followUps)
     if (effect) return await commitEffect(transaction, outcomes, lease.signal)
     lease.signal.throwIfAborted()
     // The watchdog would learn of a loss only at its next renewal.

@@ -97,6 +97,7 @@ test('a chain of follow-ups is sent its turns, and a delayed one stays out of li
 
 test('dedupeBy makes one job of follow-ups, and other input fails only the job that sent it', async () => {
   const once = on(({ text }, { tx }) => write(tx, text).then(() => text), {
+    dedupeScope: 'caller',
     dedupeBy: ({ event }) => event,
   })
   const parent = on(({ text }, { submit }) => submit(once, { key: 'o', event: 7, text }), {
@@ -122,7 +123,7 @@ test('dedupeBy makes one job of follow-ups, and other input fails only the job t
 })
 
 test('workers that submit the same follow-ups in opposite orders do not deadlock', async () => {
-  const once = on(() => {}, { dedupeBy: ({ event }) => event })
+  const once = on(() => {}, { dedupeScope: 'caller', dedupeBy: ({ event }) => event })
   const arrived = [latch(), latch()]
   const parent = on(async ({ side }, { submit, job }) => {
     const events = side ? [0, 1] : [1, 0]
@@ -183,7 +184,7 @@ test('a wrong submit fails its job, and says why', async () => {
 })
 
 test('a follow-up that dedupeBy drops counts as a repeat', async () => {
-  const once = on(() => {}, { dedupeBy: ({ event }) => event })
+  const once = on(() => {}, { dedupeScope: 'caller', dedupeBy: ({ event }) => event })
   const parent = on((_, { submit }) => [7, 7].map((event) => submit(once, { key: 'o', event })))
   const { inturn, work } = await rig({ parent, once })
   const worker = await work()

@@ -1,9 +1,6 @@
-import { createTableRelationsHelpers, extractTablesRelationalConfig } from 'drizzle-orm'
-import { PgDialect } from 'drizzle-orm/pg-core'
-import { PostgresJsSession, PostgresJsTransaction } from 'drizzle-orm/postgres-js'
 import type postgres from 'postgres'
 import type { App, Transaction } from '#core'
-import { type AppQuery, isTransient, type JobTransaction, type QueuedJob } from '#db'
+import { AppDrizzle, type AppQuery, isTransient, type JobTransaction, type QueuedJob } from '#db'
 import type { Execution } from './batch.ts'
 import { endsTransaction } from './ends-transaction.ts'
 import type { RunResult } from './outcome.ts'
@@ -123,22 +120,9 @@ class HandlerClient {
   }
 }
 
-type DrizzleParts = {
-  dialect: PgDialect
-  schema: ConstructorParameters<typeof PostgresJsSession>[2]
-}
-
-const drizzleParts = new WeakMap<App, DrizzleParts>()
+const drizzles = new WeakMap<App, AppDrizzle>()
 
 function drizzleOn(app: App, client: HandlerClient): Transaction {
-  let parts = drizzleParts.get(app)
-  if (!parts) {
-    const fullSchema = app.schema ?? {}
-    const config = extractTablesRelationalConfig(fullSchema, createTableRelationsHelpers)
-    const schema = { fullSchema, schema: config.tables, tableNamesMap: config.tableNamesMap }
-    parts = { dialect: new PgDialect({ casing: app.casing }), schema }
-    drizzleParts.set(app, parts)
-  }
-  const session = new PostgresJsSession(client as never, parts.dialect, parts.schema)
-  return new PostgresJsTransaction(parts.dialect, session as never, parts.schema) as Transaction
+  if (!drizzles.has(app)) drizzles.set(app, new AppDrizzle(app))
+  return drizzles.get(app)?.inTransaction(client) as Transaction
 }

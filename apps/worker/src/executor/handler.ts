@@ -17,7 +17,7 @@ import { FollowUps } from './follow-ups.ts'
 import type { Output, RunResult } from './outcome.ts'
 import { resultOfThrow, type Supervision } from './supervise.ts'
 
-/** A plain mutation, whose `Extra` is its `tx`, or an effect. */
+/** A plain mutation, whose `Extra` is its `tx`, or an effect, whose `Extra` replaces its `job`. */
 type Runnable<Extra> = Definition & { run(input: unknown, context: EffectContext & Extra): unknown }
 
 /** Calls a definition's `run` with the job's input and context. */
@@ -41,10 +41,10 @@ export function runHandler<Extra extends object>(
     const emitted = new Emitted(app, job, definition)
     const followUps = new FollowUps(app, job)
     const context = {
-      ...extra,
       emit: emitted.emit,
       submit: followUps.submit,
       job: infoOf(job),
+      ...extra,
       // Node makes a signal when it is first asked for, and most handlers never ask.
       get signal(): AbortSignal {
         return abandoned.signal

@@ -1,6 +1,8 @@
 import fc from 'fast-check'
 import postgres from 'postgres'
 import { expect, test } from 'vitest'
+import { z } from 'zod'
+import { effect } from '#core'
 import { decideOutcome, putOff } from './outcome.ts'
 
 const seeded = { seed: 20_270_104, numRuns: 500 }
@@ -68,4 +70,16 @@ test('whatever a handler returns or throws, its outcome can be stored', () => {
 test('the time that a job was delayed does not lengthen its wait for a locked row', () => {
   const outcome = putOff({ acceptedAtMs: 0, joinedAtMs: Date.now() + 60_000 })
   expect(outcome).toMatchObject({ status: 'pending', retryInMs: 50 })
+})
+
+test('by default an effect is tried 12 times, after waits that double from 1 s and differ by chance', () => {
+  const policy = effect({ input: z.any(), run() {} })['~definition']
+  const after = (attempts) => decideOutcome({ id: 'job', attempts }, costly[0], policy)
+  for (let attempts = 0; attempts < 11; attempts++) {
+    const factors = Array.from({ length: 20 }, () => after(attempts).retryInMs / 2 ** attempts)
+    expect(Math.min(...factors)).toBeGreaterThanOrEqual(1_000)
+    expect(Math.max(...factors)).toBeLessThanOrEqual(1_250)
+    expect(new Set(factors).size).toBeGreaterThan(1)
+  }
+  expect(after(11).status).toBe('failed')
 })

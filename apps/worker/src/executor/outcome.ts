@@ -34,7 +34,7 @@ export type RunResult =
 
 export type Policy = Pick<
   Definition,
-  'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'refusals' | 'onFailure'
+  'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'refusals' | 'onFailure' | 'effect'
 >
 
 const firstFreeRetryMs = 25
@@ -45,6 +45,7 @@ const maxConflictRetryMs = 100
 const maxFreeRetries = 100
 const maxFreeDisconnects = 5
 const maxBackoffMs = 60 * 60 * 1_000
+const maxEffectJitter = 0.25
 const maxFailureLength = 16_000
 
 export function decideOutcome(job: QueuedJob, run: RunResult, policy: Policy): Outcome {
@@ -124,7 +125,9 @@ function spendAttempt(job: QueuedJob, code: FailureCode, failure: string, policy
   const attempts = job.attempts + 1
   if (attempts >= policy.maxAttempts) return fail(job, code, failure)
   const doubled = policy.backoffMs * 2 ** Math.min(job.attempts, 32)
-  const retryInMs = Math.min(doubled, Math.max(maxBackoffMs, policy.backoffMs))
+  // Effects that failed together must not all return at the same moment to a service that is recovering.
+  const jitter = policy.effect ? 1 + Math.random() * maxEffectJitter : 1
+  const retryInMs = jitter * Math.min(doubled, Math.max(maxBackoffMs, policy.backoffMs))
   return { job, status: 'pending', attempts, retryInMs, failure: storable(failure) }
 }
 

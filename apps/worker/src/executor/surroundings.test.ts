@@ -196,7 +196,7 @@ test('a key moves on when the row of its pending job is deleted by hand', async 
 })
 
 test('effects whose follow-ups repeat an uncommitted job hold up neither mutations nor other effects', async () => {
-  const once = on(() => {}, { dedupeBy: () => 'same' })
+  const once = on(() => {}, { dedupeScope: 'caller', dedupeBy: () => 'same' })
   let runs = 0
   const allRan = latch()
   const repeating = effect({

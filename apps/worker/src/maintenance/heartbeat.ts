@@ -4,14 +4,18 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Heartbeats, heartbeatEveryMs, type PresentWorker } from '#core'
 import type { MaintenanceParts } from './periodic.ts'
 
-/** Tells operators that this worker runs, and what it knows. */
+const beatsPerLookAround = 30
+const sharedNamespace =
+  "Another database's worker uses this Redis and namespace, so jobs start later. Give each database its own INTURN_NAMESPACE"
+
+/** Tells operators that this worker runs, and what it knows. It also keeps the database's id fresh. */
 export async function runHeartbeat({
   app,
   stores,
   stopped,
   onFault,
 }: MaintenanceParts): Promise<void> {
-  const heartbeats = new Heartbeats(stores.link, stores.namespace)
+  const heartbeats = new Heartbeats(stores)
   const versions = Object.entries(app.mutations).map(([name, mutation]) => [
     name,
     mutation['~definition'].version,
@@ -25,8 +29,16 @@ export async function runHeartbeat({
   }
   // This is sent at once, while the connection is still open. If it is lost, the heartbeat lapses.
   stopped.addEventListener('abort', () => heartbeats.leave(worker).catch(() => {}))
-  while (!stopped.aborted) {
+  let hasWarned = false
+  for (let beats = 0; !stopped.aborted; beats++) {
+    // It is not awaited, since a worker is present while Postgres is silent too.
+    void stores.databaseId.refresh()
     await heartbeats.send(worker).catch(onFault)
+    if (!hasWarned && beats % beatsPerLookAround === 0) {
+      const [other] = await heartbeats.foreign().catch(() => [])
+      if (other) stores.logger.warn({ host: other.host, otherPid: other.pid }, sharedNamespace)
+      hasWarned = other !== undefined
+    }
     await sleep(heartbeatEveryMs, null, { signal: stopped }).catch(() => {})
   }
 }

@@ -18,13 +18,13 @@ export interface PeriodicWork {
   work(): Promise<void>
 }
 
-/** Among all workers, one starts the work this often. Work that runs long may overlap the next. */
+/** Among all workers of a database, one starts the work this often. Work that runs long may overlap the next. */
 export async function runPeriodically(
   { stores, stopped, onFault }: MaintenanceParts,
   { name, everyMs, work }: PeriodicWork,
 ): Promise<void> {
-  const claim = `${redisPrefix(stores.namespace)}:${name}`
   while (!stopped.aborted) {
+    const claim = `${redisPrefix(stores.namespace)}:${stores.databaseId.last}:${name}`
     try {
       if (await stores.link.run((client) => client.set(claim, '', 'PX', everyMs, 'NX'))) {
         stores.redisOutage.worked()

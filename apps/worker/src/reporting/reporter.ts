@@ -33,7 +33,7 @@ export class Reporter {
     this.#metrics = metrics
     this.#announce = batched(
       async (commits) => {
-        announce(stores.link, stores.namespace, commits)
+        announce(stores, commits)
         return commits.map(() => undefined)
       },
       {

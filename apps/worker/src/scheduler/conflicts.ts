@@ -1,5 +1,5 @@
-import type { App } from '#core'
-import { type RedisLink, redisPrefix, type WorkerLease, type WorkerLeases } from '#locks'
+import type { App, Stores } from '#core'
+import { redisPrefix, type WorkerLease, type WorkerLeases } from '#locks'
 import { oneAtATimeMs } from '../tuning.ts'
 
 const refreshEveryMs = 100
@@ -10,17 +10,15 @@ const refreshEveryMs = 100
  * of the work, and starve some jobs. This only saves work. The isolation level keeps results right.
  */
 export class Conflicts {
-  readonly #link: RedisLink
+  readonly #stores: Stores
   readonly #leases: WorkerLeases
-  readonly #prefix: string
   readonly #mutations: string[]
   readonly #activeUntil = new Map<string, number>()
   #refreshAt = 0
 
-  constructor(app: App, link: RedisLink, leases: WorkerLeases, namespace: string | undefined) {
-    this.#link = link
+  constructor(app: App, stores: Stores, leases: WorkerLeases) {
+    this.#stores = stores
     this.#leases = leases
-    this.#prefix = `${redisPrefix(namespace)}:conflict:`
     this.#mutations = Object.keys(app.mutations)
   }
 
@@ -31,8 +29,8 @@ export class Conflicts {
 
   record(mutation: string): void {
     this.#extend(mutation, oneAtATimeMs)
-    this.#link
-      .run((client) => client.set(this.#prefix + mutation, '', 'PX', oneAtATimeMs))
+    this.#stores.link
+      .run((client) => client.set(this.#nameOf(mutation), '', 'PX', oneAtATimeMs))
       .catch(() => {})
   }
 
@@ -40,19 +38,24 @@ export class Conflicts {
   refresh(): void {
     if (performance.now() < this.#refreshAt || this.#mutations.length === 0) return
     this.#refreshAt = performance.now() + refreshEveryMs
-    const names = this.#mutations.map((mutation) => this.#prefix + mutation)
+    const names = this.#mutations.map((mutation) => this.#nameOf(mutation))
     const note = (marks: (string | null)[]): void => {
       for (const [index, mutation] of this.#mutations.entries()) {
         if (marks[index] !== null) this.#extend(mutation, 3 * refreshEveryMs)
       }
     }
-    this.#link.run((client) => client.mget(names)).then(note, () => {})
+    this.#stores.link.run((client) => client.mget(names)).then(note, () => {})
   }
 
   /** Waits until no other worker runs this mutation, but no longer than a conflict is remembered. */
   async lease(mutation: string, signal: AbortSignal): Promise<WorkerLease | null> {
     // No job's key holds a NUL.
-    return await this.#leases.waitFor([`\0conflict:${mutation}`], oneAtATimeMs, signal)
+    return await this.#leases.waitFor([`\0${this.#nameOf(mutation)}`], oneAtATimeMs, signal)
+  }
+
+  #nameOf(mutation: string): string {
+    const { namespace, databaseId } = this.#stores
+    return `${redisPrefix(namespace)}:${databaseId.last}:conflict:${mutation}`
   }
 
   #extend(mutation: string, ms: number): void {

@@ -56,7 +56,7 @@ export class Scheduler {
     const { app, stores, leases, slots, reader } = parts
     const sizes = new BatchSizes(app)
     this.#parts = parts
-    this.#conflicts = new Conflicts(app, stores.link, leases, stores.namespace)
+    this.#conflicts = new Conflicts(app, stores, leases)
     this.#standby = new Standby(leases, reader)
     this.#leaser = new Leaser({
       ...{ app, leases, pool: stores.pool, reader, sizes, slots },

@@ -25,6 +25,8 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
     headers: IncomingHttpHeaders,
     context: { db: Db },
   ): Authenticated | Promise<Authenticated>
+  /** Lets an app without `authenticate` be served beyond loopback, to anyone who can reach it. */
+  anonymous?: boolean
   /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
   canWatch?(key: string, context: { caller: Caller; db: Db }): boolean | Promise<boolean>
 }
@@ -54,6 +56,7 @@ const optionShape: z.ZodRawShape = {
   schema: z.custom((value) => typeof value === 'object', 'expected the tables by name').optional(),
   casing: z.enum(['snake_case', 'camelCase']).optional(),
   authenticate: aFunction.optional(),
+  anonymous: z.boolean().optional(),
   canWatch: aFunction.optional(),
 }
 

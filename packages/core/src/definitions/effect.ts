@@ -2,6 +2,8 @@ import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { freshId } from '../jobs/identity.ts'
 import type { EventSchemas } from './emit.ts'
 import {
+  type DedupeScope,
+  type DuplicateCode,
   type HandlerContext,
   type JobOptions,
   jobOptionShape,
@@ -49,16 +51,26 @@ export function effect<
   Returned,
   Events extends EventSchemas = never,
   const Internal extends boolean = false,
+  const Scope extends DedupeScope = 'caller',
 >(
-  options: EffectOptions<InputSchema, Returned, Events, Internal>,
-): MutationOf<InputSchema, Awaited<Returned>, never, Events, NoInfer<Internal>> {
+  options: EffectOptions<InputSchema, Returned, Events, Internal> & { dedupeScope?: Scope },
+): MutationOf<
+  InputSchema,
+  Awaited<Returned>,
+  DuplicateCode<NoInfer<Scope>>,
+  Events,
+  NoInfer<Internal>
+> {
   checkOptions('effect()', optionShape, options)
   if (options.events && !options.key) {
     throw new TypeError('An effect with events needs a key, since watchers find events by key.')
   }
   const { key = lineOfItsOwn, run } = options as Pick<EffectOptions, 'key' | 'run'>
   const handler = { key, run, effect: { keyless: !options.key } }
-  return { kind: 'mutation', '~definition': { ...withDefaults(options), ...handler } }
+  // Together these outlast an outage of about half an hour on the other side.
+  const { maxAttempts = 12, backoffMs = 1_000 } = options
+  const settled = withDefaults({ ...options, maxAttempts, backoffMs })
+  return { kind: 'mutation', '~definition': { ...settled, ...handler } }
 }
 
 /** The line is what keeps a job, and the lease what keeps two workers off it. */

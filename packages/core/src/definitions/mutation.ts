@@ -18,7 +18,7 @@ import type { ResourceHandler } from './resource.ts'
 
 /** The job that a handler is applying. */
 export interface JobInfo {
-  /** The same in every attempt. */
+  /** The same in every attempt. In an operator's retry of an effect, it is the first job's id. */
   id: string
   /** Counts from 1. */
   attempt: number
@@ -36,6 +36,11 @@ export interface HandlerContext<Events extends EventSchemas = never> {
   emit: Emit<Events>
   submit: SubmitFollowUp
 }
+
+export type DedupeScope = 'caller' | 'everyone'
+
+/** The refusal that a scope adds to a mutation. */
+export type DuplicateCode<Scope> = Scope extends 'everyone' ? 'duplicate' : never
 
 type Awaitable<Value> = Value | Promise<Value>
 
@@ -57,13 +62,18 @@ export interface JobOptions<
   ): Awaitable<boolean>
   /** A natural idempotency key, such as a webhook's event id. It replaces the caller's. */
   dedupeBy?(input: StandardSchemaV1.InferOutput<InputSchema>): string | number
+  /**
+   * Whose submits `dedupeBy` compares, and required with it. With `'everyone'`, another caller's repeat
+   * ends as the refusal `duplicate`, and does not show the first caller's result.
+   */
+  dedupeScope?: DedupeScope
   /** The same caller and input within this time of the first is a repeat. Not for toggles. */
   dedupeWindowMs?: number
   /** Reachable only from server code. */
   internal?: Internal
-  /** Defaults to 5. */
+  /** Defaults to 5, and to 12 for an effect. */
   maxAttempts?: number
-  /** The wait before the second attempt, which doubles each time. Defaults to 100. */
+  /** The wait before the second attempt, which doubles each time. Defaults to 100, and to 1 000 for an effect. */
   backoffMs?: number
   /** For each attempt. Defaults to 30 000. */
   timeoutMs?: number
@@ -177,6 +187,7 @@ export const jobOptionShape: z.ZodRawShape = {
     .optional(),
   authorize: aFunction.optional(),
   dedupeBy: aFunction.optional(),
+  dedupeScope: z.enum(['caller', 'everyone']).optional(),
   dedupeWindowMs: aDurationMs.optional(),
   internal: z.boolean().optional(),
   maxAttempts: z.int32().min(1).optional(),
@@ -197,15 +208,25 @@ export function mutation<
   const ConstraintCode extends string = never,
   Events extends EventSchemas = never,
   const Internal extends boolean = false,
+  const Scope extends DedupeScope = 'caller',
 >(
-  options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal>,
-): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, Events, NoInfer<Internal>> {
+  options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
+    dedupeScope?: Scope
+  },
+): MutationOf<
+  InputSchema,
+  Awaited<Returned>,
+  ConstraintCode | DuplicateCode<NoInfer<Scope>>,
+  Events,
+  NoInfer<Internal>
+> {
   checkOptions('mutation()', { ...jobOptionShape, key: aFunction, run: aFunction }, options)
   return { kind: 'mutation', '~definition': withDefaults(options) as PlainDefinition }
 }
 
 export function withDefaults<Options extends JobOptions>(options: Options): Options & Settled {
   checkVersion(options)
+  checkDedupeScope(options)
   return {
     ...options,
     internal: options.internal ?? false,
@@ -229,4 +250,14 @@ function checkVersion({ version = 1, upgrade }: JobOptions): void {
   if (version === 1 && upgrade) {
     throw new TypeError('upgrade() would never run, since version is 1. Raise version too.')
   }
+}
+
+/** Either default would be wrong for some apps: it would pay a webhook twice, or drop a customer's order. */
+function checkDedupeScope({ dedupeBy, dedupeScope }: JobOptions): void {
+  if (dedupeBy && !dedupeScope) {
+    throw new TypeError(
+      "dedupeBy needs dedupeScope. Add dedupeScope: 'everyone' if the value names one event whoever sends it, as a webhook's id does, or dedupeScope: 'caller' if each caller has values of its own.",
+    )
+  }
+  if (dedupeScope && !dedupeBy) throw new TypeError('dedupeScope has no effect without dedupeBy.')
 }

@@ -6,6 +6,8 @@ import type { Emit, EventSchemas } from './emit.ts'
 import type { SubmitFollowUp } from './follow-up.ts'
 import { checkIdIsPresent } from './missing-values.ts'
 import {
+  type DedupeScope,
+  type DuplicateCode,
   type JobInfo,
   type JobOptions,
   jobOptionShape,
@@ -98,6 +100,7 @@ export interface Resource<State> {
     const ConstraintCode extends string = never,
     Events extends EventSchemas = never,
     const Internal extends boolean = false,
+    const Scope extends DedupeScope = 'caller',
   >(
     options: ResourceMutationOptions<
       State,
@@ -107,8 +110,14 @@ export interface Resource<State> {
       ConstraintCode,
       Events,
       Internal
-    >,
-  ): MutationOf<InputSchema, Returned | NotFound, ConstraintCode, Events, NoInfer<Internal>>
+    > & { dedupeScope?: Scope },
+  ): MutationOf<
+    InputSchema,
+    Returned | NotFound,
+    ConstraintCode | DuplicateCode<NoInfer<Scope>>,
+    Events,
+    NoInfer<Internal>
+  >
 }
 
 type NotFound = Refusal<'not_found', { id: string }>

@@ -19,7 +19,7 @@ const app = defineApp({
   mutations: {
     plain: mutation(base),
     clicked: mutation({ ...base, dedupeWindowMs: 600_000 }),
-    hook: mutation({ ...base, dedupeBy: ({ event }) => event }),
+    hook: mutation({ ...base, dedupeScope: 'caller', dedupeBy: ({ event }) => event }),
     own: mutation({ ...base, authorize: async ({ owner }, { caller }) => owner === caller.id }),
     typed: mutation({ ...base, input: z.object({ n: z.int(), at: z.array(z.iso.datetime()) }) }),
   },

@@ -7,6 +7,7 @@ import { encodeCaller, type StoredCaller } from '../jobs/caller.ts'
 import { deriveId, fingerprintOf, freshId } from '../jobs/identity.ts'
 import { encodeInput, parseInput } from '../jobs/input.ts'
 import { keysOfJob } from '../jobs/keys.ts'
+import { maxRetentionMs } from '../service/settings.ts'
 import { type TraceHeaders, traceSubmit } from '../telemetry/index.ts'
 
 export interface Submission extends Timing {
@@ -63,7 +64,11 @@ export function jobFor(
   const id = repeatKey === undefined ? freshId() : deriveId('job', callerId, mutation, repeatKey)
   const { version } = definition
   const job: NewJob = { id, mutation, version, keys, inputJson, fingerprint, callerId, callerJson }
-  if (definition.dedupeWindowMs) {
+  if (definition.dedupeScope === 'everyone') {
+    // Each caller has an id of its own. A window that lasts as long as the first job joins them.
+    job.windowId = deriveId('everyone', mutation, repeatKey as string)
+    job.windowMs = maxRetentionMs
+  } else if (definition.dedupeWindowMs) {
     job.windowId = deriveId('window', callerId, mutation, fingerprint)
     job.windowMs = definition.dedupeWindowMs
   }

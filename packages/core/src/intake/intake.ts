@@ -4,10 +4,13 @@ import {
   insertJobs,
   type NewJob,
   type Pool,
+  readOtherInput,
   type StoredJob,
   type UserTransaction,
 } from '#db'
+import { type App, findDefinition } from '../definitions/app.ts'
 import { newView, viewOf } from '../jobs/job-view.ts'
+import { parsesAlike } from '../jobs/repeats.ts'
 import type { Reach, Stores } from '../stores/stores.ts'
 import { Backlogs } from './backlogs.ts'
 import { createRecorder, type Entry, type RecordedJob } from './recorder.ts'
@@ -27,6 +30,7 @@ export interface AcceptedInTransaction {
 }
 
 export interface IntakeParts {
+  app: App
   stores: Stores
   insertPool: Pool
   maxBacklog: number
@@ -63,6 +67,12 @@ export class Intake {
     const firsts = entries.every(isNew)
       ? []
       : await Promise.all(jobs.map(({ id }, at) => (isNew(entries[at]) ? undefined : read(id))))
+    const reused = new Set<NewJob>()
+    for (const [at, first] of firsts.entries()) {
+      const job = jobs[at] as NewJob
+      const differs = first && first.fingerprint !== job.fingerprint
+      if (differs && !(await this.#parsesLikeFirst(job))) reused.add(job)
+    }
     return jobs.map((job, at) => {
       const [entry, first] = [entries[at], firsts[at]]
       if (isNew(entry)) {
@@ -70,7 +80,7 @@ export class Intake {
         return { job: newView(job, entry.acceptedAtMs), duplicate: false }
       }
       if (!first) return this.#whyMissing(job, entry === 'crowded out')
-      if (first.fingerprint !== job.fingerprint) return keyReused()
+      if (reused.has(job)) return keyReused()
       stores.metrics.submitted(job.mutation, true)
       return { job: viewOf(first), duplicate: true }
     })
@@ -81,20 +91,22 @@ export class Intake {
     const { stores } = this.#parts
     const first = await reach(this.#findCommitted(job))
     if (first) {
-      if (first.fingerprint !== job.fingerprint) throw keyReused()
+      const differs = first.fingerprint !== job.fingerprint
+      if (differs && !(await reach(this.#parsesLikeFirst(job)))) throw keyReused()
       stores.metrics.submitted(job.mutation, true)
       return { id: first.id, duplicate: true, kept: async () => viewOf(first) }
     }
     const isCrowdedOut = (await reach(this.#backlogs.findCrowdedOut([job]))).size > 0
     const found = await insertJobIn(tx, isCrowdedOut ? { ...job, onlyAsRepeat: true } : job)
     if (!found) throw this.#whyMissing(job, isCrowdedOut)
-    if (found.fingerprint !== job.fingerprint) throw keyReused()
+    const differs = found.fingerprint !== job.fingerprint
+    if (differs && !(await parsesAlike(this.#parts.app, job, found))) throw keyReused()
 
     const { id, transactionId } = found
     const kept = async (): Promise<Job> => {
       await this.#transactionEnds.of(transactionId)
       const stored = await reach(this.#parts.read(id))
-      if (stored?.fingerprint === job.fingerprint) return viewOf(stored)
+      if (stored?.fingerprint === found.fingerprint) return viewOf(stored)
       const detail = 'There is no such job: the transaction that submitted it was rolled back.'
       throw new ProblemError('unknown_job', detail)
     }
@@ -105,6 +117,12 @@ export class Intake {
 
   close(): void {
     this.#transactionEnds.close()
+  }
+
+  async #parsesLikeFirst(job: NewJob): Promise<boolean> {
+    const { app, stores } = this.#parts
+    if (!findDefinition(app, job.mutation)?.dedupeBy) return false
+    return await parsesAlike(app, job, await readOtherInput(stores.pool, job))
   }
 
   // Outside the user's transaction. Within it, a repeat would keep its window locked, and under

@@ -111,7 +111,7 @@ function cursorsOf(stores: Stores): Record<Deadline, DeadlineCursor> {
 /** Tells those who wait for the jobs, and sends a worker to what stood behind them. */
 function moveOn(stores: Stores, status: 'cancelled' | 'expired', jobs: UnrunJob[]): void {
   for (const { mutation } of jobs) stores.metrics.ended(mutation, status)
-  announceEnded(stores.link, stores.namespace, jobs)
+  announceEnded(stores, jobs)
   const freed = new Set(jobs.flatMap(({ keys, wasDelayed }) => (wasDelayed ? [] : keys)))
   stores.turns.forKeys(status, [...freed])
 }

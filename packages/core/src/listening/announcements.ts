@@ -1,9 +1,13 @@
 import type { Outcome } from '#db'
-import { createRedis, dropRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
+import { createRedis, dropRedis, redisPrefix } from '#locks'
 import type { StoredOutcome } from '../jobs/job-view.ts'
+import type { Stores } from '../stores/stores.ts'
 
-/** A job that has ended. A long outcome is left out, and read from Postgres by whoever wants it. */
-export type Ended = [id: string] | [id: string, outcome: StoredOutcome]
+/**
+ * A job that has ended. A long outcome is left out, and read from Postgres by whoever wants it. A job
+ * of another database may have the same id, and channels are shared by all databases of one Redis.
+ */
+export type Ended = [id: string] | [id: string, outcome: StoredOutcome, databaseId: string]
 
 interface Topics {
   ended: Ended
@@ -11,7 +15,7 @@ interface Topics {
   emitted: string
 }
 
-function channelOf(namespace: string | undefined, topic: keyof Topics): string {
+export function channelOf(namespace: string | undefined, topic: keyof Topics): string {
   return `${redisPrefix(namespace)}:${topic}`
 }
 
@@ -24,11 +28,7 @@ export interface Commit {
 }
 
 /** Tells waiters and watchers what has committed. It is a hint, so a failure is of no account. */
-export function announce(
-  link: RedisLink,
-  namespace: string | undefined,
-  commits: readonly Commit[],
-): void {
+export function announce(stores: Stores, commits: readonly Commit[]): void {
   const ended: Ended[] = []
   const emitted = new Set<string>()
   for (const { outcomes, finishedAtMs } of commits) {
@@ -36,33 +36,34 @@ export function announce(
       if (outcome.status === 'pending') continue
       const { job, status, attempts, outcomeJson, events = [] } = outcome
       const isShort = outcomeJson.length <= maxAnnouncedLength
-      ended.push(isShort ? [job.id, { status, attempts, outcomeJson, finishedAtMs }] : [job.id])
+      ended.push(
+        isShort
+          ? [job.id, { status, attempts, outcomeJson, finishedAtMs }, stores.databaseId.last]
+          : [job.id],
+      )
       for (const { key } of events) emitted.add(key)
     }
   }
-  publish(link, namespace, 'ended', ended)
-  publish(link, namespace, 'emitted', [...emitted])
+  publish(stores, 'ended', ended)
+  publish(stores, 'emitted', [...emitted])
 }
 
 /** The same for jobs that ended without a worker. */
-export function announceEnded(
-  link: RedisLink,
-  namespace: string | undefined,
-  jobs: readonly { id: string }[],
-): void {
+export function announceEnded(stores: Stores, jobs: readonly { id: string }[]): void {
   const ended = jobs.map(({ id }): Ended => [id])
-  publish(link, namespace, 'ended', ended)
+  publish(stores, 'ended', ended)
 }
 
 function publish<Topic extends keyof Topics>(
-  link: RedisLink,
-  namespace: string | undefined,
+  stores: Stores,
   topic: Topic,
   news: Topics[Topic][],
 ): void {
   if (news.length === 0) return
-  const channel = channelOf(namespace, topic)
-  link.run((client) => client.publish(channel, JSON.stringify(news))).catch(() => {})
+  const channel = channelOf(stores.namespace, topic)
+  stores.link
+    .run((client) => client.publish(channel, JSON.stringify(news)))
+    .catch(logRefusal(stores))
 }
 
 export interface Listener<News> {
@@ -75,20 +76,41 @@ export interface Listener<News> {
 export type Listen<News> = (listener: Listener<News>) => () => void
 
 export function listenFor<Topic extends keyof Topics>(
+  stores: Stores,
   topic: Topic,
-  redis: RedisSource,
-  namespace: string | undefined,
 ): Listen<Topics[Topic]> {
   return ({ onNews, onListening }) => {
-    const client = createRedis(redis)
+    const client = createRedis(stores.link.source)
     const subscribe = (): void => {
-      client.subscribe(channelOf(namespace, topic)).then(onListening, () => {})
+      client.subscribe(channelOf(stores.namespace, topic)).then(onListening, logRefusal(stores))
     }
     client.on('message', (_: string, message: string) => {
-      for (const news of JSON.parse(message)) onNews(news)
+      for (const news of listIn(message)) if (isNews[topic](news)) onNews(news as Topics[Topic])
     })
     client.on('ready', subscribe)
     subscribe()
     return () => dropRedis(client)
+  }
+}
+
+/** Anyone may publish anything on a channel. */
+function listIn(message: string): unknown[] {
+  try {
+    const list: unknown = JSON.parse(message)
+    return Array.isArray(list) ? list : []
+  } catch {
+    return []
+  }
+}
+
+const isNews: Record<keyof Topics, (news: unknown) => boolean> = {
+  ended: (news) => Array.isArray(news) && typeof news[0] === 'string',
+  emitted: (news) => typeof news === 'string',
+}
+
+/** Others report a Redis that is down. */
+function logRefusal({ redisOutage }: Stores): (error: unknown) => void {
+  return (error) => {
+    if (Object(error).name === 'ReplyError') redisOutage.failed(error)
   }
 }

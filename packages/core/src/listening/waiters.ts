@@ -1,6 +1,7 @@
 import { type FinalJob, onAbort, type PendingJob, ProblemError } from '#client'
 import type { StoredJob } from '#db'
 import { finalView, unknownJob, viewOf } from '../jobs/job-view.ts'
+import type { DatabaseId } from '../stores/database-id.ts'
 import type { Ended, Listen } from './announcements.ts'
 
 interface Waiter {
@@ -15,13 +16,19 @@ const rereadEveryMs = 1_000
 export class Waiters {
   readonly #read: (id: string) => Promise<StoredJob | undefined>
   readonly #listen: Listen<Ended>
+  readonly #databaseId: DatabaseId
   readonly #byJob = new Map<string, Set<Waiter>>()
   readonly #unannounced = new Set<string>()
   #stopListening: (() => void) | undefined
   #rereading: NodeJS.Timeout | undefined
   #closed: ProblemError | undefined
 
-  constructor(read: (id: string) => Promise<StoredJob | undefined>, listen: Listen<Ended>) {
+  constructor(
+    read: (id: string) => Promise<StoredJob | undefined>,
+    listen: Listen<Ended>,
+    databaseId: DatabaseId,
+  ) {
+    this.#databaseId = databaseId
     this.#read = read
     this.#listen = listen
   }
@@ -36,6 +43,7 @@ export class Waiters {
     signal?.throwIfAborted()
     if (this.#closed) throw this.#closed
     this.#start()
+    void this.#databaseId.refresh()
     const waiters = this.#byJob.get(id) ?? new Set()
     this.#byJob.set(id, waiters)
     let waiter!: Waiter
@@ -78,12 +86,17 @@ export class Waiters {
     })
   }
 
-  #hear([id, outcome]: Ended): void {
+  #hear([id, outcome, databaseId]: Ended): void {
     this.#unannounced.delete(id)
     const waiters = this.#byJob.get(id)
     if (!waiters) return
-    if (!outcome) return void this.#check(id)
-    for (const { job, resolve } of waiters) resolve(finalView(job, outcome))
+    if (!outcome || !this.#databaseId.is(databaseId)) return void this.#check(id)
+    try {
+      for (const { job, resolve } of waiters) resolve(finalView(job, outcome))
+    } catch {
+      // The announcement is not one of inturn's.
+      void this.#check(id)
+    }
   }
 
   async #check(id: string): Promise<void> {

@@ -1,4 +1,5 @@
-import { type RedisLink, redisPrefix } from '#locks'
+import { redisPrefix } from '#locks'
+import type { Stores } from '../stores/stores.ts'
 
 export interface PresentWorker {
   /** Tells apart the workers of one process. */
@@ -30,27 +31,49 @@ return redis.call('ZRANGE', KEYS[1], 0, -1)`
 
 /** Which workers run. It is for operators only: no job's fate depends on it. */
 export class Heartbeats {
-  readonly #link: RedisLink
+  readonly #stores: Stores
   readonly #key: string
 
-  constructor(link: RedisLink, namespace: string | undefined) {
-    this.#link = link
-    this.#key = `${redisPrefix(namespace)}:workers`
+  constructor(stores: Stores) {
+    this.#stores = stores
+    this.#key = `${redisPrefix(stores.namespace)}:workers`
   }
 
   async send(worker: PresentWorker): Promise<void> {
-    await this.#link.run((client) => client.eval(beat, 1, this.#key, JSON.stringify(worker)))
+    await this.#stores.link.run((client) => client.eval(beat, 1, this.#key, this.#encode(worker)))
   }
 
   async leave(worker: PresentWorker): Promise<void> {
-    await this.#link.run((client) => client.zrem(this.#key, JSON.stringify(worker)))
+    await this.#stores.link.run((client) => client.zrem(this.#key, this.#encode(worker)))
   }
 
-  /** The longest running comes first. */
+  /** The workers of this database. The longest running comes first. */
   async present(): Promise<PresentWorker[]> {
-    const workers = (await this.#link.run((client) => client.eval(read, 1, this.#key))) as string[]
-    return workers
-      .map((text): PresentWorker => JSON.parse(text))
-      .sort((a, b) => a.startedAt.localeCompare(b.startedAt))
+    return (await this.#read()).ours.sort((a, b) => a.startedAt.localeCompare(b.startedAt))
+  }
+
+  /** The workers of other databases that use this namespace. */
+  async foreign(): Promise<PresentWorker[]> {
+    const { ours, others } = await this.#read()
+    // Just after a restart of Postgres, a worker is listed under both of its database's ids.
+    return others.filter(({ id }) => !ours.some((worker) => worker.id === id))
+  }
+
+  async #read(): Promise<{ ours: PresentWorker[]; others: PresentWorker[] }> {
+    const { link, databaseId } = this.#stores
+    const [texts] = await Promise.all([
+      link.run((client) => client.eval(read, 1, this.#key)),
+      databaseId.refresh(),
+    ])
+    const [ours, others]: [PresentWorker[], PresentWorker[]] = [[], []]
+    for (const text of texts as string[]) {
+      const { database = databaseId.last, ...worker } = JSON.parse(text)
+      ;(database === databaseId.last ? ours : others).push(worker)
+    }
+    return { ours, others }
+  }
+
+  #encode(worker: PresentWorker): string {
+    return JSON.stringify({ ...worker, database: this.#stores.databaseId.last })
   }
 }

@@ -23,7 +23,8 @@ import { createRecorder } from '../intake/recorder.ts'
 import { isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
 import { watchedKey } from '../jobs/keys.ts'
-import { type Health, type StoreOptions, Stores } from '../stores/stores.ts'
+import type { Health } from '../stores/readiness.ts'
+import { type StoreOptions, Stores } from '../stores/stores.ts'
 import type { PresentWorker } from './heartbeats.ts'
 import {
   checkJobQuery,
@@ -89,7 +90,7 @@ export class Operator implements AsyncDisposable {
     this.#stores = lent ?? new Stores(options)
     this.#ownsStores = !lent
     this.pool = openOwnPool(options.database, 4)
-    this.#redis = new RedisView(this.#stores.link, options.namespace)
+    this.#redis = new RedisView(this.#stores)
     this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.forJobs(jobs))
   }
 

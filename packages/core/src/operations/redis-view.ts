@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { createLocks, type LockState, type Locks, type RedisLink } from '#locks'
+import { createLocks, type LockState, type Locks } from '#locks'
+import type { Stores } from '../stores/stores.ts'
 import { Heartbeats, type PresentWorker } from './heartbeats.ts'
 
 const answerWithinMs = 1_000
@@ -10,8 +11,9 @@ export class RedisView {
   readonly #openLocks: () => Locks
   #locks: Locks | undefined
 
-  constructor(link: RedisLink, namespace: string | undefined) {
-    this.#heartbeats = new Heartbeats(link, namespace)
+  constructor(stores: Stores) {
+    const { link, namespace } = stores
+    this.#heartbeats = new Heartbeats(stores)
     this.#openLocks = () => createLocks({ redis: link.source, namespace })
   }
 

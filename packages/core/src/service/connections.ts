@@ -1,5 +1,5 @@
 import type { Logger } from 'pino'
-import type { DatabaseSource } from '#db'
+import { type DatabaseSource, isPostgresUrl } from '#db'
 import { createRedis, type RedisSource } from '#locks'
 import type { AppModule } from './app-module.ts'
 import { oneLine, StartError } from './failure.ts'
@@ -14,11 +14,12 @@ export function chooseDatabase(
 ): DatabaseSource {
   const database = connections.database ?? settings.databaseUrl
   if (database === undefined) throw unset('DATABASE_URL', 'postgres://user@host:5432/name')
-  if (isPostgresUrl(typeof database === 'string' ? database : database.url)) return database
+  const url = typeof database === 'string' ? database : database.url
+  // As psql does, this also refuses a "%" that starts no escape.
+  if (isPostgresUrl(url) && !/%(?![\da-f]{2})/i.test(url)) return database
   throw new StartError(
     `${connections.database ? '`connections.database`' : 'DATABASE_URL'} is malformed. ` +
-      'Write it as postgres://[user[:password]@]host[:port]/database, ' +
-      'with any special characters in the password percent-encoded.',
+      'Write it as a URL that starts with postgres://, and percent-encode any of / ? # @ % in the user, the password or the name.',
   )
 }
 
@@ -72,18 +73,4 @@ function unset(variable: string, example: string): StartError {
     `${variable} is not set. Set it to a URL such as ${example}, ` +
       'or run `inturn dev`, which starts private stores.',
   )
-}
-
-function isPostgresUrl(text: string): boolean {
-  try {
-    // postgres.js takes a list of hosts, which no URL parser does.
-    const url = new URL(text.replace(/,[^@/?]*(?=[/?]|$)/, ''))
-    decodeURIComponent(url.username + url.password)
-    // An unescaped "/", "?" or "#" in a password would turn part of it into a host or a name,
-    // which errors then show.
-    const isWhole = !(url.pathname + url.search).includes('@') && url.hash === ''
-    return /^postgres(ql)?:\/\//.test(url.href) && isWhole
-  } catch {
-    return false
-  }
 }

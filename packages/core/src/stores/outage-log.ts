@@ -9,6 +9,7 @@ export class OutageLog {
   readonly #store: string
   readonly #logger: Logger
   #lastFailedAt: number | undefined
+  #lastError: unknown
   #isClosed = false
 
   constructor(store: string, logger: Logger) {
@@ -27,6 +28,13 @@ export class OutageLog {
       this.#logger.error({ cause: describeError(error) }, `${this.#store} is unavailable`)
     }
     this.#lastFailedAt = performance.now()
+    this.#lastError = error
+  }
+
+  /** Returns the latest failure, if it came within this time and the store has not been back since. */
+  lastError(withinMs: number): unknown {
+    const ageMs = performance.now() - (this.#lastFailedAt ?? Number.NEGATIVE_INFINITY)
+    return ageMs < withinMs ? this.#lastError : undefined
   }
 
   /** The store itself ended a query, so it is up. Within an outage, that is no news. */

@@ -1,18 +1,14 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { z } from 'zod'
-import {
-  closePool,
-  type DatabaseSource,
-  isReachable,
-  openOwnPool,
-  type Pool,
-  SnapshotWatch,
-} from '#db'
-import { openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
+import { closePool, type DatabaseSource, openOwnPool, type Pool, SnapshotWatch } from '#db'
+import { dropRedis, openRedis, type RedisLink, type RedisSource, redisPrefix } from '#locks'
 import { type App, anApp, type Mutations } from '../definitions/app.ts'
 import { aFunction } from '../definitions/options.ts'
 import { Metrics } from '../telemetry/index.ts'
 import { defaultLogger, type Logger } from '../telemetry/log.ts'
+import { DatabaseId } from './database-id.ts'
 import { OutageLog } from './outage-log.ts'
+import { type Health, healthOf, ReadinessCheck } from './readiness.ts'
 import { Turns } from './turns.ts'
 
 export interface StoreOptions<Defined extends Mutations = Mutations> {
@@ -42,10 +38,7 @@ export const storeOptionShape: z.ZodRawShape = {
 /** Runs a query, and turns a lost database into a problem. */
 export type Reach = <Result>(query: Promise<Result>) => Promise<Result>
 
-export interface Health {
-  postgres: boolean
-  redis: boolean
-}
+const startCheckMs = 500
 
 /** What every process keeps open to Postgres and Redis. Nothing is waited for until it is used. */
 export class Stores {
@@ -53,6 +46,8 @@ export class Stores {
   readonly namespace: string | undefined
   /** For inturn's own reads, which so never queue behind a lock or an app's query. */
   readonly pool: Pool
+  readonly databaseId: DatabaseId
+  readonly readiness: ReadinessCheck
   readonly metrics: Metrics
   readonly link: RedisLink
   readonly turns: Turns
@@ -70,24 +65,33 @@ export class Stores {
     this.postgresOutage = new OutageLog('Postgres', logger)
     this.redisOutage = new OutageLog('Redis', logger)
     this.pool = openOwnPool(database, 3)
+    this.databaseId = new DatabaseId(this.pool)
     this.link = openRedis(redis)
+    refuseKeyPrefix(this.link)
+    this.readiness = new ReadinessCheck(this)
     this.turns = new Turns(this.link, namespace, this.redisOutage)
   }
 
   async health(): Promise<Health> {
-    const [postgres, redis] = await Promise.all([
-      isReachable(this.pool),
-      this.link
-        .run((client) => client.ping())
-        .then(
-          () => true,
-          () => false,
-        ),
-    ])
-    return { postgres, redis }
+    const { postgres, redis } = this.readiness
+    return healthOf(...(await Promise.all([postgres(), redis()])))
+  }
+
+  /** Logs what would keep jobs from running. A store that is slow to answer does not delay the start. */
+  async checkAtStart(): Promise<void> {
+    await Promise.race([this.health(), sleep(startCheckMs, null, { ref: false })])
   }
 
   async close(): Promise<void> {
     await Promise.all([closePool(this.pool), this.turns.close().then(() => this.link.close())])
   }
+}
+
+function refuseKeyPrefix({ client }: RedisLink): void {
+  const { options } = client
+  if (!options.keyPrefix && !('redisOptions' in options && options.redisOptions?.keyPrefix)) return
+  dropRedis(client)
+  throw new TypeError(
+    'The Redis client has a keyPrefix, which BullMQ cannot work with. Remove it, and give inturn a `namespace` (INTURN_NAMESPACE) instead.',
+  )
 }

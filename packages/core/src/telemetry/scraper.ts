@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { collectDefaultMetrics, Gauge, Registry } from 'prom-client'
-import { type Gauges, isReachable, isUnreachable, readGauges } from '#db'
+import { type Gauges, isUnreachable, readGauges } from '#db'
 import type { Stores } from '../stores/stores.ts'
 import { nameError } from './log.ts'
 
@@ -51,13 +51,14 @@ async function scrape(stores: Stores): Promise<string> {
 async function readStores(stores: Stores): Promise<Registry> {
   const registry = new Registry()
   const registers = [registry]
-  const help = 'Whether the store answered this scrape.'
+  const help = 'Whether the store answered this scrape, and would let a job run.'
   const up = new Gauge({ name: 'inturn_store_up', help, labelNames: ['store'], registers })
   for (const store of ['postgres', 'redis']) up.set({ store }, 0)
 
   async function readPostgres(): Promise<void> {
-    if (!(await isReachable(stores.pool))) return
-    up.set({ store: 'postgres' }, 1)
+    const { works, problem } = await stores.readiness.postgres()
+    up.set({ store: 'postgres' }, Number(works))
+    if (!works && !problem) return
     // This comes first, because an old snapshot is a likely reason for the others to time out.
     await readSnapshotAge().catch(warn)
     const gauges = await readGauges(stores.pool)
@@ -79,7 +80,7 @@ async function readStores(stores: Stores): Promise<Registry> {
   }
 
   const reads = Promise.allSettled([
-    stores.link.run((client) => client.ping()).then(() => up.set({ store: 'redis' }, 1)),
+    stores.readiness.redis().then(({ works }) => up.set({ store: 'redis' }, Number(works))),
     readPostgres().catch(warn),
   ])
   await Promise.race([reads, sleep(answerWithinMs, null, { ref: false })])

@@ -13,7 +13,7 @@ export interface DueJob {
 export async function lineUpDue(sql: Pool, limit: number, fromMs = 0): Promise<DueJob[]> {
   const [, jobs] = await runAllPinned(sql, [
     // One at a time, or a later step could commit first, and its jobs run before earlier ones.
-    sql`select pg_advisory_xact_lock(4711, 2)`,
+    sql`select pg_advisory_xact_lock(4711, 2), inturn.check_job_seq()`,
     sql<DueJob[]>`
       with due as materialized (
         select id from inturn.jobs

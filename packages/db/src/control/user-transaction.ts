@@ -1,6 +1,7 @@
 import { type SQL, sql } from 'drizzle-orm'
 import { insertWith, type NewJob } from '../insert-jobs.ts'
 import type { Pool } from '../pool.ts'
+import type { FirstInput } from '../read-repeats.ts'
 
 /** A drizzle transaction on any Postgres driver. */
 export interface UserTransaction {
@@ -8,9 +9,8 @@ export interface UserTransaction {
 }
 
 /** The job that an id names, as a transaction sees it. */
-export interface JobInTransaction {
+export interface JobInTransaction extends FirstInput {
   id: string
-  fingerprint: string
   isNew: boolean
   transactionId: string
 }
@@ -28,16 +28,18 @@ export async function insertJobIn(
   const [insert, ...others] = insertWith<SQL>(sql, [job])
   const inserted = rowsOf(await tx.execute(insert as SQL))
   for (const statement of others) await tx.execute(statement)
-  const [found] = rowsOf<{ id: string; fingerprint: string; xid: string }>(
+  const [found] = rowsOf<FirstInput & { id: string; xid: string }>(
     await tx.execute(sql`
-      select job.id::text, job.fingerprint, pg_current_xact_id()::text as xid
+      select (case when job.caller_id = named.caller_id then job.id else named.id end)::text as id,
+        case when job.fingerprint <> ${job.fingerprint}::text then job.input::text end as "inputJson",
+        job.version, job.fingerprint, pg_current_xact_id()::text as xid
       from inturn.jobs named, lateral (
         select * from inturn.jobs where id = coalesce(named.repeat_of, named.id) limit 1) job
       where named.id = ${job.id}::text::uuid`),
   )
   if (!found) return undefined
-  const { id, fingerprint, xid } = found
-  return { id, fingerprint, isNew: inserted.length > 0, transactionId: xid }
+  const { xid, ...named } = found
+  return { ...named, isNew: inserted.length > 0, transactionId: xid }
 }
 
 /** postgres.js gives rows, and node-postgres a result that holds them. */

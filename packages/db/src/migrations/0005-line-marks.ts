@@ -25,6 +25,30 @@ insert into inturn.line_marks (settled, floor)
 select settled, coalesce((select min(seq) from inturn.line), settled + 1)
 from (select case when is_called then last_value else 0 end as settled from inturn.job_seq) drawn;
 
+-- Logical replication copies rows but not sequences, so new jobs would pass those that wait. This moves
+-- the sequence past every number in use. Call it before drawing one. It always returns true.
+create function inturn.check_job_seq() returns boolean
+language plpgsql set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
+declare
+  drawn   bigint;
+  highest bigint;
+begin
+  for has_lock in 0 .. 1 loop
+    -- The sequence is read after the snapshot was taken, so no row that is seen here can be newer.
+    select last_drawn, greatest(
+        (select max(seq + 0) from inturn.line where seq + 0 > last_drawn),
+        (select greatest(settled, next_settled) from inturn.line_marks order by settled desc limit 1))
+      into drawn, highest
+      from (select case when is_called then last_value else last_value - 1 end as last_drawn
+        from inturn.job_seq) latest;
+    if highest is null or highest <= drawn then return true; end if;
+    perform pg_advisory_xact_lock(hashtext('inturn'), hashtext('job sequence'));
+  end loop;
+  -- The margin covers the jobs that have ended since the marks last moved.
+  perform setval('inturn.job_seq', highest + 1000000);
+  return true;
+end $$;
+
 -- Moves the marks on, the floor by at most "step". "drawn" is the last sequence number given out.
 create function inturn.advance_line_marks(
   step bigint, out settled bigint, out floor bigint, out drawn bigint) language plpgsql as $$
@@ -35,15 +59,12 @@ declare
   drawing text[];
   bound   bigint;
 begin
+  perform inturn.check_job_seq();
   select * into before from inturn.line_marks newest order by newest.settled desc limit 1;
   marks := case when found then before else row(0, 0, 0, '{}')::inturn.line_marks end;
   select case when is_called then last_value else last_value - 1 end into drawn from inturn.job_seq;
 
-  if is_ours and drawn < greatest(marks.settled, marks.next_settled) then
-    -- Someone has set the sequence back, so the marks would hide new jobs.
-    marks := row(0, 0, 0, '{}');
-    update inturn.keys set line_from = 0 where line_from > 0;
-  elsif is_ours then
+  if is_ours then
     if drawn > marks.settled then
       -- A transaction that has drawn a number keeps a lock on the sequence until it ends.
       select coalesce(array_agg(case when pid is null then 'prepared' else virtualtransaction end), '{}')

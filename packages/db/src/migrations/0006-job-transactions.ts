@@ -3,10 +3,14 @@ export const jobTransactions: string = `
 alter table inturn.jobs add column disconnects smallint not null default 0;
 
 -- Names the transaction after its fence, which is how a later lease finds and ends it. It also lifts
--- the server's limits on the transaction's length, since the job's own timeout bounds that.
+-- the server's limits on the transaction's length, since the job's own timeout bounds that, and
+-- pins the forms in which values are written as text.
 create function inturn.mark_transaction(fence bigint) returns text language sql as $$
   select set_config('application_name', 'inturn fence ' || fence::text, true)
     || set_config('idle_in_transaction_session_timeout', '0', true)
+    || set_config('DateStyle', 'ISO', true) || set_config('IntervalStyle', 'postgres', true)
+    || set_config('extra_float_digits', '1', true) || set_config('bytea_output', 'hex', true)
+    || set_config('standard_conforming_strings', 'on', true) || set_config('array_nulls', 'on', true)
     || case when current_setting('transaction_timeout', true) is null then ''
       else set_config('transaction_timeout', '0', true) end
 $$;
@@ -55,6 +59,30 @@ begin
     returning key
   ) select array(select unnest(wanted) except select key from claimed) into unclaimed;
   if unclaimed <> '{}' then perform inturn.claim_or_abort(unclaimed, mine); end if;
+end $$;
+
+-- Writes to the tables that every job needs, and undoes that. It fails where a job would.
+create function inturn.rehearse_job(job uuid) returns void language plpgsql as $$
+declare
+  name text := 'inturn readiness ' || job;
+  kind record;
+begin
+  for kind in
+    select oid::regclass as relation, privilege from pg_class,
+      unnest(case relkind when 'S' then '{usage,select,update}' else '{select,insert,update,delete}' end::text[]) privilege
+    where relnamespace = 'inturn'::regnamespace and relkind in ('r', 'S') and relname <> 'migrations'
+      and not case relkind when 'S' then has_sequence_privilege(oid, privilege)
+        else has_table_privilege(oid, privilege) end
+    limit 1
+  loop
+    raise insufficient_privilege using message = format('permission denied to %s %s', kind.privilege, kind.relation);
+  end loop;
+  insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id)
+    values (job, 0, '', array[name], '', '{}', '');
+  insert into inturn.line (key, seq, job_id) values (name, 0, job);
+  insert into inturn.keys (key, fence) values (name, 0);
+  raise sqlstate 'IT003';
+exception when sqlstate 'IT003' then
 end $$;
 
 -- Removes what a handler left on its connection. The caller has reset the role already.

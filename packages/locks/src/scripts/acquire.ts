@@ -65,7 +65,7 @@ local function takePlace()
   if isWorker(owner) then
     -- A dead worker may hold up its keys for little more than its lease time.
     ms = math.min(${placeMs}, leaseMs + ${keepPlaceEveryMs})
-    for _, standby in ipairs(names('standby:')) do redis.call('SET', standby, '', 'PX', ms) end
+    for _, standby in ipairs(names('standby:')) do redis.call('SET', standby, owner, 'PX', ms) end
   end
   redis.call('SET', base .. 'place:' .. owner, place, 'PX', ms)
   for _, queue in ipairs(queues()) do

@@ -7,18 +7,18 @@ import { findTakers } from './takers.ts'
  * Takes each group of keys whole or not at all. A group that is refused also blocks the later groups
  * that share a key with it. A key that another worker holds is marked as wanted.
  *
- * ARGV: owner, leaseMs, the groups as JSON arrays of key numbers from 1, keys…
+ * ARGV: database, owner, leaseMs, the groups as JSON arrays of key numbers from 1, keys…
  * Returns {fence, for each key 'taken', 'lapsed' or its taker}.
  */
-export const takeFree = `${basics}${prelude(4)}${findTakers}
-local owner, leaseMs = ARGV[1], ARGV[2]
+export const takeFree = `${basics}${prelude(5)}${findTakers}
+local owner, leaseMs = ARGV[2], ARGV[3]
 local holders = readHolders()
 local states, blocked, taken = findTakers(holders), {}, {}
 for i = 1, #keys do
   -- The owner may be adding to its keys, or the reply to an earlier try may have been lost.
   blocked[i] = states[i] ~= 'nobody' and not isHeldBy(owner, holders[i])
 end
-for _, group in ipairs(cjson.decode(ARGV[3])) do
+for _, group in ipairs(cjson.decode(ARGV[4])) do
   local isFree = true
   for _, i in ipairs(group) do isFree = isFree and not blocked[i] end
   for _, i in ipairs(group) do
@@ -37,7 +37,7 @@ for i, key in ipairs(keys) do
     end
     redis.call('SET', base .. 'held:' .. key, owner .. ' ' .. fence .. ' ' .. lapse, 'PX', leaseMs)
     states[i] = lapse == '1' and 'lapsed' or 'taken'
-  elseif holders[i] and isWorker(holders[i]) then
+  elseif isPeer(holders[i]) and isWorker(holders[i]) then
     redis.call('SET', trace, 'wanted', 'XX', 'KEEPTTL')
   end
 end

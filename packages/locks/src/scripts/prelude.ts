@@ -13,7 +13,7 @@
  *                  " <leaseMs> <number of its try>" if a release may hand it the key
  *   worker:<key>   a worker took the key and has not released it; holds the owner, or "wanted" once
  *                  a worker has been refused the key
- *   standby:<key>  a worker is among the key's waiters
+ *   standby:<key>  a worker is among the key's waiters; holds the owner
  *
  * Tickets and fences come from one sequence, so all queues agree on who came first, and waiters
  * on several keys cannot form a cycle.

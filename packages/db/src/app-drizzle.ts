@@ -1,0 +1,156 @@
+import {
+  createTableRelationsHelpers,
+  extractTablesRelationalConfig,
+  type Query,
+  type RelationalSchemaConfig,
+  type TablesRelationalConfig,
+} from 'drizzle-orm'
+import {
+  type PgColumn,
+  PgDialect,
+  type PgPreparedQuery,
+  type PgTransactionConfig,
+  type PreparedQueryConfig,
+  type SelectedFieldsOrdered,
+} from 'drizzle-orm/pg-core'
+import {
+  PostgresJsDatabase,
+  PostgresJsSession,
+  PostgresJsTransaction,
+} from 'drizzle-orm/postgres-js'
+import type postgres from 'postgres'
+import { pinFormats, pinFormatsFirst } from './formats.ts'
+import type { Pool } from './pool.ts'
+
+// drizzle as the app's code gets it. It differs from drizzle's own in two ways. The server's settings
+// do not change how values are written out, and a JSON string is not parsed a second time, which would
+// turn "123" into a number.
+
+type Tables = Record<string, never>
+type Schema = RelationalSchemaConfig<TablesRelationalConfig>
+type Tx = PostgresJsTransaction<Tables, TablesRelationalConfig>
+
+/** The two methods that drizzle asks of a transaction of postgres.js. */
+export interface TransactionClient {
+  unsafe(text: string, parameters: never[]): Promise<unknown>
+  savepoint(work: (client: TransactionClient) => Promise<unknown>): Promise<unknown>
+}
+
+export interface DrizzleOptions {
+  schema?: Record<string, unknown> | undefined
+  casing?: 'snake_case' | 'camelCase' | undefined
+}
+
+const oneQuery = /^[\s(]*(select|with|values|insert|update|delete)\b[^;]*;?\s*$/i
+
+export class AppDrizzle {
+  readonly dialect: PgDialect
+  readonly schema: Schema
+
+  constructor({ schema: fullSchema = {}, casing }: DrizzleOptions) {
+    const { tables, tableNamesMap } = extractTablesRelationalConfig(
+      fullSchema,
+      createTableRelationsHelpers,
+    )
+    this.dialect = new Dialect({ casing })
+    this.schema = { fullSchema, schema: tables, tableNamesMap }
+  }
+
+  /** Gives a `tx` for a transaction that is open, and has its formats pinned. */
+  inTransaction(client: TransactionClient): Tx {
+    return new Transaction(this, client)
+  }
+
+  /** Gives a `db` for a pool that `useDrizzleTypes` has prepared. */
+  onPool(pool: Pool): PostgresJsDatabase<Tables> {
+    const unsafe = (
+      text: string,
+      parameters?: never[],
+      options?: postgres.UnsafeQueryOptions,
+    ): Promise<unknown> => {
+      const statement = pool.unsafe(text, parameters, options)
+      // A script, or a command such as VACUUM, cannot share a transaction with another statement.
+      if (!parameters?.length && !oneQuery.test(text)) return statement
+      const rows = async (): Promise<unknown> =>
+        (await pool.batch([pinFormats(pool), statement]))[1]
+      // The query is sent in a moment, since drizzle may first ask for arrays.
+      const sent = Promise.resolve().then(rows)
+      const values = (): Promise<unknown> => {
+        statement.values()
+        return sent
+      }
+      return Object.assign(sent, { values })
+    }
+    const session = new Session(this, { unsafe, begin: pool.begin })
+    const db = new PostgresJsDatabase<Tables>(this.dialect, session as never, this.schema as never)
+    return Object.assign(db, { $client: pool })
+  }
+}
+
+class Session extends PostgresJsSession<Pool, Tables, TablesRelationalConfig> {
+  readonly #drizzle: AppDrizzle
+
+  constructor(drizzle: AppDrizzle, client: object) {
+    super(client as Pool, drizzle.dialect, drizzle.schema)
+    this.#drizzle = drizzle
+  }
+
+  override prepareQuery<Config extends PreparedQueryConfig>(
+    query: Query,
+    fields: SelectedFieldsOrdered | undefined,
+    ...rest: [name: string | undefined, isResponseInArrayMode: boolean]
+  ): PgPreparedQuery<Config> {
+    return super.prepareQuery(query, fields?.map(parsedOnce), ...rest)
+  }
+
+  override async transaction<Result>(
+    work: (tx: Tx) => Promise<Result>,
+    config?: PgTransactionConfig,
+  ): Promise<Result> {
+    const run = async (client: postgres.TransactionSql): Promise<Result> => {
+      await pinFormatsFirst(client)
+      const tx = this.#drizzle.inTransaction(client)
+      if (config) await tx.setTransaction(config)
+      return await work(tx)
+    }
+    return (await this.client.begin(run)) as Result
+  }
+}
+
+class Transaction extends PostgresJsTransaction<Tables, TablesRelationalConfig> {
+  readonly #drizzle: AppDrizzle
+  readonly #client: TransactionClient
+
+  constructor(drizzle: AppDrizzle, client: TransactionClient) {
+    super(drizzle.dialect, new Session(drizzle, client) as never, drizzle.schema)
+    this.#drizzle = drizzle
+    this.#client = client
+  }
+
+  override async transaction<Result>(work: (tx: Tx) => Promise<Result>): Promise<Result> {
+    const run = (client: TransactionClient): Promise<Result> =>
+      work(this.#drizzle.inTransaction(client))
+    return (await this.#client.savepoint(run)) as Result
+  }
+}
+
+/** Relational queries take their decoders from here, and not from the session's fields. */
+class Dialect extends PgDialect {
+  override buildRelationalQueryWithoutPK(
+    ...given: Parameters<PgDialect['buildRelationalQueryWithoutPK']>
+  ): ReturnType<PgDialect['buildRelationalQueryWithoutPK']> {
+    const query = super.buildRelationalQueryWithoutPK(...given)
+    return { ...query, selection: query.selection.map(parsedOnce) }
+  }
+}
+
+function parsedOnce<Selected extends { field: object }>(selected: Selected): Selected {
+  if (!holdsJson(selected.field)) return selected
+  const mapFromDriverValue = { value: (parsed: unknown) => parsed }
+  return { ...selected, field: Object.create(selected.field, { mapFromDriverValue }) }
+}
+
+function holdsJson(field: object): boolean {
+  const { columnType, baseColumn } = field as Partial<PgColumn> & { baseColumn?: PgColumn }
+  return baseColumn ? holdsJson(baseColumn) : columnType === 'PgJsonb' || columnType === 'PgJson'
+}

@@ -1,0 +1,55 @@
+import postgres from 'postgres'
+import { expect, onTestFinished, test } from 'vitest'
+import { freshDatabase, migratedDatabase } from '../../../test/support/stores.ts'
+import { formats, inUtc } from './formats.ts'
+import { isPostgresUrl } from './pool.ts'
+
+function open(url) {
+  const sql = postgres(url, { max: 1 })
+  onTestFinished(() => sql.end())
+  return sql
+}
+
+test('a time from any zone is rewritten as Postgres itself writes it in UTC', async () => {
+  const sql = open(await freshDatabase())
+  const times = [
+    '2030-12-31 23:59:59.5',
+    '2028-02-29 00:00',
+    '1880-01-01 00:00',
+    '0001-01-01 00:00',
+  ]
+  const given = [...times.map((time) => `${time}Z`), '0044-03-15 12:00Z BC', '12345-01-01 00:00Z']
+  async function writtenIn(zone) {
+    await sql`select set_config('TimeZone', ${zone}, false)`
+    const [row] = await sql`select ${[...given, 'infinity']}::text[]::timestamptz[]::text as list`
+    return row.list
+  }
+  const expected = await writtenIn('UTC')
+  expect(inUtc(expected)).toBe(expected)
+  for (const zone of ['Asia/Seoul', 'America/St_Johns', 'Europe/London', 'Europe/Amsterdam']) {
+    expect(inUtc(await writtenIn(zone))).toBe(expected)
+  }
+})
+
+test("a job's transaction pins the same formats as the app's other queries", async () => {
+  const sql = open(await migratedDatabase())
+  const [{ text }] =
+    await sql`select prosrc as text from pg_proc where proname = 'mark_transaction'`
+  for (const [name, value] of Object.entries(formats)) {
+    expect(text).toContain(`set_config('${name}', '${value}', true)`)
+  }
+})
+
+test.for([
+  ['postgres://user:pw@/db?host=/run/postgresql', true],
+  ['postgresql:///db', true],
+  ['postgres://%2Frun%2Fpostgresql/db', true],
+  ['postgres://user@one:5432,[::1]:5433/db?sslmode=require', true],
+  ['postgres://user:p/w@host/db', false],
+  ['postgres://user:p#w@host/db', false],
+  ['postgres://user:p?w@host/db', false],
+  ['postgres://user:pw/db', false],
+  ['host=/run/postgresql dbname=db', false],
+])('%s is taken as a URL: %s', ([url, isTaken]) => {
+  expect(isPostgresUrl(url)).toBe(isTaken)
+})
