@@ -30,6 +30,7 @@ export default defineApp({
       ...common,
       run: (_, { emit }) => void sleep(50).then(() => emit('late')),
     }),
+    emitsInTimer: mutation({ ...common, run: (_, { emit }) => void setTimeout(emit, 50, 'late') }),
     fine: mutation({ ...common, run: () => 'fine' }),
   },
 })

@@ -20,6 +20,7 @@ test('a handler that returns while its forEach has queries running fails', async
 test.each([
   ['forEach', { afterMs: 200 }],
   ['emitsLate', {}],
+  ['emitsInTimer', {}],
 ])(
   'work that %s leaves for after its job has ended is named in the log',
   async (mutation, input) => {

@@ -15,7 +15,7 @@ import {
 import { closePool, openAppPool, openOwnPool, useDrizzleTypes } from '#db'
 import { createWorkerLeases } from '#locks'
 import { Executor } from './executor/executor.ts'
-import { catchRejectionsOfHandlers } from './executor/supervise.ts'
+import { catchStrayErrors } from './executor/stray-work.ts'
 import { runHeartbeat } from './maintenance/heartbeat.ts'
 import { runPruner } from './maintenance/pruner.ts'
 import { runSweeper } from './maintenance/sweeper.ts'
@@ -91,7 +91,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   })
   const scheduler = new Scheduler({ app, stores, leases, slots, reader, executor, reporter })
 
-  catchRejectionsOfHandlers()
+  catchStrayErrors()
   const stopTakingTurns = consumeTurns({
     redis,
     namespace,

@@ -28,6 +28,14 @@ export const maxKeysPerLane = 10_000
 /** Each of these keys costs a Redis call a second. Further ones are left to the sweeper. */
 export const maxStandbyKeys = 1_000
 
+/**
+ * Whoever runs the jobs ahead of a new job may have read their line before it came, so its other keys
+ * are visited too. To do that for older jobs would walk a whole backlog again and again.
+ */
+export function isNewInLine(job: Waiting): boolean {
+  return waitedMs(job) < 2 * (maxSlotWaitMs + timeSliceMs)
+}
+
 // Batching the bookkeeping.
 
 export const maxKeysPerLease = 256
@@ -35,6 +43,8 @@ export const maxKeysPerLease = 256
 export const leaseGrowth = 8
 /** Each claimed key is a lock in Postgres, which by default has room for 64 for each connection. */
 export const leasedKeysPerSlot = 64
+/** Each key of a job with several may cost a look at that key's line. */
+export const maxOtherKeysPerRead = 1_024
 export const maxJobsPerRead = 1_000
 /** Over a link of 100 Mbit/s, this takes a sixth of a second. */
 export const maxBytesPerRead = 2 * 1024 * 1024
@@ -76,9 +86,14 @@ export const maxBatchMs = 5_000
 
 // Rows that others use.
 
-/** How long a resource waits for a locked row. One batch at a time may wait for the longer time. */
+/** How long a resource waits for a locked row. One batch at a time may wait for longer. */
 export const briefLockWaitMs = 20
-export const longLockWaitMs = 250
+
+/** Each wait starts at the back of the row's queue, so a job that has waited long must stay for longer. */
+export function longLockWaitMs(job: Waiting): number {
+  return Math.min(Math.max(waitedMs(job) / 2, 250), 5_000)
+}
+
 /** After a serialization failure, the mutation's jobs run one at a time for this long. */
 export const oneAtATimeMs = 1_000
 

@@ -61,9 +61,8 @@ export class AppRows {
     )
   }
 
-  /** In order. */
-  async insert(tx: Tx, given: AppRow[], rules?: TableRules): Promise<void> {
-    const rows = given.map((row) => this.#withDefaults(row))
+  /** Inserts rows that `withDefaults` has given, in order. */
+  async insert(tx: Tx, rows: AppRow[], rules?: TableRules): Promise<void> {
     const fields = Object.keys(this.#columns).filter((field) => rows.some((row) => field in row))
     const bulk = this.#bulkOf(rules, fields, rows)
     if (bulk) {
@@ -113,7 +112,7 @@ export class AppRows {
   }
 
   /** The defaults that drizzle works out in JavaScript. A column left out gets the database's. */
-  #withDefaults(row: AppRow): AppRow {
+  withDefaults(row: AppRow): AppRow {
     const filled: AppRow = {}
     for (const [field, column] of Object.entries(this.#columns)) {
       const make =

@@ -1,4 +1,5 @@
 import type postgres from 'postgres'
+import { bounded, type Cancellable, cancel } from './cancelling.ts'
 import {
   CommitRefusedError,
   isSerializationFailure,
@@ -14,6 +15,7 @@ import {
   type Isolation,
   listDeferredConstraints,
 } from './job-session.ts'
+import { noteParameterTypes, parametersIfLossy } from './parameter-types.ts'
 import { pinPlans, type Statement, unpinPlans } from './planner.ts'
 import { type Pool, statementTimeoutMs } from './pool.ts'
 
@@ -28,8 +30,6 @@ export interface AppQuery {
 
 /** These states say that the server or the connection failed, whatever the transaction did. */
 const serverTrouble = /^(08|53|57|58|25006|25P0[23]|55P03)/
-
-type Cancellable<Result> = Promise<Result> & { cancel(): unknown }
 
 /**
  * A worker's transaction on some leased keys. It spends no round trip of its own before the commit:
@@ -72,14 +72,20 @@ export class JobTransaction implements AsyncDisposable {
     do await this.#carrier
     while (this.#carrier)
     if (this.#fault || cancels !== this.#cancels) throw this.#fault ?? cancelled()
-    if (this.#queued.length === 0) return await this.#track(this.#build(query))
+    const rows = await (this.#queued.length === 0
+      ? this.#track(this.#build(query))
+      : this.#carryOnce(query, cancels))
+    if (query.parameters.length > 0) noteParameterTypes(this.sql, query.text, rows)
+    return rows
+  }
 
+  #carryOnce(query: AppQuery, cancels: number): Promise<postgres.Row[]> {
     const carrying = this.#carry(query, cancels)
     const clear = (): void => {
       this.#carrier = undefined
     }
     this.#carrier = carrying.then(clear, clear)
-    return await carrying
+    return carrying
   }
 
   /** Runs one of inturn's statements before the app's next query, in a round trip of its own. */
@@ -109,7 +115,10 @@ export class JobTransaction implements AsyncDisposable {
   /** Keeps what the app has done so far, cleans up after it, and makes `undo` go back to here. */
   savepoint(): void {
     if (this.#hasSavepoint && !this.#hasAppQueries) return
-    this.#queued.push(...this.#cleanUp(this.#deferredConstraints), this.sql`savepoint job`)
+    this.#queued.push(
+      ...this.#cleanUp(this.#deferredConstraints),
+      this.sql`savepoint "inturn's job"`,
+    )
     this.#hasSavepoint = true
   }
 
@@ -117,7 +126,7 @@ export class JobTransaction implements AsyncDisposable {
   undo(): void {
     if (!this.#hasAppQueries) return
     if (this.#hasSavepoint) {
-      this.#queued.push(this.sql`rollback to savepoint job`)
+      this.#queued.push(this.sql`rollback to savepoint "inturn's job"`)
     } else {
       this.#isolation = 'read committed'
       const again = beginAndClaim(this.sql, this.#isolation, this.claim)
@@ -195,10 +204,11 @@ export class JobTransaction implements AsyncDisposable {
 
   #build({ text, parameters, prepare, asArrays }: AppQuery): Statement {
     const connection = this.#connection as postgres.ReservedSql
+    const lossy = prepare ? parametersIfLossy(this.sql, text, parameters) : undefined
     // The extended protocol takes one statement at a time, so none can hide a COMMIT behind it.
-    const statement = connection.unsafe<postgres.Row[]>(text, parameters, {
+    const statement = connection.unsafe<postgres.Row[]>(text, lossy ?? parameters, {
       simple: false,
-      prepare,
+      prepare: prepare && !lossy,
     })
     // Building throws for an undefined value. In a batch, that would take the queued statements with it.
     void statement.text
@@ -260,28 +270,6 @@ export class JobTransaction implements AsyncDisposable {
   }
 }
 
-function cancel(work: Cancellable<unknown>): void {
-  Promise.resolve(work.cancel()).catch(() => {})
-}
-
 function cancelled(): Error {
   return new Error('The query was cancelled, since its job has been abandoned.')
-}
-
-/** The pool has no query timeout, since handlers share it. postgres.js drops a silent connection. */
-async function bounded<Result>(work: Cancellable<Result>, ms: number): Promise<Result> {
-  let isLate = false
-  const timer = setTimeout(() => {
-    isLate = true
-    cancel(work)
-  }, ms)
-  try {
-    return await work
-  } catch (error) {
-    if (!isLate) throw error
-    const late = new Error(`Postgres did not answer in ${ms} ms.`, { cause: error })
-    throw Object.assign(late, { code: 'QUERY_TIMEOUT' })
-  } finally {
-    clearTimeout(timer)
-  }
 }

@@ -13,7 +13,8 @@ export interface QueuedJob {
   keys: string[]
   /**
    * For each key of a job with several, the `seq` of the job directly before it in that line.
-   * It is 0 if there is none, and for the line in which the job was read.
+   * It is 0 if there is none, and for the lines in which the job was read. The list may end
+   * at a job that was not read.
    */
   ahead: number[]
   isBackingOff: boolean
@@ -39,8 +40,14 @@ export interface QueuedJob {
   mayExpire: boolean
 }
 
-/** A row of a line. Its job is missing only if someone has deleted or ended that by hand. */
-export type LineRow = { line: string; seq: number } & (QueuedJob | { id: null })
+/**
+ * A place in some of the lines that were read. Its job is missing only if someone has deleted or ended
+ * that by hand. A job whose other keys the read had no room for has only `lines` as its `keys`.
+ */
+export type LineRow = { lines: string[]; seq: number; lacksKeys: boolean } & (
+  | QueuedJob
+  | { id: null }
+)
 
 export interface LineRead {
   keys: readonly string[]
@@ -49,6 +56,8 @@ export interface LineRead {
   maxDepth: number
   /** It applies in place of `maxDepth`, if it is lower, to a line whose first job has several keys. */
   maxDepthWithOtherKeys: number
+  /** The keys of jobs with several are followed until they reach this number, in the same order as inputs. */
+  maxOtherKeys: number
   /** Inputs are read until they reach this size, and the first jobs of all lines come first. */
   maxBytes: number
 }
@@ -66,35 +75,20 @@ export interface LineRows {
  * Sequence numbers become visible out of order, so a line is always read from its first row.
  */
 export async function readLines(sql: Pool, read: LineRead): Promise<LineRows> {
-  const { keys, depths, maxDepth, maxDepthWithOtherKeys, maxBytes } = read
+  const { keys, depths, maxDepth, maxDepthWithOtherKeys, maxOtherKeys, maxBytes } = read
+  const jobAhead = sql`
+    select seq from inturn.line
+    where other <> all(lines) and key = other and seq >= ${lineStart(sql, sql`other`)} and seq < place
+    order by seq desc limit 1`
   const [[facts], rows] = await runAllPinned(sql, [
     sql<Omit<LineRows, 'rows'>[]>`
       select settled::float8 as settled,
         current_setting('default_transaction_isolation') = 'serializable' as "isSerializableByDefault"
       from (${lineMarks(sql)}) marks`,
     sql<LineRow[]>`
-      select line, place::float8 as seq, id, mutation, version, keys, suspicion, attempts, trace,
-        free_retries as "freeRetries", disconnects, caller_id as "callerId",
-        case when fits then input::text end as "inputJson",
-        case when fits then caller::text else '' end as "callerJson",
-        (retry_at > clock_timestamp()) is true as "isBackingOff", retry_at is not null as "wasRetried",
-        expires_at is not null and attempts = 0 and not began as "mayExpire",
-        floor(date_part('epoch', accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
-        floor(date_part('epoch', coalesce(joined_at, accepted_at)) * 1000 + 0.0005) as "joinedAtMs",
-        -- The first test is made once for the statement, and mostly spares the second.
-        exists (select from inturn.pauses)
-          and (select true from inturn.pauses where key = any(keys) limit 1) is not null as "isPaused",
-        case when cardinality(keys) = 1 then '{}' else array(
-          select coalesce(case when other <> line then (
-            select seq::float8 from inturn.line
-            where key = other and seq >= ${lineStart(sql, sql`other`)} and seq < place
-            order by line.seq desc limit 1) end, 0)
-          from unnest(keys) other
-        ) end as ahead
-      from (
-        select wanted as line, front.seq as place, job.*,
-          front.nth <= head.depth and sum(case when front.nth <= head.depth then job.bytes end)
-            over (order by front.nth, front.seq rows unbounded preceding) - job.bytes < ${maxBytes} as fits
+      with front as materialized (
+        select front.seq as place, job_id, array_agg(wanted) as lines, min(nth) as nth,
+          bool_or(nth <= head.depth) as is_wanted
         from unnest(${arrayLiteral(keys)}::text::text[]) wanted,
           lateral (
             select seq, coalesce((
@@ -108,12 +102,43 @@ export async function readLines(sql: Pool, read: LineRead): Promise<LineRows> {
             select seq, job_id, row_number() over (order by seq rows unbounded preceding) as nth
             from inturn.line where key = wanted and seq >= head.seq order by seq limit head.depth + 1
           ) front
-          left join lateral (
-            select * from (select * from inturn.jobs where id = front.job_id limit 1) job
-            where finished_at is null
-          ) job on true
+        group by front.seq, job_id
+      )
+      select lines, place::float8 as seq, id, mutation, version, suspicion, attempts, trace,
+        case when not has_keys then lines when width > 1 then keys end as keys, not has_keys as "lacksKeys",
+        free_retries as "freeRetries", disconnects, caller_id as "callerId",
+        case when fits and has_keys then input::text end as "inputJson",
+        case when fits then caller::text else '' end as "callerJson",
+        (retry_at > clock_timestamp()) is true as "isBackingOff", retry_at is not null as "wasRetried",
+        expires_at is not null and attempts = 0 and not began as "mayExpire",
+        floor(date_part('epoch', accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
+        floor(date_part('epoch', coalesce(joined_at, accepted_at)) * 1000 + 0.0005) as "joinedAtMs",
+        -- The first test is made once for the statement, and mostly spares the second.
+        exists (select from inturn.pauses) and has_keys
+          and (select true from inturn.pauses where key = any(keys) limit 1) is not null as "isPaused",
+        case when width = 1 or not has_keys then '{}' else coalesce((
+          -- A job with many keys is mostly held up by one of the first, and the rest need no look.
+          select array_fill(0::float8, array[number::int - 1]) || seq::float8
+          from unnest(keys) with ordinality others(other, number), lateral (${jobAhead}) job
+          where width > 2 and seq not in (select place from front) limit 1
+        ), array(
+          select coalesce((${jobAhead}), 0)::float8 from unnest(keys) other
+        )) end as ahead
+      from (
+        select *,
+          is_wanted and sum(case when is_wanted then bytes end) over in_order - bytes < ${maxBytes} as fits,
+          (width > 1 and sum(nullif(width, 1)) over in_order - width >= ${maxOtherKeys}) is not true as has_keys
+        from front
+        left join lateral (
+          select *, cardinality(keys) as width
+          from (select * from inturn.jobs where id = front.job_id limit 1) job
+          where finished_at is null
+        ) job on true
+        window in_order as (order by nth, place rows unbounded preceding)
       ) job`,
   ])
+  // The one key of most jobs is not sent twice.
+  for (const row of rows) if (row.id !== null) row.keys ??= row.lines
   return { ...(facts as Omit<LineRows, 'rows'>), rows }
 }
 

@@ -15,10 +15,10 @@ export interface TableRules {
   onInsert: string | null
   columns: ColumnRules[]
   /** `columns` is null for a check on the whole row. */
-  checks: { expression: string; columns: string[] | null }[]
-  /** The columns that are part of a unique, exclusion or foreign key. */
+  checks: { expression: string; columns: string[] | null; isValidated: boolean }[]
+  /** The columns that are part of a unique, exclusion, foreign or partition key. */
   keyColumns: string[]
-  /** An index can refuse a value that is long, or for which its expression fails. */
+  /** An index can refuse a value that is long, or for which its expression or its condition fails. */
   indexedColumns: { name: string; inExpression: boolean }[]
   /** The ids of the tables that its foreign keys refer to. */
   references: string[]
@@ -45,22 +45,38 @@ export async function readTableRules(tx: Tx, table: PgTable): Promise<TableRules
       when exists (
         select from pg_trigger
         where tgrelid = any(family) and not tgisinternal and tgenabled <> 'D' and tgtype & ${event} <> 0
-      ) then 'a trigger' end`
+      ) then 'a trigger'
+      when exists (select from called where (not is_default or ${event} = 4)) then 'a function of its own in a check or a default' end`
   // Without parameters, Postgres plans the statement once for each connection.
   const statement = sql`
     with recursive tree(id) as (
       select concat_ws('.', quote_ident(${schema ?? null}), quote_ident(${name}))::regclass::oid
       union select inhrelid from pg_inherits, tree where inhparent = id
     ), root as materialized (select array_agg(id) as family from tree), indexed as (
-      select attname, indisunique or indisexclusion as is_key, indexprs is not null as in_expression
+      select attname, indisunique or indisexclusion as is_key, 
+        indexprs is not null or indpred is not null as in_expression
       from root, pg_index join pg_attribute on attrelid = indrelid
       where indrelid = any(family) and attnum > 0 and (attnum = any(indkey) or attnum in (
         select refobjsubid from pg_depend where classid = 'pg_class'::regclass and objid = indexrelid))
     ), constrained as (
-      select contype, confrelid, pg_get_expr(conbin, conrelid) as expression,
+      select contype, confrelid, convalidated, pg_get_expr(conbin, conrelid) as expression,
         case when 0 <> all(conkey) then array(
           select attname from pg_attribute where attrelid = conrelid and attnum = any(conkey)) end as names
       from root, pg_constraint where conrelid = any(family)
+    ), called as (
+      -- A function that is written in SQL or the like, and is not immutable, may read any table.
+      select is_default from root, lateral (
+        select 'pg_constraint'::regclass as class, oid, false as is_default from pg_constraint where conrelid = any(family)
+        union all
+        select 'pg_constraint'::regclass, check_of_domain.oid, false
+        from pg_attribute join pg_constraint check_of_domain on contypid = atttypid where attrelid = any(family)
+        union all
+        select 'pg_attrdef'::regclass, oid, true from pg_attrdef where adrelid = any(family)
+      ) rule
+      join pg_depend on classid = class and objid = rule.oid and refclassid = 'pg_proc'::regclass
+      where (
+        select provolatile <> 'i' and (select lanispl or lanname = 'sql' from pg_language where oid = prolang)
+        from pg_proc where oid = refobjid)
     )
     select json_build_object(
       'id', oid::text, 'name', relname, 'isTable', relkind in ('r', 'p'),
@@ -73,11 +89,15 @@ export async function readTableRules(tx: Tx, table: PgTable): Promise<TableRules
           'hasDefault', atthasdef or attidentity <> '')
         from pg_attribute where attrelid = pg_class.oid and attnum > 0 and not attisdropped),
       'checks', array(
-        select jsonb_build_object('expression', expression, 'columns', names)
+        select jsonb_build_object('expression', expression, 'columns', names, 'isValidated', convalidated)
         from constrained where contype = 'c' group by 1),
       'keyColumns', array(
         select attname from indexed where is_key
-        union select unnest(names) from constrained where contype = 'f'),
+        union select unnest(names) from constrained where contype = 'f'
+        -- A column of a partition key is recorded as depending on its table.
+        union select attname from pg_depend join pg_attribute on attrelid = objid and attnum = objsubid
+        where (relkind = 'p' or relispartition) and classid = 'pg_class'::regclass and deptype = 'i'
+          and objid = any(family || array(select relid::oid from pg_partition_ancestors(pg_class.oid)))),
       'indexedColumns', array(
         select distinct jsonb_build_object('name', attname, 'inExpression', in_expression) from indexed),
       'references', array(select distinct confrelid::text from constrained where contype = 'f')

@@ -27,6 +27,8 @@ export interface BatchResult {
   outcomes: Outcome[]
   /** The batch failed as a whole. Smaller ones, of up to this size, will find the job at fault. */
   retryLimit?: number
+  /** These jobs turned out to have ended already, as by a cancel. */
+  ended?: readonly QueuedJob[]
   /** A resource could not save all of these jobs together, though none was at fault. */
   isCutShort?: boolean
   /** This job met a serialization failure. */

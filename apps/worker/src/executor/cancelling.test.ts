@@ -1,3 +1,4 @@
+import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test } from 'vitest'
 import { cancelJob, Stores } from '#core'
@@ -100,4 +101,30 @@ test('a cancel closes the dedupe window, but an idempotency key still names its 
   for (const key of ['one', 'two']) {
     expect(await (await click(key)).outcome()).toMatchObject({ id: first.id, status: 'cancelled' })
   }
+})
+
+test('a running job that is cancelled in a shared transaction does not start again', async () => {
+  const started = latch()
+  let starts = 0
+  const shared = on(
+    async ({ hangs }, { signal }) => {
+      if (!hangs) return
+      started.open(starts++)
+      await once(signal, 'abort')
+    },
+    { groupCommit: true },
+  )
+  const { inturn, work, db } = await rig({ shared })
+  await work()
+  // Only a mutation that is known to be quick shares a transaction.
+  for (let n = 0; n < 10; n++) await inturn.call('shared', { key: 'a' })
+  await db`insert into inturn.pauses (key) values ('a')`
+  const tickets = []
+  for (let n = 0; n < 16; n++)
+    tickets.push(await inturn.submit('shared', { key: 'a', hangs: n === 0 }))
+  await db`delete from inturn.pauses`
+  await started.opened
+  await tickets[0].cancel()
+  expect(await tickets[15].outcome()).toMatchObject({ status: 'committed', attempts: 1 })
+  expect(starts).toBe(1)
 })

@@ -11,6 +11,7 @@ import {
   listFaults,
 } from '#core'
 import type { NewEvent, QueuedJob } from '#db'
+import { JobEndedError } from './stray-work.ts'
 import { validateAtOnce } from './validate-at-once.ts'
 
 /** Collects what one run of a job emits. Data is copied at once, since a handler may go on to change it. */
@@ -31,7 +32,7 @@ export class Emitted {
   }
 
   readonly emit: Emit = (type, data, { key: named = this.#keys[0] as string } = {}) => {
-    if (this.#closed) throw new Error('This job has ended, and can emit no more events.')
+    if (this.#closed) throw new JobEndedError('This job has ended, and can emit no more events.')
     if (this.#isKeyless) throw new TypeError('An effect needs a key to emit events on.')
     const key = this.#keys.includes(named) ? named : canonicalKey(this.#app, String(named))
     if (!this.#keys.includes(key)) {

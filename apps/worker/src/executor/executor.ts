@@ -13,6 +13,7 @@ import {
   type Outcome,
   type Pool,
   type QueuedJob,
+  readJobs,
   recordStart,
   StaleFenceError,
   type StartingJob,
@@ -142,7 +143,8 @@ export class Executor {
   async #executeUnprepared(batch: Batch, failed: JobTransaction): Promise<BatchResult> {
     await failed.close()
     const result = await this.execute(batch, false)
-    // The statement was stale, so the other connections have stale ones too. The pool replaces them.
+    // The statement was stale, so the other connections have stale ones too. `close` replaces each
+    // connection once it is free, and the pool stays usable.
     if (!result.mayBeStale) void failed.sql.close()
     return result
   }
@@ -162,7 +164,14 @@ export class Executor {
     try {
       const failure = await this.#findCause(batch, transaction, error, hadConnection, startedAt)
       const result = resultOfFailure(app, jobs, failure)
-      if (error instanceof JobChangedError && jobs.length === 1) throw error
+      if (error instanceof JobChangedError) {
+        if (jobs.length === 1) throw error
+        const stored = await readJobs(
+          ownPool,
+          jobs.map(({ id }) => id),
+        )
+        return { ...result, ended: jobs.filter((_, index) => stored[index]?.status !== 'pending') }
+      }
       reporter.publish(result, await this.#commit(batch, transaction, result.outcomes, startedAt))
       return result
     } catch (fault) {

@@ -12,6 +12,7 @@ import {
   traceOfFollowUp,
 } from '#core'
 import type { NewJob, QueuedJob } from '#db'
+import { JobEndedError } from './stray-work.ts'
 import { validateAtOnce } from './validate-at-once.ts'
 
 /** Collects the jobs that one run of a job submits. Their input is copied and checked at once. */
@@ -28,7 +29,8 @@ export class FollowUps {
   }
 
   readonly submit: SubmitFollowUp = (mutation, input, options = {}) => {
-    if (this.#closed) throw new Error('This job has ended, and can submit no more follow-ups.')
+    if (this.#closed)
+      throw new JobEndedError('This job has ended, and can submit no more follow-ups.')
     const name = findName(this.#app, mutation)
     if (name === undefined) throw notInApp(mutation)
     checkOptionNames(options)

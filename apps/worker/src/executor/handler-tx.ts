@@ -2,8 +2,9 @@ import type postgres from 'postgres'
 import type { App, Transaction } from '#core'
 import { AppDrizzle, type AppQuery, isTransient, type JobTransaction, type QueuedJob } from '#db'
 import type { Execution } from './batch.ts'
-import { endsTransaction } from './ends-transaction.ts'
 import type { RunResult } from './outcome.ts'
+import { whyRefused } from './refused-statements.ts'
+import { JobEndedError } from './stray-work.ts'
 import { type Supervision, supervise, type TimeLimit } from './supervise.ts'
 
 /** A long list of values makes a new text for each length, and the server would keep each. */
@@ -51,11 +52,10 @@ class HandlerClient {
   unsafe(text: string, parameters: AppQuery['parameters'] = []): Promise<postgres.Row[]> {
     if (this.#isClosed) {
       this.leftQueries = true
-      throw new Error('This job has ended, and its tx takes no more queries.')
+      throw new JobEndedError('This job has ended, and its tx takes no more queries.')
     }
-    if (endsTransaction(text)) {
-      throw new Error('A handler cannot end its transaction. Return, reject or throw instead.')
-    }
+    const refusal = whyRefused(text)
+    if (refusal) throw new Error(refusal)
     const prepare = this.#prepare && parameters.length <= maxPreparedParameters
     const query = { text, parameters, prepare, asArrays: false }
     // It is sent in a moment, since drizzle may first ask for arrays.

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks'
-import { currentScope, type HandlerScope, isRefusal, runInScope } from '#core'
+import { type HandlerScope, isRefusal, runInScope } from '#core'
 import { JobChangedError, type QueuedJob } from '#db'
 import type { Execution } from './batch.ts'
 import type { RunResult } from './outcome.ts'
@@ -79,22 +79,6 @@ export function resultOfThrow(error: unknown): RunResult {
     // A proxy can throw when it is asked for a property.
   }
   return { kind: 'threw', error }
-}
-
-/**
- * Keeps a promise that a handler left behind from ending the process when it is rejected. Any other
- * unhandled rejection still does. The listener stays, since such a promise can outlive its worker.
- */
-export function catchRejectionsOfHandlers(): void {
-  if (!process.listeners('unhandledRejection').includes(onUnhandledRejection)) {
-    process.on('unhandledRejection', onUnhandledRejection)
-  }
-}
-
-function onUnhandledRejection(error: unknown): void {
-  const scope = currentScope()
-  if (scope) scope.onUnhandled(error)
-  else if (process.listenerCount('unhandledRejection') === 1) throw error
 }
 
 /** Returns a function that stops the timers. */

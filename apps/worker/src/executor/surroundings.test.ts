@@ -5,7 +5,7 @@ import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { effect } from '#core'
+import { effect, reject } from '#core'
 import { startProxy } from '../../../../test/support/proxy.ts'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
@@ -178,6 +178,62 @@ test.each([
   for (const _ of range(3)) {
     expect(await inturn.call('set', { key: 'k', value })).toMatchObject({ result: String(value) })
   }
+})
+
+test.each([
+  ['real', 'double precision', 1234567.891],
+  ['date', 'timestamp', '2030-03-04 15:30:00'],
+  ['double precision', 'numeric', '12345678901234567.89'],
+])(
+  'a %s column that becomes %s under a running worker keeps whole values',
+  async (from, to, value) => {
+    const set = on(async (_, { tx }) => {
+      const query = sql`update things set value = ${value}, flag = ${true}, gone = ${null} returning value::text`
+      return (await tx.execute(query))[0].value
+    })
+    const { inturn, work, db } = await rig({ set })
+    await db.unsafe(
+      `create table things as select null::${from} as value, false as flag, now()::date as gone`,
+    )
+    await work({ concurrency: 1 })
+    for (const _ of range(2)) await inturn.call('set', { key: 'k' })
+    await db.unsafe(`alter table things alter value type ${to}`)
+    expect(await inturn.call('set', { key: 'k' })).toMatchObject({
+      result: String(value),
+      attempts: 1,
+    })
+  },
+)
+
+test("a handler's own savepoint does not keep its writes from being undone", async () => {
+  const refuse = on(
+    async ({ text }, { tx }) => {
+      await write(tx, text)
+      await tx.execute(sql`savepoint job`)
+      return reject('no')
+    },
+    { groupCommit: true },
+  )
+  const { inturn, work, queue, notes } = await rig({ refuse })
+  const outcomes = await queue(...range(10).map((n) => ['refuse', { key: 'k', text: `${n}` }]))
+  await work()
+  await outcomes()
+  await inturn.call('refuse', { key: 'k', text: 'expiring' }, { expiresInMs: 60_000 })
+  expect(await notes()).toEqual([])
+})
+
+test.each([
+  ['copy notes from stdin', 'cannot stream with COPY'],
+  ['COPY notes TO STDOUT', 'cannot stream with COPY'],
+  ['set transaction read only', 'cannot be read only'],
+])('`%s` fails its job at once, and says why', async (statement, reason) => {
+  const run = on((_, { tx }) => tx.execute(sql.raw(statement)), { maxAttempts: 1 })
+  const { inturn, work, db } = await rig({ run })
+  await work()
+  expect((await inturn.call('run', { key: 'k' })).status).toBe('failed')
+  expect(await db`select failure, disconnects from inturn.jobs`).toEqual([
+    { failure: expect.stringContaining(reason), disconnects: 0 },
+  ])
 })
 
 test('a key moves on when the row of its pending job is deleted by hand', async () => {

@@ -76,6 +76,7 @@ test.for(['no statistics', 'statistics of an empty line', 'statistics of one row
         depths: {},
         maxDepth: 1,
         maxDepthWithOtherKeys: 1,
+        maxOtherKeys: 1,
         maxBytes: 1,
       }
       return [

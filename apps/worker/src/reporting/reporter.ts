@@ -122,7 +122,7 @@ export class Reporter {
     this.#warnOnce(
       job.mutation,
       fieldsOf(job),
-      'A job conflicted with another transaction, and runs again at no cost. Two keys, or a writer outside inturn, probably share a row: check key()',
+      'A job conflicted with another transaction, and runs again at no cost. Two keys, or a writer outside inturn, probably share a row: check key(). At serializable, unrelated jobs can conflict too',
     )
   }
 

@@ -1,7 +1,20 @@
 import { type App, findDefinition } from '#core'
-import { deleteLineRows, type LineRead, type Pool, type QueuedJob, readLines } from '#db'
+import {
+  deleteLineRows,
+  type LineRead,
+  type LineRow,
+  type Pool,
+  type QueuedJob,
+  readLines,
+} from '#db'
 import type { Reporter } from '../reporting/reporter.ts'
-import { busyLineLength, maxBytesPerRead, maxJobsPerRead, maxKeysPerLease } from '../tuning.ts'
+import {
+  busyLineLength,
+  maxBytesPerRead,
+  maxJobsPerRead,
+  maxKeysPerLease,
+  maxOtherKeysPerRead,
+} from '../tuning.ts'
 import { runnable } from './tasks.ts'
 
 /** The part of a key's line that was read. */
@@ -17,8 +30,8 @@ export interface Fronts {
   lines: Map<string, LineFront>
   /** The jobs that this worker may run now, in order, if it holds their keys. */
   runnable: QueuedJob[]
-  /** The keys whose lines had to be repaired, and must be read again. */
-  repaired: string[]
+  /** The keys whose lines had to be repaired, or whose first job the read had no room for. */
+  toReadAgain: string[]
   settled: number
   isSerializableByDefault: boolean
 }
@@ -54,32 +67,35 @@ export class HeadReader {
   readonly isKnown = ({ mutation, version }: QueuedJob): boolean =>
     version <= (findDefinition(this.#app, mutation)?.version ?? 0)
 
-  async #read(read: Omit<LineRead, 'maxDepthWithOtherKeys'>): Promise<Fronts> {
+  async #read(read: Omit<LineRead, 'maxDepthWithOtherKeys' | 'maxOtherKeys'>): Promise<Fronts> {
     const { rows, ...facts } = await readLines(this.#pool, {
       ...read,
       maxDepthWithOtherKeys: maxKeysPerLease,
+      maxOtherKeys: maxOtherKeysPerRead,
     })
-    const orphans = rows.filter(({ id }) => id === null)
-    const repaired = [...new Set(orphans.map(({ line }) => line))]
+    const orphans = rows
+      .filter(({ id }) => id === null)
+      .flatMap(({ lines, seq }) => lines.map((line) => ({ line, seq })))
+    const toReadAgain = new Set(orphans.map(({ line }) => line))
     if (orphans.length > 0) {
       await deleteLineRows(this.#pool, orphans)
-      for (const key of repaired) this.#reporter.removedOrphans(key)
+      for (const key of toReadAgain) this.#reporter.removedOrphans(key)
     }
 
     const lines = new Map<string, LineFront>()
-    const jobs = new Map<number, QueuedJob>()
+    const jobs: QueuedJob[] = []
     for (const row of rows.sort((a, b) => a.seq - b.seq)) {
       const job = row.id === null ? undefined : row
-      const line = lines.get(row.line) ?? { head: job, length: 0, lastSeq: 0 }
-      line.length++
-      line.lastSeq = row.seq
-      lines.set(row.line, line)
-      // A job with several keys may have been read in several lines, and not each time with its input.
-      const known = jobs.get(row.seq)
-      if (job && known) Object.assign(known, known.inputJson === null && job)
-      else if (job) jobs.set(row.seq, job)
+      for (const key of row.lines) {
+        const line = lines.get(key) ?? { head: job, length: 0, lastSeq: 0 }
+        if (line.length++ === 0 && row.lacksKeys) toReadAgain.add(key)
+        line.lastSeq = row.seq
+        lines.set(key, line)
+      }
+      if (job) jobs.push(job)
     }
-    return { lines, runnable: runnable([...jobs.values()], this.isKnown), repaired, ...facts }
+    const mayRun = (job: QueuedJob): boolean => this.isKnown(job) && !(job as LineRow).lacksKeys
+    return { lines, runnable: runnable(jobs, mayRun), toReadAgain: [...toReadAgain], ...facts }
   }
 }
 

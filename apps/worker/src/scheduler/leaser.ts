@@ -2,7 +2,7 @@ import { type App, batched } from '#core'
 import { JobTransaction, type Pool, type QueuedJob, raiseSuspicion, StaleFenceError } from '#db'
 import type { KeyState, WorkerLease, WorkerLeases } from '#locks'
 import { definitionOf } from '../executor/batch.ts'
-import { leasedKeysPerSlot, maxKeysPerLease } from '../tuning.ts'
+import { isNewInLine, leasedKeysPerSlot, maxKeysPerLease } from '../tuning.ts'
 import type { BatchSizes } from './batch-sizes.ts'
 import type { Fronts, HeadReader } from './head-reader.ts'
 import type { Slots } from './slots.ts'
@@ -149,14 +149,13 @@ export class Leaser {
       fronts.runnable,
       (job) => !has(job, 'worker') && !has(job, 'direct'),
     )
-    const hasWork = new Set([...keysOf(unrefused), ...fronts.repaired])
+    const hasWork = new Set([...keysOf(unrefused), ...fronts.toReadAgain])
     const ready = unused.keys.filter((key) => hasWork.has(key))
     for (const key of unused.keys) {
       const head = lines.get(key)?.head
       if (!head || hasWork.has(key) || head.isPaused || head.isBackingOff || !reader.isKnown(head))
         continue
-      // Whoever runs the jobs ahead of it may have read their line before it came.
-      ready.push(...head.keys.filter((_, index) => head.ahead[index]))
+      if (isNewInLine(head)) ready.push(...head.keys.filter((_, index) => head.ahead[index]))
       if (has(head, 'direct') && !has(head, 'worker')) onLockedDirectly([key])
     }
     void this.release(unused).then(() => onReady(ready))

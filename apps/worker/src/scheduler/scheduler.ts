@@ -111,6 +111,7 @@ export class Scheduler {
 
   /** Queues the keys whose first job may run and is older than `beforeSeq`. */
   offerHeads(fronts: Fronts, beforeSeq: number): void {
+    this.offer(fronts.toReadAgain)
     for (const { key, line, head } of readyHeads(fronts)) {
       if (head.seq >= beforeSeq) continue
       const { effect } = definitionOf(this.#parts.app, head)

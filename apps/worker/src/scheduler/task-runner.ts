@@ -1,7 +1,7 @@
 import type { App } from '#core'
 import type { Outcome, QueuedJob } from '#db'
 import type { WorkerLease } from '#locks'
-import { definitionOf, spansKeys } from '../executor/batch.ts'
+import { type BatchResult, definitionOf, spansKeys } from '../executor/batch.ts'
 import type { Executor } from '../executor/executor.ts'
 import type { Reporter } from '../reporting/reporter.ts'
 import { busyLineLength, lingerMs, timeSliceMs } from '../tuning.ts'
@@ -59,7 +59,7 @@ export class TaskRunner {
         const goesOn = result.retryLimit || (result.outcomes.length > 0 && !isOverTime)
         if (isOverTime) this.#markBusy(task)
         if (result.retryLimit) sharing = limited(sizes, result.retryLimit)
-        const rest = goesOn && !isDraining() ? remainingJobs(task.jobs, result.outcomes) : []
+        const rest = goesOn && !isDraining() ? remainingJobs(task.jobs, result) : []
         const { tasks, unused } = leaser.split(task, groupForSlots(rest, sharing))
         if (unused)
           this.#release(task, unused, done, lingerMs(jobs, result.outcomes[0]?.runMs ?? 0))
@@ -122,8 +122,12 @@ export class TaskRunner {
   }
 }
 
-function remainingJobs(jobs: readonly QueuedJob[], outcomes: readonly Outcome[]): QueuedJob[] {
-  const statusOf = new Map(outcomes.map(({ job, status }) => [job, status]))
+function remainingJobs(
+  jobs: readonly QueuedJob[],
+  { outcomes, ended = [] }: BatchResult,
+): QueuedJob[] {
+  const statusOf = new Map<QueuedJob, string>(outcomes.map(({ job, status }) => [job, status]))
+  for (const job of ended) statusOf.set(job, 'ended')
   const unended = jobs.filter((job) => (statusOf.get(job) ?? 'pending') === 'pending')
   return keepInOrder(unended, (job) => !statusOf.has(job))
 }

@@ -16,6 +16,8 @@ export function createServiceLogger(name: string, settings: Settings): Logger {
     pino.destination({ sync: true }),
   )
   process.on('uncaughtException', (error) => {
+    // A worker has logged this one with its job, and goes on.
+    if (Object(error).name === 'JobEndedError') return
     // The message is left out, since it may hold a job's input.
     logger.fatal({ cause: nameError(error), frames: framesOf(error) }, 'crashed')
     process.exit(1)

@@ -28,6 +28,7 @@ import { FollowUps } from '../follow-ups.ts'
 import { infoOf, inputOf, resultOfBadInput, resultOfReturn } from '../handler.ts'
 import { superviseWithTx } from '../handler-tx.ts'
 import { decideOutcome, putOff, type RunResult } from '../outcome.ts'
+import { JobEndedError } from '../stray-work.ts'
 import { resultOfThrow } from '../supervise.ts'
 import { copyState } from './state-copy.ts'
 import { BlockedKeys, type Step } from './step.ts'
@@ -47,7 +48,7 @@ export async function runResourceJobs(execution: Execution): Promise<BatchResult
     : { limitMs: timeoutMs }
   const waitsLong = first.wasRetried && !waitingLong.has(transaction.sql)
   if (waitsLong) waitingLong.add(transaction.sql)
-  const lockWaitMs = waitsLong ? longLockWaitMs : briefLockWaitMs
+  const lockWaitMs = waitsLong ? longLockWaitMs(first) : briefLockWaitMs
   transaction.limitLockWaits(Math.ceil(Math.min(lockWaitMs, limit.limitMs / 2)))
 
   let steps: Step[] | undefined
@@ -149,8 +150,9 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
     const followUps = new FollowUps(app, job)
     let hasEnded = false
     const insert: ApplyContext['insert'] = (table, rows) => {
-      if (hasEnded) throw new Error('This job has ended, and can insert no more rows.')
-      for (const row of [rows].flat()) inserts.push({ table, row: copyState(row as AppRow) })
+      if (hasEnded) throw new JobEndedError('This job has ended, and can insert no more rows.')
+      for (const row of [rows].flat())
+        inserts.push({ table, row: store.withDefaults(table, copyState(row as AppRow)) })
     }
     const context = { job: info, emit: emitted.emit, submit: followUps.submit, insert }
     const scope = { refusals: [], onUnhandled: (error: unknown) => reporter.lateError(job, error) }

@@ -48,12 +48,13 @@ export async function selectSteps(
   const table = own && new ChangedTable(own, rulesOf.get(own.table) as TableRules)
   const kept: Step[] = []
   const blocked = new BlockedKeys()
+  const inserted = new Set(steps.flatMap(({ inserts }) => inserts.map((insert) => insert.table)))
   let hasWrites = false
   let reason: string | undefined
   for (const step of steps) {
     const { job } = step.outcome
     if (blocked.holdsBack(job)) continue
-    const whyAlone = whyInsertAlone(step, rulesOf, own) ?? table?.whyAlone(step)
+    const whyAlone = whyInsertAlone(step, rulesOf, inserted) ?? table?.whyAlone(step)
     if (whyAlone) return await verify(hasWrites ? kept : [...kept, step], whyAlone)
     kept.push(step)
     hasWrites ||= step.inserts.length > 0 || Boolean(step.changes?.length)
@@ -74,7 +75,7 @@ export async function selectSteps(
 function whyInsertAlone(
   { inserts }: Step,
   rulesOf: ReadonlyMap<PgTable, TableRules>,
-  own: OwnTable | undefined,
+  inserted: ReadonlySet<PgTable>,
 ): string | undefined {
   for (const { table, row } of inserts) {
     const { name, onInsert, references } = rulesOf.get(table) as TableRules
@@ -82,8 +83,7 @@ function whyInsertAlone(
     if (Object.values(row).some(isSQLWrapper)) return `a row of ${name} is given an SQL expression`
     for (const [other, rules] of rulesOf) {
       // Otherwise a row could refer to one that only a later job inserts.
-      const isInserted = other !== own?.table || other === table
-      if (isInserted && references.includes(rules.id))
+      if (inserted.has(other) && references.includes(rules.id))
         return `${name} refers to new rows of ${rules.name}`
     }
   }
@@ -122,7 +122,8 @@ class ChangedTable {
     if (!step.changes?.length) return undefined
     if (onUpdate) return `${table} has ${onUpdate}`
     const isKey = (name: string): boolean => keyColumns.includes(name)
-    const whyKey = (name: string): string => `${table}.${name} is part of a unique or foreign key`
+    const whyKey = (name: string): string =>
+      `${table}.${name} is part of a unique, foreign or partition key`
     const computedKey = this.#computed.find(isKey)
     if (computedKey) return whyKey(computedKey)
     return this.#find(step, ({ name }, value) => {
@@ -162,8 +163,9 @@ class ChangedTable {
         if (!survivesSaving(known.column, known.rules, patch[field])) wanted.set(field, known)
       }
     }
-    const checks = this.#rules.checks.filter(({ columns }) =>
-      columns?.some((it) => changed.has(it)),
+    // A row may break a check that is NOT VALID already, and then any change to it is refused.
+    const checks = this.#rules.checks.filter(({ columns, isValidated }) =>
+      columns?.some((it) => changed.has(it) || (!isValidated && changed.size > 0)),
     )
     if (checks.length === 0 && wanted.size === 0) return { kept: steps }
 

@@ -53,6 +53,11 @@ export abstract class Store {
     return this.states.has(id)
   }
 
+  /** Gives a row to insert the defaults that drizzle works out, so that they are judged with it. */
+  withDefaults(table: PgTable, row: AppRow): AppRow {
+    return this.rowsOf(table).withDefaults(row)
+  }
+
   accept(changes: readonly StateChange[]): void {
     for (const { id, state } of changes) this.states.set(id, state)
   }

@@ -161,3 +161,95 @@ test('`save` sees a change that was made through another reference to the same o
   await outcomes()
   expect(saved).toEqual([{ n: 2 }])
 })
+
+const entries = pgTable('entries', { n: integer() })
+const oneThing =
+  "create table things (id int primary key, v text); insert into things values (1, '1');"
+
+function setOrInsert(row, input, { insert }) {
+  if (typeof input === 'string') return Object.assign(row, { v: input }).v
+  insert(entries, input)
+  return 'inserted'
+}
+
+test.for([
+  {
+    rule: 'a condition of an index',
+    create: `${oneThing} create index on things (id) where v::int > 5`,
+    inputs: ['x', '2'],
+    results: ['failed', '2'],
+  },
+  {
+    rule: 'the bounds of partitions',
+    create: `create table things (id int, v text) partition by list (v);
+      create table part partition of things for values in ('1', '2'); insert into things values (1, '1')`,
+    inputs: ['x', '2'],
+    results: ['failed', '2'],
+  },
+  {
+    rule: "a check on an insert that reads the resource's row",
+    create: `${oneThing}
+      create function is_open() returns bool language sql stable as $$ select v <> 'closed' from things $$;
+      create table entries (n int check (is_open()))`,
+    inputs: [{ n: 1 }, 'closed', { n: 2 }],
+    results: ['inserted', 'closed', 'failed'],
+  },
+])('$rule acts between two jobs', async ({ create, inputs, results }) => {
+  const made = await backlog({ columns: { v: text() }, create, apply: setOrInsert, inputs })
+  expect(made.results).toEqual(results)
+})
+
+test('a check that is NOT VALID refuses any change to a row that breaks it', async () => {
+  const { results } = await backlog({
+    columns: { v: text(), email: text() },
+    create: `${oneThing} alter table things add email text, add check (email is not null) not valid`,
+    apply: (row, change) => Object.assign(row, change).v,
+    inputs: [{ v: '2' }, { email: 'a@b' }],
+  })
+  expect(results).toEqual(['failed', '1'])
+})
+
+test("drizzle's default in SQL sees the rows of earlier jobs", async () => {
+  const next = () => sql`(select count(*) + 1 from entries)`
+  const numbered = pgTable('entries', { n: integer().$defaultFn(next) })
+  const { db } = await backlog({
+    columns: {},
+    create: `${oneThing} create table entries (n int)`,
+    apply: (_, __, { insert }) => insert(numbered, {}),
+    inputs: range(3),
+  })
+  expect((await db`select n from entries order by n`).map(({ n }) => n)).toEqual([1, 2, 3])
+})
+
+test("a row cannot refer to one that a later job inserts into the resource's table", async () => {
+  const things = pgTable('things', { id: integer().primaryKey() })
+  const { results } = await backlog({
+    columns: {},
+    create: `${oneThing} create table entries (n int references things deferrable initially deferred)`,
+    apply: (_, isParent, { insert }) =>
+      isParent ? insert(things, { id: 2 }) : insert(entries, { n: 2 }),
+    inputs: [false, true],
+  })
+  expect(results).toEqual(['failed', 'committed'])
+})
+
+test('a job gets its row in the end, though others always wait for it', async () => {
+  const { db, inturn } = await backlog({ ...wallet, inputs: [] })
+  let isOver = false
+  const writers = range(3).map(async () => {
+    while (!isOver) await db`select pg_sleep(0.4) from (select from things for update) locked`
+  })
+  await expect
+    .poll(
+      () =>
+        db`select from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()`,
+    )
+    .toHaveLength(2)
+  const job = await inturn
+    .call('change', 1, { signal: AbortSignal.timeout(30_000) })
+    .finally(() => {
+      isOver = true
+    })
+  await Promise.all(writers)
+  expect(job).toMatchObject({ result: 51, attempts: 1 })
+})

@@ -1,6 +1,6 @@
 import postgres from 'postgres'
 import { expect, inject, onTestFinished, test } from 'vitest'
-import { endsTransaction } from './ends-transaction.ts'
+import { endsTransaction } from './refused-statements.ts'
 
 test.each([
   '; COMMIT',

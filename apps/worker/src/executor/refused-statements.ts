@@ -1,6 +1,24 @@
+/** Says why a handler may not run a statement, if it would break its job's transaction. */
+export function whyRefused(statement: string): string | undefined {
+  if (/^(select|update|insert|delete) /.test(statement)) return undefined
+  if (endsTransaction(statement)) {
+    return 'A handler cannot end its transaction. Return, reject or throw instead.'
+  }
+  const first = leadingWords(statement).next().value
+  if (first === 'copy' && /\b(stdin|stdout)\b/i.test(statement)) {
+    return 'A handler cannot stream with COPY. Use an insert or a select instead.'
+  }
+  if (
+    first === 'set' &&
+    /\btransaction\b.*\bread\s+only\b|\btransaction_read_only\b/is.test(statement)
+  ) {
+    return "A job's transaction cannot be read only, since it stores the job's outcome."
+  }
+  return undefined
+}
+
 /** Whether Postgres would take this statement to end the transaction. */
 export function endsTransaction(statement: string): boolean {
-  if (/^(select|update|insert|delete) /.test(statement)) return false
   const words = leadingWords(statement)
   const next = (): string | undefined => words.next().value
   const first = next()
