@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
-import { eq } from 'drizzle-orm'
+import { eq, sql } from 'drizzle-orm'
 import { integer, pgTable } from 'drizzle-orm/pg-core'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
@@ -17,6 +17,9 @@ const mutations = {
       .update(counters)
       .set({ n: n + 1 })
       .where(eq(counters.id, id))
+  }),
+  unprepared: on(async ({ id }, { tx }) => {
+    await tx.execute(sql`select ${'2030-01-01'}::timestamp, ${id}::int, ${true}::bool`)
   }),
   inMemory: resource({ name: 'counter', table: counters }).mutation({
     input: z.any(),
@@ -68,6 +71,7 @@ async function setUp(rows) {
 test.each([
   ['plain', 3],
   ['inMemory', 3],
+  ['unprepared', 2],
   ['noQuery', 1],
 ])('the transaction of a lone %s job takes %i round trips', async (name, trips) => {
   const { inturn, work, postgres } = await setUp(1)

@@ -59,7 +59,11 @@ export async function selectSteps(
     kept.push(step)
     hasWrites ||= step.inserts.length > 0 || Boolean(step.changes?.length)
     // A later job might be meant for the new row, which was not there to be loaded.
-    if (step.inserts.some((insert) => insert.table === own?.table)) break
+    if (
+      own &&
+      step.inserts.some(({ table }) => rulesOf.get(table)?.id === rulesOf.get(own.table)?.id)
+    )
+      break
     const whyLast = table?.whyLastOnRow(step)
     if (whyLast) blocked.add(job)
     reason ??= whyLast

@@ -15,7 +15,7 @@ async function backlog({ columns, create, apply, inputs, options = {} }) {
     input: z.any(),
     on: () => 1,
     maxAttempts: 1,
-    apply,
+    apply: (row, input, context) => apply(row, input, context, table),
     ...options,
   })
   const made = await rig({ change })
@@ -222,11 +222,10 @@ test("drizzle's default in SQL sees the rows of earlier jobs", async () => {
 })
 
 test("a row cannot refer to one that a later job inserts into the resource's table", async () => {
-  const things = pgTable('things', { id: integer().primaryKey() })
   const { results } = await backlog({
     columns: {},
     create: `${oneThing} create table entries (n int references things deferrable initially deferred)`,
-    apply: (_, isParent, { insert }) =>
+    apply: (_, isParent, { insert }, things) =>
       isParent ? insert(things, { id: 2 }) : insert(entries, { n: 2 }),
     inputs: [false, true],
   })
