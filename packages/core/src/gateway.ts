@@ -1,5 +1,5 @@
 import { z } from 'zod'
-import { type CancelledJob, type FinalJob, type Job, limits, ProblemError } from '#client'
+import { type CancelledJob, type FinalJob, type Job, ProblemError } from '#client'
 import {
   AppDrizzle,
   closePool,
@@ -9,19 +9,18 @@ import {
   openAppPool,
   openOwnPool,
   type Pool,
-  readJobs,
   readLastEventIn,
   type StoredJob,
   type UserTransaction,
   useDrizzleTypes,
 } from '#db'
-import { batched } from './batched.ts'
 import type { App, Mutations } from './definitions/app.ts'
 import type { Caller, Db, Transaction } from './definitions/register.ts'
 import { admit, type Sender, type Submission } from './intake/admit.ts'
 import { type Accepted, type AcceptedInTransaction, Intake } from './intake/intake.ts'
 import { isJobId } from './jobs/identity.ts'
 import { cancelJob } from './jobs/job-control.ts'
+import { type AcceptedInBatch, JobReader } from './jobs/job-reader.ts'
 import { unknownJob, viewOf } from './jobs/job-view.ts'
 import { watchedKey } from './jobs/keys.ts'
 import { listenFor } from './listening/announcements.ts'
@@ -56,6 +55,7 @@ export class Gateway {
   readonly #appPool: Pool
   readonly #insertPool: Pool
   readonly #intake: Intake
+  readonly #reader: JobReader
   readonly #read: (id: string) => Promise<StoredJob | undefined>
   readonly #waiters: Waiters
   readonly #feeds: Feeds
@@ -68,10 +68,8 @@ export class Gateway {
     this.#appPool = useDrizzleTypes(openAppPool(database, 10))
     this.#insertPool = openOwnPool(database, 4)
     this.db = new AppDrizzle(app).onPool(this.#appPool) as Db
-    this.#read = batched((ids) => readJobs(this.stores.pool, ids), {
-      maxInFlight: 2,
-      maxWeight: limits.maxBatchJobs,
-    })
+    this.#reader = new JobReader(this.stores.pool, (query) => this.#reach(query))
+    this.#read = this.#reader.read
     this.#waiters = new Waiters(this.#read, listenFor(this.stores, 'ended'), this.stores.databaseId)
     this.#intake = new Intake({
       app,
@@ -101,14 +99,17 @@ export class Gateway {
   }
 
   /** Queues jobs in array order, and answers for each. Throws if Postgres does not answer. */
-  async submitAll(submissions: Submission[], sender: Sender): Promise<(Accepted | Error)[]> {
+  async submitAll(submissions: Submission[], sender: Sender): Promise<(AcceptedInBatch | Error)[]> {
     const admitted = await Promise.all(
       submissions.map((submission) =>
         admit(this.app, this.db, submission, sender).catch((error) => this.explain(error)),
       ),
     )
     const jobs = admitted.filter((job): job is NewJob => !(job instanceof Error))
-    const answers = (jobs.length > 0 ? await this.#reach(this.#intake.accept(jobs)) : []).values()
+    const accepted = await this.#reader.deferringOutcomes(String(sender.caller.id), async (read) =>
+      jobs.length > 0 ? await this.#reach(this.#intake.accept(jobs, read)) : [],
+    )
+    const answers = accepted.values()
     return admitted.map((job) =>
       job instanceof Error ? job : (answers.next().value as Accepted | Error),
     )

@@ -12,6 +12,8 @@ export interface StoredJob {
   status: StoredStatus
   attempts: number
   outcomeJson: string | null
+  /** The outcome is large, and was left out. */
+  lacksOutcome?: boolean
   acceptedAt: Date
   /** Only while it is delayed. */
   dueAt: Date | null
@@ -19,10 +21,10 @@ export interface StoredJob {
   finishedAt: Date | null
 }
 
-export function storedJobColumns(sql: Pool): Statement {
+export function storedJobColumns(sql: Pool, outcome: Statement = sql`job.outcome`): Statement {
   return sql`
     job.id, job.mutation, job.keys, job.fingerprint, job.caller_id as "callerId", job.status,
-    job.attempts, job.outcome::text as "outcomeJson",
+    job.attempts, ${outcome}::text as "outcomeJson",
     job.accepted_at as "acceptedAt", job.due_at as "dueAt", job.expires_at as "expiresAt",
     job.finished_at as "finishedAt"`
 }
@@ -40,11 +42,18 @@ export function errorCodeJson(sql: Pool): Statement {
 export async function readJobs(
   sql: Pool,
   ids: readonly string[],
+  outcomes: 'all outcomes' | 'small outcomes' = 'all outcomes',
 ): Promise<(StoredJob | undefined)[]> {
+  // Neither function reads the value. A compressed value may be of any length.
+  const isLarge =
+    outcomes === 'all outcomes'
+      ? sql`false`
+      : sql`(pg_column_size(job.outcome) > 2048 or pg_column_compression(job.outcome) is not null)`
+  const outcome = sql`(case when ${isLarge} then null else job.outcome end)`
   const rows = await runPinned(
     sql,
     sql<Named[]>`
-      select asked, ${storedJobColumns(sql)},
+      select asked, ${storedJobColumns(sql, outcome)}, ${isLarge} is true as "lacksOutcome",
         case when named.caller_id <> job.caller_id then json_build_object(
           'callerId', named.caller_id, 'keys', named.keys, 'at', named.accepted_at) end as "otherCaller"
       from unnest(${[...new Set(ids)]}::uuid[]) asked,

@@ -92,7 +92,7 @@ export class Backlogs {
     if (contenders.length === 0) return new Set()
     // Repeats take no room, or a batch that is sent again would never get further than before.
     const ids = contenders.map(({ id }) => id)
-    const known = await readJobs(this.#pool, ids)
+    const known = await readJobs(this.#pool, ids, 'small outcomes')
     return shareOut(
       rooms,
       contenders.filter((_, index) => !known[index]),

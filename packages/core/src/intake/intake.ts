@@ -60,8 +60,11 @@ export class Intake {
   }
 
   /** Queues jobs in array order, and answers for each. Throws if Postgres does not answer. */
-  async accept(jobs: readonly NewJob[]): Promise<(Accepted | ProblemError)[]> {
-    const { stores, read } = this.#parts
+  async accept(
+    jobs: readonly NewJob[],
+    read: IntakeParts['read'] = this.#parts.read,
+  ): Promise<(Accepted | ProblemError)[]> {
+    const { stores } = this.#parts
     const entries = await this.#record(jobs)
     // A second statement, since the insert's snapshot may predate the jobs that it ran into.
     const firsts = entries.every(isNew)

@@ -25,6 +25,7 @@ export type Entry = RecordedJob | 'crowded out' | undefined
 type Receipt = Entry[]
 
 const blockedRetryMs = 100
+const largeSubmitBytes = 1024 * 1024
 const minJobWeight = limits.maxBatchBytes / limits.maxBatchJobs
 
 /** Submits that arrive together share one insert, and `onRecorded` hears of its new jobs once. */
@@ -79,12 +80,19 @@ export function createRecorder(
     }
   }
 
-  return batched((submits) => insertOrSplit(submits, performance.now() + statementTimeoutMs), {
-    maxInFlight: 2,
-    maxWeight: limits.maxBatchBytes,
-    weigh: (submit) =>
-      submit.reduce((sum, job) => sum + Math.max(job.inputJson.length, minJobWeight), 0),
-  })
+  const queue = (maxInFlight: number): ((submit: Submit) => Promise<Receipt>) =>
+    batched((submits) => insertOrSplit(submits, performance.now() + statementTimeoutMs), {
+      maxInFlight,
+      maxWeight: limits.maxBatchBytes,
+      weigh: (submit) => bytesOf(submit, minJobWeight),
+    })
+  // Large submits queue apart, so that a small one neither waits for them nor times out with them.
+  const [small, large] = [queue(2), queue(1)]
+  return (submit) => (bytesOf(submit) > largeSubmitBytes ? large : small)(submit)
+}
+
+function bytesOf(submit: Submit, minPerJob = 0): number {
+  return submit.reduce((sum, job) => sum + Math.max(job.inputJson.length, minPerJob), 0)
 }
 
 /** A promise per submit, so that the batch need not wait for them. */
