@@ -51,7 +51,7 @@ groups:
           summary: Workers keep losing leases. Look for a blocked event loop or an unsteady Redis.
 
       - alert: InturnRequestsFailing
-        expr: sum by (code) (rate(inturn_problems_total{code=~"backlog_full|internal_error|unavailable"}[2m])) > 0
+        expr: sum by (code) (rate(inturn_problems_total{code=~"backlog_full|internal_error|overloaded|unavailable"}[2m])) > 0
         for: 5m
         labels: { severity: warning }
         annotations:

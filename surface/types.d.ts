@@ -28,8 +28,16 @@ declare interface AcquireOptions {
 }
 
 declare interface ApiOptions extends ConnectOptions {
-    /** Opens `/admin`, which is off without one. */
+    /** Opens `/admin` and `/metrics`. */
     adminToken?: string | undefined;
+    /** Opens `/metrics`, and `/admin` without its actions. */
+    adminReadToken?: string | undefined;
+    /** The path that a proxy strips, such as `/orders`. Links and `Location` start with it. */
+    basePath?: string | undefined;
+    /** False drops `/docs` and `/openapi.json`. */
+    docs?: boolean | undefined;
+    /** How many event streams, WebSockets and long polls may be open. Defaults to 10 000. */
+    maxConnections?: number | undefined;
     /** Other origins whose pages may call the API, such as `https://shop.example`, or `*`. */
     allowedOrigins?: readonly string[] | undefined;
     /** The app module's `routes`. */
@@ -68,6 +76,8 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
     authenticate?(headers: IncomingHttpHeaders, context: {
         db: Db;
     }): Authenticated | Promise<Authenticated>;
+    /** Lets an app without `authenticate` be served beyond loopback, to anyone who can reach it. */
+    anonymous?: boolean;
     /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
     canWatch?(key: string, context: {
         caller: Caller;
@@ -857,8 +867,9 @@ declare interface ResourceMutationOptions<State = object, InputSchema extends St
 }
 
 /**
- * An app's own routes, mostly for reads: a Fastify plugin. `Routes<typeof app>` types the names,
- * inputs and outcomes of `inturn`.
+ * An app's own routes, mostly for reads: a Fastify plugin. They require `authenticate`, and get
+ * `request.caller`, unless a route has `config: { public: true }`. `Routes<typeof app>` types the
+ * names, inputs and outcomes of `inturn`.
  */
 declare type Routes<Served extends App = App> = (server: FastifyInstance, options: {
     db: Db;
@@ -940,6 +951,7 @@ declare const statusOfCode: {
     readonly too_many_subscriptions: 429;
     readonly internal_error: 500;
     readonly unavailable: 503;
+    readonly overloaded: 503;
 };
 
 declare interface StoreOptions<Defined extends Mutations = Mutations> {

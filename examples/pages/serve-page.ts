@@ -14,7 +14,8 @@ const headers = {
  */
 export async function servePage(server: FastifyInstance, path: string, page: URL): Promise<void> {
   const serve = (path: string, type: string, text: string) =>
-    server.get(path, (_request, reply) =>
+    // A browser must be able to load a page before it can log in.
+    server.get(path, { config: { public: true } }, (_request, reply) =>
       reply.headers(headers).type(`text/${type}; charset=utf-8`).send(text),
     )
 

@@ -9,7 +9,9 @@ export const routes: Routes = async (server, { inturn }) => {
   await servePage(server, '/rooms', new URL('page/order', import.meta.url))
   await servePage(server, '/rooms/:id', new URL('page/room', import.meta.url))
 
-  server.get<{ Params: { id: string } }>('/rooms/:id/state', async (request, reply) => {
+  // Whoever has a room's link may look on.
+  const forAnyone = { config: { public: true } }
+  server.get<{ Params: { id: string } }>('/rooms/:id/state', forAnyone, async (request, reply) => {
     const { id } = request.params
     if (!roomId.safeParse(id).success) return reply.callNotFound()
     // The room and the number of its last event, from one moment: watching `after` leaves no gap.

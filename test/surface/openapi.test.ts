@@ -113,6 +113,8 @@ test('each status of each route is really given, and as the document says', asyn
     .map((operation) => operation.replace('{id}', failed.id).replace('{key}', 'room:9'))
   for (const request of guarded) await ask(401, request, undefined, { authorization: '' })
 
+  await ask(401, 'GET /metrics', undefined, { authorization: '' })
+
   toPostgres.down()
   const body = { ...payment, nights: 1, room: '9' }
   await Promise.all(

@@ -53,7 +53,7 @@ function describeSetting(name: string): string {
       return (error as Error).message
     }
   }
-  const changed = ['1000', 'warn', '*'].map(read).find((it) => typeof it === 'object')
+  const changed = ['1000', 'warn', '*', 'off', '/a'].map(read).find((it) => typeof it === 'object')
   const [, usual] = Object.entries(readSettings({})).find(
     ([setting, value]) => String(changed[setting]) !== String(value),
   )

@@ -27,14 +27,16 @@ test('under a prefix, the plugin leaves a host its routes and its registry', asy
   new Counter({ name: 'inturn_repeats_total', help: "The host's." })
   onTestFinished(() => register.clear())
   const host = hostWithOwnRoutes()
-  for (const prefix of ['/a', '/b']) await host.register(inturnApi, { ...options, prefix })
+  for (const prefix of ['/a', '/b'])
+    await host.register(inturnApi, { ...options, prefix, adminReadToken: 'token' })
+  const get = (url: string) => host.inject({ url, headers: { authorization: 'Bearer token' } })
   await host.inject({ method: 'POST', url: '/a/mutations/echo', body: { key: 'a' } })
 
   for (const path of ['/metrics', '/healthz', '/readyz', '/docs']) {
     expect((await host.inject(path)).body).toBe('own')
-    expect((await host.inject(`/a${path}`)).statusCode).toBe(200)
+    expect((await get(`/a${path}`)).statusCode).toBe(200)
   }
-  const [a, b] = await Promise.all(['/a/metrics', '/b/metrics'].map((path) => host.inject(path)))
+  const [a, b] = await Promise.all(['/a/metrics', '/b/metrics'].map(get))
   const accepted = 'inturn_jobs_accepted_total{mutation="echo"}'
   expect([a, b].map(({ body }) => samplesOf(body)[accepted])).toEqual([1, 0])
   expect(a.body).not.toContain('process_')

@@ -5,7 +5,7 @@ import { promtool } from '../deploy/promtool.ts'
 import { shareSystem } from '../support/system.ts'
 import { samplesOf } from './samples.ts'
 
-const env = { INTURN_WORKER_PORT: 0 }
+const env = { INTURN_WORKER_PORT: 0, INTURN_ADMIN_READ_TOKEN: 'token' }
 const system = shareSystem({ app: 'test/telemetry/app.ts', apis: 1, workers: 1, env })
 
 beforeAll(() => promtool(['--version']), 600_000)
@@ -13,7 +13,10 @@ beforeAll(() => promtool(['--version']), 600_000)
 /** The API's, then the worker's. */
 async function scrapes(): Promise<string[]> {
   const urls = [system.apis[0].url, (await system.waitForLog('ready')).url]
-  const replies = await Promise.all(urls.map((url) => fetch(`${url}/metrics`)))
+  const headers = [{ authorization: 'Bearer token' }, {}]
+  const replies = await Promise.all(
+    urls.map((url, at) => fetch(`${url}/metrics`, { headers: headers[at] })),
+  )
   for (const { headers } of replies)
     expect(headers.get('content-type')).toMatch(/^text\/plain; version=0.0.4/)
   return await Promise.all(replies.map((reply) => reply.text()))

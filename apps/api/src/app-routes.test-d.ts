@@ -1,7 +1,7 @@
 import { fastify } from 'fastify'
 import { expectTypeOf, test } from 'vitest'
 import { z } from 'zod'
-import { type Db, defineApp, mutation } from '#core'
+import { type Caller, type Db, defineApp, mutation } from '#core'
 import { inturnApi, type Routes } from './index.ts'
 
 const double = mutation({ input: z.number(), key: () => 'k', run: (number) => number * 2 })
@@ -16,6 +16,15 @@ test('routes that are typed for an app know its mutations, and fit the plugin', 
     await inturn.call('double', 'two')
   }
   fastify().register(inturnApi, { ...stores, routes, prefix: '/v1' })
+})
+
+test('routes know the caller, and can be public', () => {
+  const routes: Routes = async (server) => {
+    server.get('/me', ({ caller }) => expectTypeOf(caller).toEqualTypeOf<Caller>())
+    // @ts-expect-error: it is true or false
+    server.get('/open', { config: { public: 'yes' } }, () => null)
+  }
+  fastify().register(inturnApi, { ...stores, routes })
 })
 
 test('routes that are written in place have their parameters typed', () => {

@@ -8,20 +8,39 @@ import {
   runToExit,
   serveUntilStopped,
 } from '#core'
+import { assertMayListen } from './callers/loopback.ts'
 import { createServer, type ServerOptions } from './server.ts'
+
+/** Node's 511 overflows when the watchers of a stopped process all come back at once. */
+const backlog = 4_096
 
 /** Serves an app module over HTTP, until the process is told to stop. */
 export async function runApi(modulePath: string | undefined): Promise<void> {
   const { module, settings, logger, database, redis } = await prepareService('api', modulePath)
-  const { host, port, drainMs, namespace, maxBacklog, adminToken, allowedOrigins } = settings
-  const options = { database, redis, namespace, maxBacklog, adminToken, allowedOrigins, logger }
-  const routes = module.routes as ServerOptions['routes']
-  const server = await createServer({ app: module.app, routes, ...options })
+  const { host, port, drainMs } = settings
+  const explain = (error: unknown): never => {
+    throw listenError(error, 'PORT', host, port)
+  }
+  await assertMayListen(module.app, host).catch(explain)
+  const server = await createServer({
+    app: module.app,
+    routes: module.routes as ServerOptions['routes'],
+    database,
+    redis,
+    logger,
+    namespace: settings.namespace,
+    maxBacklog: settings.maxBacklog,
+    maxConnections: settings.maxConnections,
+    keepAliveMs: settings.keepAliveMs,
+    adminToken: settings.adminToken,
+    adminReadToken: settings.adminReadToken,
+    allowedOrigins: settings.allowedOrigins,
+    basePath: settings.basePath,
+    docs: settings.docs,
+  })
 
   await serveUntilStopped({ logger, drainMs }, async () => {
-    await server.listen({ host, port }).catch((error: unknown) => {
-      throw listenError(error, 'PORT', host, port)
-    })
+    await server.listen({ host, port, backlog }).catch(explain)
     const url = httpUrl(host, (server.server.address() as AddressInfo).port)
     return { state: 'listening', url, close: () => finishRequests(server, drainMs) }
   })

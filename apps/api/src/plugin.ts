@@ -1,22 +1,27 @@
 import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
 import {
+  aBasePath,
   aFunction,
   anOrigin,
   assertMigrated,
   type ConnectOptions,
   checkOptions,
-  clientOf,
   connectOptionShape,
   type Db,
+  defaultMaxConnections,
   Gateway,
   type Inturn,
 } from '#core'
 import { adminRoutes } from './admin/admin-routes.ts'
+import { appRoutes } from './app-routes.ts'
 import { allowOrigins } from './callers/origins.ts'
+import { settleRepeatedHeaders } from './callers/repeated-headers.ts'
 import { eventRoutes } from './events/event-routes.ts'
 import { jobRoutes } from './jobs/job-routes.ts'
 import { LongPolls } from './jobs/long-polls.ts'
+import { Capacity } from './limits/capacity.ts'
+import { limitRequests } from './limits/request-limits.ts'
 import { healthRoutes } from './monitoring/health-routes.ts'
 import { metricsRoutes } from './monitoring/metrics-routes.ts'
 import { docsRoutes } from './openapi/docs-routes.ts'
@@ -24,8 +29,16 @@ import { problemFor, sendProblem } from './problems.ts'
 import { stompRoutes } from './stomp/stomp-routes.ts'
 
 export interface ApiOptions extends ConnectOptions {
-  /** Opens `/admin`, which is off without one. */
+  /** Opens `/admin` and `/metrics`. */
   adminToken?: string | undefined
+  /** Opens `/metrics`, and `/admin` without its actions. */
+  adminReadToken?: string | undefined
+  /** The path that a proxy strips, such as `/orders`. Links and `Location` start with it. */
+  basePath?: string | undefined
+  /** False drops `/docs` and `/openapi.json`. */
+  docs?: boolean | undefined
+  /** How many event streams, WebSockets and long polls may be open. Defaults to 10 000. */
+  maxConnections?: number | undefined
   /** Other origins whose pages may call the API, such as `https://shop.example`, or `*`. */
   allowedOrigins?: readonly string[] | undefined
   /** The app module's `routes`. */
@@ -36,6 +49,10 @@ export interface ApiOptions extends ConnectOptions {
 const optionShape: z.ZodRawShape = {
   ...connectOptionShape,
   adminToken: z.string().optional(),
+  adminReadToken: z.string().optional(),
+  basePath: aBasePath.optional(),
+  docs: z.boolean().optional(),
+  maxConnections: z.int().min(1).optional(),
   allowedOrigins: z.array(anOrigin).optional(),
   routes: aFunction.optional(),
   // Fastify hands a plugin its own options too.
@@ -48,12 +65,21 @@ const optionShape: z.ZodRawShape = {
 export async function inturnApi(server: FastifyInstance, options: ApiOptions): Promise<void> {
   checkOptions('inturnApi', optionShape, options)
   const allowedOrigins = z.array(anOrigin).parse(options.allowedOrigins ?? [])
+  const basePath = aBasePath.parse(options.basePath ?? '')
+  const { app, database, namespace, routes, adminToken, adminReadToken } = options
+  if (adminToken && adminToken === adminReadToken) {
+    throw new TypeError('Wrong options for inturnApi: adminReadToken must differ from adminToken.')
+  }
+  const tokens = { adminToken, adminReadToken }
+  const hasAdmin = Boolean(adminToken || adminReadToken)
   await assertMigrated(options)
   const gateway = new Gateway({ ...options, logger: options.logger ?? server.log })
-  const polls = new LongPolls(gateway)
+  const capacity = new Capacity(options.maxConnections ?? defaultMaxConnections)
+  const polls = new LongPolls(gateway, capacity)
 
   server.addHook('preClose', async () => polls.close())
   server.addHook('onClose', () => gateway.close())
+  limitRequests(server, capacity.requests)
   // A connection that fell idle after closing began would hold the server open until it timed out.
   server.addHook('onSend', (request, reply, _payload, done) => {
     if (polls.closed && request.raw.httpVersionMajor === 1) reply.header('connection', 'close')
@@ -65,20 +91,18 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
 
   try {
     await allowOrigins(server, allowedOrigins)
-    await server.register(jobRoutes, { gateway, polls })
-    await server.register(eventRoutes, { gateway })
-    await server.register(stompRoutes, { gateway, allowedOrigins })
+    server.addHook('onRequest', settleRepeatedHeaders)
+    await server.register(jobRoutes, { gateway, polls, basePath })
+    await server.register(eventRoutes, { gateway, capacity })
+    await server.register(stompRoutes, { gateway, capacity, allowedOrigins })
     await server.register(healthRoutes, { gateway })
-    await server.register(docsRoutes, { app: options.app, hasAdmin: Boolean(options.adminToken) })
-    await server.register(metricsRoutes, { gateway })
-    if (options.adminToken) {
-      const { adminToken, database, namespace } = options
-      const parts = { gateway, adminToken, database, namespace }
+    if (options.docs !== false) await server.register(docsRoutes, { app, hasAdmin, basePath })
+    await server.register(metricsRoutes, { gateway, tokens })
+    if (hasAdmin) {
+      const parts = { gateway, tokens, basePath, database, namespace }
       await server.register(adminRoutes, { prefix: '/admin', ...parts })
     }
-    if (options.routes) {
-      await server.register(options.routes, { db: gateway.db, inturn: clientOf(gateway) })
-    }
+    if (routes) await server.register(appRoutes, { gateway, routes })
   } catch (error) {
     // Few close a server that never started, and the open stores would keep the process alive.
     await gateway.close()

@@ -65,6 +65,19 @@ export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply
     .send(JSON.stringify(problem))
 }
 
+/** A whole HTTP response, for a socket that has no request. */
+export function rawProblem(problem: Problem): string {
+  const body = JSON.stringify(problem)
+  const head = [
+    `HTTP/1.1 ${problem.status} ${problem.title}`,
+    `Content-Type: ${problemType}`,
+    `Content-Length: ${Buffer.byteLength(body)}`,
+    ...(problem.status === 503 ? [`Retry-After: ${retryAfterSeconds}`] : []),
+    'Connection: close',
+  ]
+  return `${head.join('\r\n')}\r\n\r\n${body}`
+}
+
 function titleOf(status: number): string {
   return STATUS_CODES[status] ?? 'Error'
 }

@@ -9,50 +9,52 @@ import {
   LogController,
 } from 'fastify'
 import { ProblemError } from '#client'
-import { collectProcessMetrics, defaultLogger } from '#core'
+import {
+  collectProcessMetrics,
+  defaultKeepAliveMs,
+  defaultLogger,
+  defaultMaxConnections,
+} from '#core'
+import { hasBody, receiveWithinMs } from './limits/request-limits.ts'
+import { limitSockets } from './limits/sockets.ts'
 import { type ApiOptions, inturnApi } from './plugin.ts'
-import { problemOf, problemOfStatus, problemType, sendProblem } from './problems.ts'
+import { problemOf, problemOfStatus, rawProblem, sendProblem } from './problems.ts'
 
 export interface ServerOptions extends ApiOptions {
   logger?: FastifyBaseLogger | undefined
+  /** How long an idle connection stays open. */
+  keepAliveMs?: number | undefined
 }
 
-/** Fastify sets no limit, which lets a client that never ends its body hold a socket for good. */
-const receiveWithinMs = 120_000
-
 /** A server that is all inturn's. It is not listening yet. */
-export async function createServer(options: ServerOptions): Promise<FastifyInstance> {
+export async function createServer({
+  keepAliveMs = defaultKeepAliveMs,
+  ...options
+}: ServerOptions): Promise<FastifyInstance> {
   collectProcessMetrics()
   const server = fastify({
     loggerInstance: options.logger ?? (defaultLogger() as FastifyBaseLogger),
     logController: new LogController({ disableRequestLogging: true }),
     requestTimeout: receiveWithinMs,
+    keepAliveTimeout: keepAliveMs,
     // The stores stay open until the last request is answered, so a late one can still be served.
     return503OnClosing: false,
     frameworkErrors: (error, _request, reply) =>
       sendProblem(reply, problemOfStatus(error.statusCode ?? 400, error.message)),
     clientErrorHandler: refuseMalformedHttp,
   })
-  // Fastify reads the body of a request that matches no route, and that can fail too.
+  // Fastify would read the body of a request that matches no route, whoever sent it.
+  server.addHook('preParsing', (request, reply, _payload, done) => {
+    const isUnknown = request.is404 && request.server === server
+    if (isUnknown && hasBody(request)) refuseUnknownRoute(request, reply)
+    else done()
+  })
+  // Parsing an empty body can still fail.
   server.setErrorHandler((_error, request, reply) => refuseUnknownRoute(request, reply))
   server.setNotFoundHandler(refuseUnknownRoute)
-  dropUnusedConnectionsOnClose(server)
+  limitSockets(server, options.maxConnections ?? defaultMaxConnections)
   await server.register(inturnApi, options)
   return server
-}
-
-/** Browsers open connections ahead of need, and Node's `close` waits for those as if they were busy. */
-function dropUnusedConnectionsOnClose(server: FastifyInstance): void {
-  const sockets = new Set<Socket>()
-  server.server.on('connection', (socket) => {
-    // A connection comes again after each upgrade that was declined.
-    if (sockets.has(socket)) return
-    sockets.add(socket)
-    socket.once('close', () => sockets.delete(socket))
-  })
-  server.addHook('preClose', async () => {
-    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy()
-  })
 }
 
 function refuseUnknownRoute(request: FastifyRequest, reply: FastifyReply): FastifyReply {
@@ -63,7 +65,7 @@ function refuseUnknownRoute(request: FastifyRequest, reply: FastifyReply): Fasti
     .filter((other) => other !== 'OPTIONS' && server.findRoute({ method: other, url: path }))
     .join(', ')
   if (allowed === '' || allowed.includes(method)) {
-    const detail = `There is nothing at ${method} ${path}. The routes are listed at /docs.`
+    const detail = `There is nothing at ${method} ${path}.${whereRoutesAre(server)}`
     return sendProblem(reply, problemOf(new ProblemError('not_found', detail)))
   }
   const detail = `${path} takes ${allowed}, not ${method}.`
@@ -79,15 +81,13 @@ const httpFaults: Record<string, [status: number, detail: string]> = {
 function refuseMalformedHttp(error: ConnectionError, socket: Socket): void {
   if (error.code !== 'ECONNRESET' && socket.writable) {
     const [status, detail] = httpFaults[error.code] ?? [400, `Malformed HTTP (${error.message}).`]
-    const problem = problemOfStatus(status, detail)
-    const body = JSON.stringify(problem)
-    const head = [
-      `HTTP/1.1 ${status} ${problem.title}`,
-      `Content-Type: ${problemType}`,
-      `Content-Length: ${Buffer.byteLength(body)}`,
-      'Connection: close',
-    ]
-    socket.write(`${head.join('\r\n')}\r\n\r\n${body}`)
+    socket.write(rawProblem(problemOfStatus(status, detail)))
   }
   socket.destroy()
+}
+
+function whereRoutesAre(server: FastifyInstance): string {
+  return server.hasRoute({ method: 'GET', url: '/openapi.json' })
+    ? ' The routes are listed at /docs.'
+    : ''
 }

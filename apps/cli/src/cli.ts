@@ -7,7 +7,12 @@ Settings, from the environment:
   DATABASE_URL, REDIS_URL  the stores; required, except by dev
   HOST, PORT               where to listen (127.0.0.1, 3000)
   INTURN_WORKER_PORT       serves a worker's /healthz, /readyz and /metrics (off)
-  INTURN_ADMIN_TOKEN       opens /admin (off; dev makes one)
+  INTURN_ADMIN_TOKEN       opens /admin and the API's /metrics (off; dev makes one)
+  INTURN_ADMIN_READ_TOKEN  opens the same, without the actions (off)
+  INTURN_BASE_PATH         the prefix that a proxy strips, such as /orders (none)
+  INTURN_DOCS              off drops /docs and /openapi.json (on)
+  INTURN_MAX_CONNECTIONS   open streams, WebSockets and long polls of an API (10000)
+  INTURN_KEEP_ALIVE_MS     how long the API keeps an idle connection (920000)
   INTURN_ALLOWED_ORIGINS   other origins whose pages may call the API (none)
   INTURN_LEASE_MS          how long a silent worker keeps its keys (10000)
   INTURN_CONCURRENCY       slots of a worker (16)

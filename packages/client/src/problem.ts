@@ -21,6 +21,7 @@ const statusOfCode = {
   too_many_subscriptions: 429,
   internal_error: 500,
   unavailable: 503,
+  overloaded: 503,
 } as const
 
 /** Why a request was turned down. A code keeps its meaning, and a later version may add some. */

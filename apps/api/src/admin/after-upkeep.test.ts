@@ -63,7 +63,9 @@ test('the status sees past a crowd of delayed jobs, and counts as the gauges do'
     oldest: { key: 'b', oldest: { id: first } },
   })
   expect((await read('/keys?by=oldest&limit=1')).keys).toMatchObject([{ key: 'b' }])
-  expect(await (await fetch(`${api.url}/metrics`)).text()).toContain('\ninturn_backlog 2\n')
+  expect(await (await fetch(`${api.url}/metrics`, { headers: bearer })).text()).toContain(
+    '\ninturn_backlog 2\n',
+  )
 })
 
 test('a pending job that was deleted by hand is neither counted nor shown', async () => {

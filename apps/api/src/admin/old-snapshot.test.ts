@@ -48,7 +48,7 @@ async function start() {
   return {
     page: async () => (await api.get('/admin', bearer)).text,
     async age() {
-      const { text } = await api.get('/metrics')
+      const { text } = await api.get('/metrics', bearer)
       return Number(/^inturn_oldest_snapshot_age_seconds (\d+)$/m.exec(text)?.[1])
     },
   }

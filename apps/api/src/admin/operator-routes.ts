@@ -1,4 +1,4 @@
-import type { FastifyInstance } from 'fastify'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { ProblemError } from '#client'
 import type { JobQuery, KeyQuery, Operator } from '#core'
 
@@ -9,7 +9,7 @@ type OfKey = { Params: { '*': string } }
 /** The Operator, as JSON. It checks the parameters itself. */
 export async function operatorRoutes(
   server: FastifyInstance,
-  { operator }: { operator: Operator },
+  { operator, homeOf }: { operator: Operator; homeOf(request: FastifyRequest): string },
 ): Promise<void> {
   const hidden = { schema: { hide: true } }
 
@@ -18,11 +18,11 @@ export async function operatorRoutes(
   server.get<{ Querystring: JobQuery }>('/jobs', hidden, ({ query }) => operator.jobs(query))
   server.get<OfJob>('/jobs/:id', hidden, ({ params }) => operator.job(params.id))
   server.delete<OfJob>('/jobs/:id', hidden, ({ params }) => operator.cancel(params.id))
-  server.post<OfJob>('/jobs/:id/retry', hidden, async ({ params }, reply) => {
-    const { job, duplicate } = await operator.retry(params.id)
+  server.post<OfJob>('/jobs/:id/retry', hidden, async (request, reply) => {
+    const { job, duplicate } = await operator.retry(request.params.id)
     if (duplicate) reply.header('idempotent-replayed', 'true')
     reply.code(job.status === 'pending' ? 202 : 200)
-    reply.header('location', `${server.prefix}/jobs/${job.id}`)
+    reply.header('location', `${homeOf(request)}/jobs/${job.id}`)
     return job
   })
 

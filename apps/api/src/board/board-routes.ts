@@ -6,10 +6,14 @@ import type { FastifyError, FastifyInstance } from 'fastify'
 import { ProblemError } from '#client'
 import type { Gateway, Operator, Stores } from '#core'
 import { describeError } from '#db'
+import { isReadOnly } from '../admin/admin-guard.ts'
+import { publicPathOf } from '../paths.ts'
 import { JobsAdapter } from './jobs-adapter.ts'
 import { reasonToRefuse } from './refusals.ts'
 
 const pingWithinMs = 300
+/** A page holds each job's input and outcome, which may have 256 KiB each. */
+const maxJobsPerPage = 50
 
 // Bull Board's page asks a font service for its type, and hangs where that cannot be reached.
 const ownFilesOnly =
@@ -20,25 +24,40 @@ interface BoardOptions {
   operator: Operator
   /** The path of the keys page. */
   home: string
+  basePath: string
 }
 
 /** Bull Board. It can retry or cancel one job, and says why it does nothing else. */
 export async function boardRoutes(
   server: FastifyInstance,
-  { gateway, operator, home }: BoardOptions,
+  { gateway, operator, home, basePath }: BoardOptions,
 ): Promise<void> {
   const { stores } = gateway
   server.addHook('onRequest', async (request, reply) => {
     reply.header('content-security-policy', ownFilesOnly)
     const reason = reasonToRefuse(request)
     if (reason) return reply.code(405).send(toast('Refused', reason))
+    const query = request.query as { jobsPerPage?: string }
+    if (Number(query.jobsPerPage) > maxJobsPerPage) query.jobsPerPage = String(maxJobsPerPage)
+  })
+  // Bull Board draws a queue's buttons unless its list of queues says that it is read-only.
+  server.addHook('preSerialization', async (request, _reply, payload: { queues?: object[] }) => {
+    if (!isReadOnly(request) || !Array.isArray(payload.queues)) return payload
+    const readOnly = { readOnlyMode: true, allowRetries: false, allowCompletedRetries: false }
+    return { ...payload, queues: payload.queues.map((queue) => ({ ...queue, ...readOnly })) }
   })
 
   const description = 'A turn sends a worker to some keys. Outcomes are under jobs.'
   const turns = new BullMQAdapter(stores.turns.queue, { readOnlyMode: true, description })
   // The board reads all its queues in one request, so one that hung would take the jobs with it.
   turns.setVisibilityGuard(() => redisAnswers(stores))
-  const serverAdapter = new FastifyAdapter().setBasePath(server.prefix)
+  const serverAdapter = new FastifyAdapter()
+  const publicPath = publicPathOf(server, basePath)
+  // The path may differ between requests. The handler follows this hook in the same tick.
+  server.addHook('preHandler', (request, _reply, done) => {
+    serverAdapter.setBasePath(publicPath(request))
+    done()
+  })
   createBullBoard({
     queues: [new JobsAdapter(stores, operator, home), turns],
     serverAdapter,

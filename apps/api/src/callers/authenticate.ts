@@ -1,16 +1,21 @@
 import type { IncomingHttpHeaders } from 'node:http'
+import type { FastifyRequest } from 'fastify'
 import { ProblemError } from '#client'
 import { anonymous, type Caller, framesOf, type Gateway } from '#core'
 import { serverError } from '#db'
 import { LoggableError } from '../problems.ts'
+import { guardConflicts } from './repeated-headers.ts'
 
 export async function authenticate(
   gateway: Gateway,
-  headers: IncomingHttpHeaders,
+  request: FastifyRequest,
+  headers: IncomingHttpHeaders = request.headers,
 ): Promise<Caller> {
   const { app, db } = gateway
   try {
-    const caller = app.authenticate ? await app.authenticate(headers, { db }) : anonymous
+    const caller = app.authenticate
+      ? await app.authenticate(guardConflicts(request, headers), { db })
+      : anonymous
     if (caller) return caller
   } catch (thrown) {
     // Only these are explained, since an outage is logged with its message.

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http'
 import cors, { type FastifyCorsOptions } from '@fastify/cors'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { ProblemError } from '#client'
+import { hasParameters, isUnder, prefixOf } from '../paths.ts'
 
 const exposedHeaders = ['Location', 'Retry-After', 'Idempotent-Replayed', 'Preference-Applied']
 const methods = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE']
@@ -13,8 +14,7 @@ export const exposingHeaders: object = { cors: { exposedHeaders } }
 
 /** CORS for the routes that follow, except those under `/admin`. */
 export async function allowOrigins(server: FastifyInstance, allowed: string[]): Promise<void> {
-  const adminPath = `${server.prefix.replace(/\/$/, '')}/admin/`
-  const isAdmin = (path: string): boolean => `${path}/`.startsWith(adminPath)
+  const isAdmin = (path: string): boolean => isUnder(`${prefixOf(server)}/admin`, path)
 
   server.addHook('onRoute', (route) => {
     if (isAdmin(route.url)) route.config = { ...route.config, ...withoutCors }
@@ -34,6 +34,10 @@ export async function allowOrigins(server: FastifyInstance, allowed: string[]): 
       return { origin, credentials, methods, exposedHeaders, maxAge: preflightLastsSeconds }
     },
   })
+  // The library's own route for preflights is `*`, which after `/:tenant` is part of the parameter's name.
+  if (hasParameters(server.prefix)) {
+    server.options('/*', { schema: { hide: true } }, (_request, reply) => reply.callNotFound())
+  }
 }
 
 /**

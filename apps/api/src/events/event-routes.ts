@@ -1,10 +1,13 @@
-import type { OutgoingHttpHeaders, ServerResponse } from 'node:http'
+import type { OutgoingHttpHeaders } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { didYouMean, ProblemError } from '#client'
 import type { Gateway, StoredEvent } from '#core'
 import { Access, inTime } from '../callers/access.ts'
 import { authenticate } from '../callers/authenticate.ts'
+import { type Capacity, tooManyConnections } from '../limits/capacity.ts'
+import { onClosed } from '../limits/request-limits.ts'
 import { problemFor } from '../problems.ts'
+import { deliverEvents } from './deliveries.ts'
 import { eventNumberOf } from './event-number.ts'
 import { maxUnsentChars, outletsOf, type Wire } from './outlet.ts'
 
@@ -13,7 +16,7 @@ const keepAliveMs = 15_000
 /** A key's events, as server-sent events. */
 export async function eventRoutes(
   server: FastifyInstance,
-  { gateway }: { gateway: Gateway },
+  { gateway, capacity }: { gateway: Gateway; capacity: Capacity },
 ): Promise<void> {
   const openOutlet = outletsOf(server)
   const options = { schema: { hide: true }, exposeHeadRoute: false }
@@ -25,9 +28,14 @@ export async function eventRoutes(
       throw new ProblemError('not_found', "A key's events are at /keys/{key}/events.")
     }
     const check = async (): Promise<void> =>
-      await gateway.checkWatch(key, await authenticate(gateway, request.headers))
+      await gateway.checkWatch(key, await authenticate(gateway, request))
+    const closeConnection = capacity.openConnection()
+    if (!closeConnection) throw tooManyConnections()
     const done = new AbortController()
-    reply.raw.once('close', () => done.abort())
+    onClosed(reply, () => {
+      closeConnection()
+      done.abort()
+    })
     if (request.raw.destroyed) done.abort()
 
     await inTime(check())
@@ -35,7 +43,7 @@ export async function eventRoutes(
     beginStream(reply)
     if (done.signal.aborted) return
 
-    const outlet = openOutlet(wireOf(reply.raw))
+    const outlet = openOutlet(wireOf(reply))
     const endWith = (error: unknown): void => {
       const problem = problemFor(error, request, gateway)
       void outlet.send(`: ${problem.code}\n\n`)
@@ -46,13 +54,14 @@ export async function eventRoutes(
     try {
       // With this, a client that watches from now can resume before it has seen an event.
       await outlet.send(`id: ${watch.after}\n\n`)
-      for await (const events of watch) {
-        if (outlet.signal.aborted) break
+      const room = { budget: capacity.deliveries, signal: done.signal }
+      await deliverEvents(watch, room, async (events) => {
         for (const piece of encode(events)) {
-          if (access.isSuspended && !(await access.holds())) return
+          if (access.isSuspended && !(await access.holds())) return false
           await outlet.send(piece)
         }
-      }
+        return !outlet.signal.aborted
+      })
       outlet.end('finished')
     } catch (error) {
       endWith(error)
@@ -87,12 +96,13 @@ function beginStream(reply: FastifyReply): void {
   reply.hijack().raw.writeHead(200, reply.getHeaders() as OutgoingHttpHeaders)
 }
 
-function wireOf(response: ServerResponse): Wire {
+function wireOf(reply: FastifyReply): Wire {
+  const response = reply.raw
   return {
     write: (text, onWritten) => response.write(text, onWritten),
     end: () => response.end(),
     destroy: () => response.destroy(),
-    onClose: (listener) => response.once('close', listener),
+    onClose: (listener) => onClosed(reply, listener),
   }
 }
 

@@ -29,7 +29,7 @@ export class Outlet {
   constructor(wire: Wire) {
     this.#wire = wire
     wire.onClose(() => {
-      this.#wasLeft = !this.signal.aborted
+      this.#wasLeft ||= !this.signal.aborted
       this.#ending.abort()
     })
     this.signal.addEventListener('abort', () => this.#letGo())

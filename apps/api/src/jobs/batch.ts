@@ -1,6 +1,6 @@
 import { z } from 'zod'
 import { limits, ProblemError } from '#client'
-import { type Accepted, fieldName, type Submission } from '#core'
+import { type AcceptedInBatch, fieldName, type Submission } from '#core'
 import type { JsonBody } from './json-body.ts'
 
 const aBatch = z.strictObject({ jobs: z.array(z.unknown()) })
@@ -48,12 +48,12 @@ export function readBatch({ value, assertExact }: JsonBody): (Submission | Probl
 /** An answer for each item, in their order. One that is an error already is its own answer. */
 export async function answerEach(
   items: (Submission | Error)[],
-  submitAll: (submissions: Submission[]) => Promise<(Accepted | Error)[]>,
-): Promise<(Accepted | Error)[]> {
+  submitAll: (submissions: Submission[]) => Promise<(AcceptedInBatch | Error)[]>,
+): Promise<(AcceptedInBatch | Error)[]> {
   const submissions = items.filter((item): item is Submission => !(item instanceof Error))
   const answers = (await submitAll(submissions)).values()
   return items.map((item) =>
-    item instanceof Error ? item : (answers.next().value as Accepted | Error),
+    item instanceof Error ? item : (answers.next().value as AcceptedInBatch | Error),
   )
 }
 

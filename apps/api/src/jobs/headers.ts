@@ -7,11 +7,17 @@ export function idempotencyKeyOf(headers: IncomingHttpHeaders): string | undefin
   const value = headers['idempotency-key'] as string | undefined
   if (value === undefined) return undefined
   const bytes = Buffer.from(value, 'latin1')
-  if (isUtf8(bytes)) return unquoteKey(bytes.toString())
+  if (isUtf8(bytes)) return unquoteKey(withoutRepeats(bytes.toString()))
   throw new ProblemError(
     'invalid_idempotency_key',
     'The Idempotency-Key header is not valid UTF-8. Send its UTF-8 bytes, or keep to ASCII.',
   )
+}
+
+/** A proxy, or `fetch`, makes one line of a header that it was given twice. */
+function withoutRepeats(value: string): string {
+  const [first = '', ...others] = value.split(', ')
+  return others.every((other) => other === first) ? first : value
 }
 
 /** The key, bare or as a quoted string (RFC 8941). Its length is checked with the job. */

@@ -2,6 +2,8 @@ import type { IncomingHttpHeaders } from 'node:http'
 import { MIMEType, TextDecoder } from 'node:util'
 import { limits, ProblemError } from '#client'
 import { findJsonFault } from '#core'
+import type { Hold } from '../limits/budget.ts'
+import { tooManyBytes, weights } from '../limits/capacity.ts'
 
 export interface JsonBody {
   value: unknown
@@ -12,6 +14,9 @@ export interface JsonBody {
 /** The limit on an input is for its compact form, so a body has room for indents and escapes. */
 export const maxBodyBytes = limits.maxBatchBytes
 
+/** The two bytes `{}` take 64 once they are parsed, and a body is parsed more than once. */
+const maxObjects = 1_000_000
+
 export function wrongContentType(given: string | undefined): ProblemError {
   const fault = given ? `The content type is ${given}` : 'The request has no content type'
   return new ProblemError(
@@ -20,8 +25,19 @@ export function wrongContentType(given: string | undefined): ProblemError {
   )
 }
 
-export function readJson(headers: IncomingHttpHeaders, bytes: Buffer | undefined): JsonBody {
+/** Adds the weight of the body's objects and arrays to the hold, before it parses them. */
+export function readJson(
+  headers: IncomingHttpHeaders,
+  bytes: Buffer | undefined,
+  hold: Hold,
+): JsonBody {
   const text = decode(headers, bytes)
+  const objects = countObjects(text)
+  if (objects > maxObjects) {
+    const detail = `The body has ${objects} objects and arrays, and the limit is ${maxObjects}.`
+    throw new ProblemError('too_large', detail)
+  }
+  if (!hold.tryAdd(objects * weights.objectBytes)) throw tooManyBytes()
   const value = parse(text)
   if (!/\d{16}/.test(text)) return { value, assertExact: acceptAll }
   const marked = markUnsafeIntegers(text)
@@ -64,6 +80,20 @@ function decoderFor(contentType: string | undefined): TextDecoder {
       `The charset ${charset} is unknown. Send UTF-8, with the header Content-Type: application/json.`,
     )
   }
+}
+
+const [quote, backslash, brace, bracket] = [0x22, 0x5c, 0x7b, 0x5b]
+
+function countObjects(json: string): number {
+  let count = 0
+  let inString = false
+  for (let at = 0; at < json.length; at++) {
+    const code = json.charCodeAt(at)
+    if (code === backslash) at++
+    else if (code === quote) inString = !inString
+    else if (!inString && (code === brace || code === bracket)) count++
+  }
+  return count
 }
 
 function parse(text: string): unknown {

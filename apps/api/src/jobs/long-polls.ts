@@ -1,14 +1,17 @@
 import type { ServerResponse } from 'node:http'
 import type { Job } from '#client'
 import type { Gateway } from '#core'
+import type { Capacity } from '../limits/capacity.ts'
 
 /** The requests that wait for a job to end. */
 export class LongPolls {
   readonly #gateway: Gateway
+  readonly #capacity: Capacity
   readonly #open = new Set<() => void>()
   #closed = false
 
-  constructor(gateway: Gateway) {
+  constructor(gateway: Gateway, capacity: Capacity) {
+    this.#capacity = capacity
     this.#gateway = gateway
   }
 
@@ -16,9 +19,14 @@ export class LongPolls {
     return this.#closed
   }
 
-  /** The final job; or the one given, if time runs out, the client leaves or the server closes. */
-  async wait(job: Job, waitMs: number, response: ServerResponse): Promise<Job> {
+  /**
+   * The final job; or the one given, if time runs out, the client leaves or the server closes.
+   * Returns undefined at once if too many connections are open.
+   */
+  async wait(job: Job, waitMs: number, response: ServerResponse): Promise<Job | undefined> {
     if (job.status !== 'pending' || waitMs === 0 || this.#closed || response.destroyed) return job
+    const closeConnection = this.#capacity.openConnection()
+    if (!closeConnection) return undefined
     const controller = new AbortController()
     const end = (): void => controller.abort()
     const timer = setTimeout(end, waitMs)
@@ -30,6 +38,7 @@ export class LongPolls {
       if (controller.signal.aborted) return job
       throw error
     } finally {
+      closeConnection()
       clearTimeout(timer)
       response.off('close', end)
       this.#open.delete(end)

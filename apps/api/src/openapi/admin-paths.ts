@@ -85,7 +85,11 @@ export const adminSchemas: Record<string, object> = {
 }
 
 export const adminSecuritySchemes: Record<string, object> = {
-  adminToken: { type: 'http', scheme: 'bearer', description: 'The value of INTURN_ADMIN_TOKEN.' },
+  adminToken: {
+    type: 'http',
+    scheme: 'bearer',
+    description: 'The value of INTURN_ADMIN_TOKEN, or for a GET that of INTURN_ADMIN_READ_TOKEN.',
+  },
 }
 
 const inQuery = (name: string, schema: object): object => ({ name, in: 'query', schema })

@@ -114,6 +114,7 @@ export const responses: Record<string, object> = {
   Batch: response(
     'A job or a problem for each item, in the order sent.',
     object({ jobs: list({ oneOf: [job, problem] }) }),
+    retryAfter,
   ),
   Events: {
     description: "Server-sent events: `id` is the event's number, `event` its type, `data` JSON.",
@@ -127,7 +128,7 @@ export const responses: Record<string, object> = {
   Pruned: problemResponse('The events after that number have been pruned.'),
   Refused: problemResponse('The request was turned down, and nothing was recorded.', {
     ...retryAfter,
-    'WWW-Authenticate': { description: 'With a 401 from /admin.', schema: text },
+    'WWW-Authenticate': { description: 'With a 401 from /admin or /metrics.', schema: text },
   }),
   Fault: problemResponse(
     'The request may have taken effect. Try again, and for a submit with the same idempotency key.',

@@ -96,7 +96,7 @@ export function describeApi(app: App, prefix: string, hasAdmin: boolean): object
       responses,
       securitySchemes: {
         ...(app.authenticate && { bearer: { type: 'http', scheme: 'bearer' } }),
-        ...(hasAdmin && adminSecuritySchemes),
+        ...adminSecuritySchemes,
       },
     },
   }

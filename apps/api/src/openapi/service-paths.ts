@@ -3,8 +3,8 @@ import { flag, object, ref, response, text } from './notation.ts'
 
 const readiness = { ready: flag, postgres: flag, redis: flag }
 
-function open(name: string, summary: string, responses: object): object {
-  return { get: { tags: ['service'], operationId: `_${name}`, summary, security: [], responses } }
+function open(name: string, summary: string, responses: object, security: object[] = []): object {
+  return { get: { tags: ['service'], operationId: `_${name}`, summary, security, responses } }
 }
 
 /** The routes that do not call `authenticate`. */
@@ -25,9 +25,15 @@ export const servicePaths: Record<string, object> = {
       'application/problem+json',
     ),
   }),
-  '/metrics': open('getMetrics', 'Read the metrics', {
-    200: response("In Prometheus's text format.", text, undefined, 'text/plain'),
-  }),
+  '/metrics': open(
+    'getMetrics',
+    'Read the metrics',
+    {
+      200: response("In Prometheus's text format.", text, undefined, 'text/plain'),
+      '4XX': ref('responses', 'Refused'),
+    },
+    [{ adminToken: [] }],
+  ),
   '/openapi.json': open('getDocument', 'Read this document', {
     200: response('OpenAPI 3.1.', { type: 'object' }),
   }),

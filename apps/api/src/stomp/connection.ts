@@ -1,8 +1,9 @@
+import type { Socket } from 'node:net'
 import { setImmediate as otherWork } from 'node:timers/promises'
 import type { WebSocket } from '@fastify/websocket'
 import { limits, ProblemError } from '#client'
 import { Access, inTime } from '../callers/access.ts'
-import { authenticate } from '../callers/authenticate.ts'
+import { tooManyBytes } from '../limits/capacity.ts'
 import {
   encodeFrame,
   type Frame,
@@ -13,6 +14,7 @@ import {
 } from './frame.ts'
 import { FrameReader } from './frame-reader.ts'
 import { keepAlive, offeredHeartbeats, readPace } from './heartbeats.ts'
+import { Inflow } from './inflow.ts'
 import type { Link, Peer } from './peer.ts'
 import { Sends } from './sends.ts'
 import { Subscriptions } from './subscriptions.ts'
@@ -30,6 +32,7 @@ const connectWithinMs = 15_000
 export class Connection {
   readonly #socket: WebSocket
   readonly #link: Link
+  readonly #inflow: Inflow
   readonly #reader = new FrameReader()
   /** SENDs that follow one another, which share one insert. */
   readonly #gathered: Frame[] = []
@@ -37,9 +40,14 @@ export class Connection {
   #hasSentConnect = false
   #isServing = false
 
-  constructor(socket: WebSocket, link: Link) {
+  constructor(socket: WebSocket, tcp: Socket | undefined, link: Link) {
     this.#socket = socket
     this.#link = link
+    this.#inflow = new Inflow(socket, tcp, link.capacity, () => {
+      if (!link.outlet.signal.aborted) this.#fail(tooManyBytes())
+      // ws would go on gathering the message until the connection has closed.
+      tcp?.pause()
+    })
   }
 
   listen(): void {
@@ -78,6 +86,7 @@ export class Connection {
       this.#fail(error, frame)
     }
     this.#isServing = false
+    this.#inflow.served(this.#reader.unreadBytes)
     this.#socket.resume()
   }
 
@@ -106,21 +115,20 @@ export class Connection {
   }
 
   async #connect({ command, headers }: Frame): Promise<void> {
-    const { gateway, outlet, handshake, problemFor } = this.#link
+    const { gateway, outlet, authenticate, problemFor } = this.#link
     if (command !== 'CONNECT' && command !== 'STOMP') throw protocolFault('Send CONNECT first.')
     const versions = headers.get('accept-version')?.split(',') ?? []
     if (!versions.some((offered) => offered.trim() === version)) {
       throw protocolFault(`Only STOMP ${version} is spoken here. Send accept-version:${version}.`)
     }
     const pace = readPace(headers.get('heart-beat'))
-    // The handshake wins, so that a client cannot replace what a proxy vouched for.
-    const credentials = { ...Object.fromEntries(headers), ...handshake }
     this.#hasSentConnect = true
-    const caller = await inTime(authenticate(gateway, credentials))
+    const caller = await inTime(authenticate(headers))
+    this.#inflow.loggedIn()
     const access = new Access(gateway, {
       signal: outlet.signal,
       async check() {
-        const caller = await authenticate(gateway, credentials)
+        const caller = await authenticate(headers)
         if (caller.id !== peer.caller.id) {
           throw new ProblemError('unauthenticated', 'The credentials now name another caller.')
         }
@@ -146,6 +154,7 @@ export class Connection {
     if (!(await this.#session.access.holds())) return
     const receipts = await this.#session.sends.submit(frames)
     for (const [index, frame] of frames.entries()) await this.#acknowledge(frame, receipts[index])
+    this.#inflow.served(this.#reader.unreadBytes)
   }
 
   async #acknowledge({ headers }: Frame, about?: FrameHeaders): Promise<void> {

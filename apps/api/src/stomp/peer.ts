@@ -1,14 +1,16 @@
-import type { IncomingHttpHeaders } from 'node:http'
 import type { Problem } from '#client'
 import type { Caller, Gateway } from '#core'
 import type { Access } from '../callers/access.ts'
 import type { Outlet } from '../events/outlet.ts'
+import type { Capacity } from '../limits/capacity.ts'
 
 /** An open WebSocket. */
 export interface Link {
   gateway: Gateway
   outlet: Outlet
-  handshake: IncomingHttpHeaders
+  capacity: Capacity
+  /** Calls the app's `authenticate` with the headers of CONNECT and those of the handshake. */
+  authenticate(headers: Map<string, string>): Promise<Caller>
   problemFor(error: unknown): Problem
 }
 

@@ -1,9 +1,10 @@
-import { limits, ProblemError } from '#client'
-import type { Accepted, Submission } from '#core'
+import { type Job, limits, ProblemError } from '#client'
+import type { AcceptedInBatch, Submission } from '#core'
 import { answerEach } from '../jobs/batch.ts'
 import { unquoteKey } from '../jobs/headers.ts'
 import { readJson } from '../jobs/json-body.ts'
 import { timingOfFrame } from '../jobs/timing.ts'
+import { Hold } from '../limits/budget.ts'
 import { type Frame, type FrameHeaders, jsonContent, problemContent } from './frame.ts'
 import type { Peer } from './peer.ts'
 import type { Subscriptions } from './subscriptions.ts'
@@ -23,18 +24,8 @@ export class Sends {
 
   /** Queues the jobs in this order, and gives the headers of each frame's receipt. */
   async submit(frames: Frame[]): Promise<FrameHeaders[]> {
-    const { gateway, caller } = this.#peer
-    let room = limits.maxJobsInFlight - this.#inFlight
-    const items = frames.map((frame) => {
-      const item = readSend(frame)
-      return item instanceof Error || room-- > 0 ? item : tooManyJobs()
-    })
-    const answers = await answerEach(items, (submissions) =>
-      gateway
-        .submitAll(submissions, { caller, trusted: false })
-        .catch((error: unknown) => submissions.map(() => gateway.explain(error))),
-    )
-
+    const hold = new Hold(this.#peer.capacity.requests)
+    const answers = await this.#record(frames, hold).finally(() => hold.close())
     const receipts: FrameHeaders[] = []
     for (const [index, answer] of answers.entries()) {
       receipts.push(await this.#report(frames[index] as Frame, answer))
@@ -42,7 +33,21 @@ export class Sends {
     return receipts
   }
 
-  async #report({ headers }: Frame, answer: Accepted | Error): Promise<FrameHeaders> {
+  async #record(frames: Frame[], hold: Hold): Promise<(AcceptedInBatch | Error)[]> {
+    const { gateway, caller } = this.#peer
+    let room = limits.maxJobsInFlight - this.#inFlight
+    const items = frames.map((frame) => {
+      const item = readSend(frame, hold)
+      return item instanceof Error || room-- > 0 ? item : tooManyJobs()
+    })
+    return await answerEach(items, (submissions) =>
+      gateway
+        .submitAll(submissions, { caller, trusted: false })
+        .catch((error: unknown) => submissions.map(() => gateway.explain(error))),
+    )
+  }
+
+  async #report({ headers }: Frame, answer: AcceptedInBatch | Error): Promise<FrameHeaders> {
     const echo = { 'idempotency-key': headers.get('idempotency-key') }
     if (answer instanceof Error) return await this.#refuse(answer, echo)
     const about = {
@@ -53,16 +58,30 @@ export class Sends {
     return about
   }
 
-  async #follow({ job }: Accepted, headers: FrameHeaders): Promise<void> {
-    const { gateway, outlet, access } = this.#peer
+  async #follow({ job, readInFull }: AcceptedInBatch, headers: FrameHeaders): Promise<void> {
+    const { gateway, outlet, access, capacity } = this.#peer
+    const hold = new Hold(capacity.deliveries)
+    const read = readInFull ?? ((): Promise<Job> => gateway.outcome(job, outlet.signal))
+    const encodeIfRoom = (ended: Job): string | undefined => {
+      const json = JSON.stringify(ended)
+      return hold.tryResize(json.length) ? json : undefined
+    }
     this.#inFlight++
     try {
-      const ended = await gateway.outcome(job, outlet.signal)
-      const content = jsonContent(JSON.stringify(ended), headers)
+      // An outcome that finds no room is dropped, and read again once there is some.
+      let json = readInFull ? undefined : await read().then(encodeIfRoom)
+      if (json === undefined) {
+        await hold.waitFor(limits.maxResultBytes, outlet.signal)
+        outlet.signal.throwIfAborted()
+        json = JSON.stringify(await read())
+        hold.resize(json.length)
+      }
+      const content = jsonContent(json, headers)
       if (await access.holds()) await this.#subscriptions.tellOfJob(content)
     } catch (error) {
       if (!outlet.signal.aborted) await this.#refuse(error, headers)
     }
+    hold.close()
     this.#inFlight--
   }
 
@@ -73,7 +92,7 @@ export class Sends {
   }
 }
 
-function readSend(frame: Frame): Submission | Error {
+function readSend(frame: Frame, hold: Hold): Submission | Error {
   const { headers, body } = frame
   const destination = headers.get('destination') as string
   if (!destination.startsWith(mutationsPrefix)) {
@@ -82,7 +101,7 @@ function readSend(frame: Frame): Submission | Error {
   // Few STOMP clients name a content type, and no HTML form can send a frame.
   const asHttp = { 'content-type': 'application/json', ...Object.fromEntries(headers) }
   try {
-    const { value: input, assertExact } = readJson(asHttp, body)
+    const { value: input, assertExact } = readJson(asHttp, body, hold)
     assertExact(input)
     const mutation = destination.slice(mutationsPrefix.length)
     const idempotencyKey = unquoteKey(headers.get('idempotency-key'))

@@ -3,8 +3,12 @@ import websocket, { type WebSocket } from '@fastify/websocket'
 import type { FastifyInstance } from 'fastify'
 import { limits, ProblemError } from '#client'
 import type { Gateway } from '#core'
+import { authenticate } from '../callers/authenticate.ts'
 import { trustedHeaders } from '../callers/origins.ts'
 import { type Ending, outletsOf, type Wire } from '../events/outlet.ts'
+import { type Capacity, tooManyConnections } from '../limits/capacity.ts'
+import { onClosed } from '../limits/request-limits.ts'
+import { prefixOf } from '../paths.ts'
 import { problemFor } from '../problems.ts'
 import { Connection } from './connection.ts'
 import { upgradesAt } from './upgrades.ts'
@@ -12,17 +16,23 @@ import { upgradesAt } from './upgrades.ts'
 /** Above the limit on a frame, so that most frames that are too large get an ERROR that says so. */
 const maxMessageBytes = 4 * limits.maxFrameBytes
 
+interface StompOptions {
+  gateway: Gateway
+  capacity: Capacity
+  allowedOrigins: string[]
+}
+
 /** STOMP 1.2 over WebSocket. */
 export async function stompRoutes(
   server: FastifyInstance,
-  { gateway, allowedOrigins }: { gateway: Gateway; allowedOrigins: string[] },
+  { gateway, capacity, allowedOrigins }: StompOptions,
 ): Promise<void> {
   const openOutlet = outletsOf(server)
   // A host's own copy already sends every upgrade through the router.
   if (!server.hasDecorator('websocketServer')) {
     await server.register(websocket, {
       options: {
-        server: upgradesAt(server.server, `${server.prefix.replace(/\/$/, '')}/stomp`),
+        server: upgradesAt(server.server, `${prefixOf(server)}/stomp`),
         maxPayload: maxMessageBytes,
         handleProtocols: (offered) => offered.has('v12.stomp') && 'v12.stomp',
       },
@@ -35,17 +45,27 @@ export async function stompRoutes(
     method: 'GET',
     url: '/stomp',
     schema: { hide: true },
-    onRequest: async (request) => void trustedHeaders(request, allowedOrigins),
+    async onRequest(request, reply) {
+      trustedHeaders(request, allowedOrigins)
+      const closeConnection = capacity.openConnection()
+      if (!closeConnection) throw tooManyConnections()
+      // After an upgrade, the reply closes with its socket.
+      onClosed(reply, closeConnection)
+    },
     handler() {
       const detail =
         'This is STOMP over WebSocket. If a proxy stands between, let it pass the Upgrade and Connection headers.'
       throw new ProblemError('invalid_request', detail)
     },
     wsHandler(socket, request) {
-      new Connection(socket, {
+      const handshake = trustedHeaders(request, allowedOrigins)
+      new Connection(socket, request.raw.socket, {
         gateway,
+        capacity,
         outlet: openOutlet(wireOf(socket, request.raw.socket)),
-        handshake: trustedHeaders(request, allowedOrigins),
+        // The handshake wins, so that a client cannot replace what a proxy vouched for.
+        authenticate: (headers) =>
+          authenticate(gateway, request, { ...Object.fromEntries(headers), ...handshake }),
         problemFor: (error) => problemFor(error, request, gateway),
       }).listen()
     },

@@ -1,6 +1,7 @@
 import { limits, type Problem, ProblemError } from '#client'
 import type { Watch } from '#core'
 import { Access, inTime } from '../callers/access.ts'
+import { deliverEvents } from '../events/deliveries.ts'
 import { eventNumberOf } from '../events/event-number.ts'
 import {
   type Content,
@@ -110,17 +111,19 @@ export class Subscriptions {
   }
 
   async #relay(subscription: Subscription, watch: Watch, toKey: Access): Promise<void> {
-    const asCaller = this.#peer.access
+    const { access: asCaller, capacity } = this.#peer
+    const room = { budget: capacity.deliveries, signal: subscription.ending.signal }
     try {
-      for await (const events of watch) {
+      await deliverEvents(watch, room, async (events) => {
         for (const { id, type, dataJson } of events) {
           while (asCaller.isSuspended || toKey.isSuspended) {
-            if (!(await asCaller.holds()) || !(await toKey.holds())) return
+            if (!(await asCaller.holds()) || !(await toKey.holds())) return false
           }
           const content = jsonContent(dataJson, { 'event-id': id, 'event-type': type })
           await this.#deliver(subscription, content)
         }
-      }
+        return true
+      })
     } catch (error) {
       await this.#end(subscription, this.#peer.problemFor(error))
     }

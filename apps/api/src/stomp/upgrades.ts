@@ -1,18 +1,19 @@
 import { EventEmitter } from 'node:events'
 import type { IncomingMessage, Server } from 'node:http'
 import type { Duplex } from 'node:stream'
+import { matches } from '../paths.ts'
 
 const takersOf = new WeakMap<Server, Map<string, EventEmitter>>()
 
 /**
- * Stands in for the server, and emits only the upgrades to WebSocket at one path. Given the server
+ * Stands in for the server, and emits only the upgrades to WebSocket at one route. Given the server
  * itself, @fastify/websocket would take a host's other sockets, and break every request that merely
  * offers an upgrade, as those of Java's HTTP client do.
  */
-export function upgradesAt(server: Server, path: string): Server {
+export function upgradesAt(server: Server, pattern: string): Server {
   const taker = new EventEmitter()
   const takers = takersOf.get(server) ?? shareOutUpgrades(server)
-  takers.set(path, taker)
+  takers.set(pattern, taker)
   return taker as Server
 }
 
@@ -21,8 +22,9 @@ function shareOutUpgrades(server: Server): Map<string, EventEmitter> {
   takersOf.set(server, takers)
   server.on('upgrade', (request, socket, head) => {
     const isWebSocket = request.headers.upgrade?.toLowerCase() === 'websocket'
-    const taker = isWebSocket ? takers.get(request.url?.split('?', 1)[0] as string) : undefined
-    if (taker?.emit('upgrade', request, socket, head)) return
+    const path = request.url?.split('?', 1)[0] as string
+    const taker = takers.get(path) ?? [...takers].find(([pattern]) => matches(pattern, path))?.[1]
+    if (isWebSocket && taker?.emit('upgrade', request, socket, head)) return
     if (server.listenerCount('upgrade') === 1) decline(server, request, socket, head)
   })
   return takers

@@ -13,16 +13,24 @@ interface RunningSystem {
   hint: string | undefined
   /** The app's routes serve a page at `/`. */
   hasPage: boolean
+  hasDocs: boolean
 }
 
-export function banner({ processes, stores, adminToken, hint, hasPage }: RunningSystem): string {
+export function banner({
+  processes,
+  stores,
+  adminToken,
+  hint,
+  hasPage,
+  hasDocs,
+}: RunningSystem): string {
   const [api, ...workers] = processes
   const url = api?.url ?? ''
   const describe = (store: Store | undefined) =>
     store ? `127.0.0.1:${store.port}, private; its URL is in .inturn/env` : 'your own'
   const rows = Object.entries({
     API: url,
-    Docs: `${url}/docs`,
+    ...(hasDocs && { Docs: `${url}/docs` }),
     Dashboard: `${url}/admin (any user name, the admin token as password)`,
     'Bull Board': `${url}/admin/queues`,
     'Admin token': adminToken,

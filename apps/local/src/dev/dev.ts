@@ -63,7 +63,9 @@ export async function runDev(
       async (processes) => {
         const hasPage = await servesPage(processes[0]?.url)
         const adminToken = added.INTURN_ADMIN_TOKEN
-        console.log(banner({ processes, stores, adminToken, hint, hasPage }))
+        console.log(
+          banner({ processes, stores, adminToken, hint, hasPage, hasDocs: settings.docs }),
+        )
         return failureOf(stores)
       },
     )

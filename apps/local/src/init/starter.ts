@@ -92,7 +92,8 @@ export function starterFiles({ folder, extension, runner }: StarterShape): Recor
         },
       })
 
-      // Anyone may call these. Before you deploy, add \`authenticate\` here and \`authorize\` above.
+      // This app checks nobody, so \`inturn api\` serves it only on loopback. Before you deploy, add
+      // \`authenticate\` here and \`authorize\` above, or \`anonymous: true\` to let anyone call it.
       export default defineApp({ mutations: { deposit, withdraw }, migrations: './drizzle' })
     `),
   }

@@ -13,10 +13,15 @@ import type { Reach } from '../stores/stores.ts'
 import type { Listen } from './announcements.ts'
 import { eventsPruned, Feed } from './feed.ts'
 
-/** A key's events, some at a time. They are read as they are pulled, so a slow reader holds nothing. */
+/**
+ * A key's events, a page at a time. They are read as they are pulled, so a slow reader holds only
+ * its current page. Pulling the next page empties the one before.
+ */
 export interface Watch extends AsyncIterable<StoredEvent[]> {
   /** The number of the event that comes before the first. */
   readonly after: number
+  /** The same watch, from an event that it has reached. */
+  from(after: number): AsyncIterable<StoredEvent[]>
 }
 
 const rereadEveryMs = 1_000
@@ -61,7 +66,9 @@ export class Feeds {
       throw new ProblemError('invalid_request', detail)
     }
     if (start < range.prunedThrough) throw eventsPruned(start, range)
-    return { after: start, [Symbol.asyncIterator]: () => this.#follow(key, start, last, signal) }
+    const from = (reached: number): AsyncGenerator<StoredEvent[]> =>
+      this.#follow(key, reached, Math.max(last, reached), signal)
+    return { after: start, from, [Symbol.asyncIterator]: () => from(start) }
   }
 
   close(): void {
@@ -89,9 +96,11 @@ export class Feeds {
     const stopListening = onAbort(signal, leave)
     try {
       for (let after = start; !isOver(); ) {
-        const events = await feed.following(after, signal)
+        const events = await feed.following(after, signal).then((shared) => [...shared])
         after += events.length
         if (events.length > 0 && !isOver()) yield events
+        // A suspended function keeps its last variables, so an idle watcher would keep this page.
+        events.length = 0
       }
     } finally {
       stopListening()

@@ -1,5 +1,6 @@
 export { ProblemError } from '#client'
 export { type AppModule, hasAppModule, loadAppModule } from './app-module.ts'
+export { aBasePath } from './base-path.ts'
 export { chooseDatabase, chooseRedis } from './connections.ts'
 export {
   explainOutage,
@@ -19,7 +20,9 @@ export { createServiceLogger } from './logger.ts'
 export { anOrigin } from './origin.ts'
 export { prepareService, serveUntilStopped } from './run-service.ts'
 export {
+  defaultKeepAliveMs,
   defaultMaxBacklog,
+  defaultMaxConnections,
   defaultRetentionMs,
   maxRetentionMs,
   readSettings,

@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { aBasePath } from './base-path.ts'
 import { StartError } from './failure.ts'
 import { findMisspelt } from './misspelt.ts'
 import { anOrigin } from './origin.ts'
@@ -9,6 +10,9 @@ const dayMs = 24 * 60 * 60 * 1_000
 export const defaultRetentionMs: number = 7 * dayMs
 export const maxRetentionMs: number = 100 * 365 * dayMs
 export const defaultMaxBacklog = 100_000
+export const defaultMaxConnections = 10_000
+/** A proxy that reuses a connection as the server closes it answers 502. Some keep one for 900 s. */
+export const defaultKeepAliveMs = 920_000
 const logLevels = ['trace', 'debug', 'info', 'warn', 'error', 'fatal'] as const
 
 function wholeNumber(min: number, max: number, unit = '') {
@@ -22,16 +26,24 @@ function wholeNumber(min: number, max: number, unit = '') {
 
 const port = wholeNumber(0, 65_535)
 
+const token = z
+  .string()
+  .regex(/^[!-~]+$/, 'must be printable ASCII without spaces, to fit in an HTTP header')
+
 const variables = z.object({
   DATABASE_URL: z.string().optional(),
   REDIS_URL: z.string().optional(),
   HOST: z.string().default('127.0.0.1'),
   PORT: port.default(3000),
   INTURN_WORKER_PORT: port.optional(),
-  INTURN_ADMIN_TOKEN: z
-    .string()
-    .regex(/^[!-~]+$/, 'must be printable ASCII without spaces, to fit in an HTTP header')
-    .optional(),
+  INTURN_ADMIN_TOKEN: token.optional(),
+  INTURN_ADMIN_READ_TOKEN: token.optional(),
+  INTURN_BASE_PATH: aBasePath.default(''),
+  INTURN_DOCS: z.enum(['on', 'off'], 'must be on or off').default('on'),
+  INTURN_MAX_CONNECTIONS: wholeNumber(1, 1_000_000).default(defaultMaxConnections),
+  INTURN_KEEP_ALIVE_MS: wholeNumber(1_000, maxDurationMs, ' of milliseconds').default(
+    defaultKeepAliveMs,
+  ),
   INTURN_ALLOWED_ORIGINS: z
     .string()
     .transform((list) => list.split(/[\s,]+/).filter(Boolean))
@@ -58,6 +70,11 @@ export interface Settings {
   port: number
   workerPort: number | undefined
   adminToken: string | undefined
+  adminReadToken: string | undefined
+  basePath: string
+  docs: boolean
+  maxConnections: number
+  keepAliveMs: number
   allowedOrigins: string[]
   leaseMs: number
   concurrency: number
@@ -89,6 +106,9 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
     const problems = error.issues.map(({ path, message }) => `${String(path[0])} ${message}.`)
     throw new StartError([...new Set(problems)].join(' '))
   }
+  if (data.INTURN_ADMIN_TOKEN && data.INTURN_ADMIN_TOKEN === data.INTURN_ADMIN_READ_TOKEN) {
+    throw new StartError('INTURN_ADMIN_READ_TOKEN must differ from INTURN_ADMIN_TOKEN.')
+  }
   return {
     databaseUrl: data.DATABASE_URL,
     redisUrl: data.REDIS_URL,
@@ -96,6 +116,11 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
     port: data.PORT,
     workerPort: data.INTURN_WORKER_PORT,
     adminToken: data.INTURN_ADMIN_TOKEN,
+    adminReadToken: data.INTURN_ADMIN_READ_TOKEN,
+    basePath: data.INTURN_BASE_PATH,
+    docs: data.INTURN_DOCS === 'on',
+    maxConnections: data.INTURN_MAX_CONNECTIONS,
+    keepAliveMs: data.INTURN_KEEP_ALIVE_MS,
     allowedOrigins: data.INTURN_ALLOWED_ORIGINS,
     leaseMs: data.INTURN_LEASE_MS,
     concurrency: data.INTURN_CONCURRENCY,

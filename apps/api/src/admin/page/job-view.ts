@@ -34,6 +34,7 @@ function actionOn(job: JobSummary, links: Links, key?: string): Content {
   const { id, status, retriedAs, forgotten } = job
   if (retriedAs) return jobLink(retriedAs, links, 'Retried')
   if (forgotten) return html`<small>Forgotten</small>`
+  if (links.isReadOnly) return false
   if (status === 'failed') {
     return html`<form method="post" action="${links.action('retry', { job: id, key })}"><button>Retry</button></form>`
   }

@@ -29,9 +29,7 @@ export async function keyView(
   const body = html`
     <div class="bar">
       <h1><code>${key}</code></h1>
-      <form method="post" action="${links.action(paused ? 'resume' : 'pause', { key })}">
-        ${paused ? html`<button class="main">Resume</button>` : html`<button>Pause</button>`}
-      </form>
+      ${!links.isReadOnly && pauseOrResume(detail, links)}
     </div>
     ${why(detail, links)}
     ${facts({
@@ -51,6 +49,12 @@ export async function keyView(
       ${older && html`<p><a href="${older}#latest">Older jobs</a></p>`}
     </section>`
   return { title: key, body }
+}
+
+function pauseOrResume({ key, paused }: KeyDetail, links: Links): Html {
+  return html`<form method="post" action="${links.action(paused ? 'resume' : 'pause', { key })}">
+    ${paused ? html`<button class="main">Resume</button>` : html`<button>Pause</button>`}
+  </form>`
 }
 
 function why({ reason, paused }: KeyDetail, links: Links): Html {

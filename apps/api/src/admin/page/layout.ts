@@ -33,6 +33,7 @@ export function layOut({ title, body }: View, links: Links): string {
     <b>inturn</b>
     <a href="${links.home}">Keys</a>
     <a href="${links.board}">Bull Board</a>
+    ${links.isReadOnly && html`<span class="badge plain">Read-only</span>`}
     <form role="search" action="${links.home}">
       <input type="search" name="search" required aria-label="Key or job id"
         placeholder="Key or job id" autocapitalize="off" spellcheck="false">

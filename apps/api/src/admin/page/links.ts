@@ -6,8 +6,11 @@ export type Action = 'pause' | 'resume' | 'cancel' | 'retry'
 export class Links {
   readonly home: string
   readonly board: string
+  /** The visitor may not act, so the page shows no buttons. */
+  readonly isReadOnly: boolean
 
-  constructor(home: string) {
+  constructor(home: string, isReadOnly: boolean) {
+    this.isReadOnly = isReadOnly
     this.home = home
     this.board = `${home}/queues`
   }

@@ -1,7 +1,8 @@
-import type { FastifyInstance, FastifyReply } from 'fastify'
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { type Problem, ProblemError } from '#client'
 import { type Gateway, isJobId, type JobQuery, type KeyQuery, type Operator } from '#core'
 import { problemFor } from '../../problems.ts'
+import { isReadOnly } from '../admin-guard.ts'
 import { html } from './html.ts'
 import { jobView } from './job-view.ts'
 import { keyView } from './key-view.ts'
@@ -14,26 +15,34 @@ import { callout } from './parts.ts'
 type Query = Pick<JobQuery, 'key' | 'status' | 'cursor'> &
   Pick<KeyQuery, 'by'> & { job?: string; search?: string }
 
+interface PageOptions {
+  gateway: Gateway
+  operator: Operator
+  homeOf(request: FastifyRequest): string
+}
+
 /** The keys page. It is plain HTML, whose forms post and then return to it. */
 export async function pageRoutes(
   server: FastifyInstance,
-  { gateway, operator }: { gateway: Gateway; operator: Operator },
+  { gateway, operator, homeOf }: PageOptions,
 ): Promise<void> {
-  const links = new Links(server.prefix)
+  const linksFor = (request: FastifyRequest): Links =>
+    new Links(homeOf(request), isReadOnly(request))
   const hidden = { schema: { hide: true } }
   const show = (reply: FastifyReply, view: View): FastifyReply =>
     reply
       .type('text/html; charset=utf-8')
       .header('content-security-policy', pagePolicy)
-      .send(layOut(view, links))
+      .send(layOut(view, linksFor(reply.request)))
 
   server.setErrorHandler((error, request, reply) => {
     const problem = problemFor(error, request, gateway)
-    return show(reply.code(problem.status), problemView(problem, request.method, links))
+    return show(reply.code(problem.status), problemView(problem, request.method, linksFor(request)))
   })
 
-  server.get<{ Querystring: Query }>('/', hidden, async ({ query }, reply) => {
-    const { search, job, key, status, by, cursor } = query
+  server.get<{ Querystring: Query }>('/', hidden, async (request, reply) => {
+    const links = linksFor(request)
+    const { search, job, key, status, by, cursor } = request.query
     if (search !== undefined) return reply.redirect(links.page(await find(search, operator)), 303)
     if (job !== undefined) return show(reply, jobView(await operator.job(job), links))
     if (key !== undefined) {
@@ -51,10 +60,10 @@ export async function pageRoutes(
     retry: async (_, job) => (await operator.retry(job)).job.id,
   }
   for (const [name, act] of Object.entries(actions)) {
-    server.post<{ Querystring: Query }>(`/actions/${name}`, hidden, async ({ query }, reply) => {
-      const { key = '', job = '' } = query
+    server.post<{ Querystring: Query }>(`/actions/${name}`, hidden, async (request, reply) => {
+      const { key = '', job = '' } = request.query
       const changed = await act(key, job)
-      return reply.redirect(links.page(key ? { key } : { job: changed }), 303)
+      return reply.redirect(linksFor(request).page(key ? { key } : { job: changed }), 303)
     })
   }
 }
@@ -75,9 +84,9 @@ async function find(
   }
 }
 
-function problemView({ status, title, detail }: Problem, method: string, links: Links): View {
+function problemView({ status, code, title, detail }: Problem, method: string, links: Links): View {
   const notice =
-    status === 503
+    code === 'unavailable'
       ? callout('bad', 'Postgres does not answer', 'It is down or overloaded. Try again.')
       : callout('bad', method === 'POST' && status < 500 ? 'Nothing was changed' : title, detail)
   return { title, body: html`${notice}<p><a href="${links.home}">Back to the keys</a></p>` }
