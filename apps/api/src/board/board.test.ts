@@ -148,3 +148,12 @@ test('the Redis panel blames Redis while that is down, and not Postgres', async 
   expect([status, body.message]).toEqual([503, expect.stringContaining('Redis')])
   expect(api.log.join()).not.toContain('Postgres')
 })
+
+test('a page holds at most 50 jobs, and the next one goes on from there', async () => {
+  await using api = await startApi({ adminToken })
+  const jobs = Array.from({ length: 60 }, (_, input) => ({ mutation: 'echo', input }))
+  await api.post('/mutations', { jobs })
+  const sizeOf = async (page: number) =>
+    (await readQueues(api, `status=waiting&jobsPerPage=1000&page=${page}`))[0].jobs.length
+  expect([await sizeOf(1), await sizeOf(2)]).toEqual([50, 10])
+})
