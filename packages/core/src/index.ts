@@ -27,7 +27,13 @@ export {
   type Inturn,
   type SubmitOptions,
 } from './connect.ts'
-export { type App, type AppOptions, defineApp, type Mutations } from './definitions/app.ts'
+export {
+  type App,
+  type AppOptions,
+  defineApp,
+  type MigrationFolder,
+  type Mutations,
+} from './definitions/app.ts'
 export { type EffectContext, type EffectOptions, effect } from './definitions/effect.ts'
 export type { Emit, EmitOptions, EventSchemas } from './definitions/emit.ts'
 export type { FollowUpOptions, SubmitFollowUp } from './definitions/follow-up.ts'

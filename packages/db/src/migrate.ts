@@ -1,14 +1,24 @@
-import { type AppMigration, missingOfApp, readFolders } from './app-migrations.ts'
+import { type Folder, type MigrationSource, readFolders } from './app-migrations/folders.ts'
+import { nextAppStep } from './app-migrations/next-step.ts'
+import { findPending } from './app-migrations/pending.ts'
 import {
   DatabaseUnreachableError,
   describeError,
+  isLockTimeout,
   isUnreachable,
   NotMigratedError,
+  serverError,
 } from './errors.ts'
-import { ensureSchema, hasTable, type Migration } from './migration.ts'
+import { ensureSchema, hasTable, type MigrationStep, whollyUndone } from './migration.ts'
 import { ownMigrations } from './migrations/index.ts'
 import type { Statement } from './planner.ts'
 import { type Connection, closePool, type DatabaseSource, openAppPool, type Pool } from './pool.ts'
+
+/**
+ * How long one try for the migrators' lock lasts. A waiter must end its transaction now and then,
+ * because the holder's `create index concurrently` waits for every older snapshot.
+ */
+const lockTryMs = 1_000
 
 /**
  * Applies inturn's migrations, then those in the drizzle-kit folders, and returns their names.
@@ -16,64 +26,149 @@ import { type Connection, closePool, type DatabaseSource, openAppPool, type Pool
  */
 export async function migrateDatabase(
   database: DatabaseSource,
-  folders: readonly string[],
+  sources: readonly (string | MigrationSource)[],
 ): Promise<string[]> {
-  const ofApp = readFolders(folders)
+  const folders = readFolders(sources)
   return await withPool(database, async (pool) => {
     const applied: string[] = []
     for (;;) {
-      const name = await applyNext(pool, ofApp)
-      if (name === undefined) return applied
-      applied.push(name)
+      const step = await applyNext(database, pool, folders)
+      if (step === undefined) return applied
+      if (step.isLast) applied.push(step.name)
     }
   })
 }
 
 export async function assertDatabaseMigrated(
   database: DatabaseSource,
-  folders: readonly string[],
+  sources: readonly (string | MigrationSource)[],
 ): Promise<void> {
-  const ofApp = readFolders(folders)
-  const [missing] = await withPool(database, (pool) => findMissing(pool, ofApp))
+  const folders = readFolders(sources)
+  const missing = await withPool(
+    database,
+    async (pool) =>
+      (await missingOwn(pool))[0] ?? (await findPending(pool, folders))[0]?.pending[0],
+  )
   if (missing) {
     throw new NotMigratedError(`The database lacks ${missing.name}. Run \`inturn migrate\`.`)
   }
 }
 
 // A transaction each, since a migration may use an enum value that the one before it added.
-async function applyNext(pool: Pool, ofApp: AppMigration[]): Promise<string | undefined> {
-  return await pool.begin('isolation level read committed', async (sql) => {
-    // The server's timeouts are meant for the migration, not for the wait behind another migrator.
-    await sql.batch([
-      setTimeouts(sql, '0'),
-      sql`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('migrate'))`,
-      setTimeouts(sql, null),
-    ])
-    const [next] = await findMissing(sql, ofApp)
-    await next?.apply(sql).catch((error: unknown) => {
-      const message = `Could not apply ${next.name} (${describeError(error)}). It was undone: mend it and migrate again.`
-      throw new Error(message, { cause: error })
+async function applyNext(
+  database: DatabaseSource,
+  pool: Pool,
+  folders: Folder[],
+): Promise<MigrationStep | undefined> {
+  let started: MigrationStep | undefined
+  async function apply(step: MigrationStep, sql: Connection): Promise<void> {
+    started = step
+    await step.apply(sql)
+  }
+  try {
+    const next = await withLock(pool, async (sql) => {
+      const step = await nextStep(sql, folders)
+      if (step?.inTransaction) await apply(step, sql)
+      return step
     })
-    return next?.name
-  })
+    if (next === undefined || next.inTransaction) return next
+
+    return await withLockElsewhere(database, async () => {
+      // The lock was free for a moment, so another migrator may have gone on.
+      const step = await nextStep(pool, folders)
+      if (step?.inTransaction) await pool.begin((sql) => apply(step, sql))
+      else if (step) await withConnection(pool, (sql) => apply(step, sql))
+      return step
+    })
+  } catch (error) {
+    throw started ? await explainFailure(started, error, pool) : error
+  }
+}
+
+async function nextStep(sql: Connection, folders: Folder[]): Promise<MigrationStep | undefined> {
+  const own = await missingOwn(sql)
+  // The app's folders are checked first, so that a doubt stops the run before it changes anything.
+  const ofApp = await nextAppStep(sql, folders, own.length === ownMigrations.length)
+  return own[0] ?? ofApp
+}
+
+async function explainFailure(step: MigrationStep, error: unknown, pool: Pool): Promise<Error> {
+  const unknown = 'It is not known how much of it was committed. Run `inturn migrate` again.'
+  const wasRefused = serverError(error)?.severity === 'ERROR'
+  const outcome = wasRefused
+    ? await step.describeFailure(pool).then(
+        (left) => `${left} Fix it and run \`inturn migrate\` again.`,
+        () => unknown,
+      )
+    : unknown
+  const message = `Could not apply ${step.name} (${describeError(error)}). ${outcome}`
+  return new Error(message, { cause: error })
+}
+
+/** Runs a transaction that holds the migrators' lock. A session's lock would not pass PgBouncer. */
+async function withLock<Result>(
+  pool: Pool,
+  use: (sql: Connection) => Promise<Result>,
+): Promise<Result> {
+  for (;;) {
+    let isLocked = false
+    try {
+      const { result } = await pool.begin('isolation level read committed', async (sql) => {
+        // The server's timeouts are meant for the migration, not for the wait behind another migrator.
+        await sql.batch([
+          setTimeouts(sql, String(lockTryMs), '0'),
+          sql`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('migrate'))`,
+          setTimeouts(sql, null, null),
+        ])
+        isLocked = true
+        return { result: await use(sql) }
+      })
+      return result
+    } catch (error) {
+      if (isLocked || !isLockTimeout(error)) throw error
+    }
+  }
+}
+
+/** Holds the lock on a second connection, for work that cannot run in a transaction. */
+async function withLockElsewhere<Result>(
+  database: DatabaseSource,
+  use: () => Promise<Result>,
+): Promise<Result> {
+  return await withPool(database, (pool) =>
+    withLock(pool, async (sql) => {
+      // A simple query also releases the last statement's snapshot, which an index build would wait for.
+      await sql`select set_config(name, '0', true) from pg_settings
+        where name in ('idle_in_transaction_session_timeout', 'transaction_timeout')`.simple()
+      return await use()
+    }),
+  )
+}
+
+async function withConnection(pool: Pool, use: (sql: Connection) => Promise<void>): Promise<void> {
+  const sql = await pool.reserve()
+  try {
+    await use(sql)
+  } finally {
+    sql.release()
+  }
 }
 
 /** Null restores the server's own. */
-function setTimeouts(sql: Connection, value: string | null): Statement {
+function setTimeouts(sql: Connection, lock: string | null, statement: string | null): Statement {
   return sql`
-    select set_config('lock_timeout', ${value}, true), set_config('statement_timeout', ${value}, true)`
+    select set_config('lock_timeout', ${lock}, true), set_config('statement_timeout', ${statement}, true)`
 }
 
-async function findMissing(sql: Connection, ofApp: AppMigration[]): Promise<Migration[]> {
-  return [...(await missingOwn(sql)), ...(await missingOfApp(sql, ofApp))]
-}
-
-async function missingOwn(sql: Connection): Promise<Migration[]> {
+async function missingOwn(sql: Connection): Promise<MigrationStep[]> {
   const started = await hasTable(sql, 'inturn', 'migrations')
   const done = started ? await sql`select version from inturn.migrations` : []
   return ownMigrations
     .map((text, index) => ({
       name: `inturn's migration ${index + 1}`,
+      isLast: true,
+      inTransaction: true,
+      describeFailure: async () => whollyUndone,
       async apply(sql: Connection): Promise<void> {
         if (!started) {
           await ensureSchema(sql, 'inturn')

@@ -1,9 +1,19 @@
+import { quotedName } from './app-migrations/folders.ts'
 import type { Connection } from './pool.ts'
 
-export interface Migration {
+/** What the migrator commits at once: a whole migration, or a part of one. */
+export interface MigrationStep {
+  /** The migration's name. */
   name: string
+  /** Whether the migration is complete after it. */
+  isLast: boolean
+  inTransaction: boolean
   apply(sql: Connection): Promise<void>
+  /** Says what is left in the database after Postgres has refused the step. */
+  describeFailure(sql: Connection): Promise<string>
 }
+
+export const whollyUndone = 'It was undone, and the migrations before it stay applied.'
 
 // The catalog is read directly: a name lookup may answer from a cache that predates the lock.
 export async function hasTable(sql: Connection, schema: string, table: string): Promise<boolean> {
@@ -15,5 +25,5 @@ export async function hasTable(sql: Connection, schema: string, table: string): 
 // IF NOT EXISTS would still demand the right to create schemas, which a role may well lack.
 export async function ensureSchema(sql: Connection, schema: string): Promise<void> {
   const rows = await sql`select from pg_namespace where nspname = ${schema}`
-  if (rows.length === 0) await sql`create schema ${sql(schema)}`
+  if (rows.length === 0) await sql.unsafe(`create schema ${quotedName(schema)}`)
 }

@@ -11,11 +11,20 @@ export type Mutations = Record<string, Mutation>
 
 type Authenticated = Caller | null | undefined
 
+/** A drizzle-kit folder whose history is not in `drizzle.__drizzle_migrations`. */
+export interface MigrationFolder<Path extends string | URL = string | URL> {
+  folder: Path
+  /** drizzle's `migrationsTable`. The default is `__drizzle_migrations`. */
+  table?: string | undefined
+  /** drizzle's `migrationsSchema`. The default is `drizzle`. */
+  schema?: string | undefined
+}
+
 export interface AppOptions<Defined extends Mutations = Mutations> {
   /** By the names that callers submit and that jobs are stored under. */
   mutations: Defined
   /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
-  migrations?: string | URL | readonly (string | URL)[]
+  migrations?: string | URL | MigrationFolder | readonly (string | URL | MigrationFolder)[]
   /** drizzle's, for `tx.query`. */
   schema?: Record<string, unknown>
   /** drizzle's, for columns that are declared without a name. */
@@ -35,11 +44,25 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
 export interface App<Defined extends Mutations = Mutations>
   extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
   readonly kind: 'app'
-  /** Absolute paths. */
-  readonly migrations: readonly string[]
+  /** With absolute paths. */
+  readonly migrations: readonly (string | MigrationFolder<string>)[]
 }
 
-const aFolder = z.union([z.string().min(1), z.instanceof(URL)])
+/** Postgres cuts a longer name short, and the table would then not be found under it. */
+const maxNameBytes = 63
+
+const aPath = z.union([z.string().min(1), z.instanceof(URL)])
+const aName = z
+  .string()
+  .min(1)
+  .refine(
+    (name) => Buffer.byteLength(name) <= maxNameBytes,
+    `expected at most ${maxNameBytes} bytes`,
+  )
+const aFolder = z.union([
+  aPath,
+  z.strictObject({ folder: aPath, table: aName.optional(), schema: aName.optional() }),
+])
 
 const optionShape: z.ZodRawShape = {
   mutations: z.record(
@@ -52,7 +75,12 @@ const optionShape: z.ZodRawShape = {
           : undefined,
     },
   ),
-  migrations: z.union([aFolder, z.array(aFolder)], 'expected a folder, or several').optional(),
+  migrations: z
+    .union(
+      [aFolder, z.array(aFolder)],
+      'expected a folder, { folder, table?, schema? }, or several',
+    )
+    .optional(),
   schema: z.custom((value) => typeof value === 'object', 'expected the tables by name').optional(),
   casing: z.enum(['snake_case', 'camelCase']).optional(),
   authenticate: aFunction.optional(),
@@ -64,9 +92,14 @@ const optionShape: z.ZodRawShape = {
 export function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined> {
   checkOptions('defineApp()', optionShape, options)
   const home = dirname(toPath(callsites()[1]?.getFileName() ?? '.'))
+  const absolute = (folder: string | URL): string => resolve(home, toPath(folder))
   const migrations = [options.migrations ?? []]
     .flat()
-    .map((folder) => resolve(home, toPath(folder)))
+    .map((given) =>
+      typeof given === 'string' || given instanceof URL
+        ? absolute(given)
+        : { ...given, folder: absolute(given.folder) },
+    )
   return { ...options, kind: 'app', migrations }
 }
 
