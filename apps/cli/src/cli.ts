@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module'
 import { Command } from 'commander'
+import { printable } from '#core/printable'
 import { addOperatorCommands } from './operator/commands.ts'
 
 const settingsHelp = `
@@ -28,6 +29,7 @@ export async function runCli(args: string[]): Promise<void> {
   const inturn = new Command('inturn')
     .description(description)
     .version(version)
+    .configureOutput({ outputError: (text, write) => write(printableUsageError(text)) })
     .addHelpText('after', settingsHelp)
   const command = (name: string, summary: string) =>
     inturn
@@ -59,6 +61,12 @@ export async function runCli(args: string[]): Promise<void> {
   await inturn.parseAsync(args, { from: 'user' })
 }
 
+/** commander quotes the wrong argument as it was given. The line breaks that it adds come last. */
+function printableUsageError(text: string): string {
+  const [ending = ''] = /(\n\(Did you mean [\w ,-]+\?\))?\n$/.exec(text) ?? []
+  return printable(text.slice(0, text.length - ending.length)) + ending
+}
+
 async function run(command: () => Promise<void>): Promise<void> {
   await (await import('#core')).runToExit(command)
 }
@@ -68,6 +76,6 @@ async function runMigrate(modulePath: string | undefined): Promise<void> {
   const module = await loadAppModule(modulePath)
   const database = chooseDatabase(module, readSettings())
   const { applied } = await migrate({ app: module.app, database })
-  for (const name of applied) console.log(`Applied ${name}`)
+  for (const name of applied) console.log(`Applied ${printable(name)}`)
   console.log('The database is up to date.')
 }

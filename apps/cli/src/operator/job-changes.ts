@@ -1,7 +1,7 @@
-import { ProblemError } from '#core'
+import { ProblemError, printable } from '#core'
 import { exitCodes } from './exit-codes.ts'
 import { type Action, wrongUsage } from './session.ts'
-import { counted, printable } from './text.ts'
+import { counted } from './text.ts'
 
 interface Refused {
   id: string

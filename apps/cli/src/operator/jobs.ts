@@ -1,14 +1,12 @@
-import { defaultPageSize, type JobDetail, type JobQuery, type JobSummary } from '#core'
-import type { Action, Report } from './session.ts'
 import {
-  facts,
-  moreRemark,
-  paragraphs,
-  printableJson,
+  defaultPageSize,
+  type JobDetail,
+  type JobQuery,
+  type JobSummary,
   printableLines,
-  shortened,
-  table,
-} from './text.ts'
+} from '#core'
+import type { Action, Report } from './session.ts'
+import { facts, moreRemark, paragraphs, printableJson, shortened, table } from './text.ts'
 
 export function jobTable(jobs: JobSummary[]): string {
   const rows = jobs.map(({ id, status, mutation, keys, acceptedAt, code, lastError }) => [

@@ -8,12 +8,14 @@ import {
   Operator,
   oneLine,
   ProblemError,
+  printable,
+  printableLines,
   runToExit,
 } from '#core'
 import { exitCodes } from './exit-codes.ts'
 import { findStores } from './find-stores.ts'
 import { reserveStdout, withoutPasswords } from './output.ts'
-import { printable, printableJson } from './text.ts'
+import { printableJson } from './text.ts'
 
 /** All options of the operator's commands. */
 export interface Flags {
@@ -60,8 +62,8 @@ export function runAction(action: Action, args: string[], flags: Flags): Promise
       const { value, text, remark, exitCode } = await action(session, args, flags)
       const shown = withoutPasswords(value)
       process.exitCode = exitCode ?? exitCodes.done
-      await print(flags.json ? printableJson(shown) : text(shown))
-      if (remark && !flags.json) console.error(remark)
+      await print(flags.json ? printableJson(shown) : printableLines(text(shown)))
+      if (remark && !flags.json) console.error(printable(remark))
     } catch (error) {
       const problem = error instanceof ProblemError ? error : undefined
       const message = oneLine(explainOutage(error))

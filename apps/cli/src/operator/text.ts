@@ -1,19 +1,5 @@
 import Table from 'cli-table3'
-
-// What a terminal obeys, or what breaks a line or turns it round.
-const unprintable = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
-
-/** One line that a terminal shows as it is. */
-export function printable(text: string): string {
-  return text.replace(
-    unprintable,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  )
-}
-
-export function printableLines(text: string): string {
-  return text.split(/\r?\n/).map(printable).join('\n')
-}
+import { printable, printableLines } from '#core'
 
 /** It parses to the same value, since JSON has the same escapes. */
 export function printableJson(value: unknown): string {

@@ -1,3 +1,4 @@
+import { printable } from '#core'
 import type { Store } from '../stores/server.ts'
 
 export interface PrivateStores {
@@ -45,5 +46,7 @@ export function banner({
     ...(hasPage ? ['', `Open ${url}/ in a browser.`] : []),
     '',
     'inturn is running. Ctrl-C stops it.',
-  ].join('\n')
+  ]
+    .map(printable)
+    .join('\n')
 }

@@ -1,7 +1,7 @@
 import { type ChildProcess, fork } from 'node:child_process'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
-import type { ReadyMessage } from '#core'
+import { printable, type ReadyMessage } from '#core'
 import { LocalError } from '../programs/program.ts'
 
 const restartDelayMs = 1_000
@@ -37,7 +37,7 @@ export function superviseService(
       // On Ctrl-C a child may end before this process has seen its own signal.
       await sleep(restartDelayMs)
       if (stopping.signal.aborted) return
-      console.error(`The ${kind} process ${child.pid} ended (${how}). Starting another.`)
+      console.error(`The ${kind} process ${child.pid} ended (${printable(how)}). Starting another.`)
       start()
     }
   }

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { chmod, mkdir, mkdtemp, rename, rm, symlink } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { basename, join, resolve } from 'node:path'
+import { printable } from '#core/printable'
 import { conda } from './conda.ts'
 import { debian } from './debian.ts'
 import { type Account, type Executable, LocalError, type Program } from './program.ts'
@@ -58,7 +59,9 @@ async function install(
 ): Promise<Executable> {
   const link = installLink(program, route)
   const installer = installers[route]
-  console.error(`Installing a private copy of ${program.title} from ${installer.origin} in ${link}`)
+  console.error(
+    `Installing a private copy of ${program.title} from ${installer.origin} in ${printable(link)}`,
+  )
   await mkdir(cacheFolder(), { recursive: true })
   // A conda prefix cannot move. So each install has its own folder, and a link publishes it
   // once it works: an interrupted or concurrent install is never seen half done.

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { type App, findDefinition, type Gateway, keepUpWithClock } from '#core'
+import { type App, findDefinition, type Gateway, keepUpWithClock, printable } from '#core'
 import { endBackoffs, listDueJobs, msUntilNextDue, passTime, type UnendedJob } from '#db'
 
 const pollMs = 10
@@ -22,7 +22,7 @@ export async function drain({ app, stores }: Gateway, patience: Patience): Promi
     if (jobs.length === 0) return
     // What can end does so first, so that a test finds the same state each time.
     const holdUps = findHoldUps(app, jobs)
-    if (holdUps.size === jobs.length) throw new Error([...holdUps.values()][0])
+    if (holdUps.size === jobs.length) throw new Error(printable([...holdUps.values()][0] ?? ''))
     if (performance.now() > patience.endsAt) throw outOfPatience(jobs, patience)
     stores.turns.forKeys('retry', await endBackoffs(stores.pool))
     await sleep(pollMs)
@@ -45,7 +45,7 @@ export async function fastForward(gateway: Gateway, ms: number, patience: Patien
 export async function watchOver(gateway: Gateway, id: string, stopped: AbortSignal): Promise<void> {
   while (await sleep(10 * pollMs, true, { signal: stopped }).catch(() => false)) {
     const holdUp = findHoldUps(gateway.app, await listDueJobs(gateway.stores.pool)).get(id)
-    if (holdUp) throw new Error(holdUp)
+    if (holdUp) throw new Error(printable(holdUp))
   }
 }
 
@@ -77,7 +77,9 @@ function outOfPatience(jobs: UnendedJob[], { timeoutMs }: Patience): Error {
     [
       `Jobs are still pending after ${timeoutMs} ms. Look for a handler that hangs or follow-ups without end, or raise timeoutMs. The oldest of ${jobs.length}:`,
       ...jobs.slice(0, maxJobsNamed).map(describe),
-    ].join('\n'),
+    ]
+      .map(printable)
+      .join('\n'),
   )
 }
 

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util'
 import { z } from 'zod'
 import type { Routes, ServerOptions } from '#api'
 import type { EventOf } from '#client'
@@ -14,6 +15,7 @@ import {
   type Logger,
   type Mutations,
   migrate,
+  printable,
   refuseCallInTransaction,
   watchedKey,
 } from '#core'
@@ -158,6 +160,7 @@ const faultsOnly: Logger = {
   info() {},
   warn() {},
   error(fields, message) {
-    if (!('job' in fields)) console.error(`inturn: ${message}`, fields)
+    if (!('job' in fields))
+      console.error(printable(`inturn: ${message} ${inspect(fields, { breakLength: Infinity })}`))
   },
 }

@@ -1,6 +1,7 @@
 import { realpathSync } from 'node:fs'
 import { pathToFileURL } from 'node:url'
 import { DatabaseUnreachableError, isUnreachable } from '#db'
+import { printable } from '../telemetry/printable.ts'
 
 /** Something about the settings, the app module or a store has to change. Says what and how. */
 export class StartError extends Error {
@@ -12,7 +13,7 @@ export async function runToExit(command: () => Promise<void>): Promise<never> {
   try {
     await command()
   } catch (error) {
-    console.error(`inturn: ${oneLine(error)}`)
+    console.error(`inturn: ${printable(oneLine(error))}`)
     process.exitCode = 1
   }
   // Writes to a pipe are asynchronous on macOS.

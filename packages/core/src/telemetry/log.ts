@@ -1,5 +1,7 @@
-import { pino } from 'pino'
+import { type LoggerOptions, pino } from 'pino'
 import { serverError } from '#db'
+import { hidePasswords } from '../service/failure.ts'
+import { printableLines } from './printable.ts'
 
 type LogMethod = (fields: object, message: string) => void
 
@@ -11,8 +13,16 @@ export interface Logger {
   error: LogMethod
 }
 
+/** What keeps passwords and control characters out of every log that inturn makes. */
+export const safeLogOptions: LoggerOptions = {
+  // ioredis attaches the failed command to its errors, and AUTH's argument is the password.
+  redact: ['*.command.args'],
+  // JSON escapes only the controls below U+0020.
+  hooks: { streamWrite: (line) => printableLines(hidePasswords(line)) },
+}
+
 export function defaultLogger(): Logger {
-  return pino({ name: 'inturn', level: 'warn' })
+  return pino({ ...safeLogOptions, name: 'inturn', level: 'warn' })
 }
 
 /** Postgres's messages in these states name tables, roles or locks, and quote no value. */
