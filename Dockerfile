@@ -1,5 +1,6 @@
 # One image for `migrate`, `api` and `worker`. It also fits an app that has inturn as a dependency.
-FROM node:26-slim AS build
+# The build needs the full image, since the slim one has no git for a dependency on a git URL.
+FROM node:26 AS build
 WORKDIR /app
 COPY . .
 RUN npm ci --no-audit --no-fund && npm run build --if-present
@@ -7,6 +8,8 @@ RUN npm ci --no-audit --no-fund && npm run build --if-present
 RUN npm pkg delete devDependencies && npm prune --ignore-scripts --no-audit --no-fund
 # npm links a dependency's command, but not that of inturn's own checkout.
 RUN test -e node_modules/.bin/inturn || ln -s ../../dist/apps/cli/src/main.js node_modules/.bin/inturn
+# It may hold a registry's token.
+RUN rm -f .npmrc
 
 FROM node:26-slim
 WORKDIR /app

@@ -1,8 +1,9 @@
-import { appendFile, mkdir, readFile, symlink } from 'node:fs/promises'
+import { appendFile, copyFile, mkdir, readFile, rm, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
 import { expect, test } from 'vitest'
 import { readme } from './manual/readme.ts'
+import { checkImage } from './package/image.ts'
 import { checkout, quickTypeCheck, startCommand, succeed } from './support/command.ts'
 import { createHttp } from './support/http.ts'
 import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from './support/stores.ts'
@@ -69,7 +70,7 @@ async function checkInstalledFrom(source: string): Promise<string> {
       },
     }),
   })
-  await succeed('npm', ['install', source, ...quickly], { cwd })
+  await succeed('npm', ['install', '--allow-git=root', source, ...quickly], { cwd })
 
   const env = {
     DATABASE_URL: await freshDatabase(),
@@ -139,6 +140,15 @@ async function checkStarter(cwd: string): Promise<void> {
   await dev.ended
 }
 
+/** Gives npm 11 the default of npm 12, at a level that a project's `.npmrc` overrides. */
+async function refusingGit(): Promise<NodeJS.ProcessEnv> {
+  const cwd = await freshFolder()
+  const own = (await succeed('npm', ['config', 'get', 'globalconfig'], { cwd })).trim()
+  const settings = await readFile(own, 'utf8').catch(() => '')
+  await writeFiles(cwd, { npmrc: `${settings}\nallow-git=none\n` })
+  return { npm_config_globalconfig: join(cwd, 'npmrc') }
+}
+
 let packing: Promise<string> | undefined
 
 /** Gives the path of the tarball. */
@@ -152,11 +162,19 @@ function pack(): Promise<string> {
   return packing
 }
 
-test('installed from `npm pack`, the starter type-checks and runs jobs', { timeout }, async () => {
-  await checkStarter(await initAsInReadme(await pack()))
+test('installed from `npm pack`, the starter type-checks and runs jobs, also from its image', {
+  timeout,
+}, async () => {
+  const tarball = join(await freshFolder(), 'inturn.tgz')
+  await copyFile(await pack(), tarball)
+  const starter = await initAsInReadme(tarball)
+  // A Docker build cannot reach it.
+  await rm(tarball)
+  await checkStarter(starter)
+  await checkImage(starter)
 })
 
-test("a git URL installs the tarball's files, on which a user's app type-checks and runs jobs", {
+test("a git URL installs the tarball's files, on which a user's app type-checks and runs jobs, and so does the starter's image", {
   timeout,
 }, async () => {
   const source = `git+${pathToFileURL(await cloneWorkingTree())}`
@@ -168,6 +186,10 @@ test("a git URL installs the tarball's files, on which a user's app type-checks 
   await succeed('node_modules/.bin/inturn', ['init', starter], { cwd })
   const { dependencies } = JSON.parse(await readFile(join(starter, 'package.json'), 'utf8'))
   expect(dependencies.inturn).toBe(source)
+
+  const env = await refusingGit()
+  await succeed('npm', ['install', '--package-lock-only', ...quickly], { cwd: starter, env })
+  await checkImage(starter, env)
 })
 
 test('the lockfile ties nobody to a registry', async () => {

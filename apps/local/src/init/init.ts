@@ -1,7 +1,8 @@
-import { mkdir, writeFile } from 'node:fs/promises'
+import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join, relative, resolve } from 'node:path'
+import { printable } from '#core'
 import { LocalError } from '../programs/program.ts'
-import { ownSource, starterPackages } from './packages.ts'
+import { starterPackages } from './packages.ts'
 import { type Plan, planInit, starterScripts } from './plan.ts'
 
 const firstRequest = [
@@ -20,13 +21,18 @@ export async function runInit(folder = '.'): Promise<void> {
   for (const [path, text] of Object.entries(plan.files)) {
     await mkdir(dirname(join(root, path)), { recursive: true })
     await writeFile(join(root, path), text, { flag: 'wx' })
-    console.log(`Wrote ${path}`)
+    console.log(`Wrote ${printable(path)}`)
   }
   if (!plan.starter) console.log(`${plan.app} is an inturn app already, and stays as it is.`)
 
   const there = relative('.', root)
-  const steps = [...(there && [`cd ${quoted(there)}`]), ...installs(root, plan), ...runs(plan)]
-  console.log(['', 'Next:', ...steps.map((step) => `  ${step}`)].join('\n'))
+  const steps = [
+    ...(there && [`cd ${quoted(there)}`]),
+    ...(await npmSettings(root, plan)),
+    ...installs(plan),
+    ...runs(plan),
+  ]
+  console.log(['', 'Next:', ...steps.map((step) => `  ${printable(step)}`)].join('\n'))
   if (plan.starter) {
     const generate = plan.manifest
       ? `npx ${starterScripts(plan.starter).generate}`
@@ -35,9 +41,17 @@ export async function runInit(folder = '.'): Promise<void> {
   }
 }
 
-function installs(root: string, { manifest, starter }: Plan): string[] {
-  const source = ownSource(root)
-  const inturn = `npm install ${source ? quoted(source) : "<inturn's tarball or git URL>"}`
+/** A project that had an `.npmrc` already has to add the setting itself. */
+async function npmSettings(root: string, { source }: Plan): Promise<string[]> {
+  if (!source?.npmSetting) return []
+  const [name] = source.npmSetting.split('=')
+  const text = await readFile(join(root, '.npmrc'), 'utf8').catch(() => '')
+  const isSet = RegExp(`^\\s*${name}\\s*=`, 'm').test(text)
+  return isSet ? [] : [`printf '\\n${source.npmSetting}\\n' >> .npmrc`]
+}
+
+function installs({ manifest, source, starter }: Plan): string[] {
+  const inturn = `npm install ${source ? quoted(source.spec) : "<inturn's tarball or git URL>"}`
   if (!manifest) return [source ? 'npm install' : inturn]
 
   const install = (command: string, wanted: Record<string, string>): string[] => {

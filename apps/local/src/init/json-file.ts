@@ -29,6 +29,6 @@ export function readManifest(path: string): Manifest | undefined {
     return { isModule: type === 'module', packages: { ...devDependencies, ...dependencies } }
   } catch (error) {
     const reason = error instanceof z.ZodError ? z.prettifyError(error) : Object(error).message
-    throw new LocalError(`Cannot read ${path} (${reason}). Mend it, and run init again.`)
+    throw new LocalError(`Cannot read ${path} (${reason}). Fix it and run \`inturn init\` again.`)
   }
 }

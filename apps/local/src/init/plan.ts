@@ -2,12 +2,15 @@ import { existsSync, lstatSync, readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { LocalError } from '../programs/program.ts'
 import { jsonFile, type Manifest, readManifest } from './json-file.ts'
-import { ownSource, starterPackages } from './packages.ts'
+import { starterPackages } from './packages.ts'
+import { ownSource, type Source } from './source.ts'
 import { type StarterShape, starterFiles } from './starter.ts'
 
 export interface Plan {
   /** By path from the project's root. None of them exists yet. */
-  files: Record<string, string>
+  files: Record<string, string | Buffer>
+  /** Nothing if this copy of inturn cannot tell where it came from. */
+  source: Source | undefined
   /** Nothing if the project had no package.json. */
   manifest: Manifest | undefined
   /** The app module's path. */
@@ -47,16 +50,20 @@ export function planInit(root: string): Plan {
   const found = findApp(root)
   const starter = found ? undefined : shapeStarter(root, manifest)
   const app = found ?? `${starter?.folder}app.${starter?.extension}`
-  const files = [
-    ['package.json', newManifest(root, app, starter)],
-    ['tsconfig.json', jsonFile(tsconfig)],
-    ['.gitignore', 'node_modules\n'],
-    ...Object.entries(starter ? starterFiles(starter) : {}).map(([path, text]) => [
-      `${starter?.folder}${path}`,
-      text,
-    ]),
-  ].filter(([path = '']) => !isTaken(join(root, path)))
-  return { files: Object.fromEntries(files), manifest, app, starter }
+  const source = ownSource(root)
+  const files = Object.entries({
+    'package.json': newManifest(source, app, starter),
+    'tsconfig.json': jsonFile(tsconfig),
+    '.gitignore': 'node_modules\n',
+    ...(source?.npmSetting && { '.npmrc': `${source.npmSetting}\n` }),
+    ...(!manifest?.packages.inturn && source?.files),
+    ...(starter && inFolder(starter.folder, starterFiles(starter))),
+  }).filter(([path]) => !isTaken(join(root, path)))
+  return { files: Object.fromEntries(files), manifest, source, app, starter }
+}
+
+function inFolder(folder: string, files: Record<string, string>): Record<string, string> {
+  return Object.fromEntries(Object.entries(files).map(([path, text]) => [folder + path, text]))
 }
 
 function findApp(root: string): string | undefined {
@@ -88,7 +95,11 @@ function shapeStarter(root: string, manifest: Manifest | undefined): StarterShap
   }
 }
 
-function newManifest(root: string, app: string, starter: StarterShape | undefined): string {
+function newManifest(
+  source: Source | undefined,
+  app: string,
+  starter: StarterShape | undefined,
+): string {
   const { dependencies, devDependencies } = starterPackages()
   return jsonFile({
     private: true,
@@ -98,7 +109,7 @@ function newManifest(root: string, app: string, starter: StarterShape | undefine
       ...(starter && starterScripts(starter)),
       typecheck: 'tsc',
     },
-    dependencies: { ...dependencies, inturn: ownSource(root) },
+    dependencies: { ...dependencies, inturn: source?.spec },
     devDependencies,
   })
 }
