@@ -1,5 +1,7 @@
+import { execFileSync } from 'node:child_process'
 import { expect, test } from 'vitest'
 import { scriptedApp } from '../../apps/scripted/controls.ts'
+import { checkout } from '../../support/command.ts'
 import { startSystem } from '../../support/system.ts'
 import { chosenSetup } from '../setups.ts'
 
@@ -14,4 +16,14 @@ test('Node and both stores report the versions that were asked for', async () =>
   expect({ node, postgres, redis: reported('redis'), valkey: reported('valkey') }).toMatchObject({
     ...chosenSetup().versions,
   })
+})
+
+// The other tests run bundles, which hide how Node itself loads the dependencies.
+test('this Node loads the built package, and the dependencies that require an ES module', () => {
+  const script = `
+    require('inturn')
+    for (const entry of ['api', 'client', 'db', 'locks', 'testing', 'worker']) require('inturn/' + entry)
+    require('@fastify/swagger-ui')
+    require('@bull-board/fastify')`
+  execFileSync(process.execPath, ['-e', script], { cwd: checkout })
 })

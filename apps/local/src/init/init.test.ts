@@ -37,6 +37,8 @@ test('a new project never asks npm for the name inturn, and a second init change
     'zod',
   ])
 
+  expect(files['.gitignore'].split('\n')).toContain('.env')
+
   files['app.ts'] += '// Mine now.\n'
   await writeFiles(root, files)
   expect((await init(root)).stdout).toContain('app.ts is an inturn app already')

@@ -54,7 +54,7 @@ export function planInit(root: string): Plan {
   const files = Object.entries({
     'package.json': newManifest(source, app, starter),
     'tsconfig.json': jsonFile(tsconfig),
-    '.gitignore': 'node_modules\n',
+    '.gitignore': 'node_modules\n.env\n',
     ...(source?.npmSetting && { '.npmrc': `${source.npmSetting}\n` }),
     ...(!manifest?.packages.inturn && source?.files),
     ...(starter && inFolder(starter.folder, starterFiles(starter))),
