@@ -50,8 +50,8 @@ declare interface ApiOptions extends ConnectOptions {
 /** What `defineApp` gives. */
 declare interface App<Defined extends Mutations = Mutations> extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
     readonly kind: 'app';
-    /** Absolute paths. */
-    readonly migrations: readonly string[];
+    /** With absolute paths. */
+    readonly migrations: readonly (string | MigrationFolder<string>)[];
 }
 
 /** The third argument of `apply`. */
@@ -67,7 +67,7 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
     /** By the names that callers submit and that jobs are stored under. */
     mutations: Defined;
     /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
-    migrations?: string | URL | readonly (string | URL)[];
+    migrations?: string | URL | MigrationFolder | readonly (string | URL | MigrationFolder)[];
     /** drizzle's, for `tx.query`. */
     schema?: Record<string, unknown>;
     /** drizzle's, for columns that are declared without a name. */
@@ -346,6 +346,7 @@ export declare namespace inturn {
         App,
         AppOptions,
         defineApp,
+        MigrationFolder,
         Mutations,
         EffectContext,
         EffectOptions,
@@ -707,6 +708,15 @@ declare interface MigrateOptions {
     /** Without an app, only inturn's own tables are meant. */
     app?: App | undefined;
     database: DatabaseSource;
+}
+
+/** A drizzle-kit folder whose history is not in `drizzle.__drizzle_migrations`. */
+declare interface MigrationFolder<Path extends string | URL = string | URL> {
+    folder: Path;
+    /** drizzle's `migrationsTable`. The default is `__drizzle_migrations`. */
+    table?: string | undefined;
+    /** drizzle's `migrationsSchema`. The default is `drizzle`. */
+    schema?: string | undefined;
 }
 
 /** What `mutation`, `effect` and a resource's `mutation` give. List it in `defineApp`. */

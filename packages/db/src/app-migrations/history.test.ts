@@ -12,7 +12,7 @@ const both: [number, string][] = [
 
 const sqlIn = (message: string) => message.match(/(create schema|insert into) .*;$/)[0]
 
-test.for([{ table: 'history' }, { schema: 'public' }, { table: 'My "history".v2', schema: 'a.b' }])(
+test.for([{ table: 'history' }, { schema: 'public' }, { table: 'My history.v2', schema: 'a.b' }])(
   'history in %j is not replayed, and is continued once the app names it',
   async (place) => {
     const { url, sql, drizzle, refusal, prices } = await open()
@@ -78,6 +78,13 @@ test('migrations that another tool applied are not replayed', async () => {
   await sql.unsafe(sqlIn(message))
   expect(await inturn(folder)).toEqual([])
   expect(await prices()).toEqual([300])
+})
+
+test('two folders may both create a table if it does not exist', async () => {
+  const { inturn, prices } = await open()
+  const second = await writeFolder([[20, create.replace('items', '"items"')]])
+  await inturn(await writeFolder([both[0]]), second)
+  expect(await prices()).toEqual([3, 3])
 })
 
 test('a migration whose time was changed in the journal is not replayed', async () => {

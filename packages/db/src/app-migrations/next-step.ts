@@ -19,7 +19,9 @@ export async function nextAppStep(
   let next: MigrationStep | undefined
   for (const state of states) {
     const progress = await readProgress(sql, state.folder)
-    const existingTable = hasBegun(state, progress) ? undefined : await findCreated(sql, state)
+    const existingTable = hasBegun(state, progress)
+      ? undefined
+      : await findCreated(sql, state, folders)
     const doubt = findDoubt({ ...state, folders, histories, progress, existingTable, isFirstRun })
     if (doubt) throw new Error(doubt)
     const migration = state.pending[0] as AppMigration
@@ -28,12 +30,21 @@ export async function nextAppStep(
   return next
 }
 
-/** Finds a table that a pending migration creates, and that exists already. */
-async function findCreated(sql: Connection, { pending }: FolderState): Promise<string | undefined> {
-  const names = pending.flatMap((it) => it.statements()).flatMap((it) => createdTable(it) ?? [])
+/** Finds a table that exists already, and that this folder alone creates. */
+async function findCreated(
+  sql: Connection,
+  { folder }: FolderState,
+  folders: Folder[],
+): Promise<string | undefined> {
+  const createdBy = ({ migrations }: Folder): string[] =>
+    migrations.flatMap((it) => it.statements()).flatMap((it) => createdTable(it) ?? [])
+  const ofOthers = folders.filter((other) => other !== folder).flatMap(createdBy)
   const [found] = await sql<{ name: string }[]>`
-    select name from unnest(${names}::text[]) as name
-    join pg_class on oid = to_regclass(name) where relnamespace <> 'pg_catalog'::regnamespace limit 1`
+    select name from unnest(${createdBy(folder)}::text[]) as name
+    join pg_class on oid = to_regclass(name)
+    where relnamespace <> 'pg_catalog'::regnamespace
+      and not exists (select from unnest(${ofOthers}::text[]) as other where to_regclass(other) = oid)
+    limit 1`
   return found?.name
 }
 
