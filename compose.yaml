@@ -35,6 +35,8 @@ services:
       <<: *environment
       # Without one, /admin is off.
       INTURN_ADMIN_TOKEN: ${INTURN_ADMIN_TOKEN:-}
+      # For Prometheus, and for those who may only look.
+      INTURN_ADMIN_READ_TOKEN: ${INTURN_ADMIN_READ_TOKEN:-}
     # This machine only: the examples believe whoever a caller claims to be.
     ports: ["127.0.0.1:3000:3000"]
 

@@ -24,6 +24,7 @@ export default defineApp({
     const named = await likes.authenticate?.(headers, context)
     return named && !isDiner(named) ? named : undefined
   },
+  connectHeaders: ['x-diner-secret', 'x-user'],
   canWatch: async (key, context) =>
     (await bank.canWatch?.(key, context)) || (await rooms.canWatch?.(key, context)) || false,
 })

@@ -76,6 +76,11 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
     authenticate?(headers: IncomingHttpHeaders, context: {
         db: Db;
     }): Authenticated | Promise<Authenticated>;
+    /**
+     * The headers that `authenticate` may take from a STOMP CONNECT frame, beside `authorization`,
+     * `cookie`, `login` and `passcode`. Never list one that you trust because a proxy sets it.
+     */
+    connectHeaders?: readonly string[];
     /** Lets an app without `authenticate` be served beyond loopback, to anyone who can reach it. */
     anonymous?: boolean;
     /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
@@ -172,6 +177,8 @@ declare class DatabaseUnreachableError extends Error {
 
 declare type Db = PostgresJsDatabase<Schema>;
 
+declare type DedupeScope = 'caller' | 'everyone';
+
 /** Gathers mutations under their names. The app module exports the result as its default. */
 declare function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined>;
 
@@ -179,6 +186,9 @@ declare interface DrainOptions {
     /** Defaults to 10 000. */
     timeoutMs?: number | undefined;
 }
+
+/** The refusal that a scope adds to a mutation. */
+declare type DuplicateCode<Scope> = Scope extends 'everyone' ? 'duplicate' : never;
 
 declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? TakesStrings extends true ? Value : {
     error: 'A Date or a bigint reaches the schema as a string. Let the schema take one.';
@@ -190,7 +200,9 @@ declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? T
  * Defines work outside the database. It holds no transaction while it runs, so it runs at least
  * once. Its outcome, events and follow-ups are stored once.
  */
-declare function effect<InputSchema extends StandardSchemaV1, Returned, Events extends EventSchemas = never, const Internal extends boolean = false>(options: EffectOptions<InputSchema, Returned, Events, Internal>): MutationOf<InputSchema, Awaited<Returned>, never, Events, NoInfer<Internal>>;
+declare function effect<InputSchema extends StandardSchemaV1, Returned, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: EffectOptions<InputSchema, Returned, Events, Internal> & {
+    dedupeScope?: Scope;
+}): MutationOf<InputSchema, Awaited<Returned>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
 
 declare type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>;
 
@@ -297,9 +309,12 @@ declare interface HandlerContext<Events extends EventSchemas = never> {
     submit: SubmitFollowUp;
 }
 
+/** A store is true if it answers, and allows all that a job needs. */
 declare interface Health {
     postgres: boolean;
     redis: boolean;
+    /** What is wrong with the stores that answer but would not let a job run. Absent if nothing is. */
+    problems?: string[];
 }
 
 /** What `createClient` gives. It cannot submit internal mutations, but does see their events. */
@@ -492,7 +507,7 @@ declare interface JobError<Code extends string = string, Detail = Json | undefin
 
 /** The job that a handler is applying. */
 declare interface JobInfo {
-    /** The same in every attempt. */
+    /** The same in every attempt. In an operator's retry of an effect, it is the first job's id. */
     id: string;
     /** Counts from 1. */
     attempt: number;
@@ -513,13 +528,18 @@ declare interface JobOptions<InputSchema extends StandardSchemaV1 = StandardSche
     }): Awaitable<boolean>;
     /** A natural idempotency key, such as a webhook's event id. It replaces the caller's. */
     dedupeBy?(input: StandardSchemaV1.InferOutput<InputSchema>): string | number;
+    /**
+     * Whose submits `dedupeBy` compares, and required with it. With `'everyone'`, another caller's repeat
+     * ends as the refusal `duplicate`, and does not show the first caller's result.
+     */
+    dedupeScope?: DedupeScope;
     /** The same caller and input within this time of the first is a repeat. Not for toggles. */
     dedupeWindowMs?: number;
     /** Reachable only from server code. */
     internal?: Internal;
-    /** Defaults to 5. */
+    /** Defaults to 5, and to 12 for an effect. */
     maxAttempts?: number;
-    /** The wait before the second attempt, which doubles each time. Defaults to 100. */
+    /** The wait before the second attempt, which doubles each time. Defaults to 100, and to 1 000 for an effect. */
     backoffMs?: number;
     /** For each attempt. Defaults to 30 000. */
     timeoutMs?: number;
@@ -733,7 +753,9 @@ declare interface Mutation<Input = unknown, Result = unknown, Refused = unknown,
 }
 
 /** Defines a change that runs as any code, in a drizzle transaction. */
-declare function mutation<InputSchema extends StandardSchemaV1, Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false>(options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, Events, NoInfer<Internal>>;
+declare function mutation<InputSchema extends StandardSchemaV1, Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
+    dedupeScope?: Scope;
+}): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
 
 /** What a definition infers. Exported so that a project that emits declarations can name it. */
 declare type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode, Events extends EventSchemas, Internal extends boolean> = Mutation<Sendable<StandardSchemaV1.InferInput<InputSchema>>, AsJson<Exclude<Returned, Refusal>>, AsJobError<Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)>, EventsFrom<Events>, Internal>;
@@ -855,7 +877,9 @@ declare function reject<const Code extends string, Detail>(code: Code, detail: D
 /** What `resource` gives. */
 declare interface Resource<State> {
     /** Defines a change to this state. An id that does not exist is the refusal `not_found`. */
-    mutation<InputSchema extends StandardSchemaV1, const Ids extends ResourceId | readonly ResourceId[], Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false>(options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events, Internal>): MutationOf<InputSchema, Returned | NotFound, ConstraintCode, Events, NoInfer<Internal>>;
+    mutation<InputSchema extends StandardSchemaV1, const Ids extends ResourceId | readonly ResourceId[], Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events, Internal> & {
+        dedupeScope?: Scope;
+    }): MutationOf<InputSchema, Returned | NotFound, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
 }
 
 /**

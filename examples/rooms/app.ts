@@ -16,6 +16,7 @@ export default defineApp({
   mutations: { openRoom, joinRoom, leaveRoom, pickItem, dropItem, markReady, settleRoom },
   migrations: './drizzle',
   authenticate: authenticateDiner,
+  connectHeaders: ['x-diner-secret'],
   // Whoever has a room's link may look on, before joining too. No other key can be watched.
   canWatch: (key) => key.startsWith('room:'),
 })

@@ -1,11 +1,11 @@
 -- A database of inturn 0.2.0-dev. Once that is released, this file never changes.
--- made 2026-12-31T02:58:44.361Z
+-- made 2026-12-31T04:25:50.587Z
 -- migration 1 077d5fd33bfd59fcbb9e87dc88cd0510aef38a968de2807f0f172c3f0033d887
 -- migration 2 ea5a5159db57ffe3d6b4825c3974913d41a1047d59caadf0f8313509ac3cf5e8
 -- migration 3 92044cbdaf90c19814e37f2863c5fac0fe18e6f6a4f1841e5e9eb1ed788f12f2
 -- migration 4 c047dfc8e7198c7fb34cd698fe03bf0121de2f70f567afb357a07c1547eece0c
--- migration 5 60d31802c008dd5aab8b86e35eaa34720d0013e40dcfd0407d1391c59ec6476d
--- migration 6 dadabc06481d064ca67013c79792a817e22661819ccac73aac43675aea0aa070
+-- migration 5 38644c2a9aa971279d1e313ecb2a71e895f0cad37e4a1d9c1ccfe91f8f8790ef
+-- migration 6 dbbb1cd847e97f98e9c89600f570300193a382592c5f7193f3ba21b96d720206
 
 SET check_function_bodies = false;
 
@@ -23,15 +23,12 @@ declare
   drawing text[];
   bound   bigint;
 begin
+  perform inturn.check_job_seq();
   select * into before from inturn.line_marks newest order by newest.settled desc limit 1;
   marks := case when found then before else row(0, 0, 0, '{}')::inturn.line_marks end;
   select case when is_called then last_value else last_value - 1 end into drawn from inturn.job_seq;
 
-  if is_ours and drawn < greatest(marks.settled, marks.next_settled) then
-    -- Someone has set the sequence back, so the marks would hide new jobs.
-    marks := row(0, 0, 0, '{}');
-    update inturn.keys set line_from = 0 where line_from > 0;
-  elsif is_ours then
+  if is_ours then
     if drawn > marks.settled then
       -- A transaction that has drawn a number keeps a lock on the sequence until it ends.
       select coalesce(array_agg(case when pid is null then 'prepared' else virtualtransaction end), '{}')
@@ -56,6 +53,32 @@ begin
   end if;
   settled := marks.settled;
   floor := marks.floor;
+end $$;
+
+CREATE FUNCTION inturn.check_job_seq() RETURNS boolean
+    LANGUAGE plpgsql
+    SET enable_seqscan TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET jit TO 'off'
+    AS $$
+declare
+  drawn   bigint;
+  highest bigint;
+begin
+  for has_lock in 0 .. 1 loop
+    -- The sequence is read after the snapshot was taken, so no row that is seen here can be newer.
+    select last_drawn, greatest(
+        (select max(seq + 0) from inturn.line where seq + 0 > last_drawn),
+        (select greatest(settled, next_settled) from inturn.line_marks order by settled desc limit 1))
+      into drawn, highest
+      from (select case when is_called then last_value else last_value - 1 end as last_drawn
+        from inturn.job_seq) latest;
+    if highest is null or highest <= drawn then return true; end if;
+    perform pg_advisory_xact_lock(hashtext('inturn'), hashtext('job sequence'));
+  end loop;
+  -- The margin covers the jobs that have ended since the marks last moved.
+  perform setval('inturn.job_seq', highest + 1000000);
+  return true;
 end $$;
 
 CREATE FUNCTION inturn.claim(wanted text[], mine bigint) RETURNS bigint
@@ -265,6 +288,9 @@ CREATE FUNCTION inturn.mark_transaction(fence bigint) RETURNS text
     AS $$
   select set_config('application_name', 'inturn fence ' || fence::text, true)
     || set_config('idle_in_transaction_session_timeout', '0', true)
+    || set_config('DateStyle', 'ISO', true) || set_config('IntervalStyle', 'postgres', true)
+    || set_config('extra_float_digits', '1', true) || set_config('bytea_output', 'hex', true)
+    || set_config('standard_conforming_strings', 'on', true) || set_config('array_nulls', 'on', true)
     || case when current_setting('transaction_timeout', true) is null then ''
       else set_config('transaction_timeout', '0', true) end
 $$;
@@ -349,6 +375,31 @@ begin
   if highest > (select last_value from inturn.fence_floor) then
     perform setval('inturn.fence_floor', highest);
   end if;
+end $$;
+
+CREATE FUNCTION inturn.rehearse_job(job uuid) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+  name text := 'inturn readiness ' || job;
+  kind record;
+begin
+  for kind in
+    select oid::regclass as relation, privilege from pg_class,
+      unnest(case relkind when 'S' then '{usage,select,update}' else '{select,insert,update,delete}' end::text[]) privilege
+    where relnamespace = 'inturn'::regnamespace and relkind in ('r', 'S') and relname <> 'migrations'
+      and not case relkind when 'S' then has_sequence_privilege(oid, privilege)
+        else has_table_privilege(oid, privilege) end
+    limit 1
+  loop
+    raise insufficient_privilege using message = format('permission denied to %s %s', kind.privilege, kind.relation);
+  end loop;
+  insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id)
+    values (job, 0, '', array[name], '', '{}', '');
+  insert into inturn.line (key, seq, job_id) values (name, 0, job);
+  insert into inturn.keys (key, fence) values (name, 0);
+  raise sqlstate 'IT003';
+exception when sqlstate 'IT003' then
 end $$;
 
 CREATE FUNCTION inturn.require(holds boolean, complaint text) RETURNS void
@@ -520,48 +571,48 @@ INSERT INTO drizzle.__drizzle_migrations (id, hash, created_at) VALUES
 	(1, '753b10967da66fbb69c6c00246046ff47918b59c0c00e76d11e534ea10cf2bf8', 1);
 
 INSERT INTO inturn.dedupe_windows (id, job_id, closes_at) VALUES
-	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 02:58:43.933357+00');
+	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 04:25:50.107703+00');
 
 INSERT INTO inturn.events (key, id, type, data, job_id, emitted_at) VALUES
-	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 02:58:43.896861+00'),
-	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 02:58:43.947608+00'),
-	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 02:58:43.970684+00'),
-	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 02:58:43.981236+00'),
-	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 02:58:44.089622+00');
+	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 04:25:50.064494+00'),
+	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 04:25:50.116855+00'),
+	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 04:25:50.144093+00'),
+	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 04:25:50.156324+00'),
+	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 04:25:50.279517+00');
 
 INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects) VALUES
-	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:43.724106+00', '2026-12-31 02:58:43.737607+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:43.715504+00', '2026-12-31 02:58:43.852095+00', 1, NULL, NULL, '2026-12-31 02:58:43.716504+00', false, 0, NULL, NULL, NULL, 0),
-	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 02:58:43.86493+00', '2026-12-31 02:58:43.898495+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 02:58:43.905131+00', '2026-12-31 02:58:43.912559+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 02:58:43.917576+00', '2026-12-31 02:58:43.930227+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 02:58:43.933357+00', '2026-12-31 02:58:43.947714+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:43.952081+00', '2026-12-31 02:58:43.952523+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 02:58:43.9559+00', '2026-12-31 02:58:43.970773+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 02:58:43.975047+00', '2026-12-31 02:58:43.981301+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 02:58:44.004369+00', '2026-12-31 02:58:44.011402+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.017612+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.031393+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 03:58:44.034552+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 02:58:44.015127+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 02:58:44.045412+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 02:58:44.025921+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 02:58:44.081816+00', '2026-12-31 02:58:44.089726+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.036492+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0),
-	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.22497+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0),
-	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.2305+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.234366+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.237364+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.239565+00', NULL, 1, '2026-12-31 03:58:44.239565+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.241045+00', NULL, 1, '2027-02-10 18:58:44.241045+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 02:58:44.242149+00', NULL, 1, NULL, NULL, '2026-12-31 03:58:44.242149+00', false, 0, NULL, NULL, NULL, 0);
+	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:49.896469+00', '2026-12-31 04:25:49.915116+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:49.883049+00', '2026-12-31 04:25:50.007559+00', 1, NULL, NULL, '2026-12-31 04:25:49.884049+00', false, 0, NULL, NULL, NULL, 0),
+	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 04:25:50.029229+00', '2026-12-31 04:25:50.067666+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 04:25:50.075541+00', '2026-12-31 04:25:50.085493+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 04:25:50.090311+00', '2026-12-31 04:25:50.104549+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 04:25:50.107703+00', '2026-12-31 04:25:50.116931+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.122436+00', '2026-12-31 04:25:50.123063+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 04:25:50.127447+00', '2026-12-31 04:25:50.144166+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 04:25:50.148693+00', '2026-12-31 04:25:50.156401+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 04:25:50.179309+00', '2026-12-31 04:25:50.194774+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.203774+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 05:25:50.213009+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 04:25:50.199762+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.215594+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 04:25:50.228516+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 04:25:50.210134+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 04:25:50.270942+00', '2026-12-31 04:25:50.279617+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.218685+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0),
+	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.415051+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0),
+	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.424503+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.428833+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.4327+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.435755+00', NULL, 1, '2026-12-31 05:25:50.435755+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.437861+00', NULL, 1, '2027-02-10 20:25:50.437861+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
+	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.439599+00', NULL, 1, NULL, NULL, '2026-12-31 05:25:50.439599+00', false, 0, NULL, NULL, NULL, 0);
 
 INSERT INTO inturn.keys (key, fence, slow_at, last_event, line_from) VALUES
-	('wallet:ann', 1798685923938099, NULL, 2, 3),
-	('wallet:cy', 1798685923964998, NULL, 1, 0),
-	('wallet:gone', 1798685923977506, NULL, 1, 0),
-	('wallet:bob', 1798685924007521, NULL, 0, 3),
-	('wallet:dee', 1798685924018872, NULL, 0, 0),
-	('wallet:eve', 1798685924037010, NULL, 0, 0),
-	('wallet:fay', 1798685924047050, NULL, 0, 0),
+	('wallet:ann', 1798691150112260, NULL, 2, 3),
+	('wallet:cy', 1798691150137060, NULL, 1, 0),
+	('wallet:gone', 1798691150151835, NULL, 1, 0),
+	('wallet:bob', 1798691150184685, NULL, 0, 3),
+	('wallet:dee', 1798691150205810, NULL, 0, 0),
+	('wallet:eve', 1798691150219366, NULL, 0, 0),
+	('wallet:fay', 1798691150231825, NULL, 0, 0),
 	('wallet:fenced', 7000000000000001, NULL, 1, 0);
 
 INSERT INTO inturn.line (key, seq, job_id) VALUES
@@ -581,18 +632,18 @@ INSERT INTO inturn.line_marks (settled, floor, next_settled, next_awaits) VALUES
 	(2, 1, 2, '{}');
 
 INSERT INTO inturn.migrations (version, applied_at) VALUES
-	(1, '2026-12-31 02:58:43.572009+00'),
-	(2, '2026-12-31 02:58:43.609121+00'),
-	(3, '2026-12-31 02:58:43.619025+00'),
-	(4, '2026-12-31 02:58:43.627274+00'),
-	(5, '2026-12-31 02:58:43.636951+00'),
-	(6, '2026-12-31 02:58:43.644759+00');
+	(1, '2026-12-31 04:25:49.701202+00'),
+	(2, '2026-12-31 04:25:49.740655+00'),
+	(3, '2026-12-31 04:25:49.755404+00'),
+	(4, '2026-12-31 04:25:49.766095+00'),
+	(5, '2026-12-31 04:25:49.781881+00'),
+	(6, '2026-12-31 04:25:49.794763+00');
 
 INSERT INTO inturn.pauses (key, job_id, paused_at) VALUES
-	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 02:58:44.04771+00');
+	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 04:25:50.231216+00');
 
 INSERT INTO inturn.pruning (only_row, jobs_from, lap_from, lap_began_at, lap_cutoff, lap_ended_at, events_before) VALUES
-	(true, '2026-12-24 02:57:43.839404+00', NULL, '2026-12-31 02:58:43.839404+00', '2026-12-24 02:58:43.839404+00', '2026-12-31 02:58:43.844574+00', '2026-12-24 02:58:43.839404+00');
+	(true, '2026-12-24 04:24:49.998215+00', NULL, '2026-12-31 04:25:49.998215+00', '2026-12-24 04:25:49.998215+00', '2026-12-31 04:25:50.016915+00', '2026-12-24 04:25:49.998215+00');
 
 INSERT INTO public.wallets (id, cents) VALUES
 	('ann', 105),

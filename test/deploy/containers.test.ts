@@ -48,14 +48,18 @@ test('a service is given longer to stop than it may take', () => {
   for (const { stop_grace_period, environment } of [api, worker]) {
     const graceMs = Number(stop_grace_period.match(/^(\d+)s$/)[1]) * 1_000
     expect(graceMs).toBeGreaterThan(
-      readSettings({ ...environment, INTURN_ADMIN_TOKEN: '' }).drainMs + 3_000,
+      readSettings({ ...environment, INTURN_ADMIN_TOKEN: '', INTURN_ADMIN_READ_TOKEN: '' })
+        .drainMs + 3_000,
     )
   }
 })
 
 test('no secret has a default or enters the image, and the stores keep their data', () => {
   const uses = read('compose.yaml').match(/\$\{.*?\}/g)
-  expect(uses.filter((use) => !/^\$\{\w+:\?/.test(use))).toEqual([`\${INTURN_ADMIN_TOKEN:-}`])
+  expect(uses.filter((use) => !/^\$\{\w+:\?/.test(use))).toEqual([
+    `\${INTURN_ADMIN_TOKEN:-}`,
+    `\${INTURN_ADMIN_READ_TOKEN:-}`,
+  ])
   expect(read('.dockerignore').split('\n')).toEqual(
     expect.arrayContaining(['**/.env', '**/.inturn']),
   )

@@ -18,6 +18,7 @@ export const isolatedFiles = ['test/telemetry/{embedded,traces}.test.ts']
 const longestFirst = [
   'test/package',
   'test/fresh-clone',
+  'test/system/api-memory',
   // The fault run needs a core to itself. The files that come next mostly wait, and
   // test/chaos/main, which starts two more such runs, is left until that one is over.
   'test/chaos/chaos',

@@ -23,6 +23,7 @@ export const liveApp = defineApp({
       },
     }),
   },
+  connectHeaders: ['X-User'],
   authenticate({ 'x-user': user, cookie }) {
     const id = String(user ?? cookie ?? 'guest')
     return revoked.has(id) ? null : { id }

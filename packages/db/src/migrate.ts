@@ -13,6 +13,7 @@ import { ensureSchema, hasTable, type MigrationStep, whollyUndone } from './migr
 import { ownMigrations } from './migrations/index.ts'
 import type { Statement } from './planner.ts'
 import { type Connection, closePool, type DatabaseSource, openAppPool, type Pool } from './pool.ts'
+import { assertStoresAnyText } from './server.ts'
 
 /**
  * How long one try for the migrators' lock lasts. A waiter must end its transaction now and then,
@@ -30,6 +31,7 @@ export async function migrateDatabase(
 ): Promise<string[]> {
   const folders = readFolders(sources)
   return await withPool(database, async (pool) => {
+    await assertStoresAnyText(pool)
     const applied: string[] = []
     for (;;) {
       const step = await applyNext(database, pool, folders)
@@ -44,11 +46,10 @@ export async function assertDatabaseMigrated(
   sources: readonly (string | MigrationSource)[],
 ): Promise<void> {
   const folders = readFolders(sources)
-  const missing = await withPool(
-    database,
-    async (pool) =>
-      (await missingOwn(pool))[0] ?? (await findPending(pool, folders))[0]?.pending[0],
-  )
+  const missing = await withPool(database, async (pool) => {
+    await assertStoresAnyText(pool)
+    return (await missingOwn(pool))[0] ?? (await findPending(pool, folders))[0]?.pending[0]
+  })
   if (missing) {
     throw new NotMigratedError(`The database lacks ${missing.name}. Run \`inturn migrate\`.`)
   }

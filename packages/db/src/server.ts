@@ -15,15 +15,11 @@ export async function readDatabaseId(pool: Pool): Promise<string> {
   return row?.id
 }
 
-export class UnsuitableDatabaseError extends Error {
-  override readonly name = 'UnsuitableDatabaseError'
-}
-
 export async function assertStoresAnyText(sql: Connection): Promise<void> {
   const [row] = await sql`select current_setting('server_encoding') as encoding`
   // SQL_ASCII keeps whatever bytes it is given.
   if (['UTF8', 'SQL_ASCII'].includes(row?.encoding)) return
-  throw new UnsuitableDatabaseError(
+  throw new Error(
     `The database has the encoding ${row?.encoding}, which cannot hold every character that a job may contain. Move it to a database that was created with ENCODING 'UTF8'.`,
   )
 }

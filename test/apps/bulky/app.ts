@@ -15,6 +15,7 @@ export default defineApp({
       },
     }),
   },
+  connectHeaders: ['x-user'],
   authenticate: ({ 'x-user': id }) => (id ? { id: String(id) } : undefined),
   canWatch: () => true,
 })

@@ -142,7 +142,10 @@ test.for([
 ] as const)('authenticate throws %s: the log has that, and not the token', async ([kind, read]) => {
   const db = drizzle(postgres(api.stores.database as string, { max: 1 }))
   onTestFinished(() => db.$client.end())
-  await using other = await startWith({ authenticate: async ({ token }) => await read(token, db) })
+  await using other = await startWith({
+    connectHeaders: ['token'],
+    authenticate: async ({ token }) => await read(token, db),
+  })
   const headers = { token: 's3cr3t' }
   const replies = [
     (await other.post('/mutations/echo', 1, headers)).text,
@@ -153,4 +156,24 @@ test.for([
   const failures = other.log.map((line) => JSON.parse(line)).filter(({ cause }) => cause)
   expect(failures.map(({ cause }) => cause)).toEqual(Array(3).fill(`authenticate threw ${kind}`))
   if (kind !== 'a string') expect(failures[0].frames.join()).toContain('access.test.ts')
+})
+
+test("a CONNECT frame cannot add a header that the app takes as its proxy's word", async () => {
+  const seen = []
+  await using other = await startWith({
+    authenticate(headers) {
+      seen.push(Object.keys(headers))
+      return { id: headers['x-role'] ?? headers.authorization }
+    },
+  })
+  const claimed = openStomp(other.url, { connectHeaders: { 'x-role': 'admin' } })
+  await expect(claimed).rejects.toThrow('connectHeaders')
+  expect(seen[0]).not.toContain('x-role')
+  await openStomp(
+    other.url,
+    { connectHeaders: { 'x-role': 'admin' } },
+    { headers: { 'x-role': 'clerk' } },
+  )
+  await openStomp(other.url, { connectHeaders: { authorization: 'ann', 'x-unread': '1' } })
+  expect(seen[2]).toContain('authorization')
 })

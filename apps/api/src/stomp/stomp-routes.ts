@@ -11,6 +11,7 @@ import { onClosed } from '../limits/request-limits.ts'
 import { prefixOf } from '../paths.ts'
 import { problemFor } from '../problems.ts'
 import { Connection } from './connection.ts'
+import { headersToAuthenticate } from './credentials.ts'
 import { upgradesAt } from './upgrades.ts'
 
 /** Above the limit on a frame, so that most frames that are too large get an ERROR that says so. */
@@ -63,9 +64,8 @@ export async function stompRoutes(
         gateway,
         capacity,
         outlet: openOutlet(wireOf(socket, request.raw.socket)),
-        // The handshake wins, so that a client cannot replace what a proxy vouched for.
         authenticate: (headers) =>
-          authenticate(gateway, request, { ...Object.fromEntries(headers), ...handshake }),
+          authenticate(gateway, request, headersToAuthenticate(gateway.app, handshake, headers)),
         problemFor: (error) => problemFor(error, request, gateway),
       }).listen()
     },

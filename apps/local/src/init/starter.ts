@@ -11,6 +11,9 @@ export interface StarterShape {
 /** The small app that `init` writes, by path from its folder. The app module comes last. */
 export function starterFiles({ folder, extension, runner }: StarterShape): Record<string, string> {
   const js = extension.replace('ts', 'js')
+  // Beside a project's own migrations, drizzle would skip the starter's for being older.
+  const table = "table: 'inturn_app_migrations'"
+  const migrations = folder ? `{ folder: './drizzle', ${table} }` : "'./drizzle'"
   return {
     ...starterMigration,
     'drizzle.config.ts': unindent(`
@@ -19,7 +22,7 @@ export function starterFiles({ folder, extension, runner }: StarterShape): Recor
       export default defineConfig({
         dialect: 'postgresql',
         schema: './${folder}tables.${extension}',
-        out: './${folder}drizzle',
+        out: './${folder}drizzle',${folder && `\n        migrations: { ${table} },`}
       })
     `),
     [`tables.${extension}`]: unindent(`
@@ -94,7 +97,7 @@ export function starterFiles({ folder, extension, runner }: StarterShape): Recor
 
       // This app checks nobody, so \`inturn api\` serves it only on loopback. Before you deploy, add
       // \`authenticate\` here and \`authorize\` above, or \`anonymous: true\` to let anyone call it.
-      export default defineApp({ mutations: { deposit, withdraw }, migrations: './drizzle' })
+      export default defineApp({ mutations: { deposit, withdraw }, migrations: ${migrations} })
     `),
   }
 }

@@ -169,6 +169,7 @@ export class Executor {
         const stored = await readJobs(
           ownPool,
           jobs.map(({ id }) => id),
+          'small outcomes',
         )
         return { ...result, ended: jobs.filter((_, index) => stored[index]?.status !== 'pending') }
       }

@@ -34,6 +34,11 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
     headers: IncomingHttpHeaders,
     context: { db: Db },
   ): Authenticated | Promise<Authenticated>
+  /**
+   * The headers that `authenticate` may take from a STOMP CONNECT frame, beside `authorization`,
+   * `cookie`, `login` and `passcode`. Never list one that you trust because a proxy sets it.
+   */
+  connectHeaders?: readonly string[]
   /** Lets an app without `authenticate` be served beyond loopback, to anyone who can reach it. */
   anonymous?: boolean
   /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
@@ -84,6 +89,7 @@ const optionShape: z.ZodRawShape = {
   schema: z.custom((value) => typeof value === 'object', 'expected the tables by name').optional(),
   casing: z.enum(['snake_case', 'camelCase']).optional(),
   authenticate: aFunction.optional(),
+  connectHeaders: z.array(z.string().min(1)).optional(),
   anonymous: z.boolean().optional(),
   canWatch: aFunction.optional(),
 }

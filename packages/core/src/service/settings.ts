@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { printable } from '../telemetry/printable.ts'
 import { aBasePath } from './base-path.ts'
 import { StartError } from './failure.ts'
 import { findMisspelt } from './misspelt.ts'
@@ -92,7 +93,9 @@ function warnOfMisspelt(env: NodeJS.ProcessEnv): void {
   for (const [given, meant] of findMisspelt(env, Object.keys(variables.shape))) {
     if (warnedOf.has(given)) continue
     warnedOf.add(given)
-    console.error(`inturn: ${given} is not a setting, and is ignored. Did you mean ${meant}?`)
+    console.error(
+      `inturn: ${printable(given)} is not a setting, and is ignored. Did you mean ${meant}?`,
+    )
   }
 }
 
