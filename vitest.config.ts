@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config'
-import { isolatedFiles, LongestFirst, timedFiles } from './test/support/schedule.ts'
+import { heavyFiles, isolatedFiles, LongestFirst, timedFiles } from './test/support/schedule.ts'
 
 /** What holds for every file. */
 export const common = {
@@ -26,7 +26,7 @@ export default defineConfig({
           ...common,
           name: 'untimed',
           include: ['{packages,apps,examples,test}/**/*.test.ts'],
-          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles],
+          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles, ...heavyFiles],
           typecheck: {
             enabled: true,
             include: ['{packages,apps,test}/**/*.test-d.ts'],
@@ -43,6 +43,15 @@ export default defineConfig({
           // A fourth would only slow the fault run, which is the longest of these.
           maxWorkers: 3,
           sequence: { groupOrder: 1 },
+        },
+      },
+      {
+        test: {
+          ...common,
+          name: 'heavy',
+          include: heavyFiles,
+          maxWorkers: 1,
+          sequence: { groupOrder: 2 },
         },
       },
     ],

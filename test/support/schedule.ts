@@ -14,11 +14,13 @@ export const timedFiles = [
 /** These depend on what is global to a process, so they do not share theirs with other files. */
 export const isolatedFiles = ['test/telemetry/{embedded,traces}.test.ts']
 
+/** These fill both cores, so they run last and by themselves. */
+export const heavyFiles = ['test/memory/*.test.ts']
+
 /** A long file that started late would run on alone, beside idle cores. */
 const longestFirst = [
   'test/package',
   'test/fresh-clone',
-  'test/system/api-memory',
   // The fault run needs a core to itself. The files that come next mostly wait, and
   // test/chaos/main, which starts two more such runs, is left until that one is over.
   'test/chaos/chaos',

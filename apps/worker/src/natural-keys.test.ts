@@ -66,6 +66,16 @@ test("with 'everyone', another caller learns only that its submit is a repeat", 
   expect(await notes()).toEqual(['e1 of ann'])
 })
 
+test('once the first job is cancelled, a caller that repeated it may send the value again', async () => {
+  const { inturn, work, notes } = await rig({ paid: webhook({ dedupeScope: 'everyone' }) })
+  const first = await inturn.submit('paid', event, ann)
+  expect((await inturn.submit('paid', event, bob)).duplicate).toBe(true)
+  await first.cancel()
+  await work()
+  expect(await inturn.call('paid', event, bob)).toMatchObject({ status: 'committed' })
+  expect(await notes()).toEqual(['e1 of bob'])
+})
+
 test('of many callers at once, through several processes and follow-ups, one is applied', async () => {
   const paid = webhook({ dedupeScope: 'everyone' })
   const parent = on(({ event }, { submit }) => submit(paid, { event, cents: 5 }))

@@ -10,9 +10,9 @@ import {
   pgTable,
   timestamp,
 } from 'drizzle-orm/pg-core'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { resource } from '#core'
+import { Gateway, resource } from '#core'
 import { on, rig, write } from './rig.fixture.ts'
 
 const bytes = customType({ dataType: () => 'bytea' })
@@ -54,8 +54,12 @@ const oddSettings = {
   client_encoding: 'LATIN1',
 }
 
+const toItself = relations(things, ({ one }) => ({
+  self: one(things, { fields: [things.id], references: [things.id] }),
+}))
+
 async function oddRig(mutations) {
-  const made = await rig(mutations)
+  const made = await rig(mutations, { schema: { things, toItself } })
   await made.db.unsafe(createThings)
   for (const [name, value] of Object.entries(oddSettings)) {
     await made.db.unsafe(`alter database ${made.db.options.database} set ${name} = '${value}'`)
@@ -83,6 +87,30 @@ test("the database's settings do not change what the app's code reads", async ()
   expect(asJson(state)).toEqual([thing])
   const { result } = await inturn.call('literals', { key: 'k' })
   expect(result).toEqual([{ text: 'ł\\n', list: [null] }])
+})
+
+test('nor what it reads from a relation, a range, a script or a query with a comment', async () => {
+  const { options } = await oddRig({})
+  const gateway = new Gateway(options)
+  onTestFinished(() => gateway.close())
+  const { db } = gateway
+  const self = { columns: { long_ago: true, instant_text: true } }
+  expect(asJson(await db.query.things.findFirst({ with: { self } })).self).toEqual({
+    long_ago: thing.long_ago,
+    instant_text: '2030-03-04T23:00:00.123456+00:00',
+  })
+  const [{ range }] = await db.execute(sql`select tstzrange(instant, null) as range from things`)
+  expect(range).toBe('["2030-03-04 10:00:00+00",)')
+  const day = [{ day: '2030-03-04' }]
+  expect(await db.execute(sql`-- A report.\nselect day from things`)).toEqual(day)
+  expect(await db.execute(sql`select 1; select day from things`)).toEqual([
+    [{ '?column?': 1 }],
+    day,
+  ])
+  expect(asJson(await db.select({ day: things.day, mark: sql`';'` }).from(things))).toEqual([
+    { day: thing.day, mark: ';' },
+  ])
+  await db.execute(sql`vacuum things`)
 })
 
 test('nor what a resource writes, nor the order of jobs', async () => {
@@ -139,6 +167,15 @@ test('a JSON string stays a string, however it is read', async () => {
     const rows = [
       ...(await tx.transaction((nested) => nested.select().from(docs).where(where))),
       ...(await tx.update(docs).set({ id }).where(where).returning()),
+      ...(await tx
+        .select({
+          a: sql`a`.mapWith(docs.a),
+          b: sql`b`.mapWith(docs.b).as('b'),
+          list: docs.list,
+          copy: docs.copy,
+        })
+        .from(docs)
+        .where(where)),
       related,
       related.self,
     ]
@@ -150,7 +187,7 @@ test('a JSON string stays a string, however it is read', async () => {
   for (const [id, text] of ['12345678901234567890', 'true', 'null', '{"a":1}', '"x"'].entries()) {
     await db`insert into docs select ${id}, it, it::json, array[it] from to_jsonb(${text}::text) it`
     await inturn.call('copy', id)
-    expect((await inturn.call('read', { key: 'k', id })).result).toEqual(Array(16).fill(text))
+    expect((await inturn.call('read', { key: 'k', id })).result).toEqual(Array(20).fill(text))
   }
   const { state } = await inturn.snapshot('k', (tx) => tx.select().from(docs).orderBy(docs.id))
   expect(state[0].copy).toBe('12345678901234567890')

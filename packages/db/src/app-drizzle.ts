@@ -19,7 +19,8 @@ import {
   PostgresJsTransaction,
 } from 'drizzle-orm/postgres-js'
 import type postgres from 'postgres'
-import { pinFormats, pinFormatsFirst } from './formats.ts'
+import { inUtc, pinFormats, pinFormatsFirst } from './formats.ts'
+import type { Statement } from './planner.ts'
 import type { Pool } from './pool.ts'
 
 // drizzle as the app's code gets it. It differs from drizzle's own in two ways. The server's settings
@@ -41,7 +42,8 @@ export interface DrizzleOptions {
   casing?: 'snake_case' | 'camelCase' | undefined
 }
 
-const oneQuery = /^[\s(]*(select|with|values|insert|update|delete)\b[^;]*;?\s*$/i
+/** These give no rows, and some of them cannot run in a transaction. */
+const command = /^(\s|--.*\n|\/\*[^*]*\*\/)*(vacuum|create|drop|alter|reindex|cluster|call|do)\b/i
 
 export class AppDrizzle {
   readonly dialect: PgDialect
@@ -68,15 +70,27 @@ export class AppDrizzle {
       parameters?: never[],
       options?: postgres.UnsafeQueryOptions,
     ): Promise<unknown> => {
-      const statement = pool.unsafe(text, parameters, options)
-      // A script, or a command such as VACUUM, cannot share a transaction with another statement.
-      if (!parameters?.length && !oneQuery.test(text)) return statement
-      const rows = async (): Promise<unknown> =>
-        (await pool.batch([pinFormats(pool), statement]))[1]
+      let asArrays = false
+      const statementOn = (sql: Pick<Pool, 'unsafe'>): Statement => {
+        const statement = sql.unsafe<postgres.Row[]>(text, parameters, options)
+        return asArrays ? (statement.values() as never) : statement
+      }
+      async function run(): Promise<unknown> {
+        if (!parameters?.length && command.test(text)) return await statementOn(pool)
+        if (parameters?.length || !text.includes(';')) {
+          return (await pool.batch([pinFormats(pool), statementOn(pool)]))[1]
+        }
+        // The text may hold several statements, which a batch does not take.
+        const { rows } = await pool.begin(async (sql) => {
+          await pinFormatsFirst(sql)
+          return { rows: await statementOn(sql) }
+        })
+        return rows
+      }
       // The query is sent in a moment, since drizzle may first ask for arrays.
-      const sent = Promise.resolve().then(rows)
+      const sent = Promise.resolve().then(run)
       const values = (): Promise<unknown> => {
-        statement.values()
+        asArrays = true
         return sent
       }
       return Object.assign(sent, { values })
@@ -100,7 +114,7 @@ class Session extends PostgresJsSession<Pool, Tables, TablesRelationalConfig> {
     fields: SelectedFieldsOrdered | undefined,
     ...rest: [name: string | undefined, isResponseInArrayMode: boolean]
   ): PgPreparedQuery<Config> {
-    return super.prepareQuery(query, fields?.map(parsedOnce), ...rest)
+    return super.prepareQuery(query, fields?.map(withExactDecoder), ...rest)
   }
 
   override async transaction<Result>(
@@ -140,14 +154,33 @@ class Dialect extends PgDialect {
     ...given: Parameters<PgDialect['buildRelationalQueryWithoutPK']>
   ): ReturnType<PgDialect['buildRelationalQueryWithoutPK']> {
     const query = super.buildRelationalQueryWithoutPK(...given)
-    return { ...query, selection: query.selection.map(parsedOnce) }
+    return { ...query, selection: query.selection.map(withExactDecoder) }
   }
 }
 
-function parsedOnce<Selected extends { field: object }>(selected: Selected): Selected {
-  if (!holdsJson(selected.field)) return selected
-  const mapFromDriverValue = { value: (parsed: unknown) => parsed }
-  return { ...selected, field: Object.create(selected.field, { mapFromDriverValue }) }
+function withExactDecoder<Selected extends { field: object }>(selected: Selected): Selected {
+  const field = exact(selected.field)
+  return field === selected.field ? selected : { ...selected, field }
+}
+
+/** A field is a column, an expression with a `decoder`, or an alias of such an expression in `sql`. */
+function exact(field: object): object {
+  const { decoder, sql, withTimezone } = field as {
+    decoder?: object
+    sql?: object
+    withTimezone?: boolean
+  }
+  const replacing = (name: string, value: unknown): object =>
+    Object.create(field, { [name]: { value } })
+  if (holdsJson(field)) return replacing('mapFromDriverValue', (parsed: unknown) => parsed)
+  if (withTimezone && (field as PgColumn).columnType.startsWith('PgTimestamp')) {
+    // The rows of a relation arrive as JSON, which the pool's parser of times does not see.
+    const decode = (text: string): unknown => (field as PgColumn).mapFromDriverValue(inUtc(text))
+    return replacing('mapFromDriverValue', decode)
+  }
+  const [name, inner] = decoder ? ['decoder', decoder] : ['sql', sql]
+  const replaced = inner && exact(inner)
+  return replaced === inner ? field : replacing(name, replaced)
 }
 
 function holdsJson(field: object): boolean {

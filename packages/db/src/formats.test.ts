@@ -21,7 +21,9 @@ test('a time from any zone is rewritten as Postgres itself writes it in UTC', as
   const given = [...times.map((time) => `${time}Z`), '0044-03-15 12:00Z BC', '12345-01-01 00:00Z']
   async function writtenIn(zone) {
     await sql`select set_config('TimeZone', ${zone}, false)`
-    const [row] = await sql`select ${[...given, 'infinity']}::text[]::timestamptz[]::text as list`
+    const [row] = await sql`
+      select times::text || to_json(times) as list
+      from (select ${[...given, 'infinity']}::text[]::timestamptz[] as times) given`
     return row.list
   }
   const expected = await writtenIn('UTC')

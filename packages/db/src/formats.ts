@@ -30,18 +30,18 @@ export function pinFormatsFirst(sql: Connection): Statement {
   return sql.unsafe(asCommands)
 }
 
-const [timestamptzOid, timestamptzArrayOid] = [1184, 1185]
+/** timestamptz, its array, its range and its multirange. */
+const zonedOids = [1184, 1185, 3910, 4534]
 
 /** Installs the parsers that drizzle's columns expect, and has them give instants in UTC. */
 export function useDrizzleTypes(pool: Pool): Pool {
   drizzle(pool)
-  const { parsers } = pool.options
-  parsers[timestamptzOid] = parsers[timestamptzArrayOid] = inUtc
+  for (const oid of zonedOids) pool.options.parsers[oid] = inUtc
   return pool
 }
 
 const zonedTime =
-  /(\d{4,})-(\d\d)-(\d\d) (\d\d):(\d\d):(\d\d)(\.\d+)?(?!\+00(?!:))([+-])(\d\d)(?::(\d\d))?(?::(\d\d))?( BC)?/g
+  /(\d{4,})-(\d\d)-(\d\d)[ T](\d\d):(\d\d):(\d\d)(\.\d+)?(?!\+00(?!:))([+-])(\d\d)(?::(\d\d))?(?::(\d\d))?( BC)?/g
 
 /**
  * Rewrites times as a session in UTC would give them. JavaScript cannot read the offsets with seconds
@@ -60,7 +60,11 @@ export function inUtc(text: string): string {
     const utcYear = time.getUTCFullYear()
     if (Number.isNaN(utcYear)) return whole
     const shownYear = String(utcYear > 0 ? utcYear : 1 - utcYear).padStart(4, '0')
-    const rest = time.toISOString().slice(-20, -5).replace('T', ' ')
-    return `${shownYear}${rest}${fraction}+00${utcYear > 0 ? '' : ' BC'}`
+    const rest = time.toISOString().slice(-20, -5)
+    // JSON has the form with a T.
+    const zoned = whole.includes('T')
+      ? `${rest}${fraction}+00:00`
+      : `${rest.replace('T', ' ')}${fraction}+00`
+    return `${shownYear}${zoned}${utcYear > 0 ? '' : ' BC'}`
   })
 }

@@ -110,6 +110,7 @@ test('a first check that hangs is unavailable after 30 s, and holds up nothing l
   const calls = new Inbox<void>()
   const hang = () => new Promise(() => calls.add())
   await using other = await startWith({
+    connectHeaders: ['hang'],
     authenticate: (headers) => (headers.hang ? hang() : { id: 'ada' }),
     canWatch: hang,
   })

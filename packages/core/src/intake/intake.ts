@@ -83,7 +83,7 @@ export class Intake {
         return { job: newView(job, entry.acceptedAtMs), duplicate: false }
       }
       if (!first) return this.#whyMissing(job, entry === 'crowded out')
-      if (reused.has(job)) return keyReused()
+      if (reused.has(job)) return this.#keyReused(job)
       stores.metrics.submitted(job.mutation, true)
       return { job: viewOf(first), duplicate: true }
     })
@@ -95,7 +95,7 @@ export class Intake {
     const first = await reach(this.#findCommitted(job))
     if (first) {
       const differs = first.fingerprint !== job.fingerprint
-      if (differs && !(await reach(this.#parsesLikeFirst(job)))) throw keyReused()
+      if (differs && !(await reach(this.#parsesLikeFirst(job)))) throw this.#keyReused(job)
       stores.metrics.submitted(job.mutation, true)
       return { id: first.id, duplicate: true, kept: async () => viewOf(first) }
     }
@@ -103,7 +103,7 @@ export class Intake {
     const found = await insertJobIn(tx, isCrowdedOut ? { ...job, onlyAsRepeat: true } : job)
     if (!found) throw this.#whyMissing(job, isCrowdedOut)
     const differs = found.fingerprint !== job.fingerprint
-    if (differs && !(await parsesAlike(this.#parts.app, job, found))) throw keyReused()
+    if (differs && !(await parsesAlike(this.#parts.app, job, found))) throw this.#keyReused(job)
 
     const { id, transactionId } = found
     const kept = async (): Promise<Job> => {
@@ -147,6 +147,13 @@ export class Intake {
     kept.then(start, () => {})
   }
 
+  #keyReused({ mutation }: NewJob): ProblemError {
+    const detail = findDefinition(this.#parts.app, mutation)?.dedupeBy
+      ? 'The value by which this mutation knows repeats was used before, with other input.'
+      : 'This idempotency key was used with other input. Send the same input, or a new key.'
+    return new ProblemError('idempotency_key_reused', detail)
+  }
+
   #whyMissing({ keys }: NewJob, isCrowdedOut: boolean): ProblemError {
     if (!isCrowdedOut) {
       const detail = 'The job that this repeats was just removed. Try again.'
@@ -160,11 +167,4 @@ export class Intake {
 
 function isNew(entry: Entry): entry is RecordedJob {
   return typeof entry === 'object'
-}
-
-function keyReused(): ProblemError {
-  return new ProblemError(
-    'idempotency_key_reused',
-    'This idempotency key was used with other input. Send the same input, or a new key.',
-  )
 }

@@ -15,7 +15,7 @@ interface Topics {
   emitted: string
 }
 
-export function channelOf(namespace: string | undefined, topic: keyof Topics): string {
+function channelOf(namespace: string | undefined, topic: keyof Topics): string {
   return `${redisPrefix(namespace)}:${topic}`
 }
 

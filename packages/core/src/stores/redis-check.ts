@@ -1,6 +1,5 @@
 import { once } from 'node:events'
 import { createRedis, dropRedis, type RedisLink, RedisUnreachableError, redisPrefix } from '#locks'
-import { channelOf } from '../listening/announcements.ts'
 
 /** Why jobs cannot run on a Redis that answers. */
 export interface RedisProblem {
@@ -55,7 +54,7 @@ export class RedisCheck {
   constructor(link: RedisLink, namespace: string | undefined) {
     this.#link = link
     this.#prefix = redisPrefix(namespace)
-    this.#channel = channelOf(namespace, 'ended')
+    this.#channel = `${this.#prefix}:ended`
   }
 
   /** Throws RedisUnreachableError if Redis does not answer. */

@@ -55,12 +55,15 @@ async function readStores(stores: Stores): Promise<Registry> {
   const up = new Gauge({ name: 'inturn_store_up', help, labelNames: ['store'], registers })
   for (const store of ['postgres', 'redis']) up.set({ store }, 0)
 
+  async function checkPostgres(): Promise<void> {
+    up.set({ store: 'postgres' }, Number((await stores.readiness.postgres()).works))
+  }
+
   async function readPostgres(): Promise<void> {
-    const { works, problem } = await stores.readiness.postgres()
-    up.set({ store: 'postgres' }, Number(works))
-    if (!works && !problem) return
     // This comes first, because an old snapshot is a likely reason for the others to time out.
-    await readSnapshotAge().catch(warn)
+    await readSnapshotAge().catch((error: unknown) =>
+      isUnreachable(error) ? Promise.reject(error) : warn(error),
+    )
     const gauges = await readGauges(stores.pool)
     for (const [field, [name, help]] of Object.entries(gaugeNames)) {
       new Gauge({ name, help, registers }).set(gauges[field as Gauged])
@@ -81,6 +84,7 @@ async function readStores(stores: Stores): Promise<Registry> {
 
   const reads = Promise.allSettled([
     stores.readiness.redis().then(({ works }) => up.set({ store: 'redis' }, Number(works))),
+    checkPostgres(),
     readPostgres().catch(warn),
   ])
   await Promise.race([reads, sleep(answerWithinMs, null, { ref: false })])

@@ -64,7 +64,7 @@ async function endUnrun(
         select id from inturn.jobs ${choice})::text, true) is null`,
     sql<UnrunJob[]>`
       with chosen as materialized (
-        select id, mutation, keys, seq, due_at from inturn.jobs
+        select id, mutation, keys, seq, due_at, caller_id from inturn.jobs
         where id = any((select current_setting('inturn.ending'))::uuid[])
       ), ended as (
         update inturn.jobs
@@ -76,6 +76,13 @@ async function endUnrun(
           select place.ctid from chosen, unnest(chosen.keys) own, lateral (
             select ctid from inturn.line where key = own and seq = chosen.seq limit 1
           ) place))
+      ), released as (
+        -- Other callers were told that their submits repeat the job. They may now send them again.
+        delete from inturn.jobs where ctid = any(array(
+          select other.ctid from chosen, lateral (
+            select ctid from inturn.jobs where repeat_of = chosen.id and caller_id <> chosen.caller_id
+            for update skip locked
+          ) other))
       ), unpaused as (
         delete from inturn.pauses
         where key = any(array(select unnest(keys) from chosen))

@@ -177,7 +177,9 @@ describe('with 1 000 results and events of 250 KB', { timeout }, () => {
   test('STOMP clients that repeat them all without reading get them once they read', async () => {
     const inboxes = []
     for (const _ of range(3)) {
-      const stomp = await openStomp(system.apis[0].url, { connectHeaders: asAnn })
+      // The library sees none of the frames below, and would take the server for silent.
+      const config = { connectHeaders: asAnn, heartbeatIncoming: 0, heartbeatOutgoing: 0 }
+      const stomp = await openStomp(system.apis[0].url, config)
       await stomp.subscribe('/user/jobs')
       const sizes = new Inbox<number>()
       stomp.socket
