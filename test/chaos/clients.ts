@@ -101,7 +101,7 @@ export class Clients {
   async #retry({ mutation, input }: Operation, failed: Told): Promise<void> {
     const sender = this.#sender
     const mended = { ...input, label: retryLabelOf(input.label), broken: false }
-    const operation = operationOf({ mutation, input: mended, origin: 'retry' })
+    const operation = operationOf({ mutation, input: mended, origin: 'retry', retryOf: failed.id })
     const ask = () =>
       sender.insist(operation, 'retry', () => sender.send('POST', `/admin/jobs/${failed.id}/retry`))
     this.#outside.mend(input.label, mended.label)

@@ -65,6 +65,8 @@ export interface Operation {
   origin: 'client' | 'transaction' | 'follow-up' | 'retry'
   /** Of a follow-up: its parent's label. */
   parent?: string
+  /** Of a retry: the id of the job that failed. */
+  retryOf?: string
   delayMs?: number | undefined
   expiresInMs?: number | undefined
   requests: Request[]

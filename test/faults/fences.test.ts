@@ -13,7 +13,11 @@ async function fenceOf(key: string): Promise<number> {
 }
 
 /** Empties Redis under a holder that has written. A second holder must shut it out. */
-async function expectHolderShutOut(key: string, empty: () => Promise<unknown>): Promise<void> {
+async function expectHolderShutOut(
+  key: string,
+  empty: () => Promise<unknown>,
+  starts = 2,
+): Promise<void> {
   const gate = await createGate()
   const jobs = await submitLine(system, key, [{ steps: [write, gate.step] }, {}])
   const { runId, xid } = await system.waitForLog({ msg: 'run wrote', jobId: jobs[0].id })
@@ -33,7 +37,8 @@ async function expectHolderShutOut(key: string, empty: () => Promise<unknown>): 
 
   await expectDrained(system, key, jobs)
   expect(await writesOn(system, key)).not.toContainEqual(expect.objectContaining({ runId }))
-  expect(startsOf(system, jobs[0])).toHaveLength(2)
+  expect(system.logs({ msg: 'run wrote', jobId: jobs[0].id })).toHaveLength(2)
+  expect(startsOf(system, jobs[0])).toHaveLength(starts)
   expect(await fenceOf(key)).toBeGreaterThan(fence)
 }
 
@@ -52,6 +57,7 @@ test('a holder is outranked even if the emptied Redis has a clock an hour behind
   // To the fences, a counter that ran an hour ahead and is lost looks just like that.
   const anHourAhead = (Date.now() + 3_600_000) * 1_000
   await system.redis.set(`${redisPrefix(system.stores.namespace)}:locks:fence`, anHourAhead)
-  await expectHolderShutOut('behind', () => system.redis.flushall())
+  // The second run has the low fence, and is refused at its first query.
+  await expectHolderShutOut('behind', () => system.redis.flushall(), 3)
   expect(await fenceOf('behind')).toBeGreaterThan(anHourAhead)
 })

@@ -9,7 +9,7 @@ export function runsByLabel({ effectRuns }: History): Map<string, EffectRun[]> {
   return runs
 }
 
-/** An effect may run often, but always as the one job, and not at all if its caller was told so. */
+/** An effect may run often, but always as its first job, and not at all if its caller was told so. */
 export function auditEffects(history: History, report: Report): void {
   const runsOf = runsByLabel(history)
   for (const operation of history.operations.filter(isEffect)) {
@@ -24,7 +24,7 @@ export function auditEffects(history: History, report: Report): void {
       if (runs.length > 0) report('stray effect', label, `it ran, and is ${status}`)
     } else if (runs.length < attempts) {
       report('effect not run', label, `it spent ${attempts} attempts on ${runs.length} runs`)
-    } else if (runs.some(({ jobId }) => jobId !== id)) {
+    } else if (runs.some(({ jobId }) => jobId !== (operation.retryOf ?? id))) {
       report('stray effect', label, "it ran under another job's id")
     }
     if (status === 'committed' && !runs.some(({ ranAt }) => show({ ranAt }) === show(result))) {
