@@ -1,11 +1,11 @@
 import { Redis } from 'ioredis'
 import { pino } from 'pino'
 import { expect, onTestFinished, test } from 'vitest'
-import { defineApp } from '#core'
+import { defineApp, migrate } from '#core'
 import { startWorker } from '#worker'
 import { redisPrefix } from '../../../packages/locks/src/namespace.ts'
 import { createGate, scriptedApp } from '../../apps/scripted/controls.ts'
-import { freshNamespace, migratedDatabase, testRedisUrl } from '../../support/stores.ts'
+import { freshDatabase, freshNamespace, testRedisUrl } from '../../support/stores.ts'
 import { startSystem } from '../../support/system.ts'
 
 function open(address: string): Redis {
@@ -61,7 +61,8 @@ test('a URL that names a node which lacks the namespace is not ready, and says w
     )
   )
   const app = defineApp({ mutations: {} })
-  const options = { app, database: await migratedDatabase(), redis: testRedisUrl(), namespace }
+  const options = { app, database: await freshDatabase(), redis: testRedisUrl(), namespace }
+  await migrate(options)
   await using worker = await startWorker({ ...options, logger: pino({ level: 'silent' }) })
   const problems = [expect.stringContaining('a node of a Cluster')]
   expect(await worker.health()).toEqual({ postgres: true, redis: false, problems })

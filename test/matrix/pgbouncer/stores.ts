@@ -43,6 +43,7 @@ export const startPooledStores: StartStores = async (folder, keep) => {
     `listen_port = ${port}`,
     'unix_socket_dir =',
     'auth_type = any',
+    'admin_users = postgres',
     'pool_mode = transaction',
     'default_pool_size = 20',
     'max_client_conn = 500',
