@@ -158,3 +158,14 @@ test('HTTP clients cannot name internal mutations, and server code can', () => {
   expectTypeOf<keyof PublicApp<typeof app>['mutations']>().toEqualTypeOf<'ping' | 'inline'>()
   connect({ app, database: '', redis: '' }).submit('plain', null)
 })
+
+test("only the scope 'everyone' adds the refusal `duplicate`", () => {
+  const hook = { input: z.string(), key: () => 'k', dedupeBy: () => 1, run: () => reject('no') }
+  const shared = mutation({ ...hook, dedupeScope: 'everyone' })
+  const own = mutation({ ...hook, dedupeScope: 'caller' })
+  type CodeOf<Outcome> = Outcome extends { status: 'rejected'; error: { code: infer Code } }
+    ? Code
+    : never
+  expectTypeOf<CodeOf<OutcomeOf<typeof shared>>>().toEqualTypeOf<'no' | 'duplicate'>()
+  expectTypeOf<CodeOf<OutcomeOf<typeof own>>>().toEqualTypeOf<'no'>()
+})
