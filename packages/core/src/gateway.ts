@@ -10,7 +10,6 @@ import {
   openOwnPool,
   type Pool,
   readLastEventIn,
-  type StoredJob,
   type UserTransaction,
   useDrizzleTypes,
 } from '#db'
@@ -56,7 +55,6 @@ export class Gateway {
   readonly #insertPool: Pool
   readonly #intake: Intake
   readonly #reader: JobReader
-  readonly #read: (id: string) => Promise<StoredJob | undefined>
   readonly #waiters: Waiters
   readonly #feeds: Feeds
   #closing: Promise<void> | undefined
@@ -69,14 +67,17 @@ export class Gateway {
     this.#insertPool = openOwnPool(database, 4)
     this.db = new AppDrizzle(app).onPool(this.#appPool) as Db
     this.#reader = new JobReader(this.stores.pool, (query) => this.#reach(query))
-    this.#read = this.#reader.read
-    this.#waiters = new Waiters(this.#read, listenFor(this.stores, 'ended'), this.stores.databaseId)
+    this.#waiters = new Waiters(
+      this.#reader.read,
+      listenFor(this.stores, 'ended'),
+      this.stores.databaseId,
+    )
     this.#intake = new Intake({
       app,
       stores: this.stores,
       insertPool: this.#insertPool,
       maxBacklog,
-      read: this.#read,
+      read: this.#reader.read,
       onRecorded: (ids) => this.#waiters.expect(ids),
     })
     this.#feeds = new Feeds(
@@ -127,7 +128,7 @@ export class Gateway {
 
   /** With a caller, only that caller's jobs exist. */
   async find(id: string, caller?: Caller): Promise<Job> {
-    const stored = isJobId(id) ? await this.#reach(this.#read(id.toLowerCase())) : undefined
+    const stored = isJobId(id) ? await this.#reach(this.#reader.read(id.toLowerCase())) : undefined
     if (!stored || (caller && stored.callerId !== String(caller.id))) throw unknownJob()
     return viewOf(stored)
   }

@@ -42,6 +42,10 @@ export interface Stored {
   inserted: InsertedJob[]
 }
 
+export function followUpsOf(outcomes: readonly Outcome[]): NewJob[] {
+  return outcomes.filter((it) => it.followUps).flatMap((it) => it.followUps ?? [])
+}
+
 /**
  * Commits the transaction together with all that its jobs came to, in one round trip. It throws
  * JobChangedError, and commits nothing, unless every job is still as it was read.
@@ -52,7 +56,7 @@ export async function commitOutcomes(
   timeoutMs?: number,
 ): Promise<Stored> {
   const { sql } = transaction
-  const followUps = outcomes.filter((it) => it.followUps).flatMap((it) => it.followUps ?? [])
+  const followUps = followUpsOf(outcomes)
   // Follow-ups come first: their insert may wait for another, and must hold no job's row meanwhile.
   const statements = followUps.length > 0 ? storeFollowUps(sql, followUps) : []
   if (outcomes.some(({ events }) => events)) statements.push(storeEvents(sql, outcomes))

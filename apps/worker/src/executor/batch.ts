@@ -56,6 +56,12 @@ export function definitionOf(app: App, job: QueuedJob): Definition {
   return app.mutations[job.mutation]?.['~definition'] as Definition
 }
 
+export function keysOf(jobs: readonly QueuedJob[]): string[] {
+  return jobs.length === 1
+    ? (jobs[0] as QueuedJob).keys
+    : [...new Set(jobs.flatMap(({ keys }) => keys))]
+}
+
 /** Whether some job of a batch would not have to wait for the first if it ran by itself. */
 export function spansKeys(jobs: readonly QueuedJob[]): boolean {
   return !jobs[0]?.keys.some((key) => jobs.every(({ keys }) => keys.includes(key)))

@@ -4,6 +4,7 @@ import {
   clearStart,
   commitOutcomes,
   endBackend,
+  followUpsOf,
   type Isolation,
   isDiskFull,
   isUnreachable,
@@ -26,6 +27,7 @@ import {
   type BatchResult,
   definitionOf,
   type Execution,
+  keysOf,
   resultOfFailure,
 } from './batch.ts'
 import { crashed, isProvenToCrash } from './crashes.ts'
@@ -89,8 +91,11 @@ export class Executor {
     const { app, handlerPool, effectPool } = this.#parts
     const { jobs, lease, settled } = batch
     const first = jobs[0] as QueuedJob
-    const keys = jobs.length === 1 ? first.keys : [...new Set(jobs.flatMap((job) => job.keys))]
-    const claim = { keys, fence: lease.fence, lineFrom: Math.min(first.seq, settled + 1) }
+    const claim = {
+      keys: keysOf(jobs),
+      fence: lease.fence,
+      lineFrom: Math.min(first.seq, settled + 1),
+    }
     const definition = definitionOf(app, first)
     const pool = definition.effect ? effectPool : handlerPool
     return new JobTransaction(pool, claim, isolationOf(definition, batch.isSerializableByDefault))
@@ -131,7 +136,7 @@ export class Executor {
     if (!outcomes[0]) return undefined
     const { app, ownPool } = this.#parts
     const { effect, timeoutMs } = definitionOf(app, outcomes[0].job)
-    const followUps = outcomes.filter((it) => it.followUps).flatMap((it) => it.followUps ?? [])
+    const followUps = followUpsOf(outcomes)
     if (followUps.length > 0) await matchRepeats(app, ownPool, followUps)
     if (effect) return await commitEffect(transaction, outcomes, lease.signal)
     lease.signal.throwIfAborted()

@@ -1,6 +1,7 @@
 import { announce, batched, type Commit, framesOf, nameError, type Stores, traceIdOf } from '#core'
 import {
   describeError,
+  followUpsOf,
   isUnreachable,
   type Outcome,
   type QueuedJob,
@@ -135,8 +136,7 @@ export class Reporter {
   #sendFollowUps(outcomes: readonly Outcome[], { inserted }: Stored): void {
     const { metrics, turns } = this.#stores
     const seqOfNew = new Map(inserted.map(({ id, seq }) => [id, seq]))
-    const submitted = outcomes.flatMap(({ followUps = [] }) => followUps)
-    const inLine = submitted.flatMap(({ id, mutation, keys, delayMs }) => {
+    const inLine = followUpsOf(outcomes).flatMap(({ id, mutation, keys, delayMs }) => {
       const seq = seqOfNew.get(id)
       seqOfNew.delete(id)
       metrics.submitted(mutation, seq === undefined)

@@ -1,7 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { keysOf } from '../executor/batch.ts'
 import { Slots } from './slots.ts'
-import { groupForSlots, keysOf, nextBatch, runnable } from './tasks.ts'
+import { groupForSlots, nextBatch, runnable } from './tasks.ts'
 
 const seeded = { seed: 20_270_104, numRuns: 500 }
 const rarely = fc.integer({ min: 0, max: 9 }).map((n) => n === 0)

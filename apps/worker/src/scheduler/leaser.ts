@@ -1,12 +1,12 @@
 import { type App, batched } from '#core'
 import { JobTransaction, type Pool, type QueuedJob, raiseSuspicion, StaleFenceError } from '#db'
 import type { KeyState, WorkerLease, WorkerLeases } from '#locks'
-import { definitionOf } from '../executor/batch.ts'
+import { definitionOf, keysOf } from '../executor/batch.ts'
 import { isNewInLine, leasedKeysPerSlot, maxKeysPerLease } from '../tuning.ts'
 import type { BatchSizes } from './batch-sizes.ts'
 import type { Fronts, HeadReader } from './head-reader.ts'
 import type { Slots } from './slots.ts'
-import { groupForSlots, keepInOrder, keysOf } from './tasks.ts'
+import { groupForSlots, keepInOrder } from './tasks.ts'
 
 /** Work for one slot: some jobs in order, and a lease on exactly their keys. */
 export interface Task extends Pick<Fronts, 'lines' | 'settled' | 'isSerializableByDefault'> {

@@ -94,9 +94,3 @@ export function nextBatch(jobs: readonly QueuedJob[], sharing: Sharing): QueuedJ
   const otherKind = candidates.findIndex((job) => sharing.kindOf(job) !== kind)
   return otherKind === -1 ? candidates : candidates.slice(0, otherKind)
 }
-
-export function keysOf(jobs: readonly QueuedJob[]): string[] {
-  return jobs.length === 1
-    ? (jobs[0] as QueuedJob).keys
-    : [...new Set(jobs.flatMap(({ keys }) => keys))]
-}

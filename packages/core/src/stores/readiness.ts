@@ -88,7 +88,7 @@ export class ReadinessCheck {
     try {
       const found = await this.#redis.findProblem()
       if (!this.#hasReadPolicy) await this.#warnOfEviction()
-      return found ? { works: false, problem: found.message, ...found } : { works: true }
+      return found ? { works: false, ...found } : { works: true }
     } catch {
       return { works: false }
     }

@@ -3,7 +3,7 @@ import { createRedis, dropRedis, type RedisLink, RedisUnreachableError, redisPre
 
 /** Why jobs cannot run on a Redis that answers. */
 export interface RedisProblem {
-  message: string
+  problem: string
   /** False if it may pass by itself, as a full memory does. */
   isMisconfigured: boolean
 }
@@ -103,7 +103,7 @@ export class RedisCheck {
   }
 
   #explain(command: string, reply: string): RedisProblem {
-    const misconfigured = (message: string): RedisProblem => ({ message, isMisconfigured: true })
+    const misconfigured = (problem: string): RedisProblem => ({ problem, isMisconfigured: true })
     if (/^(MOVED|ASK) /.test(reply)) {
       return misconfigured(
         'This Redis is a node of a Cluster. Export `connections.redis` with an ioredis Cluster, in place of REDIS_URL.',
@@ -111,7 +111,7 @@ export class RedisCheck {
     }
     if (!/NOPERM|permission|user executing the script|unknown (Redis )?command/i.test(reply)) {
       if (/READONLY/.test(reply)) throw new RedisUnreachableError('it is a replica')
-      return { message: `Redis refuses ${command}: ${reply}`, isMisconfigured: false }
+      return { problem: `Redis refuses ${command}: ${reply}`, isMisconfigured: false }
     }
     const [keys, channels] = [`~${this.#prefix}:*`, `&${this.#prefix}:*`]
     const lack = /channel/i.test(reply)
