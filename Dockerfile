@@ -7,7 +7,7 @@ RUN npm ci --no-audit --no-fund && npm run build --if-present
 # Not --omit=dev, which would drop drizzle-orm where it is both a peer and a dev dependency.
 RUN npm pkg delete devDependencies && npm prune --ignore-scripts --no-audit --no-fund
 # npm links a dependency's command, but not that of inturn's own checkout.
-RUN test -e node_modules/.bin/inturn || ln -s ../../dist/apps/cli/src/main.js node_modules/.bin/inturn
+RUN test -e node_modules/.bin/inturn || ln -s ../../dist/cli/main.js node_modules/.bin/inturn
 # It may hold a registry's token.
 RUN rm -f .npmrc
 

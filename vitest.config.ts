@@ -1,59 +1,19 @@
-import { defineConfig } from 'vitest/config'
-import { heavyFiles, isolatedFiles, LongestFirst, timedFiles } from './test/support/schedule.ts'
+import { defineSuite } from './vitest.shared.ts'
 
-/** What holds for every file. */
-export const common = {
-  root: import.meta.dirname,
-  testTimeout: 60_000,
-  hookTimeout: 120_000,
-  setupFiles: 'test/support/file-setup.ts',
-  // Loading the libraries anew would take most files longer than their tests do.
-  isolate: false,
-  // The built package runs as Node would run it for a user.
-  server: { deps: { external: [/\/dist\//] } },
+/** `npm run test:slow` runs these. */
+export const slowTests = {
+  packaging: ['test/{package,fresh-clone}.test.ts'],
+  faults: ['test/faults/*.test.ts', 'test/chaos/main.test.ts'],
+  memory: ['test/memory/*.test.ts'],
 }
 
-export default defineConfig({
-  test: {
-    root: common.root,
-    globalSetup: 'test/support/global-setup.ts',
-    // A file mostly waits, for a store, a process or a timer. So this suits two cores.
-    maxWorkers: 4,
-    sequence: { sequencer: LongestFirst },
-    projects: [
-      {
-        test: {
-          ...common,
-          name: 'untimed',
-          include: ['{packages,apps,examples,test}/**/*.test.ts'],
-          exclude: ['**/node_modules', ...isolatedFiles, ...timedFiles, ...heavyFiles],
-          typecheck: {
-            enabled: true,
-            include: ['{packages,apps,test}/**/*.test-d.ts'],
-            tsconfig: 'tsconfig.test-d.json',
-          },
-        },
-      },
-      { test: { ...common, name: 'isolated', include: isolatedFiles, isolate: true } },
-      {
-        test: {
-          ...common,
-          name: 'timed',
-          include: timedFiles,
-          // A fourth would only slow the fault run, which is the longest of these.
-          maxWorkers: 3,
-          sequence: { groupOrder: 1 },
-        },
-      },
-      {
-        test: {
-          ...common,
-          name: 'heavy',
-          include: heavyFiles,
-          maxWorkers: 1,
-          sequence: { groupOrder: 2 },
-        },
-      },
-    ],
-  },
+// The tests of the examples and of the whole system. Each workspace has a configuration of its own.
+export default defineSuite({
+  stores: 'migrated',
+  include: ['{examples,test}/**/*.test.ts'],
+  exclude: Object.values(slowTests).flat(),
+  timed: ['test/system/{leases,top-ups}.test.ts'],
+  isolated: ['test/telemetry/{embedded,traces}.test.ts'],
+  heavy: ['test/chaos/chaos.test.ts'],
+  types: ['test/**/*.test-d.ts'],
 })

@@ -2,9 +2,9 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { root, runOrExit } from '../scripts/install.js'
-import { runTasks } from '../scripts/tasks.js'
+import { build } from '../scripts/tasks.js'
 
-runTasks(['build', '--output-logs=errors-only'])
+build()
 
 const peers = join(root, 'bench/peers')
 const lockfile = readFileSync(join(peers, 'package-lock.json'), 'utf8')

@@ -1,6 +1,6 @@
 import assert from 'node:assert'
 import { join } from 'node:path'
-import { freePort } from '#local'
+import { freePort } from '@inturn/servers'
 import { type ContenderName, catalog } from './contenders/catalog.ts'
 import { connectionBudget, inturnSlots, type Setup } from './contenders/contender.ts'
 import type { Crew, Crews } from './processes/crews.ts'

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto'
+import { tally } from '@inturn/test-support/crowd'
+import { createHttp } from '@inturn/test-support/http'
 import { createClient } from 'inturn/client'
 import { startTestApp } from 'inturn/testing'
 import { afterAll, expect, test } from 'vitest'
-import { tally } from '../test/support/crowd.ts'
-import { createHttp } from '../test/support/http.ts'
 import app, { routes } from './app.ts'
 
 const examples = await startTestApp({ app, routes })

@@ -1,6 +1,6 @@
-import { runTasks } from './tasks.js'
+import { build } from './tasks.js'
 
-runTasks(['build', '--output-logs=errors-only'])
+build()
 
 const { register } = await import('tsx/esm/api')
 register()

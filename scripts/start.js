@@ -1,4 +1,4 @@
-import { runTasks } from './tasks.js'
+import { build } from './tasks.js'
 
 const hint = [
   'curl -s {url}/mutations/withdraw',
@@ -15,12 +15,12 @@ const watch = setInterval(() => {
   process.kill(process.pid, 'SIGTERM')
 }, 200).unref()
 
-runTasks(['build', '--output-logs=errors-only'])
+build()
 
 // The bank's top-ups charge this. It ends with this process.
 const { tsImport } = await import('tsx/esm/api')
 const payments = await tsImport('../examples/bank/payments/server.ts', import.meta.url)
 process.env.PAYMENTS_URL ||= (await payments.startPaymentServer()).url
 
-const { runCli } = await import('../dist/apps/cli/src/cli.js')
+const { runCli } = await import('../dist/cli/cli.js')
 await runCli(['dev', 'examples/app.ts', '--hint', hint])

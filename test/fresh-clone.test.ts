@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs'
 import { readdir } from 'node:fs/promises'
 import { join } from 'node:path'
+import { livePid } from '@inturn/servers'
+import { startCommand, succeed } from '@inturn/test-support/command'
+import { freshFolder } from '@inturn/test-support/stores'
+import { cloneWorkingTree } from '@inturn/test-support/user-project'
 import { expect, test } from 'vitest'
-import { livePid } from '../apps/local/src/stores/pid-file.ts'
 import { readme, sendAsCurl } from './manual/readme.ts'
-import { startCommand, succeed } from './support/command.ts'
-import { freshFolder } from './support/stores.ts'
-import { cloneWorkingTree } from './support/user-project.ts'
 
 let cloning: Promise<string> | undefined
 

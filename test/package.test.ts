@@ -1,13 +1,18 @@
 import { appendFile, copyFile, mkdir, readFile, rm, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
 import { pathToFileURL } from 'node:url'
+import { checkout, startCommand, succeed } from '@inturn/test-support/command'
+import { createHttp } from '@inturn/test-support/http'
+import {
+  freshDatabase,
+  freshFolder,
+  freshNamespace,
+  testRedisUrl,
+} from '@inturn/test-support/stores'
+import { cloneWorkingTree, counterFiles, post, writeFiles } from '@inturn/test-support/user-project'
 import { expect, test } from 'vitest'
 import { readme } from './manual/readme.ts'
 import { checkImage } from './package/image.ts'
-import { checkout, quickTypeCheck, startCommand, succeed } from './support/command.ts'
-import { createHttp } from './support/http.ts'
-import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from './support/stores.ts'
-import { cloneWorkingTree, counterFiles, post, writeFiles } from './support/user-project.ts'
 
 const timeout = 600_000
 const quickly = ['--prefer-offline', '--no-audit', '--no-fund']
@@ -90,7 +95,7 @@ async function checkInstalledFrom(source: string): Promise<string> {
   dev.signalGroup('SIGINT')
   expect((await dev.ended).code).toBe(0)
 
-  await succeed('node_modules/.bin/tsc', quickTypeCheck, { cwd })
+  await succeed('node_modules/.bin/tsc', [], { cwd })
   expect(JSON.parse(await succeed('node', ['embedded.js'], { cwd, env }))).toMatchObject({
     overHttp: { result: { total: 11 } },
     total: 111,
@@ -122,7 +127,7 @@ async function checkStarter(cwd: string): Promise<void> {
   const env = { INTURN_TEST_POSTGRES_URL: '', INTURN_TEST_REDIS_URL: '', PORT: '0' }
   const npm = (...args: string[]) => succeed('npm', args, { cwd, env })
   await succeed('sh', ['-c', [readme.install, ...quickly].join(' ')], { cwd, env })
-  await npm('run', 'typecheck', '--', ...quickTypeCheck)
+  await npm('run', 'typecheck')
   expect(await npm('test')).toMatch(/pass 1\b/)
 
   expect(await npm('run', 'generate')).toContain('No schema changes')

@@ -1,8 +1,8 @@
 // What the indexes for operators and for pruning cost each job: npm run build && npx tsx bench/admin/index-cost.ts
 import { randomUUID } from 'node:crypto'
+import { insertJobs, type QueuedJob, runPinned, updateJobs } from '@inturn/db'
 import { migrate } from 'inturn'
 import postgres, { type Sql } from 'postgres'
-import { insertJobs, type QueuedJob, runPinned, updateJobs } from '#db'
 import { startStores } from '../stores/stores.ts'
 
 const jobsPerBatch = 500

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process'
-import { findProgram, LocalError, type Program } from '#local'
+import { findProgram, LocalError, type Program } from '@inturn/servers'
 
 /** New enough for pg-boss, and to run TypeScript with no loader to swell a worker's memory. */
 const node: Program = {

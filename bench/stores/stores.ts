@@ -1,10 +1,10 @@
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { type Store, startPostgres, startRedis } from '@inturn/servers'
 import { migrate } from 'inturn'
 import { Redis } from 'ioredis'
 import postgres, { type Sql } from 'postgres'
-import { type Store, startPostgres, startRedis } from '#local'
 import type { Row } from '../rows.ts'
 import { fill } from './fill.ts'
 

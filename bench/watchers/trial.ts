@@ -1,5 +1,5 @@
 import { join } from 'node:path'
-import { freePort } from '#local'
+import { freePort } from '@inturn/servers'
 import { catalog } from '../contenders/catalog.ts'
 import { inturnSlots, type Setup } from '../contenders/contender.ts'
 import { sharedNow } from '../processes/clock.ts'

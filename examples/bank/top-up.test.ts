@@ -1,7 +1,7 @@
+import { createHttp } from '@inturn/test-support/http'
 import { eq } from 'drizzle-orm'
 import { startTestApp } from 'inturn/testing'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { createHttp } from '../../test/support/http.ts'
 import app, { routes } from './app.ts'
 import { type Mischief, startPaymentServer } from './payments/server.ts'
 import { accounts, topUps } from './tables.ts'

@@ -1,8 +1,8 @@
+import { tally } from '@inturn/test-support/crowd'
+import { createHttp } from '@inturn/test-support/http'
 import { eq } from 'drizzle-orm'
 import { startTestApp } from 'inturn/testing'
 import { afterAll, expect, test } from 'vitest'
-import { tally } from '../../test/support/crowd.ts'
-import { createHttp } from '../../test/support/http.ts'
 import app, { routes } from './app.ts'
 import { postLikes, posts } from './tables.ts'
 

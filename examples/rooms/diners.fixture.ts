@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
+import { range } from '@inturn/test-support/crowd'
+import type { Http } from '@inturn/test-support/http'
 import { expect } from 'vitest'
-import { range } from '../../test/support/crowd.ts'
-import type { Http } from '../../test/support/http.ts'
 
 export const order = [
   { name: '삼겹살', price: 16_001, quantity: 3 },

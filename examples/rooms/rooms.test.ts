@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
+import { atOnce, tally } from '@inturn/test-support/crowd'
+import { createHttp } from '@inturn/test-support/http'
 import { startTestApp } from 'inturn/testing'
 import { afterAll, expect, test } from 'vitest'
-import { atOnce, tally } from '../../test/support/crowd.ts'
-import { createHttp } from '../../test/support/http.ts'
 import app, { routes } from './app.ts'
 import { dinersOn, order } from './diners.fixture.ts'
 

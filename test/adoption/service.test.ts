@@ -1,14 +1,19 @@
 import { cp, readdir, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
+import { checkout, startCommand } from '@inturn/test-support/command'
+import {
+  freshDatabase,
+  freshFolder,
+  freshNamespace,
+  testRedisUrl,
+} from '@inturn/test-support/stores'
+import { writeFiles } from '@inturn/test-support/user-project'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { migrate as migrateAsDrizzleKit } from 'drizzle-orm/postgres-js/migrator'
 import { migrate } from 'inturn'
 import { startTestApp } from 'inturn/testing'
 import { startWorker } from 'inturn/worker'
 import { expect, onTestFinished, test } from 'vitest'
-import { checkout, quickTypeCheck, startCommand } from '../support/command.ts'
-import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from '../support/stores.ts'
-import { writeFiles } from '../support/user-project.ts'
 import app from './service/app.ts'
 import { clientOf, withdraw } from './service/page.ts'
 import * as schema from './service/schema.ts'
@@ -109,7 +114,6 @@ test('the service compiles, declarations included', async () => {
     'package.json': '{ "type": "module" }',
     'tsconfig.json': JSON.stringify({ compilerOptions }),
   })
-  const { code, stdout } = await startCommand('node_modules/.bin/tsc', quickTypeCheck, { cwd })
-    .ended
+  const { code, stdout } = await startCommand('node_modules/.bin/tsc', [], { cwd }).ended
   expect({ code, errors: stdout }).toEqual({ code: 0, errors: '' })
 })

@@ -1,9 +1,9 @@
+import { readSettings } from '@inturn/core'
+import { migratedDatabase, testRedisUrl } from '@inturn/test-support/stores'
 import { connect, defineApp } from 'inturn'
 import { createClient } from 'inturn/client'
 import { createLocks } from 'inturn/locks'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { readSettings } from '#core'
-import { migratedDatabase, testRedisUrl } from '../support/stores.ts'
 
 const url = 'http://127.0.0.1:1'
 

@@ -1,6 +1,6 @@
+import type { Program } from '@inturn/servers'
+import { findProgram } from '@inturn/servers'
 import { type Browser, chromium } from 'playwright-core'
-import { findProgram } from '../../apps/local/src/programs/find-program.ts'
-import type { Program } from '../../apps/local/src/programs/program.ts'
 
 export const chromiumProgram: Program = {
   id: 'chromium',

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
+import { atOnce } from '@inturn/test-support/crowd'
+import { startProxy } from '@inturn/test-support/proxy'
+import { shareSystem } from '@inturn/test-support/system'
 import { expect, onTestFinished, test } from 'vitest'
-import { atOnce } from '../support/crowd.ts'
-import { startProxy } from '../support/proxy.ts'
-import { shareSystem } from '../support/system.ts'
 import { expectTexts, phone, scrollsSideways, shareBrowser } from './visitors.ts'
 
 const visit = shareBrowser()

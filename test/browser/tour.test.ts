@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
+import { range } from '@inturn/test-support/crowd'
+import { shareSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
-import { range } from '../support/crowd.ts'
-import { shareSystem } from '../support/system.ts'
 import { expectTexts, phone, scrollsSideways, shareBrowser } from './visitors.ts'
 
 const adminToken = randomUUID()

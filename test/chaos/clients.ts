@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { atOnce, fromClients } from '../support/crowd.ts'
+import { atOnce, fromClients } from '@inturn/test-support/crowd'
 import type { Operation, Told } from './history.ts'
 import type { Random } from './random.ts'
 import type { Outside } from './rig/outside.ts'

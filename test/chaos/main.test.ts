@@ -1,8 +1,8 @@
 import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { checkout, startCommand } from '@inturn/test-support/command'
+import { freshFolder } from '@inturn/test-support/stores'
 import { expect, test } from 'vitest'
-import { checkout, startCommand } from '../support/command.ts'
-import { freshFolder } from '../support/stores.ts'
 
 // A run starts nine processes, and waits for jobs to flow. That takes a minute on shared cores.
 const timeout = 180_000

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto'
 import { constants } from 'node:os'
+import { forgetRealStores } from '@inturn/test-support/global-setup'
 import { Command, InvalidArgumentError } from 'commander'
-import { forgetRealStores } from '../support/global-setup.ts'
 import type { Struck } from './faults/inflict.ts'
 import { faults } from './faults/schedule.ts'
 import { formatFailure, runChaos } from './run.ts'

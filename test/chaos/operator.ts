@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { atOnce } from '../support/crowd.ts'
+import { atOnce } from '@inturn/test-support/crowd'
 import type { Pause } from './history.ts'
 import type { Random } from './random.ts'
 import type { Outside } from './rig/outside.ts'

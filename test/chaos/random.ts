@@ -1,4 +1,4 @@
-import { seededRandom } from '../support/crowd.ts'
+import { seededRandom } from '@inturn/test-support/crowd'
 
 export interface Random {
   between(least: number, most: number): number

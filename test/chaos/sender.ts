@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { createHttp, type Http, type Reply } from '../support/http.ts'
+import { createHttp, type Http, type Reply } from '@inturn/test-support/http'
 import type { Operation, Request, Told } from './history.ts'
 import { adminToken } from './rig/rig.ts'
 import { operationOf } from './workload.ts'

@@ -1,4 +1,4 @@
-import { tally } from '../support/crowd.ts'
+import { tally } from '@inturn/test-support/crowd'
 import { outcomeOf } from './audit/told.ts'
 import { countCases } from './cases.ts'
 import type { Struck } from './faults/inflict.ts'

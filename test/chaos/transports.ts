@@ -1,8 +1,8 @@
 import { PassThrough } from 'node:stream'
+import { startProxy } from '@inturn/test-support/proxy'
 import { Client } from '@stomp/stompjs'
 import { createClient } from 'inturn/client'
 import { WebSocket } from 'ws'
-import { startProxy } from '../support/proxy.ts'
 import type { Heard } from './history.ts'
 
 interface Course {

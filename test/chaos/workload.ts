@@ -1,4 +1,4 @@
-import { range } from '../support/crowd.ts'
+import { range } from '@inturn/test-support/crowd'
 import { isEffect } from './audit/model.ts'
 import type { Account, Input, Operation } from './history.ts'
 import type { Random } from './random.ts'

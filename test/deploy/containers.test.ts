@@ -1,13 +1,13 @@
 import { existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { readSettings } from '@inturn/core'
+import { run } from '@inturn/servers'
+import { checkout } from '@inturn/test-support/command'
+import { freePort } from '@inturn/test-support/stores'
+import { startSystem } from '@inturn/test-support/system'
 import { DockerfileParser } from 'dockerfile-ast'
 import { expect, test } from 'vitest'
 import { parse } from 'yaml'
-import { readSettings } from '#core'
-import { run } from '../../apps/local/src/programs/run.ts'
-import { checkout } from '../support/command.ts'
-import { freePort } from '../support/stores.ts'
-import { startSystem } from '../support/system.ts'
 
 // No image is built here. These hold the files to the product's commands, variables and paths.
 

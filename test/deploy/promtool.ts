@@ -1,7 +1,6 @@
-import { findProgram } from '../../apps/local/src/programs/find-program.ts'
-import type { Program } from '../../apps/local/src/programs/program.ts'
-import { run } from '../../apps/local/src/programs/run.ts'
-import { checkout } from '../support/command.ts'
+import type { Program } from '@inturn/servers'
+import { findProgram, run } from '@inturn/servers'
+import { checkout } from '@inturn/test-support/command'
 
 const promtoolProgram: Program = {
   id: 'promtool',

@@ -1,14 +1,14 @@
-import { afterAll, beforeAll, beforeEach } from 'vitest'
-import { type FaultyProxy, startProxy } from '../support/proxy.ts'
-import { formatLogs } from '../support/service.ts'
+import { type FaultyProxy, startProxy } from '@inturn/test-support/proxy'
+import { formatLogs } from '@inturn/test-support/service'
 import {
   freshDatabase,
   freshFolder,
   type Store,
   startPostgres,
   startRedis,
-} from '../support/stores.ts'
-import { type System, type SystemOptions, startSystem } from '../support/system.ts'
+} from '@inturn/test-support/stores'
+import { type System, type SystemOptions, startSystem } from '@inturn/test-support/system'
+import { afterAll, beforeAll, beforeEach } from 'vitest'
 import { faultsApp } from './lines.ts'
 
 export interface BreakableSystem extends System {

@@ -1,7 +1,7 @@
+import { atOnce, range } from '@inturn/test-support/crowd'
+import { shareSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
 import { createGate, labelsOn, startsOf, write } from '../apps/scripted/controls.ts'
-import { atOnce, range } from '../support/crowd.ts'
-import { shareSystem } from '../support/system.ts'
 import { expectDrained, faultsApp, runningWorkers, submitLine } from './lines.ts'
 
 const system = shareSystem({ app: faultsApp, apis: 1, workers: 0, leaseMs: 1_000 })

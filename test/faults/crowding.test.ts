@@ -1,7 +1,7 @@
+import { atOnce, range } from '@inturn/test-support/crowd'
+import { type System, startSystem } from '@inturn/test-support/system'
 import { createLocks } from 'inturn/locks'
 import { expect, test } from 'vitest'
-import { atOnce, range } from '../support/crowd.ts'
-import { type System, startSystem } from '../support/system.ts'
 import { faultsApp } from './lines.ts'
 
 const keys = range(200).map((index) => `busy ${index}`)

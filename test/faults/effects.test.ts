@@ -1,5 +1,5 @@
+import { startSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
-import { startSystem } from '../support/system.ts'
 
 const options = { app: 'test/faults/effects-app.ts', apis: 1, leaseMs: 1_000 }
 

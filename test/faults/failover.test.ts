@@ -1,7 +1,7 @@
+import { freshFolder, startRedis } from '@inturn/test-support/stores'
 import { Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
 import { createGate, write } from '../apps/scripted/controls.ts'
-import { freshFolder, startRedis } from '../support/stores.ts'
 import { shareBreakableSystem } from './breakable-system.ts'
 import { expectAtWork, expectDrained, expectMovedInTime, patiently, submitLine } from './lines.ts'
 

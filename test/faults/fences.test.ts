@@ -1,5 +1,5 @@
+import { redisPrefix } from '@inturn/locks'
 import { expect, test } from 'vitest'
-import { redisPrefix } from '../../packages/locks/src/namespace.ts'
 import { createGate, startsOf, write, writesOn } from '../apps/scripted/controls.ts'
 import { shareBreakableSystem } from './breakable-system.ts'
 import { expectDrained, fateOf, submitLine } from './lines.ts'

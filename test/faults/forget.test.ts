@@ -1,7 +1,6 @@
+import { checkout, startInturn } from '@inturn/test-support/command'
+import { shareSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
-import { bundleCommand } from '../support/bundle.ts'
-import { checkout, startInturn } from '../support/command.ts'
-import { shareSystem } from '../support/system.ts'
 import { patiently } from './lines.ts'
 
 const app = 'test/apps/emitting/app.ts'
@@ -16,9 +15,8 @@ const announce = (label: number) =>
 
 test('a forget that is killed part-way holds up no job, and the next one finishes its work', async () => {
   const { sql, stores } = system
-  const command = await bundleCommand(app)
   const forget = () =>
-    startInturn(['forget', '--key', 'a', '--json'], { cwd: checkout, command, env: stores.env })
+    startInturn(['forget', '--key', 'a', '--json'], { cwd: checkout, env: stores.env })
   const first = await announce(1)
   await announce(2)
   // Jobs are blanked before events, so this stops it between the two.

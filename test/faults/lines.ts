@@ -1,8 +1,8 @@
+import { redisPrefix } from '@inturn/locks'
+import type { Service } from '@inturn/test-support/service'
+import type { System } from '@inturn/test-support/system'
 import { expect } from 'vitest'
-import { redisPrefix } from '../../packages/locks/src/namespace.ts'
 import { labelsOn, startsOf, writesOn } from '../apps/scripted/controls.ts'
-import type { Service } from '../support/service.ts'
-import type { System } from '../support/system.ts'
 
 export const faultsApp = 'test/faults/app.ts'
 export const patiently = { timeout: 30_000, interval: 100 }

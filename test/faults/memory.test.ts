@@ -1,7 +1,7 @@
+import { fromClients, range } from '@inturn/test-support/crowd'
+import type { FaultyProxy } from '@inturn/test-support/proxy'
+import type { Service } from '@inturn/test-support/service'
 import { expect, test } from 'vitest'
-import { fromClients, range } from '../support/crowd.ts'
-import type { FaultyProxy } from '../support/proxy.ts'
-import type { Service } from '../support/service.ts'
 import { shareBreakableSystem } from './breakable-system.ts'
 
 const system = shareBreakableSystem({ apis: 1, workers: 1, proxied: ['postgres', 'redis'] })

@@ -1,6 +1,6 @@
+import type { Service } from '@inturn/test-support/service'
+import type { System } from '@inturn/test-support/system'
 import { expect } from 'vitest'
-import type { Service } from '../support/service.ts'
-import type { System } from '../support/system.ts'
 import { patiently } from './lines.ts'
 
 const warnLevel = 40

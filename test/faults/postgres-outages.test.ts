@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { atOnce, tally } from '@inturn/test-support/crowd'
 import { expect, onTestFinished, test } from 'vitest'
 import { createGate, write } from '../apps/scripted/controls.ts'
-import { atOnce, tally } from '../support/crowd.ts'
 import { shareBreakableSystem } from './breakable-system.ts'
 import { type Accepted, expectDrained, expectMovedInTime, patiently, submitLine } from './lines.ts'
 import { watchOutageLog } from './outage-log.ts'

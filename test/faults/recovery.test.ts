@@ -1,8 +1,8 @@
+import { redisPrefix } from '@inturn/locks'
+import type { Service } from '@inturn/test-support/service'
+import { shareSystem, startSystem } from '@inturn/test-support/system'
 import { expect, onTestFinished, test } from 'vitest'
-import { redisPrefix } from '../../packages/locks/src/namespace.ts'
 import { createGate, startsOf, write, writesOn } from '../apps/scripted/controls.ts'
-import type { Service } from '../support/service.ts'
-import { shareSystem, startSystem } from '../support/system.ts'
 import {
   type Accepted,
   expectAtWork,

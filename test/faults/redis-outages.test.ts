@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { createHttp } from '@inturn/test-support/http'
+import type { Service } from '@inturn/test-support/service'
 import { expect, onTestFinished, test } from 'vitest'
 import { createGate, write } from '../apps/scripted/controls.ts'
-import { createHttp } from '../support/http.ts'
-import type { Service } from '../support/service.ts'
 import { shareBreakableSystem } from './breakable-system.ts'
 import {
   type Accepted,

@@ -1,6 +1,6 @@
+import { atOnce, fromClients, range } from '@inturn/test-support/crowd'
 import { expect, test } from 'vitest'
 import { createGate, labelsOn, startsOf, write, writesOn } from '../apps/scripted/controls.ts'
-import { atOnce, fromClients, range } from '../support/crowd.ts'
 import { shareBreakableSystem } from './breakable-system.ts'
 import { expectDrained, fateOf, submitLine } from './lines.ts'
 

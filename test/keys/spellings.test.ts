@@ -1,3 +1,5 @@
+import { range, tally } from '@inturn/test-support/crowd'
+import { freshNamespace, migratedDatabase, testRedisUrl } from '@inturn/test-support/stores'
 import { eq, sql } from 'drizzle-orm'
 import { integer, pgTable, text, uuid } from 'drizzle-orm/pg-core'
 import { fastify } from 'fastify'
@@ -8,8 +10,6 @@ import { pino } from 'pino'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { range, tally } from '../support/crowd.ts'
-import { freshNamespace, migratedDatabase, testRedisUrl } from '../support/stores.ts'
 
 const lower = 'c0ffee00-dead-4bee-8fab-0123456789ab'
 const upper = lower.toUpperCase()

@@ -1,9 +1,9 @@
 import { cp, mkdir, readdir, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
+import { checkout, startCommand } from '@inturn/test-support/command'
+import { freshFolder } from '@inturn/test-support/stores'
+import { writeFiles } from '@inturn/test-support/user-project'
 import { expect, test } from 'vitest'
-import { checkout, quickTypeCheck, startCommand } from '../support/command.ts'
-import { freshFolder } from '../support/stores.ts'
-import { writeFiles } from '../support/user-project.ts'
 import { blocksOf, pages } from './pages.ts'
 
 const snippets = pages.flatMap((page) =>
@@ -47,8 +47,7 @@ async function compile(chosen, alongside: string[]) {
     }),
   })
   expect(chosen).not.toEqual([])
-  const { code, stdout } = await startCommand('node_modules/.bin/tsc', quickTypeCheck, { cwd })
-    .ended
+  const { code, stdout } = await startCommand('node_modules/.bin/tsc', [], { cwd }).ended
   expect({ code, errors: stdout }).toEqual({ code: 0, errors: '' })
 }
 

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { dirname, join } from 'node:path'
+import { checkout } from '@inturn/test-support/command'
 import { expect, test } from 'vitest'
-import { checkout } from '../support/command.ts'
 import { fence, pages, read } from './pages.ts'
 
 const proseOf = (page) => read(page).replace(fence, '')

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { checkout } from '../support/command.ts'
+import { checkout } from '@inturn/test-support/command'
 
 export const pages = [
   'README.md',

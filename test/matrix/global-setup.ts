@@ -1,5 +1,5 @@
+import setUp from '@inturn/test-support/global-setup'
 import type { TestProject } from 'vitest/node'
-import setUp from '../support/global-setup.ts'
 import { chosenSetup } from './setups.ts'
 
 /** Starts a setup's stores in place of the plain ones, so no test can fall back on those. */

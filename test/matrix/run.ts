@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process'
 import { join } from 'node:path'
+import { LocalError } from '@inturn/servers'
 import { Argument, program } from 'commander'
-import { LocalError } from '../../apps/local/src/programs/program.ts'
 import { setups } from './setups.ts'
 import { installVersions } from './versions/programs.ts'
 

@@ -1,4 +1,4 @@
-import { type StartStores, startPlainStores } from '../support/global-setup.ts'
+import { type StartStores, startPlainStores } from '@inturn/test-support/global-setup'
 import { startClusterStores } from './cluster/stores.ts'
 import { startPooledStores } from './pgbouncer/stores.ts'
 import { startTlsStores } from './tls/stores.ts'

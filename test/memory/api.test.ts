@@ -5,10 +5,10 @@ import { type ClientRequest, request } from 'node:http'
 import { connect } from 'node:net'
 import { json, text } from 'node:stream/consumers'
 import { promisify } from 'node:util'
+import { fromClients, range } from '@inturn/test-support/crowd'
+import { shareSystem } from '@inturn/test-support/system'
+import { eventsPath, Inbox, openSocket, openStomp, openStream } from '@inturn/test-support/watchers'
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest'
-import { fromClients, range } from '../support/crowd.ts'
-import { shareSystem } from '../support/system.ts'
-import { eventsPath, Inbox, openSocket, openStomp, openStream } from '../support/watchers.ts'
 
 const env = { NODE_OPTIONS: '--max-old-space-size=512' }
 const system = shareSystem({ app: 'test/apps/bulky/app.ts', apis: 1, workers: 1, env })

@@ -5,11 +5,16 @@ import { existsSync } from 'node:fs'
 import { appendFile, cp, readFile } from 'node:fs/promises'
 import { join, relative } from 'node:path'
 import dockerignore from '@balena/dockerignore'
+import { checkout, startCommand, succeed } from '@inturn/test-support/command'
+import { createHttp } from '@inturn/test-support/http'
+import {
+  freshDatabase,
+  freshFolder,
+  freshNamespace,
+  testRedisUrl,
+} from '@inturn/test-support/stores'
 import { DockerfileParser } from 'dockerfile-ast'
 import { expect } from 'vitest'
-import { checkout, startCommand, succeed } from '../support/command.ts'
-import { createHttp } from '../support/http.ts'
-import { freshDatabase, freshFolder, freshNamespace, testRedisUrl } from '../support/stores.ts'
 
 interface Image {
   folder: string

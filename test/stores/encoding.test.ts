@@ -1,8 +1,8 @@
+import { defineApp, migrate } from '@inturn/core'
+import { freshDatabase, freshNamespace, testRedisUrl } from '@inturn/test-support/stores'
+import { startWorker } from '@inturn/worker'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { defineApp, migrate } from '#core'
-import { startWorker } from '#worker'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../support/stores.ts'
 
 test.for(['LATIN1', 'WIN1252'])('a %s database is refused at start', async (encoding) => {
   const url = new URL(await freshDatabase())

@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs'
+import { freshStores, startApi } from '@inturn/api/api.fixture'
+import { connect } from '@inturn/core'
+import { freshFolder, freshNamespace, startRedis } from '@inturn/test-support/stores'
+import { startWorker } from '@inturn/worker'
 import { Redis } from 'ioredis'
 import { pino } from 'pino'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { connect } from '#core'
-import { startWorker } from '#worker'
-import { freshStores, startApi } from '../../apps/api/src/api.fixture.ts'
-import { freshFolder, freshNamespace, startRedis } from '../support/stores.ts'
 
 const manual = readFileSync(new URL('../../docs/compatibility.md', import.meta.url), 'utf8')
 const rulesOfManual = /^ACL SETUSER inturn on >\S+ (.*)$/m.exec(manual)?.[1].split(' ')

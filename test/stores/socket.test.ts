@@ -1,10 +1,10 @@
 import { chmod, mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
+import { startInturn } from '@inturn/test-support/command'
+import { freshFolder, startPostgres } from '@inturn/test-support/stores'
+import { linkedProject } from '@inturn/test-support/user-project'
 import { expect, onTestFinished, test } from 'vitest'
-import { startInturn } from '../support/command.ts'
-import { freshFolder, startPostgres } from '../support/stores.ts'
-import { linkedProject } from '../support/user-project.ts'
 
 test('the command reaches Postgres on a Unix socket, by the URL that psql takes', async () => {
   // The path of a socket must be short, and Postgres may run as another user.

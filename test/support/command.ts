@@ -5,21 +5,7 @@ import { onTestFinished } from 'vitest'
 
 export const checkout = join(import.meta.dirname, '../..')
 
-export const builtCommand = join(checkout, 'dist/apps/cli/src/main.js')
-
-/** Most processes end before optimised code would pay, and compiling it is a quarter of a start. */
-export const quickStart = ['--no-opt']
-
-const quickStartForAll = `--require ${JSON.stringify(join(import.meta.dirname, 'quick-start.cjs'))}`
-
-/** What a process loads stays alive, so a young generation that starts small only copies it. */
-const quickLoad = ['--min-semi-space-size=16']
-
-/** Node parses a machine's extra certificates at each start. Only the matrix's TLS needs any. */
-export const quickEnv = { NODE_EXTRA_CA_CERTS: process.env.INTURN_TEST_CA_CERTS }
-
-/** Each further thread of the type checker goes through the libraries' types again. */
-export const quickTypeCheck = ['--singleThreaded']
+export const builtCommand = join(checkout, 'dist/cli/main.js')
 
 export interface CommandOptions {
   cwd: string
@@ -48,8 +34,7 @@ export interface Command {
 
 /** Starts a program in a process group of its own, which is killed when the test ends. */
 export function startCommand(program: string, args: string[], options: CommandOptions): Command {
-  const NODE_OPTIONS = `${quickStartForAll} ${process.env.NODE_OPTIONS ?? ''}`
-  const env = { ...process.env, NODE_OPTIONS, ...options.env }
+  const env = { ...process.env, ...options.env }
   const child = spawn(program, args, { cwd: options.cwd, env, detached: true })
   const pid = child.pid as number
   const changes = new EventEmitter()
@@ -94,16 +79,9 @@ export function startCommand(program: string, args: string[], options: CommandOp
   }
 }
 
-/** Starts the checkout's built `inturn` command, or a bundle of it. */
-export function startInturn(
-  args: string[],
-  { cwd, env, command = builtCommand }: CommandOptions & { command?: string },
-): Command {
-  const flags = command === builtCommand ? quickLoad : []
-  return startCommand('node', [...flags, command, ...args], {
-    cwd,
-    env: { ...quickEnv, ...env },
-  })
+/** Starts the `inturn` command as it is published. */
+export function startInturn(args: string[], options: CommandOptions): Command {
+  return startCommand('node', [builtCommand, ...args], options)
 }
 
 /** Runs a program to its end and gives its output. Throws if it fails. */

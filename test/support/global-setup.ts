@@ -1,14 +1,10 @@
-import { execFileSync } from 'node:child_process'
 import { rmSync } from 'node:fs'
 import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import postgres from 'postgres'
+import type { Server } from '@inturn/servers'
+import { startPostgres, startRedis } from '@inturn/servers'
 import type { TestProject } from 'vitest/node'
-import { startPostgres } from '../../apps/local/src/stores/postgres.ts'
-import { startRedis } from '../../apps/local/src/stores/redis.ts'
-import type { Server } from '../../apps/local/src/stores/server.ts'
-import { migrateDatabase } from '../../packages/db/src/migrate.ts'
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -19,6 +15,7 @@ declare module 'vitest' {
   }
 }
 
+/** The database that `@inturn/db/template.fixture` migrates, and that tests copy. */
 export const migratedTemplate = 'migrated'
 
 const findsPrograms = /^INTURN_(\w+_BIN|CACHE_DIR|PROGRAM_SOURCES)$/
@@ -64,26 +61,12 @@ export function forgetRealStores(): void {
   }
 }
 
-async function createMigratedTemplate(postgresUrl: string): Promise<void> {
-  const sql = postgres(postgresUrl, { max: 1 })
-  await sql`create database ${sql(migratedTemplate)}`.finally(() => sql.end())
-  await migrateDatabase(new URL(migratedTemplate, postgresUrl).href, [])
-}
-
 /** Starts the Postgres and Redis that all test files share. */
 export default async function setUp(
   project: TestProject,
   startStores = startPlainStores,
 ): Promise<() => Promise<void>> {
   forgetRealStores()
-  // With more room for young objects, npm and the test processes collect garbage less often.
-  process.env.NODE_OPTIONS = `--max-semi-space-size=64 ${process.env.NODE_OPTIONS ?? ''}`
-
-  // Tests run the built command, and examples import the built package. turbo has built already.
-  if (!process.env.TURBO_HASH) {
-    const options = { cwd: project.config.root, stdio: 'inherit' } as const
-    execFileSync('node_modules/.bin/tsc', ['-p', 'tsconfig.build.json'], options)
-  }
 
   const folder = await mkdtemp(join(tmpdir(), 'inturn-test-'))
   const removeFolder = () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 })
@@ -104,9 +87,7 @@ export default async function setUp(
     project.provide('isRedisCluster', stores.isRedisCluster ?? false)
     project.provide('postgresUrl', stores.postgresUrl)
     project.provide('scratchFolder', folder)
-    process.env.INTURN_TEST_BUNDLES = folder
     if (startStores === startPlainStores) {
-      await createMigratedTemplate(stores.postgresUrl)
       // Spares each user of `inturn/testing` a Postgres of its own.
       process.env.INTURN_TEST_POSTGRES_URL = stores.postgresUrl
       process.env.INTURN_TEST_REDIS_URL = stores.redisUrl

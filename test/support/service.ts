@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process'
 import { EventEmitter, once } from 'node:events'
 import { createInterface } from 'node:readline'
-import { checkout, quickEnv, quickStart } from './command.ts'
+import { builtCommand, checkout } from './command.ts'
 
 /** A line that is not JSON has only `msg`. */
 export type LogLine = { msg: string } & Record<string, unknown>
@@ -33,16 +33,11 @@ process.once('exit', () => {
   for (const child of running) child.kill('SIGKILL')
 })
 
-/** Runs an `inturn` command, bundled or not, until it is killed, which may be many tests later. */
-export function startService(
-  [command, ...args]: string[],
-  env: Env,
-  onLog?: (line: LogLine) => void,
-  nodeFlags: string[] = quickStart,
-): Service {
-  const child = spawn(process.execPath, [...nodeFlags, command, ...args], {
+/** Runs an `inturn` command until it is killed, which may be many tests later. */
+export function startService(args: string[], env: Env, onLog?: (line: LogLine) => void): Service {
+  const child = spawn(process.execPath, [builtCommand, ...args], {
     cwd: checkout,
-    env: { ...process.env, ...quickEnv, ...env } as NodeJS.ProcessEnv,
+    env: { ...process.env, ...env } as NodeJS.ProcessEnv,
     stdio: ['ignore', 'pipe', 'pipe'],
   })
   running.add(child)

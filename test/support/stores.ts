@@ -1,11 +1,10 @@
 import { randomBytes } from 'node:crypto'
 import { mkdtemp, rm } from 'node:fs/promises'
 import { join } from 'node:path'
+import type { Store } from '@inturn/servers'
+import * as servers from '@inturn/servers'
 import postgres from 'postgres'
 import { inject } from 'vitest'
-import * as localPostgres from '../../apps/local/src/stores/postgres.ts'
-import * as localRedis from '../../apps/local/src/stores/redis.ts'
-import type { Store } from '../../apps/local/src/stores/server.ts'
 import { freePort } from './free-port.ts'
 import { migratedTemplate } from './global-setup.ts'
 
@@ -17,14 +16,14 @@ const madeFolders: string[] = []
 let openAdmin: postgres.Sql | undefined
 
 /** What was written outlives a killed server without fsync. Only a dead machine would lose it. */
-export async function startPostgres(options: localPostgres.PostgresOptions): Promise<Store> {
+export async function startPostgres(options: servers.PostgresOptions): Promise<Store> {
   const port = options.port ?? (await freePort())
   const settings = { fsync: false, ...options.settings }
-  return await localPostgres.startPostgres({ ...options, port, settings })
+  return await servers.startPostgres({ ...options, port, settings })
 }
 
-export async function startRedis(options: localRedis.RedisOptions): Promise<Store> {
-  return await localRedis.startRedis({ ...options, port: options.port ?? (await freePort()) })
+export async function startRedis(options: servers.RedisOptions): Promise<Store> {
+  return await servers.startRedis({ ...options, port: options.port ?? (await freePort()) })
 }
 
 /** The URL of a new, empty database on the shared Postgres. */

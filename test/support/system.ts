@@ -2,7 +2,6 @@ import { EventEmitter, once } from 'node:events'
 import type { Cluster, Redis } from 'ioredis'
 import type postgres from 'postgres'
 import { afterAll, beforeAll, beforeEach, onTestFinished, TestRunner } from 'vitest'
-import { bundleCommand } from './bundle.ts'
 import { createHttp, type Http } from './http.ts'
 import {
   type Env,
@@ -54,7 +53,6 @@ export async function startSystem(options: SystemOptions): Promise<System> {
   const { apis = 2, workers = 3, leaseMs, concurrency } = options
   const stores = await chooseStores(options)
   const app = stores.moduleFor(options.app)
-  const command = await bundleCommand(app)
   const settings = { PORT: 0, INTURN_LEASE_MS: leaseMs, INTURN_CONCURRENCY: concurrency }
   const services: Service[] = []
   const logs: LogLine[] = []
@@ -64,7 +62,7 @@ export async function startSystem(options: SystemOptions): Promise<System> {
   function start(role: string, env?: Env): Service {
     if (isStopped) throw new Error('The system has stopped.')
     const allEnv = { ...stores.env, ...settings, ...env }
-    const service = startService([command, role, app], allEnv, (line) => {
+    const service = startService([role, app], allEnv, (line) => {
       logs.push(line)
       changes.emit('change')
     })

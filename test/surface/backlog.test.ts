@@ -1,5 +1,5 @@
+import { startSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
-import { startSystem } from '../support/system.ts'
 
 test('INTURN_MAX_BACKLOG limits the line of each key, for `inturn api`', async () => {
   const env = { INTURN_MAX_BACKLOG: 2 }

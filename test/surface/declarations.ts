@@ -1,8 +1,8 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
+import { checkout } from '@inturn/test-support/command'
 import { Extractor, ExtractorConfig } from '@microsoft/api-extractor'
 import manifest from '../../package.json' with { type: 'json' }
-import { checkout } from '../support/command.ts'
 
 export const entryPoints: string[] = Object.keys(manifest.exports)
   .filter((path) => !path.endsWith('.json'))

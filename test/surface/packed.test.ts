@@ -1,12 +1,12 @@
 import { mkdir, readFile, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
+import { checkout, startCommand, succeed } from '@inturn/test-support/command'
+import { freshFolder } from '@inturn/test-support/stores'
+import { counterFiles, writeFiles } from '@inturn/test-support/user-project'
 import { publint } from 'publint'
 import { formatMessage } from 'publint/utils'
 import { expect, test } from 'vitest'
 import manifest from '../../package.json' with { type: 'json' }
-import { checkout, quickTypeCheck, startCommand, succeed } from '../support/command.ts'
-import { freshFolder } from '../support/stores.ts'
-import { counterFiles, writeFiles } from '../support/user-project.ts'
 import { entryPoints } from './declarations.ts'
 
 // With `declaration`, each of these fails unless its type can be named from outside.
@@ -70,7 +70,7 @@ async function unpack(): Promise<{ cwd: string; tarball: string }> {
 async function typeErrors(cwd: string, file: string, options: string): Promise<string[]> {
   const flags = `--strict --declaration --noEmit --target es2022 --pretty false ${options}`
   const tsc = join(checkout, 'node_modules/.bin/tsc')
-  const args = [file, ...flags.split(' '), ...quickTypeCheck]
+  const args = [file, ...flags.split(' ')]
   const { stdout, stderr } = await startCommand(tsc, args, { cwd }).ended
   const isForeign = /^( |\S*node_modules\/(?!inturn\/))/
   return `${stdout}${stderr}`.split('\n').filter((line) => line && !isForeign.test(line))

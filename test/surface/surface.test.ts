@@ -1,8 +1,8 @@
 import { join } from 'node:path'
+import { startApi } from '@inturn/api/api.fixture'
+import { readSettings, type Settings } from '@inturn/core'
+import { checkout, startInturn } from '@inturn/test-support/command'
 import { expect, test } from 'vitest'
-import { readSettings, type Settings } from '#core'
-import { startApi } from '../../apps/api/src/api.fixture.ts'
-import { checkout, startInturn } from '../support/command.ts'
 import app from './app.ts'
 import { rollUpDeclarations } from './declarations.ts'
 

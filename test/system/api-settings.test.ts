@@ -1,5 +1,5 @@
+import { shareSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
-import { shareSystem } from '../support/system.ts'
 
 const system = shareSystem({ app: 'examples/bank/app.ts', apis: 1, workers: 0 })
 

@@ -1,10 +1,10 @@
+import { checkout } from '@inturn/test-support/command'
+import { startProxy } from '@inturn/test-support/proxy'
+import { shareSystem } from '@inturn/test-support/system'
 import { build } from 'esbuild'
 import { expect, onTestFinished, test } from 'vitest'
 import type { client } from '../apps/notes/page.ts'
 import { shareBrowser } from '../browser/visitors.ts'
-import { checkout } from '../support/command.ts'
-import { startProxy } from '../support/proxy.ts'
-import { shareSystem } from '../support/system.ts'
 
 declare const notes: { client: typeof client }
 

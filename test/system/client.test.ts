@@ -2,13 +2,13 @@ import { randomUUID } from 'node:crypto'
 import { getEventListeners } from 'node:events'
 import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { range } from '@inturn/test-support/crowd'
+import { startProxy } from '@inturn/test-support/proxy'
+import { freshFolder } from '@inturn/test-support/stores'
+import { shareSystem } from '@inturn/test-support/system'
 import { createClient, GaveUpError, ProblemError } from 'inturn/client'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import type app from '../apps/notes/app.ts'
-import { range } from '../support/crowd.ts'
-import { startProxy } from '../support/proxy.ts'
-import { freshFolder } from '../support/stores.ts'
-import { shareSystem } from '../support/system.ts'
 
 const system = shareSystem({ app: 'test/apps/notes/app.ts', apis: 2, workers: 1 })
 

@@ -1,8 +1,8 @@
+import { range } from '@inturn/test-support/crowd'
+import { freshFolder, startRedis } from '@inturn/test-support/stores'
+import { type Api, type System, startSystem } from '@inturn/test-support/system'
+import { eventsPath, Inbox, openStomp, openStream } from '@inturn/test-support/watchers'
 import { expect, onTestFinished, test } from 'vitest'
-import { range } from '../support/crowd.ts'
-import { freshFolder, startRedis } from '../support/stores.ts'
-import { type Api, type System, startSystem } from '../support/system.ts'
-import { eventsPath, Inbox, openStomp, openStream } from '../support/watchers.ts'
 
 const app = 'test/apps/emitting/app.ts'
 const key = 'room:7'

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto'
+import { atOnce, fromClients, range, seededRandom, tally } from '@inturn/test-support/crowd'
+import { shareSystem } from '@inturn/test-support/system'
 import { createClient } from 'inturn/client'
 import { describe, expect, test } from 'vitest'
 import { dinersOn } from '../../examples/rooms/diners.fixture.ts'
 import { evolve } from '../../examples/rooms/room.ts'
-import { atOnce, fromClients, range, seededRandom, tally } from '../support/crowd.ts'
-import { shareSystem } from '../support/system.ts'
 
 // Crowds, spread over two APIs and three workers. Each example's own rules are tested beside it.
 const system = shareSystem({ app: 'examples/app.ts' })

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { redisPrefix } from '@inturn/locks'
+import { type System, shareSystem } from '@inturn/test-support/system'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { fenced } from 'inturn/db'
 import { createLocks, type Lease } from 'inturn/locks'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { redisPrefix } from '../../packages/locks/src/namespace.ts'
 import { createGate, scriptedApp, startsOf, write, writesOn } from '../apps/scripted/controls.ts'
-import { type System, shareSystem } from '../support/system.ts'
 
 const patiently = { timeout: 30_000 }
 

@@ -1,8 +1,8 @@
+import { atOnce, range, tally } from '@inturn/test-support/crowd'
+import { shareSystem } from '@inturn/test-support/system'
 import { createLocks } from 'inturn/locks'
 import { expect, test } from 'vitest'
 import { labelsOn, scriptedApp, startsOf, write } from '../apps/scripted/controls.ts'
-import { atOnce, range, tally } from '../support/crowd.ts'
-import { shareSystem } from '../support/system.ts'
 
 const concurrency = 2
 const system = shareSystem({ app: scriptedApp, concurrency })

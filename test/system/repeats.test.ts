@@ -1,10 +1,10 @@
+import { queuePrefix, turnQueueName } from '@inturn/core'
+import { atOnce, fromClients, tally } from '@inturn/test-support/crowd'
+import type { SendOptions } from '@inturn/test-support/http'
+import { shareSystem } from '@inturn/test-support/system'
 import { Queue } from 'bullmq'
 import { expect, onTestFinished, test } from 'vitest'
-import { queuePrefix, turnQueueName } from '../../packages/core/src/stores/turns.ts'
 import { createGate, labelsOn, scriptedApp, write, writesOn } from '../apps/scripted/controls.ts'
-import { atOnce, fromClients, tally } from '../support/crowd.ts'
-import type { SendOptions } from '../support/http.ts'
-import { shareSystem } from '../support/system.ts'
 
 const system = shareSystem({ app: scriptedApp })
 

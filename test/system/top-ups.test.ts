@@ -1,8 +1,8 @@
+import { atOnce, range } from '@inturn/test-support/crowd'
+import { freshFolder, startRedis } from '@inturn/test-support/stores'
+import { startSystem } from '@inturn/test-support/system'
 import { expect, onTestFinished, test } from 'vitest'
 import { type Mishap, startPaymentServer } from '../../examples/bank/payments/server.ts'
-import { atOnce, range } from '../support/crowd.ts'
-import { freshFolder, startRedis } from '../support/stores.ts'
-import { startSystem } from '../support/system.ts'
 
 const patiently = { timeout: 30_000, interval: 20 }
 

@@ -1,6 +1,6 @@
+import { fromClients, range, seededRandom, tally } from '@inturn/test-support/crowd'
+import { shareSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
-import { fromClients, range, seededRandom, tally } from '../support/crowd.ts'
-import { shareSystem } from '../support/system.ts'
 
 const system = shareSystem({ app: 'examples/bank/app.ts' })
 

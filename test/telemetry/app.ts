@@ -1,8 +1,8 @@
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
 import { trace } from '@opentelemetry/api'
 import { sql } from 'drizzle-orm'
 import { defineApp, effect, mutation, reject, resource } from 'inturn'
 import { z } from 'zod'
-import { blockEventLoop } from '../support/block-event-loop.ts'
 
 const input = z.object({ key: z.string(), secret: z.string().default('') })
 const common = { input, key: ({ key }) => key, maxAttempts: 2, backoffMs: 1 }

@@ -1,11 +1,11 @@
+import { startProxy } from '@inturn/test-support/proxy'
+import { freshDatabase, freshNamespace, testRedisUrl } from '@inturn/test-support/stores'
 import { fastify } from 'fastify'
 import { migrate } from 'inturn'
 import { inturnApi } from 'inturn/api'
 import { startWorker } from 'inturn/worker'
 import { Counter, register } from 'prom-client'
 import { beforeAll, expect, onTestFinished, test } from 'vitest'
-import { startProxy } from '../support/proxy.ts'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../support/stores.ts'
 import app from './app.ts'
 import { samplesOf } from './samples.ts'
 

@@ -1,6 +1,6 @@
+import { shareSystem } from '@inturn/test-support/system'
+import { openStomp } from '@inturn/test-support/watchers'
 import { expect, test } from 'vitest'
-import { shareSystem } from '../support/system.ts'
-import { openStomp } from '../support/watchers.ts'
 import { samplesOf } from './samples.ts'
 
 const secret = 'hunter2'

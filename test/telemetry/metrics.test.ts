@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs'
+import { shareSystem } from '@inturn/test-support/system'
 import { beforeAll, expect, test } from 'vitest'
 import { parse } from 'yaml'
 import { promtool } from '../deploy/promtool.ts'
-import { shareSystem } from '../support/system.ts'
 import { samplesOf } from './samples.ts'
 
 const env = { INTURN_WORKER_PORT: 0, INTURN_ADMIN_READ_TOKEN: 'token' }

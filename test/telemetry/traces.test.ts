@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto'
+import { shareSystem } from '@inturn/test-support/system'
+import { openStomp } from '@inturn/test-support/watchers'
 import { context, propagation, trace } from '@opentelemetry/api'
 import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node'
 import { fastify } from 'fastify'
 import { connect } from 'inturn'
 import { inturnApi } from 'inturn/api'
 import { expect, onTestFinished, test } from 'vitest'
-import { shareSystem } from '../support/system.ts'
-import { openStomp } from '../support/watchers.ts'
 import app from './app.ts'
 
 const env = { NODE_OPTIONS: `--import=${new URL('sdk.js', import.meta.url)}` }

@@ -1,10 +1,10 @@
+import { defineApp, mutation, reject, type StoreOptions } from '@inturn/core'
+import { freshNamespace, migratedDatabase, testRedisUrl } from '@inturn/test-support/stores'
 import { sql } from 'drizzle-orm'
 import type { FastifyInstance } from 'fastify'
 import { pino } from 'pino'
 import postgres from 'postgres'
 import { z } from 'zod'
-import { defineApp, mutation, reject, type StoreOptions } from '#core'
-import { freshNamespace, migratedDatabase, testRedisUrl } from '../../../test/support/stores.ts'
 import { createServer, type ServerOptions } from './server.ts'
 
 const note = z.object({ on: z.string(), text: z.string().optional(), count: z.int().optional() })

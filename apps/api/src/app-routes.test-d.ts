@@ -1,7 +1,7 @@
+import { type Caller, type Db, defineApp, mutation } from '@inturn/core'
 import { fastify } from 'fastify'
 import { expectTypeOf, test } from 'vitest'
 import { z } from 'zod'
-import { type Caller, type Db, defineApp, mutation } from '#core'
 import { inturnApi, type Routes } from './index.ts'
 
 const double = mutation({ input: z.number(), key: () => 'k', run: (number) => number * 2 })

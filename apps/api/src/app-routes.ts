@@ -1,5 +1,5 @@
+import { type App, type Caller, clientOf, type Db, type Gateway, type Inturn } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
-import { type App, type Caller, clientOf, type Db, type Gateway, type Inturn } from '#core'
 import { requireCaller } from './callers/require-caller.ts'
 
 declare module 'fastify' {

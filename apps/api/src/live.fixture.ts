@@ -1,7 +1,7 @@
+import { defineApp, mutation } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import { afterAll, beforeAll, onTestFinished, vi } from 'vitest'
 import { z } from 'zod'
-import { defineApp, mutation } from '#core'
 import { type Api, type Http, mutations, startApi } from './api.fixture.ts'
 import { workOn } from './worker.fixture.ts'
 

@@ -1,5 +1,4 @@
 import type { AddressInfo } from 'node:net'
-import type { FastifyInstance } from 'fastify'
 import {
   httpUrl,
   isEntryPoint,
@@ -7,7 +6,8 @@ import {
   prepareService,
   runToExit,
   serveUntilStopped,
-} from '#core'
+} from '@inturn/core'
+import type { FastifyInstance } from 'fastify'
 import { assertMayListen } from './callers/loopback.ts'
 import { createServer, type ServerOptions } from './server.ts'
 

@@ -1,4 +1,4 @@
-import { type FaultyProxy, startProxy } from '../../../test/support/proxy.ts'
+import { type FaultyProxy, startProxy } from '@inturn/test-support/proxy'
 
 export interface Detour extends FaultyProxy, AsyncDisposable {
   /** The store's URL, by way of the proxy. */

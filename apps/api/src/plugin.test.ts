@@ -1,10 +1,10 @@
 import { EventEmitter, once } from 'node:events'
 import swagger from '@fastify/swagger'
 import swaggerUi from '@fastify/swagger-ui'
+import { freshDatabase } from '@inturn/test-support/stores'
 import { type FastifyInstance, fastify } from 'fastify'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { freshDatabase } from '../../../test/support/stores.ts'
 import { freshStores, listen } from './api.fixture.ts'
 import defaultExport, { inturnApi } from './index.ts'
 

@@ -1,18 +1,18 @@
-import type { FastifyInstance } from 'fastify'
-import { z } from 'zod'
+import { checkOptions } from '@inturn/common'
 import {
   aBasePath,
   aFunction,
   anOrigin,
   assertMigrated,
   type ConnectOptions,
-  checkOptions,
   connectOptionShape,
   type Db,
   defaultMaxConnections,
   Gateway,
   type Inturn,
-} from '#core'
+} from '@inturn/core'
+import type { FastifyInstance } from 'fastify'
+import { z } from 'zod'
 import { adminRoutes } from './admin/admin-routes.ts'
 import { appRoutes } from './app-routes.ts'
 import { allowOrigins } from './callers/origins.ts'

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http'
+import { type Problem, type ProblemCode, ProblemError } from '@inturn/client'
+import { framesOf, type Gateway, nameError } from '@inturn/core'
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify'
-import { type Problem, type ProblemCode, ProblemError } from '#client'
-import { framesOf, type Gateway, nameError } from '#core'
 
 export const problemType = 'application/problem+json; charset=utf-8'
 

@@ -1,4 +1,11 @@
 import type { Socket } from 'node:net'
+import { ProblemError } from '@inturn/client'
+import {
+  collectProcessMetrics,
+  defaultKeepAliveMs,
+  defaultLogger,
+  defaultMaxConnections,
+} from '@inturn/core'
 import {
   type ConnectionError,
   type FastifyBaseLogger,
@@ -8,13 +15,6 @@ import {
   fastify,
   LogController,
 } from 'fastify'
-import { ProblemError } from '#client'
-import {
-  collectProcessMetrics,
-  defaultKeepAliveMs,
-  defaultLogger,
-  defaultMaxConnections,
-} from '#core'
 import { hasBody, receiveWithinMs } from './limits/request-limits.ts'
 import { limitSockets } from './limits/sockets.ts'
 import { type ApiOptions, inturnApi } from './plugin.ts'

@@ -1,5 +1,5 @@
-import type { StoreOptions } from '#core'
-import { startWorker } from '../../worker/src/internal.ts'
+import type { StoreOptions } from '@inturn/core'
+import { startWorker } from '@inturn/worker'
 
 export async function workOn({ stores }: { stores: StoreOptions }): Promise<AsyncDisposable> {
   return await startWorker(stores)

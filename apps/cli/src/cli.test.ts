@@ -1,28 +1,19 @@
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { checkout, startInturn } from '@inturn/test-support/command'
+import { freePort, freshDatabase, freshNamespace, testRedisUrl } from '@inturn/test-support/stores'
+import { counterApp, linkedProject, post } from '@inturn/test-support/user-project'
 import { expect, test } from 'vitest'
-import { bundleCommand } from '../../../test/support/bundle.ts'
-import { checkout, startInturn } from '../../../test/support/command.ts'
-import {
-  freePort,
-  freshDatabase,
-  freshNamespace,
-  testRedisUrl,
-} from '../../../test/support/stores.ts'
-import { counterApp, linkedProject, post } from '../../../test/support/user-project.ts'
 
 interface Project {
   files?: Record<string, string>
   env?: NodeJS.ProcessEnv
-  /** For a test in which the way that the app is loaded plays no part. */
-  bundled?: boolean
 }
 
-async function migratedProject({ files, env, bundled }: Project = {}) {
+async function migratedProject({ files, env }: Project = {}) {
   const cwd = await linkedProject(files)
   const options = {
     cwd,
-    command: bundled ? await bundleCommand(join(cwd, 'app.ts')) : undefined,
     env: {
       DATABASE_URL: await freshDatabase(),
       REDIS_URL: testRedisUrl(),
@@ -55,7 +46,7 @@ test('--help lists the commands, and --version gives the version', async () => {
 })
 
 test('a second migrate applies nothing', async () => {
-  const { stdout } = await startInturn(['migrate'], await migratedProject({ bundled: true })).ended
+  const { stdout } = await startInturn(['migrate'], await migratedProject()).ended
   expect(stdout).toBe('The database is up to date.\n')
 })
 
@@ -104,7 +95,7 @@ test('the `connections` export takes the place of the variables', async () => {
 
 test('with Redis down both services start and stop, and only the API is ready', async () => {
   const REDIS_URL = `redis://:hunter2@127.0.0.1:${await freePort()}`
-  const { api, worker, url, workerUrl } = await runningSystem({ env: { REDIS_URL }, bundled: true })
+  const { api, worker, url, workerUrl } = await runningSystem({ env: { REDIS_URL } })
   expect(await post(url, { id: 'a', by: 1 }, 0)).toMatchObject({ status: 'pending' })
   const probes = [`${url}/readyz`, `${workerUrl}/healthz`, `${workerUrl}/readyz`]
   expect(await Promise.all(probes.map(statusOf))).toEqual([200, 200, 503])
@@ -122,7 +113,7 @@ test('on SIGTERM the API answers a request in flight, then exits', async () => {
   const slow = `export const routes = async (http: any) => {
     http.get('/slow', async () => { console.log('route pauses'); await sleep(700); return 'done' })
   }`
-  const options = await migratedProject({ files: { 'app.ts': counterApp + slow }, bundled: true })
+  const options = await migratedProject({ files: { 'app.ts': counterApp + slow } })
   const api = startInturn(['api'], options)
   const { url } = await api.logged('listening')
   const reply = fetch(`${url}/slow`).then((response) => response.text())
@@ -150,7 +141,7 @@ test('a worker finishes its running job through repeated signals, and is not rea
 })
 
 test('a worker exits by its deadline though a handler never ends', async () => {
-  const { worker, url } = await runningSystem({ env: { INTURN_DRAIN_MS: '300' }, bundled: true })
+  const { worker, url } = await runningSystem({ env: { INTURN_DRAIN_MS: '300' } })
   await post(url, { id: 'a', by: 1, pauseMs: 600_000 }, 0)
   await worker.printed(/handler pauses/)
 

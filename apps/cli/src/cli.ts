@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module'
+import { printable } from '@inturn/common'
 import { Command } from 'commander'
-import { printable } from '#core/printable'
 import { addOperatorCommands } from './operator/commands.ts'
 
 const settingsHelp = `
@@ -43,15 +43,17 @@ export async function runCli(args: string[]): Promise<void> {
     .command('init')
     .description('write a small app, its migration and a test; overwrites nothing')
     .argument('[folder]', 'where (default: here)')
-    .action((folder) => run(async () => (await import('#local')).runInit(folder)))
+    .action((folder) => run(async () => (await import('@inturn/local')).runInit(folder)))
   command('dev', 'start private stores unless URLs are set, migrate, run the API and two workers')
     .option('--hint <text>', 'a command to suggest once it runs; {url} stands for the API')
-    .action((path, options) => run(async () => (await import('#local')).runDev(path, options)))
+    .action((path, options) =>
+      run(async () => (await import('@inturn/local')).runDev(path, options)),
+    )
   command('api', 'accept jobs over HTTP').action((path) =>
-    run(async () => (await import('#api/main')).runApi(path)),
+    run(async () => (await import('@inturn/api/main')).runApi(path)),
   )
   command('worker', 'apply jobs').action((path) =>
-    run(async () => (await import('#worker/main')).runWorker(path)),
+    run(async () => (await import('@inturn/worker/main')).runWorker(path)),
   )
   command('migrate', "bring inturn's tables and the app's up to date").action((path) =>
     run(() => runMigrate(path)),
@@ -68,11 +70,11 @@ function printableUsageError(text: string): string {
 }
 
 async function run(command: () => Promise<void>): Promise<void> {
-  await (await import('#core')).runToExit(command)
+  await (await import('@inturn/core')).runToExit(command)
 }
 
 async function runMigrate(modulePath: string | undefined): Promise<void> {
-  const { chooseDatabase, loadAppModule, migrate, readSettings } = await import('#core')
+  const { chooseDatabase, loadAppModule, migrate, readSettings } = await import('@inturn/core')
   const module = await loadAppModule(modulePath)
   const database = chooseDatabase(module, readSettings())
   const { applied } = await migrate({ app: module.app, database })

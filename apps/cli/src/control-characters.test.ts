@@ -1,18 +1,13 @@
 import { join } from 'node:path'
-import { expect, test } from 'vitest'
-import { checkout, startInturn, succeed } from '../../../test/support/command.ts'
+import { checkout, startInturn, succeed } from '@inturn/test-support/command'
 import {
   freshDatabase,
   freshFolder,
   freshNamespace,
   testRedisUrl,
-} from '../../../test/support/stores.ts'
-import {
-  counterApp,
-  counterFiles,
-  linkedProject,
-  post,
-} from '../../../test/support/user-project.ts'
+} from '@inturn/test-support/stores'
+import { counterApp, counterFiles, linkedProject, post } from '@inturn/test-support/user-project'
+import { expect, test } from 'vitest'
 
 const text = 'a\u001b[2J\u007f\u009b\u202e\u2066\u2028\u2029방'
 const escaped = String.raw`a\u001b[2J\u007f\u009b\u202e\u2066\u2028\u2029방`
@@ -66,7 +61,7 @@ test("`inturn migrate` escapes a folder's name, and `inturn dev` its hint and a 
 
 test('the default logger escapes control characters, and hides passwords', async () => {
   const script = `
-    const { defaultLogger } = await import('#core')
+    const { defaultLogger } = await import('@inturn/core')
     const err = { command: { args: ['hunter2'] } }
     defaultLogger().warn({ key: process.argv[1], err, url: 'redis://:hunter2@host' }, process.argv[1])`
   const line = await succeed('node', ['--input-type=module', '-e', script, text], { cwd: checkout })

@@ -1,23 +1,20 @@
 import { once } from 'node:events'
 import { type AddressInfo, createServer } from 'node:net'
-import { join } from 'node:path'
-import { beforeAll, expect, onTestFinished, test } from 'vitest'
-import { bundleCommand } from '../../../test/support/bundle.ts'
-import { startInturn } from '../../../test/support/command.ts'
+import { startInturn } from '@inturn/test-support/command'
 import {
   freePort,
   freshDatabase,
   freshFolder,
   startPostgres,
   startRedis,
-} from '../../../test/support/stores.ts'
-import { counterApp, linkedProject } from '../../../test/support/user-project.ts'
+} from '@inturn/test-support/stores'
+import { counterApp, linkedProject } from '@inturn/test-support/user-project'
+import { beforeAll, expect, onTestFinished, test } from 'vitest'
 
 const right = 'right-secret'
 const wrong = 'hunter2'
 
 let cwd: string
-let bundled: string
 let stores: { DATABASE_URL: string; REDIS_URL: string }
 
 beforeAll(async () => {
@@ -32,15 +29,12 @@ beforeAll(async () => {
     'routes.ts': `${counterApp}\nexport const routes = {}`,
     'connections.ts': `${counterApp}\nexport const connections = { postgres: 'x' }`,
   })
-  bundled = await bundleCommand(join(cwd, 'app.ts'))
   return () => Promise.all([postgres.stop(), redis.stop()])
 })
 
 /** Runs the command, which must fail with a single line and no password, and gives that line. */
 async function complaint(args: string[], env: NodeJS.ProcessEnv = {}): Promise<string> {
-  // The bundle holds app.ts alone.
-  const command = args.length > 1 ? undefined : bundled
-  const options = { cwd, command, env: { ...stores, PORT: '0', ...env } }
+  const options = { cwd, env: { ...stores, PORT: '0', ...env } }
   const { code, stdout, stderr } = await startInturn(args, options).ended
   expect(stdout + stderr).toMatch(/^.+\n$/)
   expect(stderr).not.toMatch(RegExp(`${right}|${wrong}`))
@@ -119,7 +113,7 @@ test.for([
   await once(busy, 'listening')
   const { port } = busy.address() as AddressInfo
   const env = { DATABASE_URL: await freshDatabase(), [setting]: String(port) }
-  await startInturn(['migrate'], { cwd, env, command: bundled }).ended
+  await startInturn(['migrate'], { cwd, env }).ended
 
   expect(await complaint([name], env)).toMatch(RegExp(`Port ${port} is in use.* set ${setting}`))
 })

@@ -1,8 +1,2 @@
 export { runDev } from './dev/dev.ts'
 export { runInit } from './init/init.ts'
-export { type FindOptions, findProgram } from './programs/find-program.ts'
-export { type Executable, LocalError, type Program } from './programs/program.ts'
-export { freePort } from './stores/free-port.ts'
-export { type PostgresOptions, postgresProgram, startPostgres } from './stores/postgres.ts'
-export { type RedisOptions, redisProgram, startRedis } from './stores/redis.ts'
-export type { Store } from './stores/server.ts'

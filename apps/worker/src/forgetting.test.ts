@@ -1,5 +1,5 @@
+import { forget, reject } from '@inturn/core'
 import { expect, test } from 'vitest'
-import { forget, reject } from '#core'
 import { on, rig } from './rig.fixture.ts'
 
 const mutations = {

@@ -1,2 +1,2 @@
-export type { Health } from '#core'
+export type { Health } from '@inturn/core'
 export { startWorker, type Worker, type WorkerOptions } from './start-worker.ts'

@@ -1,8 +1,8 @@
+import { createLocks } from '@inturn/locks'
+import { freshDatabase } from '@inturn/test-support/stores'
 import { sql } from 'drizzle-orm'
 import { Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { createLocks } from '#locks'
-import { freshDatabase } from '../../../test/support/stores.ts'
 import { latch, on, rig, write } from './rig.fixture.ts'
 
 const key = 'k'

@@ -1,3 +1,4 @@
+import { mutation, reject, resource } from '@inturn/core'
 import { eq, getTableColumns, sql } from 'drizzle-orm'
 import {
   bigint,
@@ -15,7 +16,6 @@ import {
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { mutation, reject, resource } from '#core'
 import { rig } from './rig.fixture.ts'
 
 // Random jobs run twice from the same rows: one by one, and as a backlog. Both must come to the same.

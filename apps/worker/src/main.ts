@@ -4,7 +4,7 @@ import {
   prepareService,
   runToExit,
   serveUntilStopped,
-} from '#core'
+} from '@inturn/core'
 import { startWorker } from './internal.ts'
 import { type Status, serveStatus } from './reporting/status-server.ts'
 

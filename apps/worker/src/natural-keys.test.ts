@@ -1,7 +1,7 @@
+import { connect, defineApp, Gateway, mutation } from '@inturn/core'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { connect, defineApp, Gateway, mutation } from '#core'
 import { on, rig, write } from './rig.fixture.ts'
 
 const [ann, bob] = [{ caller: { id: 'ann' } }, { caller: { id: 'bob' } }]

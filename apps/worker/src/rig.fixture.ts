@@ -1,10 +1,10 @@
+import { connect, defineApp, mutation } from '@inturn/core'
+import { freshNamespace, migratedDatabase, testRedisUrl } from '@inturn/test-support/stores'
 import { sql } from 'drizzle-orm'
 import { pino } from 'pino'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
 import { z } from 'zod'
-import { connect, defineApp, mutation } from '#core'
-import { freshNamespace, migratedDatabase, testRedisUrl } from '../../../test/support/stores.ts'
 import { startWorker } from './start-worker.ts'
 
 /** A mutation on `input.key` (one or several) that runs the given handler. */

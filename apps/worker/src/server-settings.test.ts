@@ -1,3 +1,4 @@
+import { Gateway, resource } from '@inturn/core'
 import { eq, relations, sql } from 'drizzle-orm'
 import {
   customType,
@@ -12,7 +13,6 @@ import {
 } from 'drizzle-orm/pg-core'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { Gateway, resource } from '#core'
 import { on, rig, write } from './rig.fixture.ts'
 
 const bytes = customType({ dataType: () => 'bytea' })

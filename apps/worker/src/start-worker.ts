@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { z } from 'zod'
+import { checkOptions } from '@inturn/common'
 import {
   aDurationMs,
   assertMigrated,
-  checkOptions,
   createScraper,
   defaultRetentionMs,
   type Health,
@@ -11,9 +10,10 @@ import {
   type StoreOptions,
   Stores,
   storeOptionShape,
-} from '#core'
-import { closePool, openAppPool, openOwnPool, useDrizzleTypes } from '#db'
-import { createWorkerLeases } from '#locks'
+} from '@inturn/core'
+import { closePool, openAppPool, openOwnPool, useDrizzleTypes } from '@inturn/db'
+import { createWorkerLeases } from '@inturn/locks'
+import { z } from 'zod'
 import { Executor } from './executor/executor.ts'
 import { catchStrayErrors } from './executor/stray-work.ts'
 import { runHeartbeat } from './maintenance/heartbeat.ts'

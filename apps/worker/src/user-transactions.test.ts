@@ -1,8 +1,8 @@
+import { connect, Stores } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { connect, Stores } from '#core'
 import { on, rig, write } from './rig.fixture.ts'
 
 const levels = ['read committed', 'repeatable read', 'serializable'] as const

@@ -1,3 +1,4 @@
+import { checkOptions } from '@inturn/common'
 import type { EventOf, InputOf, NameIn, OutcomeOf, TypedApp } from './inferred.ts'
 import type { CancelledJob, FinalJob } from './job.ts'
 import type { Timing } from './timing.ts'
@@ -58,4 +59,10 @@ export interface Client<
   ): Ticket<OutcomeOf<App['mutations'][Name]>>
   /** A key's committed events, each once and in order. */
   watch(key: string, options?: WatchOptions): AsyncIterable<Emitted>
+}
+
+/** A caller may pass a whole snapshot as the options, so its `state` is allowed too. */
+export function checkWatchOptions(given: object): void {
+  const { state: _, ...options } = given as { state?: unknown }
+  checkOptions('A watch', ['after', 'signal'], options)
 }

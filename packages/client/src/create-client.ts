@@ -1,5 +1,5 @@
+import { checkOptions } from '@inturn/common'
 import type { Client, SubmitOptions, Ticket } from './client.ts'
-import { didYouMean } from './did-you-mean.ts'
 import type { ClientHeaders, Endpoint } from './exchange.ts'
 import type { EventOf, PublicApp, TypedApp, TypedMutation } from './inferred.ts'
 import type { JobError, Json } from './job.ts'
@@ -73,14 +73,9 @@ export function createClient<App extends TypedApp = UntypedApp>(
 
 const optionNames = ['url', 'headers', 'retryForMs']
 
-/** For JavaScript users and typos: the type checker does not see every call. */
 function endpointOf(options: ClientOptions): Endpoint {
-  if (typeof options !== 'object' || options === null) throw wrongOptions('expected an object')
-  const { url, headers, retryForMs = 30_000, ...others } = options
-  const [stranger] = Object.keys(others)
-  if (stranger !== undefined) {
-    throw wrongOptions(`there is no option "${stranger}"`, didYouMean(stranger, optionNames))
-  }
+  checkOptions('createClient()', optionNames, options)
+  const { url, headers, retryForMs = 30_000 } = options
   if (typeof retryForMs !== 'number' || !(retryForMs >= 0)) {
     throw wrongOptions('retryForMs: expected 0 or more')
   }
@@ -108,8 +103,8 @@ function resolveUrl(given: string | URL): string {
   return url.replace(/\/*$/, '/')
 }
 
-function wrongOptions(fault: string, guess = ''): TypeError {
+function wrongOptions(fault: string): TypeError {
   return new TypeError(
-    `Wrong options for createClient() (${fault}).${guess} It takes ${optionNames.join(', ')}.`,
+    `Wrong options for createClient() (${fault}). It takes ${optionNames.join(', ')}.`,
   )
 }

@@ -1,6 +1,6 @@
+import { unlessAborted } from '@inturn/common'
 import { type Problem, type ProblemCode, ProblemError } from './problem.ts'
 import { Doubt, Setback } from './retries.ts'
-import { unlessAborted } from './waits.ts'
 
 /** How much later than it is due an answer may come, before the connection counts as dead. */
 const graceMs = 15_000

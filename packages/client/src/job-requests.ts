@@ -1,12 +1,11 @@
+import { checkOptions, pause } from '@inturn/common'
 import type { SubmitOptions } from './client.ts'
 import { encodeBody, encodeSegment, mintIdempotencyKey, quoteIdempotencyKey } from './encode.ts'
 import { checkUrl, type Endpoint, Exchange, type Outgoing, retryAfterMsOf } from './exchange.ts'
 import type { CancelledJob, FinalJob, Job } from './job.ts'
 import { ProblemError } from './problem.ts'
 import { Retries, type RetryOptions } from './retries.ts'
-import { refuseStrangers } from './strangers.ts'
 import { checkSpan, type Timing, timingNames } from './timing.ts'
-import { pause } from './waits.ts'
 
 /** Below the 30 s after which many proxies end a quiet request. */
 export const longPollSeconds = 25
@@ -23,7 +22,7 @@ export async function postJob(
   submission: { mutation: string; input: unknown; waitSeconds: number },
   options: SubmitOptions = {},
 ): Promise<Answer> {
-  refuseStrangers('A submit', options, ['idempotencyKey', ...timingNames, 'signal'])
+  checkOptions('A submit', ['idempotencyKey', ...timingNames, 'signal'], options)
   const { idempotencyKey = mintIdempotencyKey(), signal } = options
   const request: Outgoing = {
     method: 'POST',

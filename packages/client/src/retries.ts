@@ -1,5 +1,5 @@
+import { pause } from '@inturn/common'
 import { ProblemError } from './problem.ts'
-import { pause } from './waits.ts'
 
 const firstPauseMs = 100
 const maxPauseMs = 5_000

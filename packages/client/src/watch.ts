@@ -1,10 +1,10 @@
 import { createParser } from 'eventsource-parser'
 import type { WatchOptions } from './client.ts'
+import { checkWatchOptions } from './client.ts'
 import { encodeSegment } from './encode.ts'
 import type { KeyEvent } from './event.ts'
 import { type Endpoint, Exchange } from './exchange.ts'
 import { Retries, Setback } from './retries.ts'
-import { checkWatchOptions } from './strangers.ts'
 
 /** The API sends a comment at least this often on a quiet stream. */
 const keepAliveMs = 15_000

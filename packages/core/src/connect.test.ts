@@ -1,7 +1,7 @@
+import { freshDatabase, freshNamespace, testRedisUrl } from '@inturn/test-support/stores'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../../../test/support/stores.ts'
 import { connect, defineApp, migrate, mutation } from './index.ts'
 
 test('a signal ends the wait for a submit, and one that has aborted records nothing', async () => {

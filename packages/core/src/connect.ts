@@ -1,19 +1,17 @@
-import { is } from 'drizzle-orm'
-import { PgTransaction } from 'drizzle-orm/pg-core'
 import {
   type Client,
   type SubmitOptions as CommonSubmitOptions,
   checkWatchOptions,
   type EventOf,
   type Job,
-  refuseStrangers,
   type Ticket,
   timingNames,
-  unlessAborted,
-} from '#client'
-import type { UserTransaction } from '#db'
+} from '@inturn/client'
+import { checkOptions, unlessAborted } from '@inturn/common'
+import type { UserTransaction } from '@inturn/db'
+import { is } from 'drizzle-orm'
+import { PgTransaction } from 'drizzle-orm/pg-core'
 import type { App, Mutations } from './definitions/app.ts'
-import { checkOptions } from './definitions/options.ts'
 import type { Caller, Transaction } from './definitions/register.ts'
 import { type ConnectOptions, connectOptionShape, Gateway, type Snapshot } from './gateway.ts'
 import { anonymous } from './jobs/caller.ts'
@@ -67,7 +65,7 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
 
   const client: Inturn = {
     async submit(mutation, input, options = {}) {
-      refuseStrangers('A submit', options, submitOptionNames)
+      checkOptions('A submit', submitOptionNames, options)
       const { idempotencyKey, delayMs, expiresInMs, caller = anonymous, tx, signal } = options
       signal?.throwIfAborted()
       const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }

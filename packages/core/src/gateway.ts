@@ -1,5 +1,4 @@
-import { z } from 'zod'
-import { type CancelledJob, type FinalJob, type Job, ProblemError } from '#client'
+import { type CancelledJob, type FinalJob, type Job, ProblemError } from '@inturn/client'
 import {
   AppDrizzle,
   closePool,
@@ -12,7 +11,8 @@ import {
   readLastEventIn,
   type UserTransaction,
   useDrizzleTypes,
-} from '#db'
+} from '@inturn/db'
+import { z } from 'zod'
 import type { App, Mutations } from './definitions/app.ts'
 import type { Caller, Db, Transaction } from './definitions/register.ts'
 import { admit, type Sender, type Submission } from './intake/admit.ts'

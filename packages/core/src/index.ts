@@ -19,9 +19,9 @@ export {
   type Ticket,
   type WaitOptions,
   type WatchOptions,
-} from '#client'
-export type { DatabaseSource } from '#db'
-export type { RedisSource } from '#locks'
+} from '@inturn/client'
+export type { DatabaseSource } from '@inturn/db'
+export type { RedisSource } from '@inturn/locks'
 export {
   connect,
   type Inturn,

@@ -1,5 +1,5 @@
-export type { DatabaseSource, StoredEvent } from '#db'
-export type { RedisSource } from '#locks'
+export type { DatabaseSource, StoredEvent } from '@inturn/db'
+export type { RedisSource } from '@inturn/locks'
 export * from './batched.ts'
 export * from './connect.ts'
 export * from './definitions/app.ts'

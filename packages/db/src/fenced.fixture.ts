@@ -1,8 +1,8 @@
 import { once } from 'node:events'
+import { createLocks } from '@inturn/locks'
 import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import postgres from 'postgres'
-import { createLocks } from '../../locks/src/index.ts'
 import { fenced } from './fenced.ts'
 
 const [pauseAt, database, redis, namespace] = process.argv.slice(2)

@@ -1,13 +1,12 @@
 import { fork } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
+import { createLocks, LeaseLostError } from '@inturn/locks'
+import { freshDatabase, freshNamespace, testRedisUrl } from '@inturn/test-support/stores'
 import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { bundleProgram } from '../../../test/support/bundle.ts'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../../../test/support/stores.ts'
-import { createLocks, LeaseLostError } from '../../locks/src/index.ts'
 import { NotMigratedError, StaleFenceError } from './errors.ts'
 import { fenced } from './fenced.ts'
 import { migrateDatabase } from './migrate.ts'
@@ -69,8 +68,8 @@ test.each(['before', 'inside'])(
   async (when) => {
     const { url, write, writers } = await setUp()
     const [redis, namespace] = [testRedisUrl(), freshNamespace()]
-    const program = await bundleProgram(new URL('./fenced.fixture.ts', import.meta.url))
-    const frozen = fork(program, [when, url, redis, namespace], { execArgv: [] })
+    const program = new URL('./fenced.fixture.ts', import.meta.url)
+    const frozen = fork(program, [when, url, redis, namespace], { execArgv: ['--import', 'tsx'] })
     onTestFinished(() => void frozen.kill('SIGKILL'))
     await once(frozen, 'message')
     frozen.kill('SIGSTOP')

@@ -1,6 +1,6 @@
+import { freshDatabase, migratedDatabase } from '@inturn/test-support/stores'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { freshDatabase, migratedDatabase } from '../../../test/support/stores.ts'
 import { formats, inUtc } from './formats.ts'
 import { isPostgresUrl } from './pool.ts'
 

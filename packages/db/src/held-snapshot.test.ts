@@ -1,6 +1,6 @@
+import { migratedDatabase } from '@inturn/test-support/stores'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest'
-import { migratedDatabase } from '../../../test/support/stores.ts'
 import {
   countBacklogs,
   DeadlineCursor,

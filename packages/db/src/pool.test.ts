@@ -1,6 +1,6 @@
+import { freshDatabase } from '@inturn/test-support/stores'
 import postgres from 'postgres'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { freshDatabase } from '../../../test/support/stores.ts'
 import { runPinned } from './planner.ts'
 import { closePool, openAppPool, openOwnPool } from './pool.ts'
 

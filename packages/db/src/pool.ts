@@ -1,3 +1,4 @@
+import { checkStoreUrl } from '@inturn/common'
 import postgres from 'postgres'
 
 export type Pool = postgres.Sql
@@ -83,22 +84,8 @@ function readDatabase(database: DatabaseSource): {
   inUrl: URLSearchParams
 } {
   const { url, ...chosen } = typeof database === 'string' ? { url: database } : { ...database }
-  if (!isPostgresUrl(url)) {
-    throw new TypeError(
-      'The database URL is malformed. Write it as a URL that starts with postgres://, and percent-encode any of / ? # @ % in the user, the password or the name.',
-    )
-  }
+  checkStoreUrl('postgres', 'The database URL', url)
   return { url, chosen, inUrl: new URLSearchParams(/\?.*/.exec(url)?.[0]) }
-}
-
-/**
- * postgres.js reads anything else as a host name. An unescaped "/", "?" or "#" in a password would turn
- * part of it into a host or a name. Either way, errors would then show the password.
- */
-export function isPostgresUrl(url: unknown): url is string {
-  const host = String.raw`(\[[^\]]*\]|[^/?#@:,]*)(:\d*)?`
-  const form = new RegExp(`^postgres(ql)?://([^/?#]*@)?${host}(,${host})*([/?][^@#]*)?$`)
-  return typeof url === 'string' && form.test(url)
 }
 
 export async function closePool(pool: Pool): Promise<void> {

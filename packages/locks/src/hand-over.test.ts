@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { testRedisUrl } from '@inturn/test-support/stores'
 import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
-import { testRedisUrl } from '../../../test/support/stores.ts'
 import { eventually, scene } from './scene.fixture.ts'
 
 /** Makes connections that count their scripts, and can hold back what they hear. */

@@ -1,7 +1,7 @@
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
+import { testRedisUrl } from '@inturn/test-support/stores'
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { blockEventLoop } from '../../../test/support/block-event-loop.ts'
-import { testRedisUrl } from '../../../test/support/stores.ts'
 import { createLocks, LeaseLostError, LockTimeoutError } from './index.ts'
 import { eventually, lossOf, ownClusterNode, scene } from './scene.fixture.ts'
 

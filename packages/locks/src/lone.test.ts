@@ -1,6 +1,6 @@
+import { testRedisUrl } from '@inturn/test-support/stores'
 import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
-import { testRedisUrl } from '../../../test/support/stores.ts'
 import { eventually, ownRedis, scene } from './scene.fixture.ts'
 
 function recording(url = testRedisUrl()) {

@@ -1,7 +1,7 @@
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
+import { testRedisUrl } from '@inturn/test-support/stores'
 import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
-import { blockEventLoop } from '../../../test/support/block-event-loop.ts'
-import { testRedisUrl } from '../../../test/support/stores.ts'
 import { LeaseLostError } from './index.ts'
 import { eventually, lossOf, scene } from './scene.fixture.ts'
 

@@ -1,8 +1,8 @@
 import { inspect } from 'node:util'
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
+import { testRedisUrl } from '@inturn/test-support/stores'
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
-import { blockEventLoop } from '../../../test/support/block-event-loop.ts'
-import { testRedisUrl } from '../../../test/support/stores.ts'
 import { createRedis, openRedis, type RedisSource, RedisUnreachableError } from './internal.ts'
 import { eventually, ownClusterNode, ownRedis, scene, timed } from './scene.fixture.ts'
 

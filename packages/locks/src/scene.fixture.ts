@@ -1,16 +1,10 @@
 import { fork } from 'node:child_process'
 import { EventEmitter, on, once } from 'node:events'
+import { freeClusterPort } from '@inturn/test-support/free-port'
+import { startProxy } from '@inturn/test-support/proxy'
+import { freshFolder, freshNamespace, startRedis, testRedisUrl } from '@inturn/test-support/stores'
 import type { Redis } from 'ioredis'
 import { expect, onTestFinished } from 'vitest'
-import { bundleProgram } from '../../../test/support/bundle.ts'
-import { freeClusterPort } from '../../../test/support/free-port.ts'
-import { startProxy } from '../../../test/support/proxy.ts'
-import {
-  freshFolder,
-  freshNamespace,
-  startRedis,
-  testRedisUrl,
-} from '../../../test/support/stores.ts'
 import {
   createLocks,
   createRedis,
@@ -20,7 +14,7 @@ import {
   openRedis,
 } from './internal.ts'
 
-const party = await bundleProgram(new URL('./party.fixture.ts', import.meta.url))
+const party = new URL('./party.fixture.ts', import.meta.url)
 
 export function eventually(read: () => unknown): ReturnType<typeof expect.poll<unknown>> {
   return expect.poll(read, { interval: 5, timeout: 8_000 })
@@ -61,7 +55,9 @@ export function scene(url = testRedisUrl()) {
 
   /** Runs one of the roles in party.fixture.ts as a process. */
   function spawn(role: string, leaseMs = 10_000, redisUrl = url) {
-    const child = fork(party, [role, redisUrl, namespace, String(leaseMs)], { execArgv: [] })
+    const child = fork(party, [role, redisUrl, namespace, String(leaseMs)], {
+      execArgv: ['--import', 'tsx'],
+    })
     onTestFinished(() => void child.kill('SIGKILL'))
     const messages = on(child, 'message')
     return {

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import { existsSync, writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
 import { sql } from 'drizzle-orm'
 import { defineApp, type HandlerContext, mutation, reject } from 'inturn'
 import { z } from 'zod'
-import { blockEventLoop } from '../../support/block-event-loop.ts'
 import { writes } from './tables.ts'
 
 const oddValues = {

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { freshFolder } from '@inturn/test-support/stores'
+import type { System } from '@inturn/test-support/system'
 import { onTestFinished } from 'vitest'
-import { freshFolder } from '../../support/stores.ts'
-import type { System } from '../../support/system.ts'
 import type { Step } from './app.ts'
 
 export const scriptedApp = 'test/apps/scripted/app.ts'

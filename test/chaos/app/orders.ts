@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs'
-import { blockEventLoop } from '../../support/block-event-loop.ts'
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
 
 /** A fault that can only be caused from inside a process. */
 export interface Order {

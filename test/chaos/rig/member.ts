@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { appendFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import type { FaultyProxy } from '../../support/proxy.ts'
-import { type Env, type Exit, type Service, startService } from '../../support/service.ts'
+import type { FaultyProxy } from '@inturn/test-support/proxy'
+import { type Env, type Exit, type Service, startService } from '@inturn/test-support/service'
 import type { Order } from '../app/orders.ts'
 
 export const appModule = 'test/chaos/app/app.ts'
@@ -12,7 +12,6 @@ export type Role = 'api' | 'worker'
 export interface MemberOptions {
   name: string
   role: Role
-  command: string
   /** Asked at each start. */
   env(): Env
   folder: string
@@ -43,9 +42,9 @@ export class Member {
 
   async startIfEnded(): Promise<void> {
     if (this.#service?.isRunning()) return
-    const { name, role, command, env, folder, onDeath } = this.#options
+    const { name, role, env, folder, onDeath } = this.#options
     const service = startService(
-      [command, role, appModule],
+      [role, appModule],
       { ...env(), CHAOS_ORDERS: this.#ordersFile },
       (line) => appendFileSync(join(folder, `${name}.log`), `${JSON.stringify(line)}\n`),
       // Under steady load optimised code pays, and it is what users run.

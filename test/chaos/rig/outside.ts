@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { range } from '../../support/crowd.ts'
-import type { Env } from '../../support/service.ts'
+import { range } from '@inturn/test-support/crowd'
+import type { Env } from '@inturn/test-support/service'
 import type { EffectRun } from '../history.ts'
 
 /** The run's side of app/outside.ts. */

@@ -1,11 +1,9 @@
 import { mkdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { findProgram, launchServer, redisProgram, startRedis } from '@inturn/servers'
+import { freePort } from '@inturn/test-support/free-port'
 import { Redis } from 'ioredis'
-import { findProgram } from '../../../apps/local/src/programs/find-program.ts'
-import { redisProgram, startRedis } from '../../../apps/local/src/stores/redis.ts'
-import { launchServer } from '../../../apps/local/src/stores/server.ts'
-import { freePort } from '../../support/free-port.ts'
 import { type Cleanups, type Restartable, startRestartable } from './restartable.ts'
 
 export const groupName = 'chaos'

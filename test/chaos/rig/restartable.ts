@@ -1,7 +1,7 @@
 import { rename } from 'node:fs/promises'
 import { join } from 'node:path'
-import type { Store } from '../../../apps/local/src/stores/server.ts'
-import { freePort } from '../../support/free-port.ts'
+import type { Store } from '@inturn/servers'
+import { freePort } from '@inturn/test-support/free-port'
 
 /** A store that comes back on the same port and directory. */
 export interface Restartable<Options> {

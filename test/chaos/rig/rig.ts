@@ -1,9 +1,8 @@
 import { join } from 'node:path'
+import { startPostgres } from '@inturn/servers'
+import { startProxy } from '@inturn/test-support/proxy'
+import { type Env, formatLogs, startService } from '@inturn/test-support/service'
 import postgres from 'postgres'
-import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
-import { bundleCommand, sharedFolder } from '../../support/bundle.ts'
-import { startProxy } from '../../support/proxy.ts'
-import { type Env, formatLogs, startService } from '../../support/service.ts'
 import type { Random } from '../random.ts'
 import { appModule, Member, type Role } from './member.ts'
 import { Outside } from './outside.ts'
@@ -78,8 +77,7 @@ export async function startRig(options: RigOptions): Promise<Rig> {
   }
   const [sql, writerSql] = [connectDirectly(), connectDirectly()]
 
-  const command = await bundleCommand(appModule, sharedFolder ?? folder)
-  const migration = startService([command, 'migrate', appModule], {
+  const migration = startService(['migrate', appModule], {
     DATABASE_URL: database.current.url,
   })
   cleanups.push(migration.kill)
@@ -124,7 +122,7 @@ export async function startRig(options: RigOptions): Promise<Rig> {
       CHAOS_RELEASE: releaseOf(name, starts++ > 0, releases),
     })
     const links = { postgres: [toPostgres], redis: toRedis.proxies }
-    members.push(new Member({ name, role, command, env, folder, links, onDeath }))
+    members.push(new Member({ name, role, env, folder, links, onDeath }))
   }
   cleanups.push(() => Promise.all(members.map((member) => member.end('SIGKILL'))))
 

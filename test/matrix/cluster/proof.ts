@@ -1,12 +1,12 @@
+import { defineApp, migrate } from '@inturn/core'
+import { redisPrefix } from '@inturn/locks'
+import { freshDatabase, freshNamespace, testRedisUrl } from '@inturn/test-support/stores'
+import { startSystem } from '@inturn/test-support/system'
+import { startWorker } from '@inturn/worker'
 import { Redis } from 'ioredis'
 import { pino } from 'pino'
 import { expect, onTestFinished, test } from 'vitest'
-import { defineApp, migrate } from '#core'
-import { startWorker } from '#worker'
-import { redisPrefix } from '../../../packages/locks/src/namespace.ts'
 import { createGate, scriptedApp } from '../../apps/scripted/controls.ts'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../../support/stores.ts'
-import { startSystem } from '../../support/system.ts'
 
 function open(address: string): Redis {
   const client = new Redis(address)

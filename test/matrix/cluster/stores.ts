@@ -1,11 +1,10 @@
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { Store } from '@inturn/servers'
+import { startPostgres, startRedis } from '@inturn/servers'
+import { freeClusterPort } from '@inturn/test-support/free-port'
+import type { StartStores } from '@inturn/test-support/global-setup'
 import { Redis } from 'ioredis'
-import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
-import { startRedis } from '../../../apps/local/src/stores/redis.ts'
-import type { Store } from '../../../apps/local/src/stores/server.ts'
-import { freeClusterPort } from '../../support/free-port.ts'
-import type { StartStores } from '../../support/global-setup.ts'
 
 const nodeCount = 3
 const slotCount = 16_384

@@ -1,3 +1,5 @@
+import { fromClients, tally } from '@inturn/test-support/crowd'
+import { shareSystem, startSystem } from '@inturn/test-support/system'
 import { sql as query } from 'drizzle-orm'
 import { connect, defineApp, mutation, reject } from 'inturn'
 import { startWorker } from 'inturn/worker'
@@ -5,8 +7,6 @@ import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { createGate, scriptedApp, write } from '../../apps/scripted/controls.ts'
-import { fromClients, tally } from '../../support/crowd.ts'
-import { shareSystem, startSystem } from '../../support/system.ts'
 
 const system = shareSystem({ app: scriptedApp, apis: 1, workers: 1 })
 

@@ -1,13 +1,9 @@
 import { randomUUID } from 'node:crypto'
 import { mkdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { findProgram } from '../../../apps/local/src/programs/find-program.ts'
-import type { Program } from '../../../apps/local/src/programs/program.ts'
-import { freePort } from '../../../apps/local/src/stores/free-port.ts'
-import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
-import { startRedis } from '../../../apps/local/src/stores/redis.ts'
-import { launchServer } from '../../../apps/local/src/stores/server.ts'
-import type { StartStores } from '../../support/global-setup.ts'
+import type { Program } from '@inturn/servers'
+import { findProgram, freePort, launchServer, startPostgres, startRedis } from '@inturn/servers'
+import type { StartStores } from '@inturn/test-support/global-setup'
 
 const pgBouncerProgram: Program = {
   id: 'pgbouncer',

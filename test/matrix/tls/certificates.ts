@@ -1,8 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { findProgram } from '../../../apps/local/src/programs/find-program.ts'
-import type { Program } from '../../../apps/local/src/programs/program.ts'
-import { run } from '../../../apps/local/src/programs/run.ts'
+import type { Program } from '@inturn/servers'
+import { findProgram, run } from '@inturn/servers'
 
 const opensslProgram: Program = {
   id: 'openssl',

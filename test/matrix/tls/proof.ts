@@ -1,8 +1,8 @@
+import { freshFolder } from '@inturn/test-support/stores'
+import { shareSystem } from '@inturn/test-support/system'
 import { Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
 import { scriptedApp } from '../../apps/scripted/controls.ts'
-import { freshFolder } from '../../support/stores.ts'
-import { shareSystem } from '../../support/system.ts'
 import { issueCertificates } from './certificates.ts'
 
 const system = shareSystem({ app: scriptedApp, apis: 1, workers: 1 })

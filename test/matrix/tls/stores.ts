@@ -1,11 +1,9 @@
 import { randomUUID } from 'node:crypto'
 import { chown, readFile, stat, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { freePort } from '../../../apps/local/src/stores/free-port.ts'
-import { startPostgres } from '../../../apps/local/src/stores/postgres.ts'
-import { startRedis } from '../../../apps/local/src/stores/redis.ts'
-import type { Store } from '../../../apps/local/src/stores/server.ts'
-import type { StartStores } from '../../support/global-setup.ts'
+import type { Store } from '@inturn/servers'
+import { freePort, startPostgres, startRedis } from '@inturn/servers'
+import type { StartStores } from '@inturn/test-support/global-setup'
 import { type Certificates, issueCertificates } from './certificates.ts'
 
 // With every character that a URL must escape.
@@ -18,7 +16,7 @@ export const startTlsStores: StartStores = async (folder, keep) => {
   const postgres = keep(await startTlsPostgres(join(folder, 'postgres'), certificates))
   // Test files run in processes that start after this, as do their APIs and workers.
   process.env.NODE_EXTRA_CA_CERTS = certificates.authority
-  process.env.INTURN_TEST_CA_CERTS = certificates.authority
+  process.env.NODE_EXTRA_CA_CERTS = certificates.authority
   const rootCertificate = encodeURIComponent(certificates.authority)
   return {
     postgresUrl: `${postgres.url}?sslmode=verify-full&sslrootcert=${rootCertificate}`,

@@ -1,10 +1,13 @@
 import { join } from 'node:path'
-import { findProgram } from '../../../apps/local/src/programs/find-program.ts'
-import { LocalError, type Program } from '../../../apps/local/src/programs/program.ts'
-import { run } from '../../../apps/local/src/programs/run.ts'
-import { isOnPath } from '../../../apps/local/src/programs/search.ts'
-import { postgresProgram } from '../../../apps/local/src/stores/postgres.ts'
-import { redisProgram } from '../../../apps/local/src/stores/redis.ts'
+import {
+  findProgram,
+  isOnPath,
+  LocalError,
+  type Program,
+  postgresProgram,
+  redisProgram,
+  run,
+} from '@inturn/servers'
 
 /** Exact releases, so that a run can be repeated. Give `redis` or `valkey`. */
 export type Versions = Partial<Record<keyof typeof programs | 'node', string>>

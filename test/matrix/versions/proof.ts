@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process'
+import { checkout } from '@inturn/test-support/command'
+import { startSystem } from '@inturn/test-support/system'
 import { expect, test } from 'vitest'
 import { scriptedApp } from '../../apps/scripted/controls.ts'
-import { checkout } from '../../support/command.ts'
-import { startSystem } from '../../support/system.ts'
 import { chosenSetup } from '../setups.ts'
 
 test('Node and both stores report the versions that were asked for', async () => {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto'
 import { join } from 'node:path'
+import { ownMigrations } from '@inturn/db'
 import postgres from 'postgres'
-import { ownMigrations } from '../../../packages/db/src/migrations/index.ts'
 
 export const dumpFolder = join(import.meta.dirname, '../../../surface/dumps')
 

@@ -3,16 +3,19 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { forget, Operator } from '@inturn/core'
+import { closePool, openAppPool } from '@inturn/db'
+import {
+  companion,
+  findProgram,
+  postgresProgram,
+  run,
+  startPostgres,
+  startRedis,
+} from '@inturn/servers'
 import { connect, migrate } from 'inturn'
 import { createLocks } from 'inturn/locks'
 import { startWorker } from 'inturn/worker'
-import { forget, Operator } from '#core'
-import { closePool, openAppPool } from '#db'
-import { findProgram } from '../../../apps/local/src/programs/find-program.ts'
-import { run } from '../../../apps/local/src/programs/run.ts'
-import { companion } from '../../../apps/local/src/programs/search.ts'
-import { postgresProgram, startPostgres } from '../../../apps/local/src/stores/postgres.ts'
-import { startRedis } from '../../../apps/local/src/stores/redis.ts'
 import manifest from '../../../package.json' with { type: 'json' }
 import { walletApp } from './app.ts'
 import { dumpFolder, toDump } from './dump-file.ts'

@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto'
+import { ProblemError } from '@inturn/client'
 import type { FastifyRequest, onRequestHookHandler } from 'fastify'
-import { ProblemError } from '#client'
 import { problemOf, sendProblem } from '../problems.ts'
 
 export interface AdminTokens {

@@ -1,10 +1,10 @@
+import { defineApp, Operator, resource } from '@inturn/core'
 import { Validator } from '@seriousme/openapi-schema-validator'
 import { pgTable, uuid } from 'drizzle-orm/pg-core'
 import { Redis } from 'ioredis'
 import { OpenAPIBackend } from 'openapi-backend'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { defineApp, Operator, resource } from '#core'
 import { adminToken, bearer, startScene } from './admin.fixture.ts'
 
 const soon = { timeout: 15_000 }

@@ -1,6 +1,6 @@
+import { ProblemError } from '@inturn/client'
+import { type DatabaseSource, type Gateway, Operator } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
-import { ProblemError } from '#client'
-import { type DatabaseSource, type Gateway, Operator } from '#core'
 import { hasParameters, publicPathOf } from '../paths.ts'
 import { type AdminTokens, adminGuard } from './admin-guard.ts'
 import { operatorRoutes } from './operator-routes.ts'

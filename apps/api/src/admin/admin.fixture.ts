@@ -1,8 +1,8 @@
+import { defineApp, mutation, reject } from '@inturn/core'
+import { startWorker } from '@inturn/worker'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
 import { z } from 'zod'
-import { defineApp, mutation, reject } from '#core'
-import { startWorker } from '../../../worker/src/internal.ts'
 import { freshStores, startApi } from '../api.fixture.ts'
 import { detour } from '../outage.fixture.ts'
 

@@ -1,5 +1,5 @@
+import { forgetSubject } from '@inturn/db'
 import { expect, test } from 'vitest'
-import { forgetSubject } from '#db'
 import { bearer, startScene } from './admin.fixture.ts'
 
 test('a job that takes the id of a pruned one inherits neither its retry nor its follow-ups', async () => {

@@ -1,13 +1,13 @@
-import postgres from 'postgres'
-import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest'
-import { migrateDatabase } from '#db'
+import { migrateDatabase } from '@inturn/db'
 import {
   freshFolder,
   freshNamespace,
   type Store,
   startPostgres,
   testRedisUrl,
-} from '../../../../test/support/stores.ts'
+} from '@inturn/test-support/stores'
+import postgres from 'postgres'
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest'
 import { app, startApi } from '../api.fixture.ts'
 import { adminToken, bearer } from './admin.fixture.ts'
 

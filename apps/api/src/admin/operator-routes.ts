@@ -1,6 +1,6 @@
+import { ProblemError } from '@inturn/client'
+import type { JobQuery, KeyQuery, Operator } from '@inturn/core'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { ProblemError } from '#client'
-import type { JobQuery, KeyQuery, Operator } from '#core'
 
 type OfJob = { Params: { id: string } }
 // A wildcard, since a named parameter takes no slash and at most 100 characters.

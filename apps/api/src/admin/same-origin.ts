@@ -1,5 +1,5 @@
+import { ProblemError } from '@inturn/client'
 import type { FastifyRequest, onRequestHookHandler } from 'fastify'
-import { ProblemError } from '#client'
 import { isOwn } from '../callers/origins.ts'
 import { problemOf, sendProblem } from '../problems.ts'
 

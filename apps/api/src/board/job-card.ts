@@ -1,7 +1,7 @@
 import type { JobStatus, QueueJob, QueueJobJson } from '@bull-board/api/typings/app'
-import { ProblemError } from '#client'
-import type { Operator } from '#core'
-import type { JobDossier, Shelf } from '#db'
+import { ProblemError } from '@inturn/client'
+import type { Operator } from '@inturn/core'
+import type { JobDossier, Shelf } from '@inturn/db'
 import { endedJobsStay } from './refusals.ts'
 
 /** Bull Board's tabs are fixed. A refusal is the handler's own answer, so it counts as completed. */

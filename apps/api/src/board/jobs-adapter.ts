@@ -7,8 +7,8 @@ import type {
   QueueMetrics,
   Status,
 } from '@bull-board/api/typings/app'
-import { ProblemError } from '#client'
-import { isJobId, maxPageSize, type Operator, retriesOf, type Stores } from '#core'
+import { ProblemError } from '@inturn/client'
+import { isJobId, maxPageSize, type Operator, retriesOf, type Stores } from '@inturn/core'
 import {
   countJobs,
   type JobDossier,
@@ -16,7 +16,7 @@ import {
   maxCountedJobs,
   readDossier,
   type Shelf,
-} from '#db'
+} from '@inturn/db'
 import { cardOf, refuseChange, tabOfShelf } from './job-card.ts'
 
 const shelves = Object.keys(tabOfShelf) as Shelf[]

@@ -1,16 +1,10 @@
 import { once } from 'node:events'
+import { defineApp } from '@inturn/core'
+import { eventsPath, Inbox, openSocket, openStomp, openStream } from '@inturn/test-support/watchers'
 import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { defineApp } from '#core'
-import {
-  eventsPath,
-  Inbox,
-  openSocket,
-  openStomp,
-  openStream,
-} from '../../../../test/support/watchers.ts'
 import { startApi } from '../api.fixture.ts'
 import { controlIntervals, liveApp, say, shareLiveApi } from '../live.fixture.ts'
 import { detour } from '../outage.fixture.ts'

@@ -1,5 +1,5 @@
-import { ProblemError } from '#client'
-import type { Gateway } from '#core'
+import { ProblemError } from '@inturn/client'
+import type { Gateway } from '@inturn/core'
 
 const checkWithinMs = 30_000
 const recheckEveryMs = 30_000

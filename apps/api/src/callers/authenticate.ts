@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http'
+import { ProblemError } from '@inturn/client'
+import { anonymous, type Caller, framesOf, type Gateway } from '@inturn/core'
+import { serverError } from '@inturn/db'
 import type { FastifyRequest } from 'fastify'
-import { ProblemError } from '#client'
-import { anonymous, type Caller, framesOf, type Gateway } from '#core'
-import { serverError } from '#db'
 import { LoggableError } from '../problems.ts'
 import { guardConflicts } from './repeated-headers.ts'
 

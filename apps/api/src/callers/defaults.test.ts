@@ -1,6 +1,6 @@
 import cors from '@fastify/cors'
+import { defineApp } from '@inturn/core'
 import { expect, test } from 'vitest'
-import { defineApp } from '#core'
 import { app, freshStores, mutations, startApi } from '../api.fixture.ts'
 import type { Routes } from '../app-routes.ts'
 import { assertMayListen } from './loopback.ts'

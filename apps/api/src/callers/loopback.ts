@@ -1,6 +1,6 @@
 import { lookup } from 'node:dns/promises'
 import { BlockList } from 'node:net'
-import { type App, StartError } from '#core'
+import { type App, StartError } from '@inturn/core'
 
 const loopback = new BlockList()
 loopback.addSubnet('127.0.0.0', 8)

@@ -1,5 +1,5 @@
+import { eventsPath, openStomp, openStream } from '@inturn/test-support/watchers'
 import { describe, expect, test } from 'vitest'
-import { eventsPath, openStomp, openStream } from '../../../../test/support/watchers.ts'
 import { type Api, app, startApi } from '../api.fixture.ts'
 import { shareLiveApi } from '../live.fixture.ts'
 

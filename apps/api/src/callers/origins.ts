@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import cors, { type FastifyCorsOptions } from '@fastify/cors'
+import { ProblemError } from '@inturn/client'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import { ProblemError } from '#client'
 import { hasParameters, isUnder, prefixOf } from '../paths.ts'
 
 const exposedHeaders = ['Location', 'Retry-After', 'Idempotent-Replayed', 'Preference-Applied']

@@ -2,8 +2,8 @@
 // another idempotency key, or another user. That is right only for a header that is a list.
 
 import type { IncomingHttpHeaders } from 'node:http'
+import { ProblemError } from '@inturn/client'
 import type { FastifyRequest, onRequestHookHandler } from 'fastify'
-import { ProblemError } from '#client'
 
 const listHeaders = new Set(
   `accept accept-charset accept-encoding accept-language access-control-request-headers baggage

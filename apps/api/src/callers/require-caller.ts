@@ -1,5 +1,5 @@
+import type { Gateway } from '@inturn/core'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import type { Gateway } from '#core'
 import { tooManyBytes, weights } from '../limits/capacity.ts'
 import { holdOf } from '../limits/request-limits.ts'
 import { authenticate } from './authenticate.ts'

@@ -1,4 +1,4 @@
-import type { StoredEvent, Watch } from '#core'
+import type { StoredEvent, Watch } from '@inturn/core'
 import { type Budget, Hold } from '../limits/budget.ts'
 import { weights } from '../limits/capacity.ts'
 

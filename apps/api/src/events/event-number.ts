@@ -1,4 +1,4 @@
-import { ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
 
 /** Where a watch starts. `Number` alone would take an empty value for 0, and `0x10` for 16. */
 export function eventNumberOf(name: string, value: unknown): number | undefined {

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import type { ServerResponse } from 'node:http'
+import { type EventStream, eventsPath, openStream } from '@inturn/test-support/watchers'
 import { expect, test } from 'vitest'
-import { type EventStream, eventsPath, openStream } from '../../../../test/support/watchers.ts'
 import { freshStores, startApi } from '../api.fixture.ts'
 import {
   controlIntervals,

@@ -1,5 +1,5 @@
+import type { Problem } from '@inturn/client'
 import type { FastifyInstance } from 'fastify'
-import type { Problem } from '#client'
 
 /** Why the server ends a connection. */
 export type Ending = 'finished' | 'shutdown' | Problem

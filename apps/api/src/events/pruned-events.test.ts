@@ -1,8 +1,8 @@
+import { createClient } from '@inturn/client'
+import { connect } from '@inturn/core'
+import { closePool, lapKeys, openAppPool } from '@inturn/db'
+import { eventsPath, openStomp, openStream } from '@inturn/test-support/watchers'
 import { expect, onTestFinished, test } from 'vitest'
-import { connect } from '#core'
-import { closePool, lapKeys, openAppPool } from '#db'
-import { createClient } from '../../../../packages/client/src/index.ts'
-import { eventsPath, openStomp, openStream } from '../../../../test/support/watchers.ts'
 import { liveApp, say, shareLiveApi } from '../live.fixture.ts'
 
 const api = shareLiveApi()

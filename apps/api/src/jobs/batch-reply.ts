@@ -1,5 +1,5 @@
-import { type Problem, ProblemError } from '#client'
-import { type AcceptedInBatch, largeOutcomesPerRead } from '#core'
+import { type Problem, ProblemError } from '@inturn/client'
+import { type AcceptedInBatch, largeOutcomesPerRead } from '@inturn/core'
 import type { Hold } from '../limits/budget.ts'
 
 /** A small batch of repeats can ask for a thousand results of 256 KiB each. */

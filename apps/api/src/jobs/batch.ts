@@ -1,6 +1,6 @@
+import { limits, ProblemError } from '@inturn/client'
+import { type AcceptedInBatch, fieldName, type Submission } from '@inturn/core'
 import { z } from 'zod'
-import { limits, ProblemError } from '#client'
-import { type AcceptedInBatch, fieldName, type Submission } from '#core'
 import type { JsonBody } from './json-body.ts'
 
 const aBatch = z.strictObject({ jobs: z.array(z.unknown()) })

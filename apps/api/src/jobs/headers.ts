@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer'
 import type { IncomingHttpHeaders } from 'node:http'
-import { limits, ProblemError } from '#client'
+import { limits, ProblemError } from '@inturn/client'
 
 /** Node reads a header as Latin-1, which would make it another key than in a frame or a batch. */
 export function idempotencyKeyOf(headers: IncomingHttpHeaders): string | undefined {

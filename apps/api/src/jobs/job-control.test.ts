@@ -1,8 +1,8 @@
+import { createClient } from '@inturn/client'
+import { connect, defineApp, mutation } from '@inturn/core'
+import { openStomp } from '@inturn/test-support/watchers'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { connect, defineApp, mutation } from '#core'
-import { createClient } from '../../../../packages/client/src/index.ts'
-import { openStomp } from '../../../../test/support/watchers.ts'
 import { mutations, startApi } from '../api.fixture.ts'
 import { workOn } from '../worker.fixture.ts'
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
+import { defineApp } from '@inturn/core'
+import { openStomp } from '@inturn/test-support/watchers'
 import { expect, test } from 'vitest'
-import { defineApp } from '#core'
-import { openStomp } from '../../../../test/support/watchers.ts'
 import { mutations, startApi } from '../api.fixture.ts'
 import { workOn } from '../worker.fixture.ts'
 

@@ -1,6 +1,6 @@
+import { type Job, limits, ProblemError } from '@inturn/client'
+import type { Accepted, AcceptedInBatch, Gateway } from '@inturn/core'
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
-import { type Job, limits, ProblemError } from '#client'
-import type { Accepted, AcceptedInBatch, Gateway } from '#core'
 import { exposingHeaders } from '../callers/origins.ts'
 import { requireCaller } from '../callers/require-caller.ts'
 import { smallBytes, tooManyBytes, weights } from '../limits/capacity.ts'

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { MIMEType, TextDecoder } from 'node:util'
-import { limits, ProblemError } from '#client'
-import { findJsonFault } from '#core'
+import { limits, ProblemError } from '@inturn/client'
+import { findJsonFault } from '@inturn/core'
 import type { Hold } from '../limits/budget.ts'
 import { tooManyBytes, weights } from '../limits/capacity.ts'
 

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http'
-import type { Job } from '#client'
-import type { Gateway } from '#core'
+import type { Job } from '@inturn/client'
+import type { Gateway } from '@inturn/core'
 import type { Capacity } from '../limits/capacity.ts'
 
 /** The requests that wait for a job to end. */

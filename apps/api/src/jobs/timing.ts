@@ -1,4 +1,5 @@
-import { checkSpan, didYouMean, ProblemError, type Timing, timingNames } from '#client'
+import { checkSpan, ProblemError, type Timing, timingNames } from '@inturn/client'
+import { didYouMean } from '@inturn/common'
 import type { Frame } from '../stomp/frame.ts'
 
 // Whatever was ignored here would run the job otherwise than its sender meant: a delayed one, now.

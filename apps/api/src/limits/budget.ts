@@ -1,4 +1,4 @@
-import { onAbort } from '#client'
+import { onAbort } from '@inturn/common'
 
 export interface BudgetLimits {
   /** What all holds may have together. */

@@ -1,7 +1,7 @@
 // How much one API takes on at once. The byte limits suit a heap of 512 MB: a body is in memory up
 // to eight times over while it is decoded, parsed, checked and inserted.
 
-import { ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
 import { Budget } from './budget.ts'
 
 const [KiB, MiB] = [1024, 1024 * 1024]

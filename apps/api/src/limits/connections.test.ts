@@ -1,9 +1,9 @@
 import { once } from 'node:events'
 import { connect } from 'node:net'
 import { text } from 'node:stream/consumers'
+import { range } from '@inturn/test-support/crowd'
+import { eventsPath, openStomp, openStream } from '@inturn/test-support/watchers'
 import { expect, onTestFinished, test } from 'vitest'
-import { range } from '../../../../test/support/crowd.ts'
-import { eventsPath, openStomp, openStream } from '../../../../test/support/watchers.ts'
 import { startApi } from '../api.fixture.ts'
 import { liveApp } from '../live.fixture.ts'
 

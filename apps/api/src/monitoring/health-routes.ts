@@ -1,6 +1,6 @@
+import { ProblemError } from '@inturn/client'
+import { type Gateway, healthOf } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
-import { ProblemError } from '#client'
-import { type Gateway, healthOf } from '#core'
 import { problemOf, sendProblem } from '../problems.ts'
 
 export async function healthRoutes(

@@ -1,6 +1,6 @@
+import { problemCodes } from '@inturn/client'
+import { createScraper, type Gateway, metricsContentType } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
-import { problemCodes } from '#client'
-import { createScraper, type Gateway, metricsContentType } from '#core'
 import { type AdminTokens, adminGuard } from '../admin/admin-guard.ts'
 
 export async function metricsRoutes(

@@ -1,5 +1,5 @@
-import { defaultPageSize, lineOrders, maxPageSize, reasonCodes } from '#core'
-import { storedStatuses } from '#db'
+import { defaultPageSize, lineOrders, maxPageSize, reasonCodes } from '@inturn/core'
+import { storedStatuses } from '@inturn/db'
 import { recorded } from './components.ts'
 import { count, failures, flag, id, list, object, ref, response, text, time } from './notation.ts'
 

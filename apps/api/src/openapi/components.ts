@@ -1,4 +1,4 @@
-import { type JobStatus, limits, problemCodes } from '#client'
+import { type JobStatus, limits, problemCodes } from '@inturn/client'
 import { count, id, list, object, ref, response, text, time } from './notation.ts'
 
 const idempotencyKey = { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength }

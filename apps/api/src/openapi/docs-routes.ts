@@ -1,7 +1,7 @@
 import swagger, { type StaticDocumentSpec } from '@fastify/swagger'
 import swaggerUi from '@fastify/swagger-ui'
+import type { App } from '@inturn/core'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
-import type { App } from '#core'
 import { prefixOf, publicPathOf } from '../paths.ts'
 import { describeApi } from './openapi.ts'
 

@@ -1,7 +1,7 @@
+import { defineApp, mutation } from '@inturn/core'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { defineApp, mutation } from '#core'
 import { mutations, startApi } from '../api.fixture.ts'
 
 const taking = (input: StandardSchemaV1) => mutation({ input, key: () => 'k', run: () => null })

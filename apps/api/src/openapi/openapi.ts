@@ -1,5 +1,6 @@
+import type { App } from '@inturn/core'
+import { definitionOf } from '@inturn/core'
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
-import type { App } from '#core'
 import { adminPaths, adminSchemas, adminSecuritySchemes } from './admin-paths.ts'
 import { parameters, responses, schemas } from './components.ts'
 import { failures, ref } from './notation.ts'
@@ -8,7 +9,7 @@ import { servicePaths } from './service-paths.ts'
 /** An OpenAPI 3.1 document with a route for each mutation that callers may reach. */
 export function describeApi(app: App, prefix: string, hasAdmin: boolean): object {
   const offered = Object.entries(app.mutations)
-    .map(([name, mutation]) => ({ name, ...mutation['~definition'] }))
+    .map(([name, mutation]) => ({ name, ...definitionOf(mutation) }))
     .filter(({ internal }) => !internal)
   const wait = ref('parameters', 'Prefer')
   const timing = [ref('parameters', 'DelayMs'), ref('parameters', 'ExpiresInMs')]

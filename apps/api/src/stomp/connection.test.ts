@@ -1,7 +1,7 @@
 import { once } from 'node:events'
+import { limits } from '@inturn/client'
+import { Inbox, openSocket, openStomp } from '@inturn/test-support/watchers'
 import { expect, test } from 'vitest'
-import { limits } from '#client'
-import { Inbox, openSocket, openStomp } from '../../../../test/support/watchers.ts'
 import { controlIntervals, shareLiveApi } from '../live.fixture.ts'
 
 const api = shareLiveApi()

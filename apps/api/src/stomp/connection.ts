@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net'
 import { setImmediate as otherWork } from 'node:timers/promises'
 import type { WebSocket } from '@fastify/websocket'
-import { limits, ProblemError } from '#client'
+import { limits, ProblemError } from '@inturn/client'
 import { Access, inTime } from '../callers/access.ts'
 import { tooManyBytes } from '../limits/capacity.ts'
 import {

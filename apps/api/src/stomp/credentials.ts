@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http'
-import { ProblemError } from '#client'
-import type { App } from '#core'
+import { ProblemError } from '@inturn/client'
+import type { App } from '@inturn/core'
 
 const credentialHeaders = ['authorization', 'cookie', 'login', 'passcode']
 

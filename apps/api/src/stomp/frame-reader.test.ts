@@ -1,6 +1,6 @@
+import { limits, ProblemError } from '@inturn/client'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { limits, ProblemError } from '#client'
 import { encodeFrame, type Frame } from './frame.ts'
 import { FrameReader } from './frame-reader.ts'
 

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer'
-import { limits, ProblemError } from '#client'
+import { limits, ProblemError } from '@inturn/client'
 import { type Frame, protocolFault, unescapeHeader } from './frame.ts'
 
 const [nul, lineFeed, carriageReturn] = [0, 10, 13]

@@ -1,4 +1,4 @@
-import { type Problem, ProblemError } from '#client'
+import { type Problem, ProblemError } from '@inturn/client'
 
 export interface Frame {
   command: string

@@ -1,5 +1,5 @@
-import type { Problem } from '#client'
-import type { Caller, Gateway } from '#core'
+import type { Problem } from '@inturn/client'
+import type { Caller, Gateway } from '@inturn/core'
 import type { Access } from '../callers/access.ts'
 import type { Outlet } from '../events/outlet.ts'
 import type { Capacity } from '../limits/capacity.ts'

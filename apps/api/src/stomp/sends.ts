@@ -1,5 +1,5 @@
-import { type Job, limits, ProblemError } from '#client'
-import type { AcceptedInBatch, Submission } from '#core'
+import { type Job, limits, ProblemError } from '@inturn/client'
+import type { AcceptedInBatch, Submission } from '@inturn/core'
 import { answerEach } from '../jobs/batch.ts'
 import { unquoteKey } from '../jobs/headers.ts'
 import { readJson } from '../jobs/json-body.ts'

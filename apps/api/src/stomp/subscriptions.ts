@@ -1,5 +1,5 @@
-import { limits, type Problem, ProblemError } from '#client'
-import type { Watch } from '#core'
+import { limits, type Problem, ProblemError } from '@inturn/client'
+import type { Watch } from '@inturn/core'
 import { Access, inTime } from '../callers/access.ts'
 import { deliverEvents } from '../events/deliveries.ts'
 import { eventNumberOf } from '../events/event-number.ts'

@@ -1,5 +1,11 @@
 import { existsSync, readFileSync } from 'node:fs'
-import { type AppModule, hasAppModule, loadAppModule, readSettings, type Settings } from '#core'
+import {
+  type AppModule,
+  hasAppModule,
+  loadAppModule,
+  readSettings,
+  type Settings,
+} from '@inturn/core'
 
 const devEnvFile = '.inturn/env'
 

@@ -1,4 +1,4 @@
-import { forget } from '#core'
+import { forget } from '@inturn/core'
 import { type Action, wrongUsage } from './session.ts'
 import { counted, paragraphs } from './text.ts'
 

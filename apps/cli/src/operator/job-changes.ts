@@ -1,4 +1,5 @@
-import { ProblemError, printable } from '#core'
+import { printable } from '@inturn/common'
+import { ProblemError } from '@inturn/core'
 import { exitCodes } from './exit-codes.ts'
 import { type Action, wrongUsage } from './session.ts'
 import { counted } from './text.ts'

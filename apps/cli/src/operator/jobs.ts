@@ -1,10 +1,5 @@
-import {
-  defaultPageSize,
-  type JobDetail,
-  type JobQuery,
-  type JobSummary,
-  printableLines,
-} from '#core'
+import { printableLines } from '@inturn/common'
+import { defaultPageSize, type JobDetail, type JobQuery, type JobSummary } from '@inturn/core'
 import type { Action, Report } from './session.ts'
 import { facts, moreRemark, paragraphs, printableJson, shortened, table } from './text.ts'
 

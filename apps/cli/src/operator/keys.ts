@@ -1,4 +1,4 @@
-import type { KeyDetail, KeyQuery, KeySummary } from '#core'
+import type { KeyDetail, KeyQuery, KeySummary } from '@inturn/core'
 import { jobTable } from './jobs.ts'
 import type { Action } from './session.ts'
 import { ageOf, facts, moreRemark, paragraphs, table } from './text.ts'

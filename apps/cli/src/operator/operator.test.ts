@@ -1,10 +1,8 @@
-import { join } from 'node:path'
+import { builtCommand, startCommand, startInturn } from '@inturn/test-support/command'
+import { freePort, freshDatabase, freshFolder } from '@inturn/test-support/stores'
+import { linkedProject, writeFiles } from '@inturn/test-support/user-project'
+import { on, rig } from '@inturn/worker/rig.fixture'
 import { expect, test } from 'vitest'
-import { bundleCommand } from '../../../../test/support/bundle.ts'
-import { checkout, startCommand, startInturn } from '../../../../test/support/command.ts'
-import { freePort, freshDatabase, freshFolder } from '../../../../test/support/stores.ts'
-import { linkedProject, writeFiles } from '../../../../test/support/user-project.ts'
-import { on, rig } from '../../../worker/src/rig.fixture.ts'
 
 const hostile = 'k\u001b]0;x\u0007\u009b2J\u202e\n방'
 const controls = /(?!\n)[\p{Cc}\u202e]/u
@@ -23,15 +21,13 @@ async function setUp() {
   const { database, redis, namespace } = system.options
   const env = { DATABASE_URL: database, REDIS_URL: redis, INTURN_NAMESPACE: namespace }
   const cwd = await freshFolder()
-  // Any bundle will do, since no app is loaded in an empty folder.
-  const command = await bundleCommand('test/apps/scripted/app.ts')
-  const run = (...args: string[]) => startInturn(args, { cwd, env, command }).ended
+  const run = (...args: string[]) => startInturn(args, { cwd, env }).ended
   async function json(...args: string[]) {
     const { code, stdout } = await run(...args, '--json')
     expect(stdout).not.toMatch(controls)
     return { exit: code, ...JSON.parse(stdout) }
   }
-  return { ...system, state, env, cwd, command, run, json }
+  return { ...system, state, env, cwd, run, json }
 }
 
 test('failed jobs are listed by the page, and retried oldest first and once', async () => {
@@ -130,10 +126,10 @@ test.for([
 })
 
 test('a store that is down or not migrated is named, without its password', async () => {
-  const { env, cwd, command } = await setUp()
+  const { env, cwd } = await setUp()
   const nowhere = `me:hunter2@127.0.0.1:${await freePort()}`
   const status = (changes) =>
-    startInturn(['status', '--json'], { cwd, command, env: { ...env, ...changes } }).ended
+    startInturn(['status', '--json'], { cwd, env: { ...env, ...changes } }).ended
   const answers = await Promise.all([
     status({ DATABASE_URL: `postgres://${nowhere}/db` }),
     status({ DATABASE_URL: await freshDatabase() }),
@@ -165,16 +161,14 @@ test("an app module's connections are used, and what it prints stays out of the 
 test('a pipe that closes early is no fault', async () => {
   const { env, cwd, inturn } = await setUp()
   const { id } = await inturn.submit('echo', { key: 'a', text: 'x'.repeat(200_000) })
-  const main = join(checkout, 'dist/apps/cli/src/main.js')
   const script = 'set -o pipefail; node "$0" jobs show "$1" | head -c 3'
-  const ended = await startCommand('bash', ['-c', script, main, id], { cwd, env }).ended
+  const ended = await startCommand('bash', ['-c', script, builtCommand, id], { cwd, env }).ended
   expect(ended).toEqual({ code: 0, stdout: 'Job', stderr: '' })
 })
 
 test('beside `inturn dev`, no setting is needed', async () => {
   const cwd = await linkedProject()
-  const command = await bundleCommand(join(cwd, 'app.ts'))
-  const dev = startInturn(['dev'], { cwd, command, env: { PORT: '0' } })
+  const dev = startInturn(['dev'], { cwd, env: { PORT: '0' } })
   await dev.printed(/inturn is running/)
   const { code, stdout } = await startInturn(['status', '--json'], { cwd }).ended
   dev.signal('SIGTERM')

@@ -1,4 +1,4 @@
-import { hidePasswords } from '#core'
+import { hidePasswords } from '@inturn/core'
 
 /** Sends whatever else is printed, as by the app module, to stderr. A closed pipe is no fault. */
 export function reserveStdout(): (text: string) => Promise<void> {

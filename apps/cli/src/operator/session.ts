@@ -1,3 +1,4 @@
+import { printable, printableLines } from '@inturn/common'
 import {
   type App,
   assertMigrated,
@@ -8,10 +9,8 @@ import {
   Operator,
   oneLine,
   ProblemError,
-  printable,
-  printableLines,
   runToExit,
-} from '#core'
+} from '@inturn/core'
 import { exitCodes } from './exit-codes.ts'
 import { findStores } from './find-stores.ts'
 import { reserveStdout, withoutPasswords } from './output.ts'

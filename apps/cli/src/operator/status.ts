@@ -1,4 +1,4 @@
-import type { SystemStatus } from '#core'
+import type { SystemStatus } from '@inturn/core'
 import { exitCodes } from './exit-codes.ts'
 import { jobTable } from './jobs.ts'
 import type { Action } from './session.ts'

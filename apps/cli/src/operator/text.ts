@@ -1,5 +1,5 @@
+import { printable, printableLines } from '@inturn/common'
 import Table from 'cli-table3'
-import { printable, printableLines } from '#core'
 
 /** It parses to the same value, since JSON has the same escapes. */
 export function printableJson(value: unknown): string {

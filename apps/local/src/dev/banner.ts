@@ -1,5 +1,5 @@
-import { printable } from '#core'
-import type { Store } from '../stores/server.ts'
+import { printable } from '@inturn/common'
+import type { Store } from '@inturn/servers'
 
 export interface PrivateStores {
   postgres?: Store

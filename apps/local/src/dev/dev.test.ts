@@ -1,23 +1,15 @@
 import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { livePid, stopLeftover } from '@inturn/servers'
+import { startInturn } from '@inturn/test-support/command'
+import { freshDatabase, freshNamespace, testRedisUrl } from '@inturn/test-support/stores'
+import { linkedProject, post } from '@inturn/test-support/user-project'
 import { Redis } from 'ioredis'
 import postgres from 'postgres'
-import { beforeAll, expect, onTestFinished, test } from 'vitest'
-import { bundleCommand } from '../../../../test/support/bundle.ts'
-import { builtCommand, startInturn } from '../../../../test/support/command.ts'
-import { freshDatabase, freshNamespace, testRedisUrl } from '../../../../test/support/stores.ts'
-import { linkedProject, post } from '../../../../test/support/user-project.ts'
-import { livePid } from '../stores/pid-file.ts'
-import { stopLeftover } from '../stores/server.ts'
+import { expect, onTestFinished, test } from 'vitest'
 
 const storeNames = ['postgres', 'redis']
-
-// A `dev` is four processes. The first test starts one unbundled, as do those of the package.
-let bundled: string
-beforeAll(async () => {
-  bundled = await bundleCommand(join(await linkedProject(), 'app.ts'))
-})
 
 async function project(): Promise<string> {
   const cwd = await linkedProject()
@@ -27,8 +19,8 @@ async function project(): Promise<string> {
   return cwd
 }
 
-async function startDev(cwd: string, env: NodeJS.ProcessEnv = {}, command = bundled) {
-  const options = { cwd, command, env: { PORT: '0', ...env } }
+async function startDev(cwd: string, env: NodeJS.ProcessEnv = {}) {
+  const options = { cwd, env: { PORT: '0', ...env } }
   const dev = startInturn(['dev', '--hint', 'curl {url}/x'], options)
   const [banner] = await dev.printed(/.*inturn is running/s)
   const field = (label: string) => banner.match(RegExp(`${label} +(\\S+)`))?.[1] as string
@@ -43,7 +35,7 @@ async function storePids(cwd: string): Promise<number[]> {
 
 test('Ctrl-C lets a running job finish and leaves no process, and the data is there next time', async () => {
   const cwd = await project()
-  const first = await startDev(cwd, {}, builtCommand)
+  const first = await startDev(cwd)
   expect(first.banner).toContain(`curl ${first.url}/x`)
   expect(first.banner).not.toContain('in a browser')
   expect(first.workers).toHaveLength(2)
@@ -86,8 +78,7 @@ test('a start just works after kill -9 of the command, or of everything', async 
 test('a second start is turned away, and the first goes on', async () => {
   const cwd = await project()
   const first = await startDev(cwd)
-  const { code, stderr } = await startInturn(['dev'], { cwd, command: bundled, env: { PORT: '0' } })
-    .ended
+  const { code, stderr } = await startInturn(['dev'], { cwd, env: { PORT: '0' } }).ended
   expect(stderr).toMatch(RegExp(`^.*already runs in this folder, as process ${first.pid}\\..*\n$`))
   expect(code).toBe(1)
   expect(await post(first.url, { id: 'a', by: 1 })).toMatchObject({ status: 'committed' })

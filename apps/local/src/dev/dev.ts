@@ -13,11 +13,9 @@ import {
   readSettings,
   type Settings,
   stopRequested,
-} from '#core'
-import { LocalError } from '../programs/program.ts'
-import { startPostgres } from '../stores/postgres.ts'
-import { startRedis } from '../stores/redis.ts'
-import type { Store } from '../stores/server.ts'
+} from '@inturn/core'
+import type { Store } from '@inturn/servers'
+import { LocalError, startPostgres, startRedis } from '@inturn/servers'
 import { banner, type PrivateStores } from './banner.ts'
 import { type Service, superviseService } from './service.ts'
 import { claimStateFolder, type StateFolder } from './state-folder.ts'

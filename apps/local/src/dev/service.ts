@@ -1,8 +1,9 @@
 import { type ChildProcess, fork } from 'node:child_process'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
-import { printable, type ReadyMessage } from '#core'
-import { LocalError } from '../programs/program.ts'
+import { printable } from '@inturn/common'
+import type { ReadyMessage } from '@inturn/core'
+import { LocalError } from '@inturn/servers'
 
 const restartDelayMs = 1_000
 
@@ -12,13 +13,18 @@ export interface Service {
   stop(): Promise<void>
 }
 
+const mainModules = {
+  api: import.meta.resolve('@inturn/api/main'),
+  worker: import.meta.resolve('@inturn/worker/main'),
+}
+
 /** Runs an API or a worker in its own process, and starts it again if it ends after being ready. */
 export function superviseService(
   kind: 'api' | 'worker',
   modulePath: string,
   env: NodeJS.ProcessEnv,
 ): Service {
-  const main = fileURLToPath(import.meta.resolve(`#${kind}/main`))
+  const main = fileURLToPath(mainModules[kind])
   const stopping = new AbortController()
   let child: ChildProcess
   let ended: Promise<string>

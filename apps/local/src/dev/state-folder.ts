@@ -3,9 +3,8 @@ import { existsSync } from 'node:fs'
 import { link, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { describeProcess, LocalError, livePid } from '@inturn/servers'
 import { z } from 'zod'
-import { LocalError } from '../programs/program.ts'
-import { describeProcess, livePid } from '../stores/pid-file.ts'
 
 // Long enough for a run that is already stopping to finish.
 const claimTimeoutMs = 2_000

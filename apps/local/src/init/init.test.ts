@@ -1,9 +1,9 @@
 import { readdir, readFile, stat, symlink } from 'node:fs/promises'
 import { join } from 'node:path'
+import { checkout, startInturn, succeed } from '@inturn/test-support/command'
+import { freshFolder } from '@inturn/test-support/stores'
+import { writeFiles } from '@inturn/test-support/user-project'
 import { expect, test } from 'vitest'
-import { checkout, quickTypeCheck, startInturn, succeed } from '../../../../test/support/command.ts'
-import { freshFolder } from '../../../../test/support/stores.ts'
-import { writeFiles } from '../../../../test/support/user-project.ts'
 
 // test/package.test.ts takes a new project from the tarball to a running server.
 
@@ -68,7 +68,7 @@ test('a CommonJS project with files of the same names keeps them, and gets a sta
     succeed('sh', ['-c', stdout.match(`npx (${program} .*)`)[1]], { cwd, env })
   expect(await runAsTold('tsx')).toMatch(/pass 1\b/)
   expect(await runAsTold('drizzle-kit')).toContain('No schema changes')
-  await succeed('tsc', quickTypeCheck, { cwd, env })
+  await succeed('tsc', [], { cwd, env })
 })
 
 test('a project that uses vitest gets a test for vitest', async () => {

@@ -1,7 +1,7 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { dirname, join, relative, resolve } from 'node:path'
-import { printable } from '#core'
-import { LocalError } from '../programs/program.ts'
+import { printable } from '@inturn/common'
+import { LocalError } from '@inturn/servers'
 import { starterPackages } from './packages.ts'
 import { type Plan, planInit, starterScripts } from './plan.ts'
 

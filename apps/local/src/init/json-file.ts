@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs'
+import { LocalError } from '@inturn/servers'
 import { z } from 'zod'
-import { LocalError } from '../programs/program.ts'
 
 const packages = z.record(z.string(), z.string()).optional()
 const manifestShape = z.object({

@@ -1,6 +1,6 @@
 import { existsSync, lstatSync, readFileSync, statSync } from 'node:fs'
 import { join } from 'node:path'
-import { LocalError } from '../programs/program.ts'
+import { LocalError } from '@inturn/servers'
 import { jsonFile, type Manifest, readManifest } from './json-file.ts'
 import { starterPackages } from './packages.ts'
 import { ownSource, type Source } from './source.ts'

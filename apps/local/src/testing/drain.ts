@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { type App, findDefinition, type Gateway, keepUpWithClock, printable } from '#core'
-import { endBackoffs, listDueJobs, msUntilNextDue, passTime, type UnendedJob } from '#db'
+import { printable } from '@inturn/common'
+import { type App, findDefinition, type Gateway, keepUpWithClock } from '@inturn/core'
+import { endBackoffs, listDueJobs, msUntilNextDue, passTime, type UnendedJob } from '@inturn/db'
 
 const pollMs = 10
 const maxJobsNamed = 5

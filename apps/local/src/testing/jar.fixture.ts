@@ -1,7 +1,7 @@
 import { once } from 'node:events'
+import { defineApp, mutation } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import { z } from 'zod'
-import { defineApp, mutation } from '#core'
 
 const input = z.object({ jar: z.string() })
 const key = ({ jar }) => `jar:${jar}`

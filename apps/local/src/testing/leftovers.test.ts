@@ -1,19 +1,14 @@
 import { cp, readdir } from 'node:fs/promises'
 import { join } from 'node:path'
+import { defineApp } from '@inturn/core'
+import { livePid } from '@inturn/servers'
+import { startCommand } from '@inturn/test-support/command'
+import { freePort, freshFolder, startPostgres, testRedisUrl } from '@inturn/test-support/stores'
+import { linkedProject } from '@inturn/test-support/user-project'
 import { Redis } from 'ioredis'
 import postgres from 'postgres'
 import { beforeAll, expect, onTestFinished, test } from 'vitest'
-import { defineApp } from '#core'
-import { startCommand } from '../../../../test/support/command.ts'
-import {
-  freePort,
-  freshFolder,
-  startPostgres,
-  testRedisUrl,
-} from '../../../../test/support/stores.ts'
-import { linkedProject } from '../../../../test/support/user-project.ts'
 import { startTestApp } from '../index.ts'
-import { livePid } from '../stores/pid-file.ts'
 import app from './jar.fixture.ts'
 
 // The shared Postgres holds the test databases of other files.

@@ -2,10 +2,8 @@ import { randomBytes } from 'node:crypto'
 import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
-import { afterThisProcess } from '../stores/after-this-process.ts'
-import { startPostgres } from '../stores/postgres.ts'
-import { startRedis } from '../stores/redis.ts'
-import type { Store } from '../stores/server.ts'
+import type { Store } from '@inturn/servers'
+import { afterThisProcess, startPostgres, startRedis } from '@inturn/servers'
 
 // Postgres is given ten seconds to stop first, so that it frees its shared memory. An initdb that
 // is still writing can make the first removal fail.

@@ -1,4 +1,4 @@
-import { explainOutage } from '#core'
+import { explainOutage } from '@inturn/core'
 import {
   abandonedTestDatabases,
   closePool,
@@ -7,9 +7,9 @@ import {
   dropTestDatabase,
   openAppPool,
   type Pool,
-} from '#db'
-import { createRedis, dropRedis, redisPrefix } from '#locks'
-import { LocalError } from '../programs/program.ts'
+} from '@inturn/db'
+import { createRedis, dropRedis, redisPrefix } from '@inturn/locks'
+import { LocalError } from '@inturn/servers'
 
 export interface Servers {
   postgres: string

@@ -1,7 +1,7 @@
+import { atOnce, range } from '@inturn/test-support/crowd'
+import { createHttp } from '@inturn/test-support/http'
 import { sql } from 'drizzle-orm'
 import { expect, inject, test } from 'vitest'
-import { atOnce, range } from '../../../../test/support/crowd.ts'
-import { createHttp } from '../../../../test/support/http.ts'
 import { startTestApp } from '../index.ts'
 import app, { lid } from './jar.fixture.ts'
 

@@ -1,13 +1,12 @@
 import { inspect } from 'node:util'
-import { z } from 'zod'
-import type { Routes, ServerOptions } from '#api'
-import type { EventOf } from '#client'
+import type { Routes, ServerOptions } from '@inturn/api'
+import type { EventOf } from '@inturn/client'
+import { checkOptions, printable } from '@inturn/common'
 import {
   type App,
   aDurationMs,
   aFunction,
   anApp,
-  checkOptions,
   clientOf,
   type Db,
   Gateway,
@@ -15,12 +14,12 @@ import {
   type Logger,
   type Mutations,
   migrate,
-  printable,
   refuseCallInTransaction,
   watchedKey,
-} from '#core'
-import { listAllEvents, listAllJobs, resumeKey } from '#db'
-import { startWorker } from '#worker'
+} from '@inturn/core'
+import { listAllEvents, listAllJobs, resumeKey } from '@inturn/db'
+import { startWorker } from '@inturn/worker'
+import { z } from 'zod'
 import { drain, fastForward, patienceOf, watchOver } from './drain.ts'
 import { privatePostgres, privateRedis } from './private-servers.ts'
 import { openSandbox } from './sandbox.ts'
@@ -143,7 +142,7 @@ export async function startTestApp<Defined extends Mutations>(
 
 async function serve(options: ServerOptions): Promise<{ url: string; close(): Promise<void> }> {
   // Few tests need it, and it is slow to load.
-  const { createServer } = await import('#api')
+  const { createServer } = await import('@inturn/api')
   const server = await createServer(options)
   return {
     url: await server.listen({ host: '127.0.0.1', port: 0 }),

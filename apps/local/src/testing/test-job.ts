@@ -1,6 +1,6 @@
-import type { Job, Json } from '#client'
-import { viewOf } from '#core'
-import type { InspectedJob } from '#db'
+import type { Job, Json } from '@inturn/client'
+import { viewOf } from '@inturn/core'
+import type { InspectedJob } from '@inturn/db'
 
 /** A job as its caller sees it, and what only operators do. */
 export type TestJob = Job & {

@@ -1,4 +1,5 @@
-import type { App, Definition } from '#core'
+import type { App, Definition } from '@inturn/core'
+import { findDefinition } from '@inturn/core'
 import {
   isLockTimeout,
   isSerializationFailure,
@@ -6,8 +7,8 @@ import {
   mayBeStaleStatement,
   type Outcome,
   type QueuedJob,
-} from '#db'
-import type { WorkerLease } from '#locks'
+} from '@inturn/db'
+import type { WorkerLease } from '@inturn/locks'
 import type { Reporter } from '../reporting/reporter.ts'
 import { decideOutcome, type RunResult } from './outcome.ts'
 
@@ -53,7 +54,7 @@ export interface Execution {
 export type Strategy = (execution: Execution) => Promise<BatchResult>
 
 export function definitionOf(app: App, job: QueuedJob): Definition {
-  return app.mutations[job.mutation]?.['~definition'] as Definition
+  return findDefinition(app, job.mutation) as Definition
 }
 
 export function keysOf(jobs: readonly QueuedJob[]): string[] {

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { cancelJob, Stores } from '@inturn/core'
 import { expect, onTestFinished, test } from 'vitest'
-import { cancelJob, Stores } from '#core'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const note = on(async ({ text }, { tx }) => void (await write(tx, text)))

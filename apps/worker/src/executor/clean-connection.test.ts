@@ -1,7 +1,7 @@
+import { reject } from '@inturn/core'
+import { freshNamespace } from '@inturn/test-support/stores'
 import { sql } from 'drizzle-orm'
 import { describe, expect, onTestFinished, test } from 'vitest'
-import { reject } from '#core'
-import { freshNamespace } from '../../../../test/support/stores.ts'
 import { on, rig, write } from '../rig.fixture.ts'
 
 // A job must not see what another left on its connection, whether or not they share a transaction.

@@ -1,4 +1,4 @@
-import type { QueuedJob } from '#db'
+import type { QueuedJob } from '@inturn/db'
 import type { RunResult } from './outcome.ts'
 
 // A job's suspicion rises each time that a worker dies or freezes while it may be running that job.

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { EffectDefinition } from '#core'
+import type { EffectDefinition } from '@inturn/core'
 import {
   beginEffect,
   commitOutcomes,
@@ -10,7 +10,7 @@ import {
   type Outcome,
   type QueuedJob,
   type Stored,
-} from '#db'
+} from '@inturn/db'
 import { briefLockWaitMs } from '../tuning.ts'
 import { type BatchResult, definitionOf, type Execution } from './batch.ts'
 import { infoOf, runHandler } from './handler.ts'

@@ -1,8 +1,8 @@
 import { once } from 'node:events'
+import { effect, Operator, reject } from '@inturn/core'
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
 import { expect, test, vi } from 'vitest'
 import { z } from 'zod'
-import { effect, Operator, reject } from '#core'
-import { blockEventLoop } from '../../../../test/support/block-event-loop.ts'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const outside = (run, options = {}) =>

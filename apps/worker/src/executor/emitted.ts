@@ -1,4 +1,4 @@
-import { limits } from '#client'
+import { limits } from '@inturn/client'
 import {
   type App,
   canonicalKey,
@@ -9,8 +9,8 @@ import {
   fieldErrorsOf,
   isEventType,
   listFaults,
-} from '#core'
-import type { NewEvent, QueuedJob } from '#db'
+} from '@inturn/core'
+import type { NewEvent, QueuedJob } from '@inturn/db'
 import { JobEndedError } from './stray-work.ts'
 import { validateAtOnce } from './validate-at-once.ts'
 

@@ -1,7 +1,7 @@
+import { anonymous, connect, Gateway, reject } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
-import { anonymous, connect, Gateway, reject } from '#core'
 import { on, rig, write } from '../rig.fixture.ts'
 
 async function take(watch, count) {

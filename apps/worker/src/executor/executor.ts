@@ -1,4 +1,4 @@
-import { type App, type Definition, findDefinition, matchRepeats } from '#core'
+import { type App, type Definition, findDefinition, matchRepeats } from '@inturn/core'
 import {
   CommitRefusedError,
   clearStart,
@@ -19,7 +19,7 @@ import {
   StaleFenceError,
   type StartingJob,
   type Stored,
-} from '#db'
+} from '@inturn/db'
 import type { Reporter } from '../reporting/reporter.ts'
 import { quickMs } from '../tuning.ts'
 import {

@@ -1,7 +1,7 @@
+import { effect, mutation, reject, resource, Stores } from '@inturn/core'
 import { integer, pgTable } from 'drizzle-orm/pg-core'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
-import { effect, mutation, reject, resource, Stores } from '#core'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const note = on(async ({ text }, { tx, job }) => {

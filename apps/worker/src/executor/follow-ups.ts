@@ -1,17 +1,20 @@
-import { didYouMean, limits, ProblemError } from '#client'
+import { limits, ProblemError } from '@inturn/client'
+import { checkOptions } from '@inturn/common'
 import {
   type App,
   type Definition,
+  definitionOf,
   encodeInput,
   type FollowUpOptions,
   fieldErrorsOf,
   findName,
+  isMutation,
   jobFor,
   listFaults,
   type SubmitFollowUp,
   traceOfFollowUp,
-} from '#core'
-import type { NewJob, QueuedJob } from '#db'
+} from '@inturn/core'
+import type { NewJob, QueuedJob } from '@inturn/db'
 import { JobEndedError } from './stray-work.ts'
 import { validateAtOnce } from './validate-at-once.ts'
 
@@ -33,9 +36,9 @@ export class FollowUps {
       throw new JobEndedError('This job has ended, and can submit no more follow-ups.')
     const name = findName(this.#app, mutation)
     if (name === undefined) throw notInApp(mutation)
-    checkOptionNames(options)
+    checkOptions("A handler's submit()", ['delayMs'], options)
     try {
-      return this.#add(this.#jobFor(name, mutation['~definition'], input, options))
+      return this.#add(this.#jobFor(name, definitionOf(mutation), input, options))
     } catch (error) {
       if (!(error instanceof ProblemError)) throw error
       throw new TypeError(`The follow-up ${name} cannot be submitted (${error.message}).`)
@@ -76,19 +79,9 @@ function parseAtOnce(name: string, definition: Definition, inputJson: string): u
   throw new ProblemError('invalid_input', listFaults(fieldErrorsOf(parsed.issues), 'input'))
 }
 
-function checkOptionNames(options: FollowUpOptions): void {
-  if (typeof options !== 'object' || options === null) {
-    throw new TypeError('submit() takes its options as an object, such as { delayMs: 1000 }.')
-  }
-  const unknown = Object.keys(options).find((option) => option !== 'delayMs')
-  if (unknown === undefined) return
-  const guess = didYouMean(unknown, ['delayMs'])
-  throw new TypeError(`A handler's submit() has no option ${unknown}.${guess} It takes delayMs.`)
-}
-
 function notInApp(mutation: unknown): TypeError {
   return new TypeError(
-    '~definition' in Object(mutation)
+    isMutation(mutation)
       ? 'submit() was given a mutation that the app lacks. Add it to defineApp({ mutations }).'
       : `A handler's submit() takes the mutation itself, and was given: ${typeof mutation}.`,
   )

@@ -1,6 +1,6 @@
+import { reject } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import { expect, test } from 'vitest'
-import { reject } from '#core'
 import { latch, on as plain, rig, write } from '../rig.fixture.ts'
 
 const on = (run, options) => plain(run, { groupCommit: true, ...options })

@@ -1,6 +1,12 @@
+import type { App, Transaction } from '@inturn/core'
+import {
+  AppDrizzle,
+  type AppQuery,
+  isTransient,
+  type JobTransaction,
+  type QueuedJob,
+} from '@inturn/db'
 import type postgres from 'postgres'
-import type { App, Transaction } from '#core'
-import { AppDrizzle, type AppQuery, isTransient, type JobTransaction, type QueuedJob } from '#db'
 import type { Execution } from './batch.ts'
 import type { RunResult } from './outcome.ts'
 import { whyRefused } from './refused-statements.ts'

@@ -1,4 +1,4 @@
-import { ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
 import {
   type App,
   canonicalKey,
@@ -10,8 +10,8 @@ import {
   parseInput,
   type Refusal,
   traceRun,
-} from '#core'
-import type { QueuedJob } from '#db'
+} from '@inturn/core'
+import type { QueuedJob } from '@inturn/db'
 import { Emitted } from './emitted.ts'
 import { FollowUps } from './follow-ups.ts'
 import type { Output, RunResult } from './outcome.ts'

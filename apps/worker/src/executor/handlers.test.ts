@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { defineApp, mutation, reject } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import { bigint, jsonb, pgTable, timestamp } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { defineApp, mutation, reject } from '#core'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const key = 'k'

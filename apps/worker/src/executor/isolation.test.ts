@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { reject, resource } from '@inturn/core'
+import { JobChangedError, JobTransaction } from '@inturn/db'
 import { sql } from 'drizzle-orm'
 import { describe, expect, test } from 'vitest'
 import { z } from 'zod'
-import { reject, resource } from '#core'
-import { JobChangedError, JobTransaction } from '#db'
 import { latch, on, rig } from '../rig.fixture.ts'
 
 const range = (length) => Array.from({ length }, (_, n) => n)

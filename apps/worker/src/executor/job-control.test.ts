@@ -1,9 +1,9 @@
+import { effect, resource } from '@inturn/core'
+import { pauseKey, resumeKey } from '@inturn/db'
 import { integer, pgTable } from 'drizzle-orm/pg-core'
 import postgres from 'postgres'
 import { expect, test, vi } from 'vitest'
 import { z } from 'zod'
-import { effect, resource } from '#core'
-import { pauseKey, resumeKey } from '#db'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const note = on(({ text }, { tx }) => write(tx, text).then(() => {}))

@@ -1,4 +1,4 @@
-import { batched } from '#core'
+import { batched } from '@inturn/core'
 import {
   JobChangedError,
   type JobTransaction,
@@ -7,7 +7,7 @@ import {
   readBackendState,
   readJobs,
   type StoredJob,
-} from '#db'
+} from '@inturn/db'
 import type { Batch } from './batch.ts'
 
 const checkEveryMs = 250

@@ -1,5 +1,5 @@
-import type { PlainDefinition } from '#core'
-import type { Outcome, QueuedJob } from '#db'
+import type { PlainDefinition } from '@inturn/core'
+import type { Outcome, QueuedJob } from '@inturn/db'
 import { batchBudgetMs, maxHoldUpMs } from '../tuning.ts'
 import {
   type BatchResult,

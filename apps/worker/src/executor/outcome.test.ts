@@ -1,8 +1,8 @@
+import { definitionOf, effect } from '@inturn/core'
 import fc from 'fast-check'
 import postgres from 'postgres'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { effect } from '#core'
 import { decideOutcome, putOff } from './outcome.ts'
 
 const seeded = { seed: 20_270_104, numRuns: 500 }
@@ -73,7 +73,7 @@ test('the time that a job was delayed does not lengthen its wait for a locked ro
 })
 
 test('by default an effect is tried 12 times, after waits that double from 1 s and differ by chance', () => {
-  const policy = effect({ input: z.any(), run() {} })['~definition']
+  const policy = definitionOf(effect({ input: z.any(), run() {} }))
   const after = (attempts) => decideOutcome({ id: 'job', attempts }, costly[0], policy)
   for (let attempts = 0; attempts < 11; attempts++) {
     const factors = Array.from({ length: 20 }, () => after(attempts).retryInMs / 2 ** attempts)

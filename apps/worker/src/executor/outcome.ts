@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
-import { type FailureCode, limits } from '#client'
-import { type Definition, encodeJson, type Refusal, toJson } from '#core'
+import { type FailureCode, limits } from '@inturn/client'
+import { type Definition, encodeJson, type Refusal, toJson } from '@inturn/core'
 import {
   isDiskFull,
   isLockTimeout,
@@ -11,7 +11,7 @@ import {
   type Outcome,
   type QueuedJob,
   serverError,
-} from '#db'
+} from '@inturn/db'
 
 // Decides what a run costs its job: whether the job ends, spends an attempt, or runs again for free.
 

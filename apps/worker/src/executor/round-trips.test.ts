@@ -1,10 +1,10 @@
 import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
+import { resource } from '@inturn/core'
 import { eq, sql } from 'drizzle-orm'
 import { integer, pgTable } from 'drizzle-orm/pg-core'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { resource } from '#core'
 import { on, rig } from '../rig.fixture.ts'
 
 const counters = pgTable('counters', { id: integer().primaryKey(), n: integer() })

@@ -1,4 +1,4 @@
-import { currentScope } from '#core'
+import { currentScope } from '@inturn/core'
 
 // A handler may leave a promise or a timer behind. If that fails, Node would end the process.
 

@@ -1,11 +1,11 @@
 import { once } from 'node:events'
+import { cancelJob, effect, resource, Stores } from '@inturn/core'
+import { pauseKey } from '@inturn/db'
+import { startProxy } from '@inturn/test-support/proxy'
 import { sql } from 'drizzle-orm'
 import postgres from 'postgres'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
-import { cancelJob, effect, resource, Stores } from '#core'
-import { pauseKey } from '#db'
-import { startProxy } from '../../../../test/support/proxy.ts'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const note = on(async ({ text }, { tx }) => void (await write(tx, text)))

@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks'
-import { type HandlerScope, isRefusal, runInScope } from '#core'
-import { JobChangedError, type QueuedJob } from '#db'
+import { type HandlerScope, isRefusal, runInScope } from '@inturn/core'
+import { JobChangedError, type QueuedJob } from '@inturn/db'
 import type { Execution } from './batch.ts'
 import type { RunResult } from './outcome.ts'
 

@@ -1,12 +1,12 @@
 import { once } from 'node:events'
 import { connect, createServer } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { effect, reject } from '@inturn/core'
+import { startProxy } from '@inturn/test-support/proxy'
 import { sql } from 'drizzle-orm'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { effect, reject } from '#core'
-import { startProxy } from '../../../../test/support/proxy.ts'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 // Whatever a job throws, and whatever happens around it, the job ends or waits and its key moves on.

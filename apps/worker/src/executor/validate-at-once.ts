@@ -1,4 +1,4 @@
-import type { Definition } from '#core'
+import type { Definition } from '@inturn/core'
 
 type Schema = Definition['input']
 type Checked = Awaited<ReturnType<Schema['~standard']['validate']>>

@@ -1,7 +1,7 @@
+import { connect, defineApp, effect, resource } from '@inturn/core'
 import { integer, pgTable } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { connect, defineApp, effect, resource } from '#core'
 import { on, rig, write } from '../rig.fixture.ts'
 
 // Either version's input fits the other's schema, so only the version tells them apart.

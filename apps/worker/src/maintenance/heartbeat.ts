@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { hostname } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Heartbeats, heartbeatEveryMs, type PresentWorker } from '#core'
+import { definitionOf, Heartbeats, heartbeatEveryMs, type PresentWorker } from '@inturn/core'
 import type { MaintenanceParts } from './periodic.ts'
 
 const beatsPerLookAround = 30
@@ -18,7 +18,7 @@ export async function runHeartbeat({
   const heartbeats = new Heartbeats(stores)
   const versions = Object.entries(app.mutations).map(([name, mutation]) => [
     name,
-    mutation['~definition'].version,
+    definitionOf(mutation).version,
   ])
   const worker: PresentWorker = {
     id: randomUUID(),

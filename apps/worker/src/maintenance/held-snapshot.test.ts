@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { resource } from '@inturn/core'
+import { advanceLineMarks, readKeysInRange, readLines } from '@inturn/db'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { resource } from '#core'
-import { advanceLineMarks, readKeysInRange, readLines } from '#db'
 import { on, rig, write } from '../rig.fixture.ts'
 
 const range = (length) => Array.from({ length }, (_, n) => n)

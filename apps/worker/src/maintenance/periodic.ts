@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { App, Stores } from '#core'
-import { redisPrefix, type WorkerLeases } from '#locks'
+import type { App, Stores } from '@inturn/core'
+import { redisPrefix, type WorkerLeases } from '@inturn/locks'
 
 export interface MaintenanceParts {
   app: App

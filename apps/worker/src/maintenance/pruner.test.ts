@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto'
+import { effect } from '@inturn/core'
+import { fenced, StaleFenceError } from '@inturn/db'
+import { createLocks, redisPrefix } from '@inturn/locks'
+import { freshNamespace } from '@inturn/test-support/stores'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { Redis } from 'ioredis'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { effect } from '#core'
-import { fenced, StaleFenceError } from '#db'
-import { createLocks, redisPrefix } from '#locks'
-import { freshNamespace } from '../../../../test/support/stores.ts'
 import { on, rig } from '../rig.fixture.ts'
 
 const retentionMs = 1_000

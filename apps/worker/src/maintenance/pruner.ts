@@ -1,4 +1,4 @@
-import { lapKeys, pruneJobs, pruneKeys, StepSize } from '#db'
+import { lapKeys, pruneJobs, pruneKeys, StepSize } from '@inturn/db'
 import { type MaintenanceParts, runPeriodically } from './periodic.ts'
 
 const minEveryMs = 200

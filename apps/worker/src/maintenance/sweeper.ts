@@ -1,5 +1,5 @@
-import { deriveId } from '#core'
-import { advanceLineMarks, type LineMarks, readKeysInRange } from '#db'
+import { definitionOf, deriveId } from '@inturn/core'
+import { advanceLineMarks, type LineMarks, readKeysInRange } from '@inturn/db'
 import type { HeadReader } from '../scheduler/head-reader.ts'
 import type { Scheduler } from '../scheduler/scheduler.ts'
 import { type MaintenanceParts, runPeriodically } from './periodic.ts'
@@ -28,7 +28,7 @@ const maxRememberedKeys = 50_000
  */
 export async function runSweeper(parts: SweeperParts): Promise<void> {
   const known = Object.entries(parts.app.mutations).map(
-    ([name, mutation]) => `${name}@${mutation['~definition'].version}`,
+    ([name, mutation]) => `${name}@${definitionOf(mutation).version}`,
   )
   const sweeper = new Sweeper(parts)
   const name = `sweep:${deriveId(...known.sort())}`

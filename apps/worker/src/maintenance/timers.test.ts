@@ -1,5 +1,5 @@
+import { anonymous, Gateway, keepUpWithClock } from '@inturn/core'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { anonymous, Gateway, keepUpWithClock } from '#core'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const hourMs = 3_600_000

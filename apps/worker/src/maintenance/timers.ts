@@ -1,4 +1,4 @@
-import { keepUpWithClock } from '#core'
+import { keepUpWithClock } from '@inturn/core'
 import { type MaintenanceParts, runPeriodically } from './periodic.ts'
 
 const everyMs = 200

@@ -1,4 +1,12 @@
-import { announce, batched, type Commit, framesOf, nameError, type Stores, traceIdOf } from '#core'
+import {
+  announce,
+  batched,
+  type Commit,
+  framesOf,
+  nameError,
+  type Stores,
+  traceIdOf,
+} from '@inturn/core'
 import {
   describeError,
   followUpsOf,
@@ -8,8 +16,8 @@ import {
   StaleFenceError,
   type Stored,
   serverError,
-} from '#db'
-import { LeaseLostError, LocksClosedError, RedisUnreachableError } from '#locks'
+} from '@inturn/db'
+import { LeaseLostError, LocksClosedError, RedisUnreachableError } from '@inturn/locks'
 import { lingerMs } from '../tuning.ts'
 import type { WorkerMetrics } from './worker-metrics.ts'
 

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import { httpUrl, listenError, metricsContentType } from '#core'
+import { httpUrl, listenError, metricsContentType } from '@inturn/core'
 import type { Worker } from '../start-worker.ts'
 
 /** A worker that starts or drains is alive, but not ready. */

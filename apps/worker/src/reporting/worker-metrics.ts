@@ -1,6 +1,6 @@
+import type { Metrics } from '@inturn/core'
+import type { Outcome } from '@inturn/db'
 import { type Counter, Gauge, Histogram } from 'prom-client'
-import type { Metrics } from '#core'
-import type { Outcome } from '#db'
 
 const waitBuckets = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600]
 const runBuckets = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30]

@@ -1,5 +1,6 @@
-import type { App, Definition } from '#core'
-import type { QueuedJob } from '#db'
+import type { App, Definition } from '@inturn/core'
+import { definitionOf } from '@inturn/core'
+import type { QueuedJob } from '@inturn/db'
 import type { BatchResult } from '../executor/batch.ts'
 import { mustRunAlone } from '../executor/crashes.ts'
 import {
@@ -32,7 +33,8 @@ export class BatchSizes implements Sharing {
 
   constructor(app: App) {
     const resources = new Map<object, { number: number; limit: number }>()
-    for (const [name, { '~definition': definition }] of Object.entries(app.mutations)) {
+    for (const [name, mutation] of Object.entries(app.mutations)) {
+      const definition = definitionOf(mutation)
       const { resource, groupCommit, isolation } = definition
       const fresh = { number: resource ? resources.size + 1 : 0, limit: maxResourceJobsPerBatch }
       const batch = (resource && resources.get(resource)) ?? fresh

@@ -1,5 +1,5 @@
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
 import { expect, test } from 'vitest'
-import { blockEventLoop } from '../../../../test/support/block-event-loop.ts'
 import { latch, on, rig } from '../rig.fixture.ts'
 import { sampleLoadEveryMs } from '../tuning.ts'
 import { BusyLimit } from './busy-limit.ts'

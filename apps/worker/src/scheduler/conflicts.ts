@@ -1,5 +1,5 @@
-import type { App, Stores } from '#core'
-import { redisPrefix, type WorkerLease, type WorkerLeases } from '#locks'
+import type { App, Stores } from '@inturn/core'
+import { redisPrefix, type WorkerLease, type WorkerLeases } from '@inturn/locks'
 import { oneAtATimeMs } from '../tuning.ts'
 
 const refreshEveryMs = 100

@@ -1,4 +1,4 @@
-import { type App, findDefinition } from '#core'
+import { type App, findDefinition } from '@inturn/core'
 import {
   deleteLineRows,
   type LineRead,
@@ -6,7 +6,7 @@ import {
   type Pool,
   type QueuedJob,
   readLines,
-} from '#db'
+} from '@inturn/db'
 import type { Reporter } from '../reporting/reporter.ts'
 import {
   busyLineLength,

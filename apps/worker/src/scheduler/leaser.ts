@@ -1,6 +1,12 @@
-import { type App, batched } from '#core'
-import { JobTransaction, type Pool, type QueuedJob, raiseSuspicion, StaleFenceError } from '#db'
-import type { KeyState, WorkerLease, WorkerLeases } from '#locks'
+import { type App, batched } from '@inturn/core'
+import {
+  JobTransaction,
+  type Pool,
+  type QueuedJob,
+  raiseSuspicion,
+  StaleFenceError,
+} from '@inturn/db'
+import type { KeyState, WorkerLease, WorkerLeases } from '@inturn/locks'
 import { definitionOf, keysOf } from '../executor/batch.ts'
 import { isNewInLine, leasedKeysPerSlot, maxKeysPerLease } from '../tuning.ts'
 import type { BatchSizes } from './batch-sizes.ts'

@@ -1,5 +1,5 @@
+import { readLines } from '@inturn/db'
 import { expect, test } from 'vitest'
-import { readLines } from '#db'
 import { on, rig, write } from '../rig.fixture.ts'
 
 const range = (length) => Array.from({ length }, (_, n) => n)

@@ -1,5 +1,5 @@
-import type { QueuedJob } from '#db'
-import type { WorkerLease, WorkerLeases } from '#locks'
+import type { QueuedJob } from '@inturn/db'
+import type { WorkerLease, WorkerLeases } from '@inturn/locks'
 import { maxStandbyKeys } from '../tuning.ts'
 import { type HeadReader, readyHeads } from './head-reader.ts'
 

@@ -1,4 +1,4 @@
-import type { QueuedJob } from '#db'
+import type { QueuedJob } from '@inturn/db'
 
 // The pure decisions of the scheduler: which of the jobs that were read may run, and in which slot.
 // Every list of jobs here is in the order of `seq`.

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { queuePrefix, type Turn, turnQueueName } from '@inturn/core'
+import { createRedis, dropRedis, type RedisSource } from '@inturn/locks'
 import { Worker } from 'bullmq'
-import { queuePrefix, type Turn, turnQueueName } from '#core'
-import { createRedis, dropRedis, type RedisSource } from '#locks'
 
 export interface TurnConsumerOptions {
   redis: RedisSource

@@ -1,10 +1,12 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { dirname, resolve } from 'node:path'
 import { fileURLToPath } from 'node:url'
+import { checkOptions } from '@inturn/common'
 import callsites from 'callsites'
 import { z } from 'zod'
 import type { Definition, Mutation } from './mutation.ts'
-import { aFunction, checkOptions } from './options.ts'
+import { definitionOf, isMutation } from './mutation.ts'
+import { aFunction } from './options.ts'
 import type { Caller, Db } from './register.ts'
 
 export type Mutations = Record<string, Mutation>
@@ -72,7 +74,7 @@ const aFolder = z.union([
 const optionShape: z.ZodRawShape = {
   mutations: z.record(
     z.string().regex(/^[A-Za-z][\w.-]{0,99}$/),
-    z.custom((value) => '~definition' in Object(value), 'expected what mutation() returns'),
+    z.custom(isMutation, 'expected what mutation() returns'),
     {
       error: ({ code }) =>
         code === 'invalid_key'
@@ -120,7 +122,8 @@ export function isApp(value: unknown): value is App {
 export const anApp: z.ZodType = z.custom(isApp, 'expected what defineApp() returns')
 
 export function findDefinition(app: App, name: string): Definition | undefined {
-  return Object.hasOwn(app.mutations, name) ? app.mutations[name]?.['~definition'] : undefined
+  const mutation = Object.hasOwn(app.mutations, name) ? app.mutations[name] : undefined
+  return mutation && definitionOf(mutation)
 }
 
 const namesByApp = new WeakMap<App, Map<unknown, string>>()

@@ -1,5 +1,6 @@
 import type { PgColumn } from 'drizzle-orm/pg-core'
 import type { App } from './app.ts'
+import { definitionOf } from './mutation.ts'
 import { canonicalId, primaryKeyOf } from './primary-key.ts'
 
 const known = new WeakMap<App, Map<string, PgColumn>>()
@@ -20,7 +21,7 @@ function idColumnsOf(app: App): Map<string, PgColumn> {
   if (columns) return columns
   columns = new Map()
   for (const mutation of Object.values(app.mutations)) {
-    const source = mutation['~definition'].resource
+    const source = definitionOf(mutation).resource
     if (source && 'table' in source) {
       columns.set(`${source.name}:`, primaryKeyOf(source.table).column)
     }

@@ -1,3 +1,4 @@
+import { checkOptions } from '@inturn/common'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { freshId } from '../jobs/identity.ts'
 import type { EventSchemas } from './emit.ts'
@@ -8,9 +9,10 @@ import {
   type JobOptions,
   jobOptionShape,
   type MutationOf,
+  toMutation,
   withDefaults,
 } from './mutation.ts'
-import { aFunction, checkOptions } from './options.ts'
+import { aFunction } from './options.ts'
 
 export type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>
 
@@ -70,7 +72,7 @@ export function effect<
   // Together these outlast an outage of about half an hour on the other side.
   const { maxAttempts = 12, backoffMs = 1_000 } = options
   const settled = withDefaults({ ...options, maxAttempts, backoffMs })
-  return { kind: 'mutation', '~definition': { ...settled, ...handler } }
+  return toMutation({ ...settled, ...handler })
 }
 
 /** The line is what keeps a job, and the lease what keeps two workers off it. */

@@ -1,5 +1,5 @@
+import type { AsJson, KeyEvent } from '@inturn/client'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
-import type { AsJson, KeyEvent } from '#client'
 
 /** A schema for each type of event that a mutation emits. */
 export type EventSchemas = Record<string, StandardSchemaV1>

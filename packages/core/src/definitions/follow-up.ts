@@ -1,4 +1,4 @@
-import type { InputOf } from '#client'
+import type { InputOf } from '@inturn/client'
 import type { Mutation } from './mutation.ts'
 
 export interface FollowUpOptions {

@@ -1,6 +1,6 @@
 // A template string turns a missing value into text, as in `account:undefined`. A job with such a
 // key would not wait for the other jobs on its row, so it is refused.
-import { ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
 
 /** What JavaScript prints in place of an id, and the likely cause of each. */
 const causes = new Map([

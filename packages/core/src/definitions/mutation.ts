@@ -1,7 +1,8 @@
+import type { AsJson, JobError, Sendable } from '@inturn/client'
+import { checkOptions } from '@inturn/common'
+import { isolationLevels } from '@inturn/db'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { z } from 'zod'
-import type { AsJson, JobError, Sendable } from '#client'
-import { isolationLevels } from '#db'
 import type { EffectHandler } from './effect.ts'
 import {
   type Emit,
@@ -11,7 +12,7 @@ import {
   isEventType,
 } from './emit.ts'
 import type { SubmitFollowUp } from './follow-up.ts'
-import { aDurationMs, aFunction, checkOptions } from './options.ts'
+import { aDurationMs, aFunction } from './options.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Db, Transaction } from './register.ts'
 import type { ResourceHandler } from './resource.ts'
@@ -139,8 +140,6 @@ export interface Mutation<
   Internal extends boolean = boolean,
 > {
   readonly kind: 'mutation'
-  /** @internal */
-  readonly '~definition': Definition
   /** Carries types to clients, and is never set. */
   readonly '~types'?: {
     input: Input
@@ -149,6 +148,25 @@ export interface Mutation<
     event: Emits
     internal: Internal
   }
+}
+
+/** The public type leaves the definition out, so that inturn's internals stay out of users' types. */
+interface DefinedMutation extends Mutation {
+  readonly '~definition': Definition
+}
+
+/** Wraps a definition as the value that an app lists. */
+export function toMutation<Typed extends Mutation>(definition: Definition): Typed {
+  const mutation: DefinedMutation = { kind: 'mutation', '~definition': definition }
+  return mutation as Mutation as Typed
+}
+
+export function isMutation(value: unknown): value is Mutation {
+  return '~definition' in Object(value)
+}
+
+export function definitionOf(mutation: Mutation): Definition {
+  return (mutation as DefinedMutation)['~definition']
 }
 
 type AsJobError<Returned> =
@@ -221,7 +239,7 @@ export function mutation<
   NoInfer<Internal>
 > {
   checkOptions('mutation()', { ...jobOptionShape, key: aFunction, run: aFunction }, options)
-  return { kind: 'mutation', '~definition': withDefaults(options) as PlainDefinition }
+  return toMutation(withDefaults(options) as PlainDefinition)
 }
 
 export function withDefaults<Options extends JobOptions>(options: Options): Options & Settled {

@@ -1,6 +1,6 @@
+import { didYouMean } from '@inturn/common'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { didYouMean } from '#client'
 import { mutation } from './mutation.ts'
 
 const sound = { input: z.null(), key: () => 'k', run() {} }
@@ -15,6 +15,6 @@ test.each([
 })
 
 test('a name that is like none gets no guess', () => {
-  expect(() => mutation({ ...sound, colour: 1 })).toThrow(/"colour"\)\. It takes input/)
+  expect(() => mutation({ ...sound, colour: 1 })).toThrow(/no option "colour"\. It takes input/)
   expect(didYouMean('x', ['on', 'key'])).toBe('')
 })

@@ -1,3 +1,4 @@
+import { checkOptions } from '@inturn/common'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { is } from 'drizzle-orm'
 import { PgTable } from 'drizzle-orm/pg-core'
@@ -12,9 +13,10 @@ import {
   type JobOptions,
   jobOptionShape,
   type MutationOf,
+  toMutation,
   withDefaults,
 } from './mutation.ts'
-import { aFunction, checkOptions } from './options.ts'
+import { aFunction } from './options.ts'
 import { canonicalId, primaryKeyOf } from './primary-key.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Transaction } from './register.ts'
@@ -176,7 +178,7 @@ export function resource(source: ResourceSource): Resource<object> {
       }
       const { apply } = options as Pick<ResourceHandler, 'apply'>
       const settled = withDefaults({ ...options, groupCommit: options.groupCommit ?? true })
-      return { kind: 'mutation', '~definition': { ...settled, resource: source, on, key, apply } }
+      return toMutation({ ...settled, resource: source, on, key, apply })
     },
   }
 }

@@ -1,7 +1,7 @@
+import type { PublicApp } from '@inturn/client'
 import { integer, pgTable, text } from 'drizzle-orm/pg-core'
 import { expectTypeOf, test } from 'vitest'
 import { z } from 'zod'
-import type { PublicApp } from '#client'
 import {
   connect,
   defineApp,

@@ -1,14 +1,14 @@
 import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import postgres from 'postgres'
-import { expect, onTestFinished, test } from 'vitest'
-import { z } from 'zod'
 import {
   freshDatabase,
   freshFolder,
   freshNamespace,
   testRedisUrl,
-} from '../../../../test/support/stores.ts'
+} from '@inturn/test-support/stores'
+import postgres from 'postgres'
+import { expect, onTestFinished, test } from 'vitest'
+import { z } from 'zod'
 import { Gateway } from '../gateway.ts'
 import { connect, defineApp, migrate, mutation } from '../index.ts'
 import { anonymous } from '../jobs/caller.ts'

@@ -1,5 +1,6 @@
-import { checkSpan, didYouMean, limits, ProblemError, type Timing } from '#client'
-import type { NewJob } from '#db'
+import { checkSpan, limits, ProblemError, type Timing } from '@inturn/client'
+import { didYouMean } from '@inturn/common'
+import type { NewJob } from '@inturn/db'
 import { type App, findDefinition } from '../definitions/app.ts'
 import type { Definition } from '../definitions/mutation.ts'
 import type { Caller, Db } from '../definitions/register.ts'

@@ -7,7 +7,7 @@ import {
   type NewJob,
   type Pool,
   readJobs,
-} from '#db'
+} from '@inturn/db'
 
 interface Count {
   pending: number

@@ -1,4 +1,4 @@
-import { type Job, ProblemError } from '#client'
+import { type Job, ProblemError } from '@inturn/client'
 import {
   insertJobIn,
   insertJobs,
@@ -7,7 +7,7 @@ import {
   readOtherInput,
   type StoredJob,
   type UserTransaction,
-} from '#db'
+} from '@inturn/db'
 import { type App, findDefinition } from '../definitions/app.ts'
 import { newView, viewOf } from '../jobs/job-view.ts'
 import { parsesAlike } from '../jobs/repeats.ts'

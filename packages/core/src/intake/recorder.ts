@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { limits } from '#client'
+import { limits } from '@inturn/client'
 import {
   type InsertedJob,
   insertJobs,
@@ -9,7 +9,7 @@ import {
   type NewJob,
   type Pool,
   statementTimeoutMs,
-} from '#db'
+} from '@inturn/db'
 import { batched } from '../batched.ts'
 import type { Backlogs } from './backlogs.ts'
 

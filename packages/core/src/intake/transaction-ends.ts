@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { ProblemError } from '#client'
-import { endedTransactions, type Pool } from '#db'
+import { ProblemError } from '@inturn/client'
+import { endedTransactions, type Pool } from '@inturn/db'
 
 interface Watched {
   since: number

@@ -1,4 +1,4 @@
-import { limits } from '#client'
+import { limits } from '@inturn/client'
 import type { Caller } from '../definitions/register.ts'
 import { findTextFault, toJson } from './json.ts'
 

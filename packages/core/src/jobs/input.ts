@@ -1,5 +1,5 @@
+import { type FieldError, limits, ProblemError } from '@inturn/client'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
-import { type FieldError, limits, ProblemError } from '#client'
 import { fieldName, findJsonFault, findTextFault, toJson } from './json.ts'
 
 const maxListedErrors = 100

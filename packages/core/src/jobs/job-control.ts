@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
 import {
   type CancelObstacle,
   cancelPending,
@@ -13,8 +13,8 @@ import {
   readJobs,
   type StoredJob,
   type UnrunJob,
-} from '#db'
-import { createWorkerLeases } from '#locks'
+} from '@inturn/db'
+import { createWorkerLeases } from '@inturn/locks'
 import { announceEnded } from '../listening/announcements.ts'
 import type { Stores } from '../stores/stores.ts'
 import { isJobId } from './identity.ts'

@@ -1,5 +1,5 @@
-import { type Job, limits, ProblemError } from '#client'
-import { type Pool, readJobs, type StoredJob } from '#db'
+import { type Job, limits, ProblemError } from '@inturn/client'
+import { type Pool, readJobs, type StoredJob } from '@inturn/db'
 import { batched } from '../batched.ts'
 import type { Accepted } from '../intake/intake.ts'
 import type { Reach } from '../stores/stores.ts'

@@ -1,5 +1,5 @@
-import { type FinalJob, type Job, type PendingJob, ProblemError } from '#client'
-import type { NewJob, StoredJob, StoredStatus } from '#db'
+import { type FinalJob, type Job, type PendingJob, ProblemError } from '@inturn/client'
+import type { NewJob, StoredJob, StoredStatus } from '@inturn/db'
 
 // Jobs as their callers see them. Spelled out, since spreading them took a fifth of a client's time.
 

@@ -1,5 +1,5 @@
+import { type FieldError, limits, nameIfLostInJson } from '@inturn/client'
 import { z } from 'zod'
-import { type FieldError, limits, nameIfLostInJson } from '#client'
 
 export function fieldName(path: readonly PropertyKey[]): string {
   return z.core.toDotPath(path)

@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
+import { definitionOf } from '../definitions/mutation.ts'
 import { defineApp, mutation, resource } from '../index.ts'
 import { keysOfJob, normalKey, withNormalKeys } from './keys.ts'
 
@@ -10,7 +11,7 @@ const bare = (uuid: string) => uuid.replaceAll('-', '')
 const app = defineApp({ mutations: {} })
 
 function keysFor(key, input: unknown = {}): string[] {
-  const definition = mutation({ input: z.any(), key, run() {} })['~definition']
+  const definition = definitionOf(mutation({ input: z.any(), key, run() {} }))
   return keysOfJob(app, definition, input, JSON.stringify(input))
 }
 
@@ -102,7 +103,7 @@ test.for([
 test("a resource's ids are held to the same rule", () => {
   const account = resource({ name: 'account', load: async () => new Map(), save: async () => {} })
   function keysOn(on, input: unknown): string[] {
-    const definition = account.mutation({ input: z.any(), on, apply() {} })['~definition']
+    const definition = definitionOf(account.mutation({ input: z.any(), on, apply() {} }))
     return keysOfJob(app, definition, input, JSON.stringify(input))
   }
   const id = (input) => input.id

@@ -1,4 +1,4 @@
-import { limits, ProblemError } from '#client'
+import { limits, ProblemError } from '@inturn/client'
 import type { App } from '../definitions/app.ts'
 import { canonicalKey } from '../definitions/canonical-key.ts'
 import { checkNoMissingValue } from '../definitions/missing-values.ts'

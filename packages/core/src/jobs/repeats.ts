@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { type FirstInput, type NewJob, type Pool, readOtherInput, withOtherInput } from '#db'
+import { type FirstInput, type NewJob, type Pool, readOtherInput, withOtherInput } from '@inturn/db'
 import { type App, findDefinition } from '../definitions/app.ts'
 import { encodeInput, parseInput } from './input.ts'
 

@@ -1,5 +1,5 @@
-import type { Outcome } from '#db'
-import { createRedis, dropRedis, redisPrefix } from '#locks'
+import type { Outcome } from '@inturn/db'
+import { createRedis, dropRedis, redisPrefix } from '@inturn/locks'
 import type { StoredOutcome } from '../jobs/job-view.ts'
 import type { Stores } from '../stores/stores.ts'
 

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { onAbort, ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
+import { onAbort } from '@inturn/common'
 import {
   type EventPage,
   type EventRange,
   maxBytesPerRead,
   maxEventsPerRead,
   type StoredEvent,
-} from '#db'
+} from '@inturn/db'
 
 const retryMs = 250
 

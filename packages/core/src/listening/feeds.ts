@@ -1,4 +1,5 @@
-import { onAbort, ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
+import { onAbort } from '@inturn/common'
 import {
   type EventCursor,
   type EventPage,
@@ -7,7 +8,7 @@ import {
   readEventRanges,
   readEvents,
   type StoredEvent,
-} from '#db'
+} from '@inturn/db'
 import { batched } from '../batched.ts'
 import type { Reach } from '../stores/stores.ts'
 import type { Listen } from './announcements.ts'

@@ -1,5 +1,6 @@
-import { type FinalJob, onAbort, type PendingJob, ProblemError } from '#client'
-import type { StoredJob } from '#db'
+import { type FinalJob, type PendingJob, ProblemError } from '@inturn/client'
+import { onAbort } from '@inturn/common'
+import type { StoredJob } from '@inturn/db'
 import { finalView, unknownJob, viewOf } from '../jobs/job-view.ts'
 import type { DatabaseId } from '../stores/database-id.ts'
 import type { Ended, Listen } from './announcements.ts'

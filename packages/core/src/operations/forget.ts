@@ -5,7 +5,7 @@ import {
   forgetSubject,
   openAppPool,
   type Subject,
-} from '#db'
+} from '@inturn/db'
 import { type App, defineApp } from '../definitions/app.ts'
 import { watchedKey } from '../jobs/keys.ts'
 

@@ -1,4 +1,4 @@
-import { redisPrefix } from '#locks'
+import { redisPrefix } from '@inturn/locks'
 import type { Stores } from '../stores/stores.ts'
 
 export interface PresentWorker {

@@ -1,4 +1,4 @@
-import { ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
 import {
   closePool,
   type FrontJob,
@@ -16,8 +16,8 @@ import {
   readLine,
   resumeKey,
   type SnapshotHolder,
-} from '#db'
-import type { LockHolder } from '#locks'
+} from '@inturn/db'
+import type { LockHolder } from '@inturn/locks'
 import { type App, defineApp } from '../definitions/app.ts'
 import { createRecorder } from '../intake/recorder.ts'
 import { isJobId } from '../jobs/identity.ts'

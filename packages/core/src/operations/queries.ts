@@ -1,6 +1,6 @@
+import { type JobStatus, ProblemError } from '@inturn/client'
+import { type LineOrder, type LineRank, storedStatuses } from '@inturn/db'
 import { z } from 'zod'
-import { type JobStatus, ProblemError } from '#client'
-import { type LineOrder, type LineRank, storedStatuses } from '#db'
 import { findTextFault } from '../jobs/json.ts'
 
 export const defaultPageSize = 50

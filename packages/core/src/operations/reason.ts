@@ -1,5 +1,5 @@
-import type { FrontJob } from '#db'
-import type { LockState } from '#locks'
+import type { FrontJob } from '@inturn/db'
+import type { LockState } from '@inturn/locks'
 import type { PresentWorker } from './heartbeats.ts'
 import type { KeySummary } from './views.ts'
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { createLocks, type LockState, type Locks } from '#locks'
+import { createLocks, type LockState, type Locks } from '@inturn/locks'
 import type { Stores } from '../stores/stores.ts'
 import { Heartbeats, type PresentWorker } from './heartbeats.ts'
 

@@ -1,5 +1,5 @@
-import { ProblemError } from '#client'
-import { type JobDossier, type JobEntry, type NewJob, type Pool, readEntries } from '#db'
+import { ProblemError } from '@inturn/client'
+import { type JobDossier, type JobEntry, type NewJob, type Pool, readEntries } from '@inturn/db'
 import { deriveId } from '../jobs/identity.ts'
 import { withNormalKeys } from '../jobs/keys.ts'
 

@@ -1,5 +1,5 @@
-import type { JobStatus, Json } from '#client'
-import type { JobDossier, JobEntry, StoredLine } from '#db'
+import type { JobStatus, Json } from '@inturn/client'
+import type { JobDossier, JobEntry, StoredLine } from '@inturn/db'
 
 // Jobs and keys as operators see them. Times are ISO 8601, and what does not apply is null.
 

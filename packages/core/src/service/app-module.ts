@@ -1,7 +1,7 @@
 import { realpathSync, statSync } from 'node:fs'
+import type { DatabaseSource } from '@inturn/db'
+import type { RedisSource } from '@inturn/locks'
 import { z } from 'zod'
-import type { DatabaseSource } from '#db'
-import type { RedisSource } from '#locks'
 import { type App, isApp } from '../definitions/app.ts'
 import { oneLine, StartError } from './failure.ts'
 import { importModule } from './import-module.ts'
@@ -88,7 +88,7 @@ function locate(given: string | undefined): string {
 /** The first place in the stack that is the user's own code. */
 function origin(error: unknown): string {
   const frames = error instanceof Error ? (error.stack ?? '').split('\n') : []
-  const ownPackage = new URL('../../../..', import.meta.url).pathname
+  const ownPackage = new URL('../..', import.meta.url).pathname
   const place = frames
     .map((frame) => frame.match(/^\s+at (?:.*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/)?.[1])
     .find((place) => place && !place.includes('/node_modules/') && !place.startsWith(ownPackage))

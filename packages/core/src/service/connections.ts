@@ -1,6 +1,7 @@
+import { checkStoreUrl } from '@inturn/common'
+import type { DatabaseSource } from '@inturn/db'
+import { createRedis, type RedisSource } from '@inturn/locks'
 import type { Logger } from 'pino'
-import { type DatabaseSource, isPostgresUrl } from '#db'
-import { createRedis, type RedisSource } from '#locks'
 import type { AppModule } from './app-module.ts'
 import { oneLine, StartError } from './failure.ts'
 import type { Settings } from './settings.ts'
@@ -15,12 +16,12 @@ export function chooseDatabase(
   const database = connections.database ?? settings.databaseUrl
   if (database === undefined) throw unset('DATABASE_URL', 'postgres://user@host:5432/name')
   const url = typeof database === 'string' ? database : database.url
-  // As psql does, this also refuses a "%" that starts no escape.
-  if (isPostgresUrl(url) && !/%(?![\da-f]{2})/i.test(url)) return database
-  throw new StartError(
-    `${connections.database ? '`connections.database`' : 'DATABASE_URL'} is malformed. ` +
-      'Write it as a URL that starts with postgres://, and percent-encode any of / ? # @ % in the user, the password or the name.',
-  )
+  try {
+    checkStoreUrl('postgres', connections.database ? '`connections.database`' : 'DATABASE_URL', url)
+  } catch (error) {
+    throw new StartError(oneLine(error))
+  }
+  return database
 }
 
 /**

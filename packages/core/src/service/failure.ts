@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs'
 import { pathToFileURL } from 'node:url'
-import { DatabaseUnreachableError, isUnreachable } from '#db'
-import { printable } from '../telemetry/printable.ts'
+import { printable } from '@inturn/common'
+import { DatabaseUnreachableError, isUnreachable } from '@inturn/db'
 
 /** Something about the settings, the app module or a store has to change. Says what and how. */
 export class StartError extends Error {

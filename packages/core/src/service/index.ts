@@ -1,4 +1,4 @@
-export { ProblemError } from '#client'
+export { ProblemError } from '@inturn/client'
 export { type AppModule, hasAppModule, loadAppModule } from './app-module.ts'
 export { aBasePath } from './base-path.ts'
 export { chooseDatabase, chooseRedis } from './connections.ts'

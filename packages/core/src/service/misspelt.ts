@@ -1,4 +1,4 @@
-import { closestName } from '#client'
+import { closestName } from '@inturn/common'
 
 /** Variables that are read elsewhere than in the settings. */
 const otherNames = [

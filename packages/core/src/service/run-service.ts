@@ -1,6 +1,6 @@
+import type { DatabaseSource } from '@inturn/db'
+import type { RedisSource } from '@inturn/locks'
 import type { Logger } from 'pino'
-import type { DatabaseSource } from '#db'
-import type { RedisSource } from '#locks'
 import { type AppModule, loadAppModule } from './app-module.ts'
 import { chooseDatabase, chooseRedis } from './connections.ts'
 import { type ReadyMessage, stopRequested } from './lifecycle.ts'

@@ -1,5 +1,5 @@
+import { printable } from '@inturn/common'
 import { z } from 'zod'
-import { printable } from '../telemetry/printable.ts'
 import { aBasePath } from './base-path.ts'
 import { StartError } from './failure.ts'
 import { findMisspelt } from './misspelt.ts'

@@ -1,4 +1,4 @@
-import { type Pool, readDatabaseId } from '#db'
+import { type Pool, readDatabaseId } from '@inturn/db'
 
 const rereadAfterMs = 1_000
 /** The same address may lead to another database at any moment, so an old answer proves nothing. */

@@ -1,4 +1,4 @@
-import { assertDatabaseMigrated, type DatabaseSource, migrateDatabase } from '#db'
+import { assertDatabaseMigrated, type DatabaseSource, migrateDatabase } from '@inturn/db'
 import type { App } from '../definitions/app.ts'
 
 export interface MigrateOptions {

@@ -1,4 +1,4 @@
-import { describeError } from '#db'
+import { describeError } from '@inturn/db'
 import type { Logger } from '../telemetry/log.ts'
 
 /** A store that flaps is one outage, not many. */

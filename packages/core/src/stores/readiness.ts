@@ -1,5 +1,12 @@
-import { describeError, isDiskFull, isUnreachable, type Pool, rehearseJob, serverError } from '#db'
-import type { RedisLink } from '#locks'
+import {
+  describeError,
+  isDiskFull,
+  isUnreachable,
+  type Pool,
+  rehearseJob,
+  serverError,
+} from '@inturn/db'
+import type { RedisLink } from '@inturn/locks'
 import type { Logger } from '../telemetry/log.ts'
 import type { OutageLog } from './outage-log.ts'
 import { RedisCheck } from './redis-check.ts'

@@ -1,5 +1,11 @@
 import { once } from 'node:events'
-import { createRedis, dropRedis, type RedisLink, RedisUnreachableError, redisPrefix } from '#locks'
+import {
+  createRedis,
+  dropRedis,
+  type RedisLink,
+  RedisUnreachableError,
+  redisPrefix,
+} from '@inturn/locks'
 
 /** Why jobs cannot run on a Redis that answers. */
 export interface RedisProblem {

@@ -1,5 +1,5 @@
+import { type RedisLink, redisPrefix } from '@inturn/locks'
 import { type JobsOptions, Queue } from 'bullmq'
-import { type RedisLink, redisPrefix } from '#locks'
 import type { OutageLog } from './outage-log.ts'
 
 /** Sends a worker to some keys. It is only a hint: the lines in Postgres say what is to be done. */

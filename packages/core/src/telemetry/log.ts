@@ -1,7 +1,7 @@
+import { printableLines } from '@inturn/common'
+import { serverError } from '@inturn/db'
 import { type LoggerOptions, pino } from 'pino'
-import { serverError } from '#db'
 import { hidePasswords } from '../service/failure.ts'
-import { printableLines } from './printable.ts'
 
 type LogMethod = (fields: object, message: string) => void
 

@@ -1,5 +1,5 @@
+import type { FinalJob, ProblemCode } from '@inturn/client'
 import { Counter, Registry } from 'prom-client'
-import type { FinalJob, ProblemCode } from '#client'
 
 const finalStatuses = ['committed', 'rejected', 'failed', 'cancelled', 'expired'] as const
 

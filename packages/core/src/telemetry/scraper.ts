@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { type Gauges, isUnreachable, readGauges } from '@inturn/db'
 import { collectDefaultMetrics, Gauge, Registry } from 'prom-client'
-import { type Gauges, isUnreachable, readGauges } from '#db'
 import type { Stores } from '../stores/stores.ts'
 import { nameError } from './log.ts'
 

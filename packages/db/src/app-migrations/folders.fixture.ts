@@ -1,10 +1,10 @@
 import { mkdir, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { freshFolder, migratedDatabase } from '@inturn/test-support/stores'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { migrate } from 'drizzle-orm/postgres-js/migrator'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
-import { freshFolder, migratedDatabase } from '../../../../test/support/stores.ts'
 import { migrateDatabase } from '../migrate.ts'
 
 export const create = 'create table if not exists items (price int); insert into items values (3)'

@@ -1,8 +1,7 @@
+import { freshDatabase, freshNamespace } from '@inturn/test-support/stores'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
-import { defineApp, migrate } from '#core'
-import { freshDatabase, freshNamespace } from '../../../../test/support/stores.ts'
-import { assertDatabaseMigrated, migrateDatabase } from '../migrate.ts'
+import { migrateDatabase } from '../migrate.ts'
 import { create, open, raise, writeFolder } from './folders.fixture.ts'
 
 const both: [number, string][] = [
@@ -11,31 +10,6 @@ const both: [number, string][] = [
 ]
 
 const sqlIn = (message: string) => message.match(/(create schema|insert into) .*;$/)[0]
-
-test.for([{ table: 'history' }, { schema: 'public' }, { table: 'My history.v2', schema: 'a.b' }])(
-  'history in %j is not replayed, and is continued once the app names it',
-  async (place) => {
-    const { url, sql, drizzle, refusal, prices } = await open()
-    const folder = await writeFolder(both)
-    const options = { migrationsTable: place.table, migrationsSchema: place.schema }
-    await drizzle(folder, options)
-
-    const { table = '__drizzle_migrations', schema = 'drizzle' } = place
-    const advice = `{ folder, table: '${table}', schema: '${schema}' }`
-    expect(await refusal(folder)).toContain(advice)
-    expect(await refusal({ folder, table: 'misspelt' })).toContain(advice)
-    expect(await prices()).toEqual([300])
-
-    await writeFolder([...both, [30, 'update items set price = price + 1']], folder)
-    const app = defineApp({ mutations: {}, migrations: { folder, ...place } })
-    const combined = defineApp({ mutations: {}, migrations: [...app.migrations] })
-    expect((await migrate({ app: combined, database: url })).applied).toHaveLength(1)
-    await assertDatabaseMigrated(url, app.migrations)
-    await drizzle(folder, options)
-    expect(await prices()).toEqual([301])
-    expect(await sql`select from pg_tables where tablename = 'misspelt'`).toHaveLength(0)
-  },
-)
 
 test('history in the default table is not replayed into a named one, and can be copied', async () => {
   const { sql, inturn, refusal, prices } = await open()
@@ -172,9 +146,4 @@ test('on any journal, inturn applies exactly what drizzle does, or stops where d
     expect(await ran(ours)).toEqual(expected)
   })
   await fc.assert(property, { numRuns: 25 })
-})
-
-test('a misspelt option of a folder is refused', () => {
-  const migrations = { folder: './drizzle', migrationsTable: 'history' }
-  expect(() => defineApp({ mutations: {}, migrations })).toThrow(/migrations: /)
 })

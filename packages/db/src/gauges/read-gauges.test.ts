@@ -1,5 +1,5 @@
+import { migratedDatabase } from '@inturn/test-support/stores'
 import { expect, onTestFinished, test } from 'vitest'
-import { migratedDatabase } from '../../../../test/support/stores.ts'
 import { closePool, openAppPool } from '../pool.ts'
 import { maxExactCount, readGauges } from './read-gauges.ts'
 

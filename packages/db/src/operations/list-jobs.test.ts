@@ -1,5 +1,5 @@
+import { freshDatabase } from '@inturn/test-support/stores'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { freshDatabase } from '../../../../test/support/stores.ts'
 import { migrateDatabase } from '../migrate.ts'
 import { closePool, openAppPool, type Pool } from '../pool.ts'
 import { countJobs, listDossiers } from './browse-jobs.ts'

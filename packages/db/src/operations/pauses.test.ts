@@ -1,6 +1,6 @@
+import { migratedDatabase } from '@inturn/test-support/stores'
 import postgres from 'postgres'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { migratedDatabase } from '../../../../test/support/stores.ts'
 import { pauseKey } from './pauses.ts'
 
 test('a key can be paused twice at once, also where the default is serializable', async () => {

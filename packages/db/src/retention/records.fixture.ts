@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
+import { migratedDatabase } from '@inturn/test-support/stores'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
-import { migratedDatabase } from '../../../../test/support/stores.ts'
 import { insertJobs } from '../insert-jobs.ts'
 import { lapKeys, pruneJobs, pruneKeys } from './prune.ts'
 

@@ -1,4 +1,4 @@
-import type { JobDetail, JobSummary } from '#core'
+import type { JobDetail, JobSummary } from '@inturn/core'
 import { type Content, type Html, html } from './html.ts'
 import type { View } from './layout.ts'
 import type { Links } from './links.ts'

@@ -1,5 +1,5 @@
-import type { JobQuery, KeyDetail, Operator } from '#core'
-import { isUnanswered } from '#db'
+import type { JobQuery, KeyDetail, Operator } from '@inturn/core'
+import { isUnanswered } from '@inturn/db'
 import { type Content, type Html, html } from './html.ts'
 import { jobTable } from './job-view.ts'
 import type { View } from './layout.ts'

@@ -1,4 +1,4 @@
-import type { SnapshotHolder } from '#db'
+import type { SnapshotHolder } from '@inturn/db'
 import { type Content, type Html, html } from './html.ts'
 import { amount, callout, duration } from './parts.ts'
 

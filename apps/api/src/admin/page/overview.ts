@@ -1,5 +1,5 @@
-import type { KeyQuery, Operator, SystemStatus } from '#core'
-import { isUnanswered } from '#db'
+import type { KeyQuery, Operator, SystemStatus } from '@inturn/core'
+import { isUnanswered } from '@inturn/db'
 import { type Content, type Html, html } from './html.ts'
 import { jobTable } from './job-view.ts'
 import type { View } from './layout.ts'

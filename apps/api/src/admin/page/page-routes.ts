@@ -1,6 +1,6 @@
+import { type Problem, ProblemError } from '@inturn/client'
+import { type Gateway, isJobId, type JobQuery, type KeyQuery, type Operator } from '@inturn/core'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
-import { type Problem, ProblemError } from '#client'
-import { type Gateway, isJobId, type JobQuery, type KeyQuery, type Operator } from '#core'
 import { problemFor } from '../../problems.ts'
 import { isReadOnly } from '../admin-guard.ts'
 import { html } from './html.ts'

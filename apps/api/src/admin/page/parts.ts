@@ -1,4 +1,4 @@
-import type { JobSummary, Reason } from '#core'
+import type { JobSummary, Reason } from '@inturn/core'
 import { type Content, type Html, html } from './html.ts'
 import type { Links } from './links.ts'
 

@@ -1,9 +1,9 @@
+import { anonymous, Gateway, mutation, reject, resource } from '@inturn/core'
 import { eq, inArray, sql } from 'drizzle-orm'
 import { integer, jsonb, pgTable, text } from 'drizzle-orm/pg-core'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { anonymous, Gateway, mutation, reject, resource } from '#core'
 import { rig } from '../../rig.fixture.ts'
 
 const purses = pgTable('purses', { id: text().primaryKey(), coins: integer(), seen: jsonb() })

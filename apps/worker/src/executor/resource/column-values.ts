@@ -1,6 +1,6 @@
+import type { ColumnRules } from '@inturn/db'
 import { isSQLWrapper } from 'drizzle-orm'
 import type { PgColumn } from 'drizzle-orm/pg-core'
-import type { ColumnRules } from '#db'
 
 // What becomes of a value when it is saved in a column and loaded again, as far as that can be known
 // without asking Postgres.

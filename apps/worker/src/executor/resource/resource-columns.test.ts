@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto'
+import { resource } from '@inturn/core'
 import { eq, sql } from 'drizzle-orm'
 import * as pg from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { resource } from '#core'
 import { on, rig } from '../../rig.fixture.ts'
 
 const range = (length, from = 1) => Array.from({ length }, (_, n) => n + from)

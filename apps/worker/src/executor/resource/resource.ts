@@ -1,4 +1,4 @@
-import { ProblemError } from '#client'
+import { ProblemError } from '@inturn/client'
 import {
   type ApplyContext,
   type JobInfo,
@@ -7,8 +7,8 @@ import {
   type ResourceDefinition,
   runInScope,
   traceRun,
-} from '#core'
-import type { AppRow, QueuedJob } from '#db'
+} from '@inturn/core'
+import type { AppRow, QueuedJob } from '@inturn/db'
 import {
   briefLockWaitMs,
   longLockWaitMs,

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto'
+import { resource } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import * as pg from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { resource } from '#core'
 import { latch, on, rig } from '../../rig.fixture.ts'
 
 const counters = pg.pgTable('counters', { id: pg.integer().primaryKey(), n: pg.integer() })

@@ -1,6 +1,4 @@
-import { getTableColumns, isSQLWrapper } from 'drizzle-orm'
-import type { PgColumn, PgTable } from 'drizzle-orm/pg-core'
-import type { Transaction } from '#core'
+import type { Transaction } from '@inturn/core'
 import {
   type AppRow,
   type AppRows,
@@ -8,7 +6,9 @@ import {
   type TableRules,
   type TrialRow,
   tryRows,
-} from '#db'
+} from '@inturn/db'
+import { getTableColumns, isSQLWrapper } from 'drizzle-orm'
+import type { PgColumn, PgTable } from 'drizzle-orm/pg-core'
 import { asParameter, survivesSaving } from './column-values.ts'
 import { isSameState } from './state-copy.ts'
 import { BlockedKeys, type Step } from './step.ts'

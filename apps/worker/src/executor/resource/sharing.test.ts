@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { resource } from '@inturn/core'
+import { blockEventLoop } from '@inturn/test-support/block-event-loop'
 import { integer, pgTable, text } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { resource } from '#core'
-import { blockEventLoop } from '../../../../../test/support/block-event-loop.ts'
 import { latch, rig } from '../../rig.fixture.ts'
 
 const counters = pgTable('counters', { id: integer().primaryKey(), n: integer() })

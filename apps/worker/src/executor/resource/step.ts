@@ -1,5 +1,5 @@
+import type { AppRow, Outcome, QueuedJob } from '@inturn/db'
 import type { PgTable } from 'drizzle-orm/pg-core'
-import type { AppRow, Outcome, QueuedJob } from '#db'
 
 /** What one job of a resource's batch did in memory. */
 export interface Step {

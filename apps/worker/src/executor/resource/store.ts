@@ -1,5 +1,3 @@
-import { CasingCache } from 'drizzle-orm/casing'
-import type { PgTable } from 'drizzle-orm/pg-core'
 import {
   type App,
   fitsColumn,
@@ -10,8 +8,10 @@ import {
   type ResourceDefinition,
   type ResourceSource,
   type Transaction,
-} from '#core'
-import { type AppRow, AppRows, type QueuedJob, readTableRules, type TableRules } from '#db'
+} from '@inturn/core'
+import { type AppRow, AppRows, type QueuedJob, readTableRules, type TableRules } from '@inturn/db'
+import { CasingCache } from 'drizzle-orm/casing'
+import type { PgTable } from 'drizzle-orm/pg-core'
 import { asReadBack } from './column-values.ts'
 import { type Selection, selectSteps } from './save-together.ts'
 import { copyState, isSameState } from './state-copy.ts'

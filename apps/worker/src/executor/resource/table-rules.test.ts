@@ -1,8 +1,8 @@
+import { resource } from '@inturn/core'
 import { sql } from 'drizzle-orm'
 import { integer, jsonb, numeric, pgTable, text } from 'drizzle-orm/pg-core'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { resource } from '#core'
 import { rig } from '../../rig.fixture.ts'
 
 const range = (length) => Array.from({ length }, (_, n) => n)

@@ -5,10 +5,12 @@ import { join } from 'node:path'
 import { Redis } from 'ioredis'
 import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
-import { freshFolder } from '../../../../test/support/stores.ts'
+import { temporaryFolders } from '../folders.fixture.ts'
 import { startPostgres } from './postgres.ts'
 import { startRedis } from './redis.ts'
 import type { Store } from './server.ts'
+
+const freshFolder = temporaryFolders()
 
 async function started(starting: Promise<Store>): Promise<Store> {
   const store = await starting

@@ -1,5 +1,3 @@
-// It imports nothing, so that the command can load it without the rest of core.
-
 /** What a terminal obeys, what breaks a line, and what reverses the direction of text. */
 const unprintable = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
 

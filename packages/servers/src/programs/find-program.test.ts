@@ -2,12 +2,14 @@ import { existsSync } from 'node:fs'
 import { mkdir, readdir, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest'
-import { freshFolder } from '../../../../test/support/stores.ts'
+import { temporaryFolders } from '../folders.fixture.ts'
 import { postgresProgram } from '../stores/postgres.ts'
 import { redisProgram, startRedis } from '../stores/redis.ts'
 import { conda } from './conda.ts'
 import { debian } from './debian.ts'
 import { findProgram } from './find-program.ts'
+
+const freshFolder = temporaryFolders()
 
 let folder: string
 

@@ -1,0 +1,6 @@
+export * from './abort.ts'
+export * from './did-you-mean.ts'
+export * from './options.ts'
+export * from './printable.ts'
+export * from './store-url.ts'
+export * from './waits.ts'
