@@ -185,7 +185,7 @@ test('what would not arrive as it was given is refused before any request', asyn
 })
 
 test.for([
-  ['http://127.0.0.1', 'expected an object'],
+  ['http://127.0.0.1', 'needs its options as an object'],
   [{}, 'url: expected'],
   [{ url: '/api' }, 'url: expected'],
   [{ url: 'localhost:3000' }, 'url: expected'],

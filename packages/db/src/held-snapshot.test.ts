@@ -4,12 +4,12 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest'
 import {
   countBacklogs,
   DeadlineCursor,
+  enqueueDueJobs,
   expireOverdue,
   findFirstDeadline,
-  lineUpDue,
 } from './control/index.ts'
 import { heldForTransactions, maxDeadRows, readGauges } from './gauges/index.ts'
-import { listLines, readFront, readLine } from './operations/index.ts'
+import { listLines, readLine, readLineHead } from './operations/index.ts'
 import { closePool, openAppPool } from './pool.ts'
 import { readEventRanges, readLastEventIn } from './read-events.ts'
 
@@ -101,7 +101,7 @@ const lastEvent = { last: expect.toSatisfy((last) => last > 0) }
 const readsOfOneKey = [
   ['the count on accept', (sql) => countBacklogs(sql, ['hot'], 1_000), [{ pending: 3 }]],
   ['a line', (sql) => readLine(sql, 'hot'), { backlog: 3, firstId: expect.any(String) }],
-  ['the front of a line', (sql) => readFront(sql, 'hot', 20), [{}, {}, {}]],
+  ['the front of a line', (sql) => readLineHead(sql, 'hot', 20), [{}, {}, {}]],
   ['the event counter', (sql) => readEventRanges(sql, ['hot']), [lastEvent]],
   [
     'the event counter in a transaction',
@@ -134,7 +134,7 @@ describe.each(['before', 'after'])('%s the tables have been analysed', (when) =>
 })
 
 describe.each([
-  ['due', 'due_at', lineUpDue],
+  ['due', 'due_at', enqueueDueJobs],
   ['expiry', 'expires_at', expireOverdue],
 ])('the %s cursor', (deadline, column, act) => {
   /** Records a job whose deadline passed this long ago, and returns its id. */

@@ -68,7 +68,7 @@ export async function clearStart(
 }
 
 /** After a crash, any of these jobs may have been running. One whose start is on record surely was. */
-export function raiseSuspicion(sql: Connection, jobs: readonly { id: string }[]): Statement {
+export function markCrashSuspects(sql: Connection, jobs: readonly { id: string }[]): Statement {
   return sql`
     update inturn.jobs
     set suspicion = case when started then suspicion + 1 else greatest(suspicion, 1) end,

@@ -25,7 +25,7 @@ export async function assertStoresAnyText(sql: Connection): Promise<void> {
 }
 
 /** Does what accepting and running a job would do to inturn's tables, and undoes it. Throws if that fails. */
-export async function rehearseJob(pool: Pool): Promise<void> {
+export async function dryRunJob(pool: Pool): Promise<void> {
   const id = asText(pool, randomUUID())
   // The function rolls its writes back itself, so that the server logs no error.
   await runAllPinned(pool, [pool`select inturn.rehearse_job(${id}::uuid)`])

@@ -64,7 +64,7 @@ export async function msUntilNextDue(sql: Pool): Promise<number | undefined> {
 }
 
 /** Brings the ends of delays, expiries and dedupe windows nearer, as if this time had passed. */
-export async function passTime(sql: Pool, ms: number): Promise<void> {
+export async function advanceDeadlines(sql: Pool, ms: number): Promise<void> {
   const passed = sql`${ms}::float8 * interval '1 ms'`
   await sql`
     with windows as (update inturn.dedupe_windows set closes_at = closes_at - ${passed})

@@ -1,11 +1,11 @@
 import type { JobStatus, QueueJob, QueueJobJson } from '@bull-board/api/typings/app'
 import { ProblemError } from '@inturn/client'
 import type { Operator } from '@inturn/core'
-import type { JobDossier, Shelf } from '@inturn/db'
+import type { JobDetails, StatusFilter } from '@inturn/db'
 import { endedJobsStay } from './refusals.ts'
 
 /** Bull Board's tabs are fixed. A refusal is the handler's own answer, so it counts as completed. */
-export const tabOfShelf: Record<Shelf, JobStatus> = {
+export const tabOfShelf: Record<StatusFilter, JobStatus> = {
   pending: 'waiting',
   delayed: 'delayed',
   committed: 'completed',
@@ -15,7 +15,7 @@ export const tabOfShelf: Record<Shelf, JobStatus> = {
   expired: 'failed',
 }
 
-const signOfShelf: Record<Shelf, string> = {
+const signOfShelf: Record<StatusFilter, string> = {
   pending: '…',
   delayed: '…',
   committed: '✓',
@@ -30,7 +30,7 @@ export async function refuseChange(): Promise<never> {
 }
 
 /** A job in the shape that Bull Board draws. */
-export function cardOf(job: JobDossier, isRetried: boolean, operator: Operator): QueueJob {
+export function cardOf(job: JobDetails, isRetried: boolean, operator: Operator): QueueJob {
   const shelf = job.status === 'pending' && job.dueAt ? 'delayed' : job.status
   return {
     opts: {},
@@ -47,7 +47,7 @@ export function cardOf(job: JobDossier, isRetried: boolean, operator: Operator):
   }
 }
 
-function contentOf(job: JobDossier, shelf: Shelf, isRetried: boolean): QueueJobJson {
+function contentOf(job: JobDetails, shelf: StatusFilter, isRetried: boolean): QueueJobJson {
   const { id, mutation, keys, status, failure, finishedAt, dueAt } = job
   const outcome = JSON.parse(job.outcomeJson ?? 'null')
   const code = status !== 'committed' && outcome ? ` (${outcome.code})` : ''

@@ -11,15 +11,15 @@ import { ProblemError } from '@inturn/client'
 import { isJobId, maxPageSize, type Operator, retriesOf, type Stores } from '@inturn/core'
 import {
   countJobs,
-  type JobDossier,
-  listDossiers,
+  type JobDetails,
+  listJobDetails,
   maxCountedJobs,
-  readDossier,
-  type Shelf,
+  readJobDetails,
+  type StatusFilter,
 } from '@inturn/db'
 import { cardOf, refuseChange, tabOfShelf } from './job-card.ts'
 
-const shelves = Object.keys(tabOfShelf) as Shelf[]
+const shelves = Object.keys(tabOfShelf) as StatusFilter[]
 const tabs = [...new Set(Object.values(tabOfShelf))]
 
 /** Shows the jobs in Postgres as one queue. */
@@ -51,14 +51,14 @@ export class JobsAdapter extends BaseAdapter {
   }
 
   async getJob(id: string): Promise<QueueJob | undefined> {
-    const job = isJobId(id) ? await readDossier(this.#operator.pool, id) : undefined
+    const job = isJobId(id) ? await readJobDetails(this.#operator.pool, id) : undefined
     return job && (await this.#cardsOf([job]))[0]
   }
 
   async getJobs(wanted: JobStatus[], start = 0, end = start + 9): Promise<QueueJob[]> {
     const shown = shelves.filter((shelf) => wanted.includes(tabOfShelf[shelf]))
     const page = { offset: start, limit: Math.min(end - start + 1, maxPageSize) }
-    return await this.#cardsOf(await listDossiers(this.#operator.pool, shown, page))
+    return await this.#cardsOf(await listJobDetails(this.#operator.pool, shown, page))
   }
 
   async getJobCounts(): Promise<JobCounts> {
@@ -69,7 +69,7 @@ export class JobsAdapter extends BaseAdapter {
     return counts as JobCounts
   }
 
-  async #cardsOf(jobs: JobDossier[]): Promise<QueueJob[]> {
+  async #cardsOf(jobs: JobDetails[]): Promise<QueueJob[]> {
     const retries = await retriesOf(this.#operator.pool, jobs)
     return jobs.map((job) => cardOf(job, retries.has(job.id), this.#operator))
   }

@@ -1,6 +1,6 @@
 import { createClient } from '@inturn/client'
 import { connect } from '@inturn/core'
-import { closePool, lapKeys, openAppPool } from '@inturn/db'
+import { closePool, openAppPool, pruneNextKeys } from '@inturn/db'
 import { eventsPath, openStomp, openStream } from '@inturn/test-support/watchers'
 import { expect, onTestFinished, test } from 'vitest'
 import { liveApp, say, shareLiveApi } from '../live.fixture.ts'
@@ -22,9 +22,9 @@ async function prune(key: string, through: number, unseen = 0): Promise<void> {
       from counted`
     await sql`
       update inturn.events set emitted_at = '2001-01-01' where key = ${key} and id <= ${through}`
-    await lapKeys(sql, 1e12, 1_000)
+    await pruneNextKeys(sql, 1e12, 1_000)
     await sql`update inturn.pruning set lap_from = '', lap_cutoff = '2002-01-01'`
-    await lapKeys(sql, 1_000, 1_000)
+    await pruneNextKeys(sql, 1_000, 1_000)
   })
   await closePool(pool)
 }

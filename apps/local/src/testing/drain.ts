@@ -1,7 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { printable } from '@inturn/common'
-import { type App, findDefinition, type Gateway, keepUpWithClock } from '@inturn/core'
-import { endBackoffs, listDueJobs, msUntilNextDue, passTime, type UnendedJob } from '@inturn/db'
+import { type App, findDefinition, type Gateway, processDeadlines } from '@inturn/core'
+import {
+  advanceDeadlines,
+  endBackoffs,
+  listDueJobs,
+  msUntilNextDue,
+  type UnendedJob,
+} from '@inturn/db'
 
 const pollMs = 10
 const maxJobsNamed = 5
@@ -18,7 +24,7 @@ export function patienceOf(timeoutMs = 10_000): Patience {
 /** A job and its follow-ups commit together, so one snapshot without due jobs means that all is done. */
 export async function drain({ app, stores }: Gateway, patience: Patience): Promise<void> {
   for (;;) {
-    await keepUpWithClock(stores, { fromStart: true })
+    await processDeadlines(stores, { fromStart: true })
     const jobs = await listDueJobs(stores.pool)
     if (jobs.length === 0) return
     // What can end does so first, so that a test finds the same state each time.
@@ -36,7 +42,7 @@ export async function fastForward(gateway: Gateway, ms: number, patience: Patien
   await drain(gateway, patience)
   for (let leftMs = ms; leftMs > 0; ) {
     const stepMs = Math.max(0, Math.min(leftMs, (await msUntilNextDue(pool)) ?? leftMs))
-    await passTime(pool, stepMs)
+    await advanceDeadlines(pool, stepMs)
     leftMs -= stepMs
     await drain(gateway, patience)
   }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { hostname } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { definitionOf, Heartbeats, heartbeatEveryMs, type PresentWorker } from '@inturn/core'
+import { definitionOf, Heartbeats, heartbeatEveryMs, type WorkerHeartbeat } from '@inturn/core'
 import type { MaintenanceParts } from './periodic.ts'
 
 const beatsPerLookAround = 30
@@ -20,7 +20,7 @@ export async function runHeartbeat({
     name,
     definitionOf(mutation).version,
   ])
-  const worker: PresentWorker = {
+  const worker: WorkerHeartbeat = {
     id: randomUUID(),
     host: hostname(),
     pid: process.pid,

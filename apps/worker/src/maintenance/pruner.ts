@@ -1,4 +1,4 @@
-import { lapKeys, pruneJobs, pruneKeys, StepSize } from '@inturn/db'
+import { pruneJobs, pruneKeys, pruneNextKeys, StepSize } from '@inturn/db'
 import { type MaintenanceParts, runPeriodically } from './periodic.ts'
 
 const minEveryMs = 200
@@ -11,7 +11,7 @@ export async function runPruner(parts: MaintenanceParts): Promise<void> {
 
   async function work(): Promise<void> {
     for (let more = true; more && !stopped.aborted; ) {
-      const lap = await keyStep.take((rows) => lapKeys(stores.pool, retentionMs, rows))
+      const lap = await keyStep.take((rows) => pruneNextKeys(stores.pool, retentionMs, rows))
       if (lap.idle.length > 0) {
         await pruneKeys(stores.pool, retentionMs, await unleased(parts, lap.idle))
       }

@@ -1,4 +1,4 @@
-import { anonymous, Gateway, keepUpWithClock } from '@inturn/core'
+import { anonymous, Gateway, processDeadlines } from '@inturn/core'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
@@ -35,7 +35,7 @@ test('many timekeepers line up each job once, in due order and then in the order
   await db`update inturn.jobs set due_at = due_at - interval '1 day'`
   await Promise.all(
     gateways.map(async ({ stores }) => {
-      while (await keepUpWithClock(stores));
+      while (await processDeadlines(stores));
     }),
   )
   const line = await db`
@@ -94,7 +94,7 @@ test('a delayed job opens a window like any other, and a repeat keeps the first 
   expect(await click({ idempotencyKey: 'one' })).toMatchObject({ id: first.id })
   const { stores } = gatewayFor(options)
   await vi.waitUntil(async () => {
-    await keepUpWithClock(stores)
+    await processDeadlines(stores)
     return (await db`select from inturn.line`).length === 0
   })
   expect(await second.outcome()).toMatchObject({ status: 'expired' })

@@ -1,4 +1,4 @@
-import { keepUpWithClock } from '@inturn/core'
+import { processDeadlines } from '@inturn/core'
 import { type MaintenanceParts, runPeriodically } from './periodic.ts'
 
 const everyMs = 200
@@ -10,7 +10,7 @@ export async function runTimers(parts: MaintenanceParts): Promise<void> {
     const endsAt = performance.now() + everyMs
     let isBehind = true
     while (isBehind && !parts.stopped.aborted && performance.now() < endsAt) {
-      isBehind = await keepUpWithClock(parts.stores)
+      isBehind = await processDeadlines(parts.stores)
     }
   }
   await runPeriodically(parts, { name: 'timekeeper', everyMs, work })

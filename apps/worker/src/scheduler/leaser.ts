@@ -1,9 +1,9 @@
 import { type App, batched } from '@inturn/core'
 import {
   JobTransaction,
+  markCrashSuspects,
   type Pool,
   type QueuedJob,
-  raiseSuspicion,
   StaleFenceError,
 } from '@inturn/db'
 import type { KeyState, WorkerLease, WorkerLeases } from '@inturn/locks'
@@ -185,10 +185,12 @@ export class Leaser {
       // The claim also ends the transaction of a frozen worker.
       const claim = { keys: lapsed, fence: lease.fence, lineFrom: 0 }
       await using transaction = new JobTransaction(pool, claim, 'read committed')
-      await transaction.commit([raiseSuspicion(pool, suspects)]).catch(async (error: unknown) => {
-        if (error instanceof StaleFenceError) await lease.yieldTo(error.knownFence)
-        throw error
-      })
+      await transaction
+        .commit([markCrashSuspects(pool, suspects)])
+        .catch(async (error: unknown) => {
+          if (error instanceof StaleFenceError) await lease.yieldTo(error.knownFence)
+          throw error
+        })
     }
     await leases.release([lease])
     onReady(lease.keys)

@@ -6,9 +6,9 @@ import {
   clearStart,
   type Deadline,
   DeadlineCursor,
+  enqueueDueJobs,
   expireOverdue,
   findFirstDeadline,
-  lineUpDue,
   readFence,
   readJobs,
   type StoredJob,
@@ -82,7 +82,7 @@ async function mayBeLeased({ link, namespace }: Stores, key: string): Promise<bo
  * One step of expiring jobs, and one of lining up those that are due. True if there may be more.
  * A caller that has moved deadlines into the past sets `fromStart`, so that they are found at once.
  */
-export async function keepUpWithClock(
+export async function processDeadlines(
   stores: Stores,
   { fromStart = false }: { fromStart?: boolean } = {},
 ): Promise<boolean> {
@@ -93,7 +93,7 @@ export async function keepUpWithClock(
     expiredFrom === undefined ? [] : await expireOverdue(pool, jobsPerStep, expiredFrom)
   moveOn(stores, 'expired', expired)
   const dueFrom = fromStart ? 0 : await due.advance()
-  const joined = dueFrom === undefined ? [] : await lineUpDue(pool, jobsPerStep, dueFrom)
+  const joined = dueFrom === undefined ? [] : await enqueueDueJobs(pool, jobsPerStep, dueFrom)
   stores.turns.forJobs(joined)
   return expired.length === jobsPerStep || joined.length === jobsPerStep
 }

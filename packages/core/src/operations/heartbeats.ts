@@ -1,7 +1,7 @@
 import { redisPrefix } from '@inturn/locks'
 import type { Stores } from '../stores/stores.ts'
 
-export interface PresentWorker {
+export interface WorkerHeartbeat {
   /** Tells apart the workers of one process. */
   id: string
   host: string
@@ -39,33 +39,33 @@ export class Heartbeats {
     this.#key = `${redisPrefix(stores.namespace)}:workers`
   }
 
-  async send(worker: PresentWorker): Promise<void> {
+  async send(worker: WorkerHeartbeat): Promise<void> {
     await this.#stores.link.run((client) => client.eval(beat, 1, this.#key, this.#encode(worker)))
   }
 
-  async leave(worker: PresentWorker): Promise<void> {
+  async leave(worker: WorkerHeartbeat): Promise<void> {
     await this.#stores.link.run((client) => client.zrem(this.#key, this.#encode(worker)))
   }
 
   /** The workers of this database. The longest running comes first. */
-  async present(): Promise<PresentWorker[]> {
+  async present(): Promise<WorkerHeartbeat[]> {
     return (await this.#read()).ours.sort((a, b) => a.startedAt.localeCompare(b.startedAt))
   }
 
   /** The workers of other databases that use this namespace. */
-  async foreign(): Promise<PresentWorker[]> {
+  async foreign(): Promise<WorkerHeartbeat[]> {
     const { ours, others } = await this.#read()
     // Just after a restart of Postgres, a worker is listed under both of its database's ids.
     return others.filter(({ id }) => !ours.some((worker) => worker.id === id))
   }
 
-  async #read(): Promise<{ ours: PresentWorker[]; others: PresentWorker[] }> {
+  async #read(): Promise<{ ours: WorkerHeartbeat[]; others: WorkerHeartbeat[] }> {
     const { link, databaseId } = this.#stores
     const [texts] = await Promise.all([
       link.run((client) => client.eval(read, 1, this.#key)),
       databaseId.refresh(),
     ])
-    const [ours, others]: [PresentWorker[], PresentWorker[]] = [[], []]
+    const [ours, others]: [WorkerHeartbeat[], WorkerHeartbeat[]] = [[], []]
     for (const text of texts as string[]) {
       const { database = databaseId.last, ...worker } = JSON.parse(text)
       ;(database === databaseId.last ? ours : others).push(worker)
@@ -73,7 +73,7 @@ export class Heartbeats {
     return { ours, others }
   }
 
-  #encode(worker: PresentWorker): string {
+  #encode(worker: WorkerHeartbeat): string {
     return JSON.stringify({ ...worker, database: this.#stores.databaseId.last })
   }
 }

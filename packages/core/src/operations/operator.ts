@@ -1,19 +1,19 @@
 import { ProblemError } from '@inturn/client'
 import {
   closePool,
-  type FrontJob,
   type Gauges,
-  type JobDossier,
+  type JobDetails,
+  type LineHeadJob,
   listJobs,
   listLines,
   openOwnPool,
   type Pool,
   pauseKey,
-  readDossier,
   readFollowUps,
-  readFront,
   readGauges,
+  readJobDetails,
   readLine,
+  readLineHead,
   resumeKey,
   type SnapshotHolder,
 } from '@inturn/db'
@@ -25,7 +25,7 @@ import { cancelJob } from '../jobs/job-control.ts'
 import { watchedKey } from '../jobs/keys.ts'
 import type { Health } from '../stores/readiness.ts'
 import { type StoreOptions, Stores } from '../stores/stores.ts'
-import type { PresentWorker } from './heartbeats.ts'
+import type { WorkerHeartbeat } from './heartbeats.ts'
 import {
   checkJobQuery,
   checkKeyQuery,
@@ -55,7 +55,7 @@ export interface OperatorOptions extends Omit<StoreOptions, 'app'> {
 export interface SystemStatus extends Pick<Gauges, 'backlog' | 'delayed' | 'pausedKeys'> {
   stores: Health
   /** Null while Redis does not answer. */
-  workers: PresentWorker[] | null
+  workers: WorkerHeartbeat[] | null
   /** The line whose first job has waited longest. */
   oldest: KeySummary | null
   /** The latest to be accepted come first. */
@@ -149,7 +149,7 @@ export class Operator implements AsyncDisposable {
   async retry(id: string): Promise<{ job: JobDetail; duplicate: boolean }> {
     const failed = await this.#find(id)
     const retryId = retryIdOf(failed)
-    const exists = await readDossier(this.pool, retryId)
+    const exists = await readJobDetails(this.pool, retryId)
     const [recorded] = exists ? [] : await this.#record([retryFor(failed)])
     return { job: await this.job(retryId), duplicate: !recorded }
   }
@@ -171,7 +171,7 @@ export class Operator implements AsyncDisposable {
     const key = this.spell(given)
     const [line, front] = await Promise.all([
       readLine(this.pool, key).then(keySummaryOf),
-      readFront(this.pool, key, shownOfLine),
+      readLineHead(this.pool, key, shownOfLine),
     ])
     const { reason, holders } = await this.#explain(line, front[0])
     return { ...line, reason, holders, jobs: front.map((job) => summaryOf(job)) }
@@ -179,7 +179,7 @@ export class Operator implements AsyncDisposable {
 
   /** Why a listed key waits, without counting its line again. */
   async reason(line: KeySummary): Promise<Reason> {
-    const [first] = await readFront(this.pool, line.key, 1)
+    const [first] = await readLineHead(this.pool, line.key, 1)
     return (await this.#explain(line, first)).reason
   }
 
@@ -214,7 +214,7 @@ export class Operator implements AsyncDisposable {
 
   async #explain(
     { key, paused }: KeySummary,
-    first: FrontJob | undefined,
+    first: LineHeadJob | undefined,
   ): Promise<Pick<KeyDetail, 'reason' | 'holders'>> {
     const otherKeys = first?.keys.filter((other) => other !== key) ?? []
     const [[lock, ...otherLocks] = [], workers] = await Promise.all([
@@ -228,8 +228,8 @@ export class Operator implements AsyncDisposable {
     }
   }
 
-  async #find(id: string): Promise<JobDossier> {
-    const job = isJobId(id) ? await readDossier(this.pool, id) : undefined
+  async #find(id: string): Promise<JobDetails> {
+    const job = isJobId(id) ? await readJobDetails(this.pool, id) : undefined
     if (job) return job
     throw new ProblemError('unknown_job', 'No job has this id. It may have been pruned.')
   }

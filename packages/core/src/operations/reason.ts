@@ -1,6 +1,6 @@
-import type { FrontJob } from '@inturn/db'
+import type { LineHeadJob } from '@inturn/db'
 import type { LockState } from '@inturn/locks'
-import type { PresentWorker } from './heartbeats.ts'
+import type { WorkerHeartbeat } from './heartbeats.ts'
 import type { KeySummary } from './views.ts'
 
 export const reasonCodes = [
@@ -29,11 +29,11 @@ export interface Reason {
 /** What Redis knows is undefined while it does not answer. */
 export interface Evidence {
   paused: KeySummary['paused']
-  first: FrontJob | undefined
+  first: LineHeadJob | undefined
   lock: LockState | undefined
   /** The first job's other keys that are under a lease. */
   lockedKeys: string[]
-  workers: PresentWorker[] | undefined
+  workers: WorkerHeartbeat[] | undefined
 }
 
 export function reasonFor({ paused, first, lock, lockedKeys, workers }: Evidence): Reason {
@@ -66,8 +66,8 @@ export function reasonFor({ paused, first, lock, lockedKeys, workers }: Evidence
 }
 
 function whyNoWorkerCame(
-  { mutation, version }: FrontJob,
-  workers: PresentWorker[] | undefined,
+  { mutation, version }: LineHeadJob,
+  workers: WorkerHeartbeat[] | undefined,
 ): Reason {
   if (!workers) {
     const message = 'Redis does not answer. Workers that cannot reach it start no job.'

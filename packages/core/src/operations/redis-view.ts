@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { createLocks, type LockState, type Locks } from '@inturn/locks'
 import type { Stores } from '../stores/stores.ts'
-import { Heartbeats, type PresentWorker } from './heartbeats.ts'
+import { Heartbeats, type WorkerHeartbeat } from './heartbeats.ts'
 
 const answerWithinMs = 1_000
 
@@ -17,7 +17,7 @@ export class RedisView {
     this.#openLocks = () => createLocks({ redis: link.source, namespace })
   }
 
-  workers(): Promise<PresentWorker[] | undefined> {
+  workers(): Promise<WorkerHeartbeat[] | undefined> {
     return promptly(this.#heartbeats.present())
   }
 

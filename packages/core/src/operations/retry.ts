@@ -1,5 +1,5 @@
 import { ProblemError } from '@inturn/client'
-import { type JobDossier, type JobEntry, type NewJob, type Pool, readEntries } from '@inturn/db'
+import { type JobDetails, type JobEntry, type NewJob, type Pool, readEntries } from '@inturn/db'
 import { deriveId } from '../jobs/identity.ts'
 import { withNormalKeys } from '../jobs/keys.ts'
 
@@ -16,7 +16,7 @@ export async function retriesOf(pool: Pool, jobs: JobEntry[]): Promise<Map<strin
 }
 
 /** The job that retries this one, or a ProblemError. It is neither delayed nor due to expire. */
-export function retryFor(job: JobDossier): NewJob {
+export function retryFor(job: JobDetails): NewJob {
   const { id, status, mutation, version, keys, inputJson, parentId } = job
   if (status !== 'failed') {
     const detail = `Only a failed job can be retried, and this one is ${status}.`

@@ -1,5 +1,5 @@
 import type { JobStatus, Json } from '@inturn/client'
-import type { JobDossier, JobEntry, StoredLine } from '@inturn/db'
+import type { JobDetails, JobEntry, StoredLine } from '@inturn/db'
 
 // Jobs and keys as operators see them. Times are ISO 8601, and what does not apply is null.
 
@@ -77,7 +77,7 @@ export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSu
 }
 
 export function detailOf(
-  job: JobDossier,
+  job: JobDetails,
   followUps: JobEntry[],
   retries: Map<string, string>,
 ): JobDetail {

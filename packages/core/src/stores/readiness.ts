@@ -1,9 +1,9 @@
 import {
   describeError,
+  dryRunJob,
   isDiskFull,
   isUnreachable,
   type Pool,
-  rehearseJob,
   serverError,
 } from '@inturn/db'
 import type { RedisLink } from '@inturn/locks'
@@ -79,7 +79,7 @@ export class ReadinessCheck {
   async #checkPostgres(): Promise<Finding> {
     const { pool, postgresOutage } = this.#parts
     try {
-      await rehearseJob(pool)
+      await dryRunJob(pool)
       const isFull = isDiskFull(postgresOutage.lastError(diskFullForMs))
       return isFull ? { works: false, problem: diskIsFull } : { works: true }
     } catch (error) {

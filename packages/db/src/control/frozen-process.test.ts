@@ -7,7 +7,7 @@ import { insertJobs } from '../insert-jobs.ts'
 import { ownMigrations } from '../migrations/index.ts'
 import { openOwnPool } from '../pool.ts'
 import { forgetSubject } from '../retention/forget.ts'
-import { cancelPending, expireOverdue, lineUpDue } from './index.ts'
+import { cancelPending, enqueueDueJobs, expireOverdue } from './index.ts'
 
 const newJob = (more) => ({
   ...{ id: crypto.randomUUID(), mutation: 'm', version: 1, keys: ['k'], fingerprint: 'f' },
@@ -79,7 +79,7 @@ test.each([true, false])(
     step = 'cancel'
     expect(await cancelPending(pool, jobs[0].id, false)).toMatchObject({ id: jobs[0].id })
     step = 'line up'
-    expect(await lineUpDue(pool, 10)).toMatchObject([{ id: jobs[1].id }])
+    expect(await enqueueDueJobs(pool, 10)).toMatchObject([{ id: jobs[1].id }])
     step = 'expire'
     expect(await expireOverdue(pool, 10)).toMatchObject([{ id: jobs[2].id }])
     expect([...stuckIn]).toEqual([])
@@ -109,7 +109,7 @@ test('submits, cancels and the timekeeper race as ever where the default is seri
   for (let round = 0; round < 15; round++) {
     const jobs = [0, 1, 2].map(() => newJob({ delayMs: 0.001 }))
     await thrice(() => insertJobs(pool, jobs))
-    await thrice((n) => (n ? lineUpDue(pool, 10) : cancelPending(pool, jobs[0].id, false)))
+    await thrice((n) => (n ? enqueueDueJobs(pool, 10) : cancelPending(pool, jobs[0].id, false)))
   }
   const pending = await db`select from inturn.jobs where finished_at is null`
   expect(await db`select from inturn.line`).toHaveLength(pending.length)

@@ -10,7 +10,7 @@ export interface DueJob {
 }
 
 /** Puts up to `limit` due jobs at the end of their lines, in the order in which they fell due. */
-export async function lineUpDue(sql: Pool, limit: number, fromMs = 0): Promise<DueJob[]> {
+export async function enqueueDueJobs(sql: Pool, limit: number, fromMs = 0): Promise<DueJob[]> {
   const [, jobs] = await runAllPinned(sql, [
     // One at a time, or a later step could commit first, and its jobs run before earlier ones.
     sql`select pg_advisory_xact_lock(4711, 2), inturn.check_job_seq()`,

@@ -1,10 +1,10 @@
 import { runPinned, type Statement } from '../planner.ts'
 import type { Pool } from '../pool.ts'
 import type { StoredStatus } from '../read-jobs.ts'
-import { dossierColumns, type JobDossier } from './dossiers.ts'
+import { dossierColumns, type JobDetails } from './dossiers.ts'
 
 /** A status, with the pending jobs that are not yet due set apart. */
-export type Shelf = StoredStatus | 'delayed'
+export type StatusFilter = StoredStatus | 'delayed'
 
 /** Counting stops here, so that a dashboard costs the same however many jobs are retained. */
 export const maxCountedJobs = 10_000
@@ -25,15 +25,15 @@ function shelved(sql: Pool, depth: number): Statement {
 }
 
 /** Newest first, among the latest `maxCountedJobs` of each status and the delayed ones due soonest. */
-export async function listDossiers(
+export async function listJobDetails(
   sql: Pool,
-  shelves: readonly Shelf[],
+  shelves: readonly StatusFilter[],
   page: { offset: number; limit: number },
-): Promise<JobDossier[]> {
+): Promise<JobDetails[]> {
   const depth = Math.min(page.offset + page.limit, maxCountedJobs)
   return await runPinned(
     sql,
-    sql<JobDossier[]>`
+    sql<JobDetails[]>`
       select ${dossierColumns(sql)}
       from (
         select latest.* from unnest(${[...shelves]}::text[]) wanted, lateral (${shelved(sql, depth)}) latest
@@ -43,10 +43,13 @@ export async function listDossiers(
   )
 }
 
-export async function countJobs(sql: Pool, shelves: readonly Shelf[]): Promise<Map<Shelf, number>> {
+export async function countJobs(
+  sql: Pool,
+  shelves: readonly StatusFilter[],
+): Promise<Map<StatusFilter, number>> {
   const rows = await runPinned(
     sql,
-    sql<{ shelf: Shelf; count: number }[]>`
+    sql<{ shelf: StatusFilter; count: number }[]>`
       select wanted as shelf, (
         select count(*)::int
         from (select from (${shelved(sql, maxCountedJobs)}) job limit ${maxCountedJobs}) capped

@@ -26,7 +26,7 @@ export interface JobEntry {
   retryOf: string | null
 }
 
-export interface JobDossier extends JobEntry {
+export interface JobDetails extends JobEntry {
   fingerprint: string
   /** Null once it has been forgotten. */
   inputJson: string | null
@@ -54,10 +54,10 @@ export function dossierColumns(sql: Pool): Statement {
 }
 
 /** A repeat's id names the job that it repeats. */
-export async function readDossier(sql: Pool, id: string): Promise<JobDossier | undefined> {
+export async function readJobDetails(sql: Pool, id: string): Promise<JobDetails | undefined> {
   const [job] = await runPinned(
     sql,
-    sql<JobDossier[]>`
+    sql<JobDetails[]>`
       select ${dossierColumns(sql)} from inturn.jobs job
       where id = (select coalesce(repeat_of, id) from inturn.jobs where id = ${id})`,
   )

@@ -79,16 +79,16 @@ function describeLines(sql: Pool, listed: Statement): Statement {
     left join lateral (select * from inturn.pauses where key = listed.key limit 1) pause on true`
 }
 
-export interface FrontJob extends JobEntry {
+export interface LineHeadJob extends JobEntry {
   backingOff: boolean
   /** The first job's other keys that are paused, or have another job first. */
   heldUpOn: string[]
 }
 
-export async function readFront(sql: Pool, key: string, limit: number): Promise<FrontJob[]> {
+export async function readLineHead(sql: Pool, key: string, limit: number): Promise<LineHeadJob[]> {
   return await runPinned(
     sql,
-    sql<FrontJob[]>`
+    sql<LineHeadJob[]>`
       select ${entryColumns(sql)}, (job.retry_at > clock_timestamp()) is true as "backingOff", array(
         select other from unnest(job.keys) other
         where job.number = 1 and other <> ${key} and (

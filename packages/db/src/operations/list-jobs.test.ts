@@ -2,8 +2,8 @@ import { freshDatabase } from '@inturn/test-support/stores'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { migrateDatabase } from '../migrate.ts'
 import { closePool, openAppPool, type Pool } from '../pool.ts'
-import { countJobs, listDossiers } from './browse-jobs.ts'
-import { listLines, readFront } from './lines.ts'
+import { countJobs, listJobDetails } from './browse-jobs.ts'
+import { listLines, readLineHead } from './lines.ts'
 import { type JobSearch, listJobs } from './list-jobs.ts'
 
 let sql: Pool
@@ -92,10 +92,10 @@ test.each(['before', 'after'])(
       const touched = await rowsTouchedBy(() => listJobs(sql, { ...search, limit: 20 }))
       expect(touched, JSON.stringify(search)).toBeLessThan(isCostly ? 10_000 : 500)
     }
-    expect(await rowsTouchedBy(() => readFront(sql, 'hot', 20))).toBeLessThan(100)
+    expect(await rowsTouchedBy(() => readLineHead(sql, 'hot', 20))).toBeLessThan(100)
     const page = { offset: 0, limit: 10 }
     const shelves = ['pending', 'committed', 'failed', 'delayed'] as const
-    expect(await rowsTouchedBy(() => listDossiers(sql, shelves, page))).toBeLessThan(300)
+    expect(await rowsTouchedBy(() => listJobDetails(sql, shelves, page))).toBeLessThan(300)
   },
   60_000,
 )

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { expect, onTestFinished, test } from 'vitest'
-import { lapKeys } from './prune.ts'
+import { pruneNextKeys } from './prune.ts'
 import { fenceOf, hourMs, records } from './records.fixture.ts'
 
 test('a step names no more idle keys than a socket holds, and the next steps name the rest', async () => {
@@ -10,7 +10,7 @@ test('a step names no more idle keys than a socket holds, and the next steps nam
     select lpad(n::text, 500, '0'), ${fenceOf(2)} from generate_series(1, 300) n`
   const named = new Set()
   for (let more = true; more; ) {
-    const step = await lapKeys(sql, hourMs, 2_000)
+    const step = await pruneNextKeys(sql, hourMs, 2_000)
     expect(JSON.stringify(step.idle).length).toBeLessThan(40_000)
     for (const key of step.idle) named.add(key)
     more = step.more

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest'
 import { readEvents } from '../read-events.ts'
 import { readJobs } from '../read-jobs.ts'
 import { storeEvents } from '../store-outcomes.ts'
-import { lapKeys, pruneJobs } from './prune.ts'
+import { pruneJobs, pruneNextKeys } from './prune.ts'
 import { fenceOf, hourMs, records } from './records.fixture.ts'
 
 test('jobs go by when they ended, and pending or delayed ones stay however old', async () => {
@@ -63,7 +63,7 @@ test('one process prunes at a time, also where transactions are serializable', a
 
   const alone = await sql.reserve()
   await alone`set default_transaction_isolation = serializable`
-  await lapKeys(alone, hourMs, 9)
+  await pruneNextKeys(alone, hourMs, 9)
   await pruneJobs(alone, hourMs, 9)
   expect(await column('jobs', 'id')).toEqual([])
 })

@@ -24,7 +24,11 @@ export interface LapStep {
 }
 
 /** Visits the next keys of a lap over all of them, and prunes their old events. */
-export async function lapKeys(pool: Pool, retentionMs: number, rows: number): Promise<LapStep> {
+export async function pruneNextKeys(
+  pool: Pool,
+  retentionMs: number,
+  rows: number,
+): Promise<LapStep> {
   return await runStep<LapStep>(
     pool,
     pool`

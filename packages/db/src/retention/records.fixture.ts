@@ -3,7 +3,7 @@ import { migratedDatabase } from '@inturn/test-support/stores'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
 import { insertJobs } from '../insert-jobs.ts'
-import { lapKeys, pruneJobs, pruneKeys } from './prune.ts'
+import { pruneJobs, pruneKeys, pruneNextKeys } from './prune.ts'
 
 export const hourMs = 3_600_000
 
@@ -48,7 +48,7 @@ export async function records() {
     async prune(rows = 3) {
       await sql`update inturn.pruning set lap_ended_at = lap_began_at`
       for (let more = true; more; ) {
-        const lap = await lapKeys(sql, hourMs, rows)
+        const lap = await pruneNextKeys(sql, hourMs, rows)
         await pruneKeys(sql, hourMs, lap.idle)
         more = lap.more
       }
