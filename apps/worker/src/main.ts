@@ -14,7 +14,7 @@ export async function runWorker(modulePath: string | undefined): Promise<void> {
   const { host, workerPort, namespace, leaseMs, concurrency, drainMs, retentionMs } = settings
   const options = { database, redis, namespace, leaseMs, concurrency, drainMs, retentionMs, logger }
 
-  // The port comes first: a worker that fails on it must not have started a job.
+  // Open the port first, so that a worker that cannot listen exits before it has started any job.
   const status: Status = { isReady: false }
   const url = workerPort === undefined ? undefined : await serveStatus(host, workerPort, status)
   if (url) collectProcessMetrics()

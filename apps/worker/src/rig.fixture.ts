@@ -7,7 +7,7 @@ import { onTestFinished } from 'vitest'
 import { z } from 'zod'
 import { startWorker } from './start-worker.ts'
 
-/** A mutation on `input.key` (one or several) that runs the given handler. */
+/** Defines a mutation that runs the given handler on `input.key`, which is one key or several. */
 export function on(run, options = {}) {
   return mutation({
     input: z.looseObject({ key: z.union([z.string(), z.array(z.string())]) }),
@@ -30,7 +30,9 @@ export function latch() {
   return { open, opened }
 }
 
-/** An app on a new database, with a client. Workers start on demand, so that a backlog can form. */
+/**
+ * Sets up an app and a client on a new database. Workers start on demand, so a backlog can form.
+ */
 export async function rig(mutations, appOptions = {}) {
   const logs = []
   const app = defineApp({ mutations, ...appOptions })
@@ -59,7 +61,7 @@ export async function rig(mutations, appOptions = {}) {
       onTestFinished(() => worker.close())
       return worker
     },
-    /** Submits one after another, and gives a function that waits for all the outcomes. */
+    /** Submits the jobs in order, and returns a function that waits for all their outcomes. */
     async queue(...jobs) {
       const tickets = []
       for (const [name, input] of jobs) tickets.push(await inturn.submit(name, input))

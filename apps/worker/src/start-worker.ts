@@ -1,3 +1,6 @@
+// Builds a worker from its parts, and shuts them down in order. The scheduler decides which keys
+// get a lease and a slot, the executor runs their jobs, and maintenance runs beside them.
+
 import { setTimeout as sleep } from 'node:timers/promises'
 import { checkOptions } from '@inturn/common'
 import {
@@ -30,7 +33,7 @@ import { consumeTurns } from './scheduler/turn-consumer.ts'
 export interface WorkerOptions extends StoreOptions {
   /** How long a dead worker keeps its keys. Defaults to 10 000. */
   leaseMs?: number | undefined
-  /** Keys worked on at once, each on a connection of its own. Defaults to 16. */
+  /** How many keys are worked on at once, each on its own connection. Defaults to 16. */
   concurrency?: number | undefined
   /** How long `close` lets running jobs finish. Defaults to 25 000. */
   drainMs?: number | undefined
@@ -40,9 +43,12 @@ export interface WorkerOptions extends StoreOptions {
 
 export interface Worker extends AsyncDisposable {
   health(): Promise<Health>
-  /** This worker's metrics, in Prometheus's text format. Resolves even with a store down. */
+  /** Returns this worker's metrics in Prometheus's text format, even if a store is down. */
   metrics(): Promise<string>
-  /** Takes no more work, and lets running jobs finish. After `drainMs` they are undone, at no cost. */
+  /**
+   * Stops taking work, and lets running jobs finish. Jobs that are still running after `drainMs`
+   * are rolled back, which does not use up an attempt.
+   */
   close(): Promise<void>
 }
 
@@ -54,8 +60,8 @@ const optionShape: z.ZodRawShape = {
   retentionMs: z.int().min(1_000).max(maxRetentionMs).optional(),
 }
 
-/** How long an undone transaction is given to roll back, before its connection is closed. */
-const undoWithinMs = 500
+/** How long an aborted transaction gets to roll back before its connection is closed. */
+const rollbackTimeoutMs = 500
 const effectConnections = 2
 
 /** Applies an app's jobs until it is closed. Refuses a database that is not migrated. */
@@ -112,7 +118,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     await Promise.race([drained, sleep(drainMs, null, { ref: false })])
     await Promise.race([
       Promise.all([leases.close(), drained]),
-      sleep(undoWithinMs, null, { ref: false }),
+      sleep(rollbackTimeoutMs, null, { ref: false }),
     ])
     await Promise.all([turnsStopped, reporter.flush()])
     stores.postgresOutage.close()

@@ -1,4 +1,4 @@
-// The constants that decide how a worker shares its time and its slots. No promise depends on them.
+// These constants decide how a worker shares its time and its slots. No guarantee depends on them.
 
 // Fairness between keys.
 
@@ -6,11 +6,14 @@
 export const timeSliceMs = 100
 /** A key is busy if it uses up its time slice, or has this many jobs in line. */
 export const busyLineLength = 3
-/** For this long, the new jobs of a busy key queue with those of other busy keys. */
+/** How long a key counts as busy. During that time, its new jobs wait in the busy lane. */
 export const busyForMs = 5_000
-/** The rest of the slots are kept for other keys. */
+/** The share of the slots that busy keys may fill. The rest are kept for other keys. */
 export const busyShareOfSlots = 3 / 4
-/** For this long after another key has run, busy keys get fewer slots if the event loop is this full. */
+/**
+ * For this long after a key that is not busy has run, busy keys get fewer slots whenever the event
+ * loop's utilization is above `maxBusyUtilization`.
+ */
 export const otherKeysForMs = 1_000
 export const maxBusyUtilization = 0.7
 export const sampleLoadEveryMs = 25
@@ -19,18 +22,22 @@ export const sampleLoadEveryMs = 25
 
 /** A leased key that gets no slot within this time is released, since another worker may be idle. */
 export const maxSlotWaitMs = 100
-/** A lease that was waited for has direct waiters behind it, and would lose its place among them. */
-export const maxSlotWaitAfterStandbyMs = 1_000
+/**
+ * A lease that the worker queued for is kept longer, because releasing it would put the worker
+ * behind the direct callers that are waiting for the same key.
+ */
+export const maxSlotWaitAfterDirectLeaseMs = 1_000
 /** A worker fetches no further turn while this many keys wait for each of its slots. */
 export const waitingKeysPerSlot = 2
-/** Further keys are left to the sweeper until there is room. */
+/** A full lane drops new keys, and the sweeper finds them again later. */
 export const maxKeysPerLane = 10_000
-/** Each of these keys costs a Redis call a second. Further ones are left to the sweeper. */
-export const maxStandbyKeys = 1_000
+/** Waiting for a directly locked key costs one Redis call a second. The sweeper covers the rest. */
+export const maxDirectLeaseWaits = 1_000
 
 /**
- * Whoever runs the jobs ahead of a new job may have read their line before it came, so its other keys
- * are visited too. To do that for older jobs would walk a whole backlog again and again.
+ * Whether a job joined its lines only recently. The worker that runs the jobs ahead of it may have
+ * read their line before it arrived, so the scheduler visits the job's other keys too. Doing that
+ * for older jobs would scan a whole backlog again and again.
  */
 export function isNewInLine(job: Waiting): boolean {
   return waitedMs(job) < 2 * (maxSlotWaitMs + timeSliceMs)
@@ -39,19 +46,20 @@ export function isNewInLine(job: Waiting): boolean {
 // Batching the bookkeeping.
 
 export const maxKeysPerLease = 256
-/** A lane asks for this many more keys each time, and for fewer when some get no slot. */
+/** A lane leases this many more keys each time, and fewer after some of them got no slot. */
 export const leaseGrowth = 8
 /** Each claimed key is a lock in Postgres, which by default has room for 64 for each connection. */
 export const leasedKeysPerSlot = 64
-/** Each key of a job with several may cost a look at that key's line. */
+/** Limits the extra lines that one read examines for jobs that have several keys. */
 export const maxOtherKeysPerRead = 1_024
 export const maxJobsPerRead = 1_000
-/** Over a link of 100 Mbit/s, this takes a sixth of a second. */
+/** Reading this much takes a sixth of a second over a link of 100 Mbit/s. */
 export const maxBytesPerRead = 2 * 1024 * 1024
 
 /**
- * How long the announcement of some jobs, and the release of their keys, may wait for others to join
- * them. It is a tenth of the time that the last of them has waited, so only a backlog causes any.
+ * How long the worker may delay announcing these jobs and releasing their keys, in order to batch
+ * those calls with others. The delay is a tenth of the time that the last job waited in line, so it
+ * is noticeable only when there is a backlog.
  */
 export function lingerMs(jobs: readonly Waiting[], runMs: number): number {
   const isLargeAlready = jobs.length >= 16
@@ -60,26 +68,27 @@ export function lingerMs(jobs: readonly Waiting[], runMs: number): number {
 
 // Sharing a transaction.
 
-/** A job is quick if it runs for less. Only quick jobs share a transaction. */
+/** A job that runs for less than this is quick. Only quick jobs share a transaction. */
 export const quickMs = 50
 
 /**
- * How long a transaction that begins with this job takes on further ones. Each of them waits for the
- * commit, which matters less the longer they have waited already.
+ * How long a transaction that begins with this job keeps taking more jobs. Every job in it must
+ * wait for the commit, and that delay matters less to jobs that have already waited long.
  */
 export function batchBudgetMs(first: Waiting): number {
   return Math.min(Math.max(waitedMs(first) / 4, quickMs), 250)
 }
 
-/** Past 64 savepoints with writes in one transaction, all of Postgres slows down. */
+/** All of Postgres slows down once a transaction has more than 64 savepoints with writes. */
 export const maxPlainJobsPerBatch = 60
-/** A commit's own cost is a twentieth of a batch of this size, and a larger one delays its outcomes. */
+/** At this size the commit is only a twentieth of a batch's cost. Larger batches delay outcomes. */
 export const maxResourceJobsPerBatch = 500
-/** A plain job that keeps others in its transaction waiting for this long is undone and run alone. */
+/** A plain job that delays others in its transaction for this long is rolled back and run alone. */
 export const maxHoldUpMs = 500
 /**
- * A resource's batch of several keys is broken up once the event loop has been idle for the first
- * of these times, or after the second in all. To break up a busy worker's batches would slow it more.
+ * A resource's batch of several keys is split up once the event loop has been idle for
+ * `maxBatchIdleMs`, or after `maxBatchMs` in total. The shorter limit counts only idle time,
+ * because splitting the batches of an overloaded worker would slow it down further.
  */
 export const maxBatchIdleMs = 1_000
 export const maxBatchMs = 5_000
@@ -89,7 +98,10 @@ export const maxBatchMs = 5_000
 /** How long a resource waits for a locked row. One batch at a time may wait for longer. */
 export const briefLockWaitMs = 20
 
-/** Each wait starts at the back of the row's queue, so a job that has waited long must stay for longer. */
+/**
+ * How long a retried job may wait for a locked row. Each retry starts at the back of the row's lock
+ * queue, so the limit grows with the time that the job has already waited.
+ */
 export function longLockWaitMs(job: Waiting): number {
   return Math.min(Math.max(waitedMs(job) / 2, 250), 5_000)
 }

@@ -1,3 +1,6 @@
+// A batch is the list of jobs that run in one transaction. This file holds the types and helpers
+// that the executor shares with the code for plain mutations, resources and effects.
+
 import type { App, Definition } from '@inturn/core'
 import { findDefinition } from '@inturn/core'
 import {
@@ -12,45 +15,48 @@ import type { WorkerLease } from '@inturn/locks'
 import type { Reporter } from '../reporting/reporter.ts'
 import { decideOutcome, type RunResult } from './outcome.ts'
 
-/** The jobs for one transaction. Several share one only if all belong to a resource or use `groupCommit`. */
+/** Several jobs share a batch only if they all belong to a resource or use `groupCommit`. */
 export interface Batch {
-  /** They are in order, and each is first in its lines once those before it have ended. */
+  /** The jobs are in order. Each reaches the head of its lines when the earlier ones have ended. */
   jobs: readonly QueuedJob[]
-  /** It holds at least the keys of these jobs. */
+  /** The lease covers the keys of these jobs, and may cover others. */
   lease: WorkerLease
-  /** These two come from the read of the jobs. */
+  /** When the jobs were read, no job with a sequence number up to this one could still appear. */
   settled: number
+  /** Whether the role or the database asks for serializable transactions. */
   isSerializableByDefault: boolean
 }
 
-/** What became of a batch. A job that has no outcome here has left no trace, and has paid nothing. */
+/** The result of a batch. A job with no outcome here has written nothing and used no attempt. */
 export interface BatchResult {
   outcomes: Outcome[]
-  /** The batch failed as a whole. Smaller ones, of up to this size, will find the job at fault. */
+  /**
+   * Set if the whole batch failed. Batches of up to this size are tried next, to find the cause.
+   */
   retryLimit?: number
-  /** These jobs turned out to have ended already, as by a cancel. */
+  /** Jobs that had already ended, for example because they were cancelled. */
   ended?: readonly QueuedJob[]
-  /** A resource could not save all of these jobs together, though none was at fault. */
-  isCutShort?: boolean
-  /** This job met a serialization failure. */
+  /** Whether a resource had to leave some jobs for the next batch, although none of them failed. */
+  isPartial?: boolean
+  /** The job that met a serialization failure, if any did. */
   conflict?: QueuedJob | undefined
-  /** The failure may come from a statement that was prepared before its table changed. */
+  /** Whether the failure may come from a statement that was prepared before its table changed. */
   mayBeStale?: boolean
 }
 
-/** A batch while it runs. */
+/** The state of a running batch. */
 export interface Execution {
   app: App
   jobs: readonly QueuedJob[]
   transaction: JobTransaction
-  /** It aborts if the lease or the connection is lost, or if the first job is cancelled. */
+  /** Aborts if the lease or the connection is lost, or if the first job is cancelled. */
   signal: AbortSignal
-  /** Whether the app's statements are prepared, or use those that were. */
+  /** Whether the app's queries run as prepared statements. */
   prepare: boolean
   reporter: Reporter
 }
 
-/** Runs one kind of handler. It stores nothing but the app's own rows, and does not commit. */
+/** Runs one kind of handler. A strategy writes only the app's own rows, and does not commit. */
 export type Strategy = (execution: Execution) => Promise<BatchResult>
 
 export function definitionOf(app: App, job: QueuedJob): Definition {
@@ -63,7 +69,7 @@ export function keysOf(jobs: readonly QueuedJob[]): string[] {
     : [...new Set(jobs.flatMap(({ keys }) => keys))]
 }
 
-/** Whether some job of a batch would not have to wait for the first if it ran by itself. */
+/** Whether no key is common to all the jobs, so that sharing a batch makes unrelated jobs wait. */
 export function spansKeys(jobs: readonly QueuedJob[]): boolean {
   return !jobs[0]?.keys.some((key) => jobs.every(({ keys }) => keys.includes(key)))
 }
@@ -77,7 +83,8 @@ export function resultOfFailure(app: App, jobs: readonly QueuedJob[], run: RunRe
     const outcomes = [decideOutcome(first, run, definitionOf(app, first))]
     return { outcomes, conflict, mayBeStale: mayBeStaleStatement(error) }
   }
-  // Halving finds a job that fails quickly. If it waits instead, each half would wait again.
+  // Halving the batch soon finds a job that throws. After a timeout, each half would have to time
+  // out again, so the jobs run one by one instead.
   const failsQuickly = run.kind === 'threw' && !isLockTimeout(error)
   return { outcomes: [], conflict, retryLimit: failsQuickly ? jobs.length >> 1 : 1 }
 }

@@ -6,7 +6,7 @@ import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const note = on(async ({ text }, { tx }) => void (await write(tx, text)))
 
-test('a cancel that races a worker or the timekeeper has exactly one winner', async () => {
+test('a cancel that races a worker or a timer has exactly one winner', async () => {
   const { inturn, work, notes, db } = await rig({ note })
   await Promise.all([work(), work()])
   const races = []

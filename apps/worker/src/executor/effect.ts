@@ -17,19 +17,22 @@ import { infoOf, runHandler } from './handler.ts'
 import { decideOutcome } from './outcome.ts'
 import { supervise } from './supervise.ts'
 
-/** How long a result waits for Postgres to come back, before the effect is left to run again. */
+/**
+ * How long the worker tries to store an effect's outcome. After that, the effect will run again.
+ */
 const storeForMs = 10_000
 const storeRetryMs = 200
 
-/** Runs an effect between two short transactions. It holds no connection while it runs. */
+/** Runs an effect between two short transactions, so that it holds no connection while it runs. */
 export async function runEffect(execution: Execution): Promise<BatchResult> {
   const { app, jobs, transaction, signal } = execution
   const job = jobs[0] as QueuedJob
   const definition = definitionOf(app, job) as EffectDefinition
   signal.throwIfAborted()
-  // From this commit on, a cancel comes too late.
+  // Once this commits, the job can no longer be cancelled.
   const [begun] = await transaction.commit([beginEffect(transaction.sql, job)])
-  // The other side must know an operator's retry as the same request, since a failed run may have reached it.
+  // An operator's retry keeps the original job's id. The failed run may have reached the external
+  // service, which must be able to recognize the retry as the same request.
   const context = { job: { ...infoOf(job), id: begun?.[0]?.firstId as string } }
 
   const startedAt = performance.now()
@@ -41,8 +44,9 @@ export async function runEffect(execution: Execution): Promise<BatchResult> {
 }
 
 /**
- * Stores an effect's outcome. To give up at the first fault would repeat work that has been done, so
- * this tries again, and tries once even if the lease is lost: the fence alone decides.
+ * Stores an effect's outcome. Giving up at the first error would make the effect run again, so this
+ * function retries. It tries once even if the lease is lost, because the fence decides whether the
+ * commit is allowed.
  */
 export async function commitEffect(
   transaction: JobTransaction,
@@ -52,13 +56,14 @@ export async function commitEffect(
   let giveUpAt = performance.now() + storeForMs
   for (;;) {
     try {
-      // A follow-up waits for an uncommitted job that it repeats. It must not keep a connection for that.
+      // Inserting a follow-up blocks while a duplicate of it is uncommitted. Limit that wait, so
+      // that it does not tie up one of the few connections for effects.
       if (outcomes.some(({ followUps }) => followUps)) transaction.limitLockWaits(briefLockWaitMs)
       return await commitOutcomes(transaction, outcomes)
     } catch (error) {
       if (isLockTimeout(error)) giveUpAt = performance.now() + storeForMs
-      const mayPass = isLockTimeout(error) || isUnreachable(error) || isTransient(error)
-      if (!mayPass || leaseSignal.aborted || performance.now() > giveUpAt) throw error
+      const isRetryable = isLockTimeout(error) || isUnreachable(error) || isTransient(error)
+      if (!isRetryable || leaseSignal.aborted || performance.now() > giveUpAt) throw error
       await transaction.close()
       await sleep(storeRetryMs)
     }

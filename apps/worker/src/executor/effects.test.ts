@@ -77,7 +77,7 @@ test('keyless effects run side by side, and a backlog of them holds up no other 
   const outcomes = await queue(...Array(12).fill(['mail', {}]))
   await work({ concurrency: 2 })
   await vi.waitFor(() => expect(running).toBe(2), 5_000)
-  // A backlog makes this key hot, and so sends it to the back lane.
+  // A backlog makes this key busy, and so sends it to the busy lane.
   for (const round of ['a', 'b']) {
     const texts = Array.from({ length: 10 }, (_, n) => round + n)
     await Promise.all(texts.map((text) => inturn.call('note', { key: 'hot', text })))

@@ -68,7 +68,7 @@ test('a wrong emit fails its job, says why, and lets the key move on', async () 
     'not among': (emit) => emit('toString', 1),
     'does not fit': (emit) => emit('counted', 'one'),
     'an event type is': (emit) => emit('a\nb', 1),
-    'a key that the job lacks': (emit) => emit('counted', 1, { key: 'other' }),
+    'a key that the job does not have': (emit) => emit('counted', 1, { key: 'other' }),
     262144: (emit) => emit('text', 'x'.repeat(300_000)),
     'may emit 1000 events': (emit) => Array.from({ length: 1_001 }, () => emit('counted', 1)),
   }

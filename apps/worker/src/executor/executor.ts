@@ -39,18 +39,19 @@ import { runResourceJobs } from './resource/resource.ts'
 
 export interface ExecutorParts {
   app: App
-  /** It has a connection for each slot. */
+  /** This pool has one connection for each slot. */
   handlerPool: Pool
-  /** Effects use it only before and after they run, so they never wait behind a handler. */
+  /** Effects use this pool before and after they run, so that they never wait behind a handler. */
   effectPool: Pool
+  /** This pool is for inturn's own statements outside a job's transaction. */
   ownPool: Pool
   leaseMs: number
   reporter: Reporter
 }
 
 /**
- * Runs jobs whose keys the scheduler has leased. Every promise about results rests on the transaction
- * in `execute`: the lease only keeps workers from getting in each other's way.
+ * Runs jobs whose keys the scheduler has leased. All guarantees about results come from the
+ * transaction in `execute`. The lease only keeps workers from getting in each other's way.
  */
 export class Executor {
   readonly #parts: ExecutorParts
@@ -61,7 +62,10 @@ export class Executor {
     this.#monitor = new TransactionMonitor(parts.ownPool, parts.leaseMs)
   }
 
-  /** The life of a job. This throws for a fault, such as a lost lease, which costs the jobs nothing. */
+  /**
+   * Takes a batch through its whole life: begin, run, commit and publish. Throws on a fault that no
+   * job caused, such as a lost lease. Such a fault does not use up an attempt.
+   */
   async execute(batch: Batch, prepare = true): Promise<BatchResult> {
     const { app, reporter } = this.#parts
     const startedAt = performance.now()
@@ -101,13 +105,15 @@ export class Executor {
     return new JobTransaction(pool, claim, isolationOf(definition, batch.isSerializableByDefault))
   }
 
-  /** Sets apart the jobs that end without running: one that crashes workers, and those that are late. */
+  /**
+   * Separates out the jobs that end without running: expired jobs, and one that crashes workers.
+   */
   async #start(
     { jobs }: Batch,
     transaction: JobTransaction,
   ): Promise<{ ended: Outcome[]; jobs: readonly QueuedJob[] }> {
     const { app, ownPool } = this.#parts
-    // A suspect is always alone in its batch.
+    // A job that is suspected of crashing workers is always alone in its batch.
     const first = jobs[0] as QueuedJob
     const definition = definitionOf(app, first)
     if (isProvenToCrash(first))
@@ -118,7 +124,7 @@ export class Executor {
     if (ids.length === 0) return { ended: [], jobs }
     const locked = await transaction.read<StartingJob>(lockAgainstExpiry(transaction.sql, ids))
     if (locked.length < ids.length) throw new JobChangedError()
-    // Undoing the handler must not free these locks.
+    // Set a savepoint, so that rolling back the handler's writes does not release these row locks.
     transaction.savepoint()
     const late = new Set(locked.filter(({ isLate }) => isLate).map(({ id }) => id))
     return {
@@ -140,7 +146,7 @@ export class Executor {
     if (followUps.length > 0) await matchRepeats(app, ownPool, followUps)
     if (effect) return await commitEffect(transaction, outcomes, lease.signal)
     lease.signal.throwIfAborted()
-    // The watchdog would learn of a loss only at its next renewal.
+    // After a slow run, check the lease now. Otherwise a loss would show only at the next renewal.
     if (performance.now() - startedAt > quickMs) await lease.confirm()
     return await commitOutcomes(transaction, outcomes, timeoutMs)
   }
@@ -148,13 +154,17 @@ export class Executor {
   async #executeUnprepared(batch: Batch, failed: JobTransaction): Promise<BatchResult> {
     await failed.close()
     const result = await this.execute(batch, false)
-    // The statement was stale, so the other connections have stale ones too. `close` replaces each
-    // connection once it is free, and the pool stays usable.
+    // If the unprepared run did not fail the same way, the statement was stale, and the other
+    // connections have stale ones too. `close` replaces each connection once it is free, and the
+    // pool stays usable.
     if (!result.mayBeStale) void failed.sql.close()
     return result
   }
 
-  /** A job that loses its transaction by its own doing must pay for that, or it would do so for ever. */
+  /**
+   * Handles a transaction that failed outside the handler. If the job caused the failure, it counts
+   * against the job, which would otherwise be retried for ever.
+   */
   async #recover(
     batch: Batch,
     transaction: JobTransaction,
@@ -181,20 +191,23 @@ export class Executor {
       reporter.publish(result, await this.#commit(batch, transaction, result.outcomes, startedAt))
       return result
     } catch (fault) {
-      // A start that stays on record counts as a crash, and so does a freeze that outlasts the lease.
+      // Clear the recorded start, or it would count as a crash. If the worker froze for longer than
+      // its lease, the start stays, because such a freeze does count as a crash.
       const hasStart = first.suspicion > 0 || definitionOf(app, first).effect
       await transaction.close()
       if (hasStart && !lease.overslept) {
         await clearStart(ownPool, first.id, transaction.claim).catch(() => {})
       }
       if (fault instanceof StaleFenceError) await lease.yieldTo(fault.knownFence)
-      // The scheduler reads the line again, and finds what is first in it now.
+      // The scheduler will read the line again, and find the job that is now at its head.
       if (fault instanceof JobChangedError) return { outcomes: [] }
       throw fault
     }
   }
 
-  /** Throws the error again if no job can have caused it. */
+  /**
+   * Returns the failure to record for the batch. Rethrows the error if no job can have caused it.
+   */
   async #findCause(
     { jobs, lease }: Batch,
     transaction: JobTransaction,
@@ -206,7 +219,8 @@ export class Executor {
       return { kind: 'threw', error }
     }
     if (!isUnreachable(error)) throw error
-    // The next holder of the keys ends this one's connection, and that is no outage.
+    // A worker that takes over the keys terminates this connection. Check the lease first, so that
+    // this is reported as a lost lease and not as an outage.
     await lease.confirm()
     const { effect, timeoutMs } = definitionOf(this.#parts.app, jobs[0] as QueuedJob)
     if (effect || !hadConnection || isDiskFull(error)) throw error
@@ -215,7 +229,7 @@ export class Executor {
     if (backend === 'working' && performance.now() - startedAt > timeoutMs) {
       return { kind: 'timed-out' }
     }
-    // The commit waited for a lock, as it does for a follow-up that repeats an uncommitted job.
+    // The commit waited for a lock, for example because a follow-up duplicates an uncommitted job.
     if (Object(error).code === 'QUERY_TIMEOUT') throw error
     return { kind: 'disconnected', error }
   }
@@ -233,7 +247,7 @@ function isolationOf(definition: Definition, isSerializableByDefault: boolean): 
   if (definition.effect) return 'read committed'
   if (definition.isolation) return definition.isolation
   if (isSerializableByDefault) return 'serializable'
-  // A table's rows are locked as they are read, so a later snapshot can only spare a retry.
+  // A table resource locks its rows as it reads them, so read committed is safe and saves retries.
   const locksItsRows = definition.resource && 'table' in definition.resource
   return locksItsRows ? 'read committed' : 'repeatable read'
 }

@@ -149,7 +149,7 @@ test('a wrong submit fails its job, and says why', async () => {
   const slow = mutation({ input: z.any().refine(async () => true), key: () => 's', run() {} })
   const sound = { key: 'n' }
   const mistakes = {
-    'the app lacks': (submit) => submit(parents.plain, sound),
+    'not in the app': (submit) => submit(parents.plain, sound),
     'takes the mutation itself, and was given: string': (submit) => submit('note', sound),
     'note cannot be submitted (key: ': (submit) => submit(note, { key: 7 }),
     'has 0 bytes': (submit) => submit(note, { key: '' }),

@@ -16,9 +16,11 @@ import {
 } from '@inturn/core'
 import type { NewJob, QueuedJob } from '@inturn/db'
 import { JobEndedError } from './stray-work.ts'
-import { validateAtOnce } from './validate-at-once.ts'
+import { validateSync } from './validate-sync.ts'
 
-/** Collects the jobs that one run of a job submits. Their input is copied and checked at once. */
+/**
+ * Collects the jobs that one run of a job submits. Each input is copied and validated immediately.
+ */
 export class FollowUps {
   readonly jobs: NewJob[] = []
   readonly #app: App
@@ -52,11 +54,12 @@ export class FollowUps {
   #jobFor(name: string, definition: Definition, raw: unknown, options: FollowUpOptions): NewJob {
     const parent = this.#parent
     const inputJson = encodeInput(raw)
-    const given = { inputJson, input: parseAtOnce(name, definition, inputJson) }
+    const given = { inputJson, input: parseSync(name, definition, inputJson) }
     const caller = { callerId: parent.callerId, callerJson: parent.callerJson }
-    // A window is for a client's double click. Two jobs that submit the same thing both mean it.
-    const windowless = { ...definition, dedupeWindowMs: 0 }
-    const job = jobFor(this.#app, windowless, { ...options, mutation: name }, given, caller)
+    // The dedupe window is meant for a client's double click. If two jobs submit the same
+    // follow-up, both are intended.
+    const withoutWindow = { ...definition, dedupeWindowMs: 0 }
+    const job = jobFor(this.#app, withoutWindow, { ...options, mutation: name }, given, caller)
     return { ...job, parentId: parent.id, trace: traceOfFollowUp(parent) }
   }
 
@@ -72,9 +75,9 @@ export class FollowUps {
   }
 }
 
-function parseAtOnce(name: string, definition: Definition, inputJson: string): unknown {
+function parseSync(name: string, definition: Definition, inputJson: string): unknown {
   const ifAsync = `To be a follow-up, ${name} needs an input schema that is not async.`
-  const parsed = validateAtOnce(definition.input, JSON.parse(inputJson), ifAsync)
+  const parsed = validateSync(definition.input, JSON.parse(inputJson), ifAsync)
   if (!parsed.issues) return parsed.value
   throw new ProblemError('invalid_input', listFaults(fieldErrorsOf(parsed.issues), 'input'))
 }
@@ -82,7 +85,7 @@ function parseAtOnce(name: string, definition: Definition, inputJson: string): u
 function notInApp(mutation: unknown): TypeError {
   return new TypeError(
     isMutation(mutation)
-      ? 'submit() was given a mutation that the app lacks. Add it to defineApp({ mutations }).'
+      ? 'submit() was given a mutation that is not in the app. Add it to defineApp({ mutations }).'
       : `A handler's submit() takes the mutation itself, and was given: ${typeof mutation}.`,
   )
 }

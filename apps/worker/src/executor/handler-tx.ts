@@ -1,3 +1,6 @@
+// Gives a handler its drizzle `tx`. Every query passes through `HandlerClient`, which refuses
+// statements that would break the job's transaction, and notices errors that the handler swallows.
+
 import type { App, Transaction } from '@inturn/core'
 import {
   AppDrizzle,
@@ -13,7 +16,10 @@ import { whyRefused } from './refused-statements.ts'
 import { JobEndedError } from './stray-work.ts'
 import { type Supervision, supervise, type TimeLimit } from './supervise.ts'
 
-/** A long list of values makes a new text for each length, and the server would keep each. */
+/**
+ * Queries with more parameters are not prepared. A list of values gives a different statement for
+ * each length, and Postgres would keep them all.
+ */
 const maxPreparedParameters = 64
 
 /** Runs the app's code with a drizzle `tx` that works only until that code ends. */
@@ -28,19 +34,20 @@ export async function superviseWithTx(
   const onAbandon = (): void => client.abort()
   const run = await supervise(execution, job, { ...limit, onAbandon }, async (supervision) => {
     const result = await work(tx, supervision).finally(() => client.close())
-    if (client.leftQueries) await client.settled()
+    if (client.hasUnawaitedQueries) await client.settled()
     return result
   })
   return client.review(run)
 }
 
 /**
- * The two methods that drizzle asks of postgres.js. A handler may live on after its job has ended,
- * and a late write would commit with the next job, so each job has its own and it is closed.
+ * Implements the two methods of postgres.js that drizzle calls. A handler may keep running after
+ * its job has ended, and a late write would commit with the next job. Each job therefore gets its
+ * own client, which is closed when the job ends.
  */
 class HandlerClient {
-  /** A query was still running when the handler ended, or came afterwards. */
-  leftQueries = false
+  /** Whether a query was still running when the handler ended, or was started afterwards. */
+  hasUnawaitedQueries = false
   readonly #transaction: JobTransaction
   readonly #prepare: boolean
   readonly #running = new Set<Promise<void>>()
@@ -57,14 +64,14 @@ class HandlerClient {
 
   unsafe(text: string, parameters: AppQuery['parameters'] = []): Promise<postgres.Row[]> {
     if (this.#isClosed) {
-      this.leftQueries = true
+      this.hasUnawaitedQueries = true
       throw new JobEndedError('This job has ended, and its tx takes no more queries.')
     }
     const refusal = whyRefused(text)
     if (refusal) throw new Error(refusal)
     const prepare = this.#prepare && parameters.length <= maxPreparedParameters
     const query = { text, parameters, prepare, asArrays: false }
-    // It is sent in a moment, since drizzle may first ask for arrays.
+    // The query is not sent synchronously, so drizzle can still call `values()` to ask for arrays.
     const rows = this.#transaction.query(query)
     const settled: Promise<void> = rows.then(
       () => this.#settle(settled, undefined),
@@ -93,7 +100,7 @@ class HandlerClient {
 
   close(): void {
     this.#isClosed = true
-    this.leftQueries ||= this.#running.size > 0
+    this.hasUnawaitedQueries ||= this.#running.size > 0
   }
 
   abort(): void {
@@ -105,14 +112,16 @@ class HandlerClient {
     await Promise.all(this.#running)
   }
 
-  /** Overrules the handler where its queries show that its result cannot stand. */
+  /** Replaces the handler's result with an error if its queries show that it must not commit. */
   review(run: RunResult): RunResult {
     if (run.kind === 'timed-out') return run
-    // Whatever the handler made of a conflict or a deadlock, it would not have met one alone.
+    // Another transaction caused this conflict or deadlock, so the job is retried even if the
+    // handler caught the error.
     if (this.#transientError) return { kind: 'threw', error: this.#transientError }
     if (run.kind !== 'returned') return run
-    // Whatever was to follow such a query is now refused, so to commit would be to commit a part.
-    const error = this.leftQueries
+    // Any query that was to follow an unawaited one is now refused, so a commit would store only
+    // part of the handler's work.
+    const error = this.hasUnawaitedQueries
       ? new Error('The handler returned while a query was running. Await it.')
       : this.#abortedBy
     return error ? { kind: 'threw', error } : run
@@ -120,7 +129,7 @@ class HandlerClient {
 
   #settle(query: Promise<void>, error: unknown): void {
     this.#running.delete(query)
-    // Only a rollback succeeds in an aborted transaction, so any success means that it is sound.
+    // In an aborted transaction only a rollback succeeds, so any success means that it is usable.
     this.#abortedBy = error && (this.#abortedBy ?? error)
     if (error && isTransient(error)) this.#transientError ??= error
   }

@@ -1,3 +1,6 @@
+// Calls the app's handler: parses the job's input, builds the context, and turns what the handler
+// returns or throws into a `RunResult`.
+
 import { ProblemError } from '@inturn/client'
 import {
   type App,
@@ -12,12 +15,12 @@ import {
   traceRun,
 } from '@inturn/core'
 import type { QueuedJob } from '@inturn/db'
-import { Emitted } from './emitted.ts'
+import { EmittedEvents } from './emitted-events.ts'
 import { FollowUps } from './follow-ups.ts'
 import type { Output, RunResult } from './outcome.ts'
 import { resultOfThrow, type Supervision } from './supervise.ts'
 
-/** A plain mutation, whose `Extra` is its `tx`, or an effect, whose `Extra` replaces its `job`. */
+/** A plain mutation or an effect. `Extra` adds a mutation's `tx`, or replaces an effect's `job`. */
 type Runnable<Extra> = Definition & { run(input: unknown, context: EffectContext & Extra): unknown }
 
 /** Calls a definition's `run` with the job's input and context. */
@@ -38,14 +41,15 @@ export function runHandler<Extra extends object>(
       return resultOfBadInput(error)
     }
 
-    const emitted = new Emitted(app, job, definition)
+    const emitted = new EmittedEvents(app, job, definition)
     const followUps = new FollowUps(app, job)
     const context = {
       emit: emitted.emit,
       submit: followUps.submit,
       job: infoOf(job),
       ...extra,
-      // Node makes a signal when it is first asked for, and most handlers never ask.
+      // This is a getter because Node creates the signal on first use, and most handlers never use
+      // it.
       get signal(): AbortSignal {
         return abandoned.signal
       },
@@ -74,7 +78,9 @@ export function infoOf(job: QueuedJob): JobInfo {
   }
 }
 
-/** Returns a job's input as today's handler expects it. Throws a ProblemError if it does not fit. */
+/**
+ * Returns a job's input, upgraded to the current version. Throws a ProblemError if it is invalid.
+ */
 export function inputOf(app: App, job: QueuedJob, definition: Definition): Promise<unknown> {
   return job.version < definition.version
     ? upgradeInput(app, job, definition)
@@ -85,7 +91,7 @@ async function upgradeInput(app: App, job: QueuedJob, definition: Definition): P
   const raw = await definition.upgrade?.(JSON.parse(job.inputJson as string), job.version)
   const input = await parseInput(definition.input, encodeInput(raw))
   if (definition.effect?.keyless) return input
-  // The job stands in the lines of the keys that it was accepted with, and only those are leased.
+  // The job is queued under the keys that it was accepted with, and only those keys are leased.
   const isHeld = (key: string): boolean =>
     job.keys.includes(key) || job.keys.includes(canonicalKey(app, key))
   if ([definition.key(input)].flat().every(isHeld)) return input
@@ -103,11 +109,11 @@ export function resultOfBadInput(error: unknown): RunResult {
 
 export function resultOfReturn(
   result: unknown,
-  [forgotten]: readonly Refusal[],
+  [unreturned]: readonly Refusal[],
   { events, followUps }: Output,
 ): RunResult {
   if (isRefusal(result)) return { kind: 'refused', refusal: result }
-  if (!forgotten) return { kind: 'returned', result, events, followUps }
-  const reason = `reject('${forgotten.code}') was called but not returned. Write \`return reject(…)\`.`
+  if (!unreturned) return { kind: 'returned', result, events, followUps }
+  const reason = `reject('${unreturned.code}') was called but not returned. Write \`return reject(…)\`.`
   return { kind: 'non-retryable', code: 'refusal_not_returned', reason }
 }

@@ -87,7 +87,7 @@ test.each(Object.keys(kinds))(
     for (const [n, expiresInMs] of [1, 60_000, 1, undefined].entries()) {
       tickets.push(await inturn.submit('job', { n, ids: [1] }, { expiresInMs }))
     }
-    // The timekeeper leaves a started job alone, so only the check at the start can expire these.
+    // The expiry timer leaves a started job alone, so only the check at the start can expire these.
     await db`update inturn.jobs set started = true`
     await work()
     const jobs = await Promise.all(tickets.map((ticket) => ticket.outcome()))
@@ -108,7 +108,7 @@ test('a job that started in time outlives its expiry, even through a retry that 
   const slow = on(async (_, { tx }) => {
     await write(tx, 'slow')
     if (++runs > 1) return
-    // Its twin expires at the same time, so the timekeeper has come by since.
+    // Its twin expires at the same time, so the expiry timer has come by since.
     expect(await (await twin).outcome()).toMatchObject({ status: 'expired' })
     throw new postgres.PostgresError({ code: '40P01', message: 'deadlock' })
   })

@@ -11,7 +11,7 @@ import {
 import type { Batch } from './batch.ts'
 
 const checkEveryMs = 250
-/** With a shorter lease, a reply that is merely slow would look like none. */
+/** This minimum keeps a short lease from making a slow reply look like a dead connection. */
 const minSilenceMs = 1_000
 
 export interface Monitored extends Disposable {
@@ -19,8 +19,9 @@ export interface Monitored extends Disposable {
 }
 
 /**
- * Watches transactions that take long, from another connection. It stops one whose job was cancelled,
- * and one that has waited for most of a lease for a reply on which Postgres is not working.
+ * Watches long transactions from another connection. It aborts a transaction if its job was
+ * cancelled, or if the connection seems dead: the worker has waited for a reply for most of a
+ * lease, and Postgres is not working on one.
  */
 export class TransactionMonitor {
   readonly #pool: Pool
@@ -48,7 +49,7 @@ export class TransactionMonitor {
       ])
       if (isSilent) this.#disconnect(transaction, stop)
       else if (job?.status === 'cancelled') stop.abort(new JobChangedError())
-      // This does nothing once the timer has been cleared.
+      // `refresh` does nothing once the timer has been cleared.
       else timer.refresh()
     }, checkEveryMs)
     return {
@@ -63,7 +64,7 @@ export class TransactionMonitor {
   async #isSilent(transaction: JobTransaction): Promise<boolean> {
     const since = transaction.waitingSince
     if (since === undefined || performance.now() - since < this.#silenceMs) return false
-    // The reply may be on its way just as the backend is first seen to be idle, so this asks twice.
+    // The backend may look idle because its reply is still in transit, so check twice.
     for (let asked = 0; asked < 2; asked++) {
       if ((await readBackendState(this.#pool, transaction.claim)) === 'working') return false
     }
@@ -71,10 +72,10 @@ export class TransactionMonitor {
   }
 
   #disconnect(transaction: JobTransaction, stop: AbortController): void {
-    const error = new Error('The connection fell silent while Postgres was answering others.')
+    const error = new Error('The connection stopped responding, although Postgres answers others.')
     stop.abort(Object.assign(error, { code: 'CONNECTION_SILENT' }))
     transaction.cancel()
-    // The pool's other connections probably went the same way. This replaces each once it is free.
+    // The pool's other connections are probably dead too. `close` replaces each once it is free.
     void transaction.sql.close()
   }
 }

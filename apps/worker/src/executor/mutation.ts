@@ -13,15 +13,16 @@ import { superviseWithTx } from './handler-tx.ts'
 import { decideOutcome } from './outcome.ts'
 
 /**
- * Runs plain mutations. There is one job unless they use `groupCommit`. Those run one after another,
- * each behind a savepoint, until one fails or the batch has used up its time.
+ * Runs plain mutations. A batch has one job unless its mutations use `groupCommit`. In that case
+ * the jobs run one after another, each after a savepoint, until one fails or the batch's time is
+ * up.
  */
 export async function runMutations(execution: Execution): Promise<BatchResult> {
   const { app, jobs, transaction } = execution
   const isShared = jobs.length > 1
   if (isShared) transaction.share()
   const outcomes: Outcome[] = []
-  const fullAt = performance.now() + batchBudgetMs(jobs[0] as QueuedJob)
+  const deadline = performance.now() + batchBudgetMs(jobs[0] as QueuedJob)
 
   for (const job of jobs) {
     const definition = definitionOf(app, job) as PlainDefinition
@@ -42,11 +43,12 @@ export async function runMutations(execution: Execution): Promise<BatchResult> {
     ) {
       outcome.runMs = runMs
       outcomes.push(outcome)
-      if (startedAt + runMs > fullAt) break
+      if (startedAt + runMs > deadline) break
     } else if (run.kind === 'timed-out' && holdsUpOthers) {
       return { outcomes, retryLimit: 1 }
     } else if (outcomes.length > 0) {
-      // The jobs before it may be the cause. It comes first in the next batch, where they cannot be.
+      // An earlier job of this batch may have caused the failure, so this run does not count. The
+      // job runs again at the start of the next batch.
       break
     } else {
       return { ...resultOfFailure(app, [job], run), outcomes: [{ ...outcome, runMs }] }

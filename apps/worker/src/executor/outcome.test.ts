@@ -3,7 +3,7 @@ import fc from 'fast-check'
 import postgres from 'postgres'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { decideOutcome, putOff } from './outcome.ts'
+import { decideOutcome, postpone } from './outcome.ts'
 
 const seeded = { seed: 20_270_104, numRuns: 500 }
 
@@ -68,7 +68,7 @@ test('whatever a handler returns or throws, its outcome can be stored', () => {
 })
 
 test('the time that a job was delayed does not lengthen its wait for a locked row', () => {
-  const outcome = putOff({ acceptedAtMs: 0, joinedAtMs: Date.now() + 60_000 })
+  const outcome = postpone({ acceptedAtMs: 0, joinedAtMs: Date.now() + 60_000 })
   expect(outcome).toMatchObject({ status: 'pending', retryInMs: 50 })
 })
 

@@ -13,9 +13,10 @@ import {
   serverError,
 } from '@inturn/db'
 
-// Decides what a run costs its job: whether the job ends, spends an attempt, or runs again for free.
+// Decides the outcome of a run: the job ends, is retried at the cost of an attempt, or gets a free
+// retry, which uses no attempt.
 
-/** What a handler leaves beside its result, to be stored if the job commits. */
+/** The events and follow-ups that a handler produced. They are stored if the job commits. */
 export interface Output {
   events?: readonly NewEvent[] | undefined
   followUps?: readonly NewJob[] | undefined
@@ -27,7 +28,7 @@ export type RunResult =
   | { kind: 'refused'; refusal: Pick<Refusal, 'code' | 'detail'> }
   | { kind: 'threw'; error: unknown }
   | { kind: 'timed-out' }
-  /** Its connection was lost, though Postgres is up. */
+  /** The job's connection was lost, although Postgres is up. */
   | { kind: 'disconnected'; error: unknown }
   /** Another attempt would end the same way. */
   | { kind: 'non-retryable'; code: FailureCode; reason: string }
@@ -39,9 +40,11 @@ export type Policy = Pick<
 
 const firstFreeRetryMs = 25
 const maxFreeRetryMs = 1_000
-/** It is short, so that the job comes back while its mutation still runs one job at a time. */
+/** This delay is short, so that the retry comes while the mutation still runs one job at a time. */
 const maxConflictRetryMs = 100
-/** A job that meets more deadlocks, conflicts or lost connections is their cause. */
+/**
+ * A job that meets more deadlocks, conflicts or lost connections than this is taken to cause them.
+ */
 const maxFreeRetries = 100
 const maxFreeDisconnects = 5
 const maxBackoffMs = 60 * 60 * 1_000
@@ -60,8 +63,10 @@ export function expire(job: QueuedJob): Outcome {
   return { job, status: 'expired', attempts: 0, outcomeJson: 'null' }
 }
 
-/** Puts off a job that met a lock, at no cost, and for longer the longer it has been in line. */
-export function putOff(job: QueuedJob): Outcome {
+/**
+ * Postpones a job that met a lock, without using an attempt. The delay grows with the job's age.
+ */
+export function postpone(job: QueuedJob): Outcome {
   const retryInMs = Math.min(Math.max(50, (Date.now() - job.joinedAtMs) / 2), 2_000)
   return { job, status: 'pending', attempts: job.attempts, retryInMs }
 }
@@ -93,7 +98,7 @@ function outcomeOfThrow(job: QueuedJob, error: unknown, policy: Policy): Outcome
   if (constraint !== undefined && Object.hasOwn(policy.refusals, constraint)) {
     return end(job, 'rejected', { code: policy.refusals[constraint] })
   }
-  if (isLockTimeout(error)) return putOff(job)
+  if (isLockTimeout(error)) return postpone(job)
 
   const isConflict = isSerializationFailure(error)
   const failure = describeFailure(error)
@@ -110,7 +115,7 @@ function outcomeOfThrow(job: QueuedJob, error: unknown, policy: Policy): Outcome
 }
 
 function outcomeOfDisconnect(job: QueuedJob, error: unknown, policy: Policy): Outcome {
-  const failure = storable(
+  const failure = toStorableText(
     `The job lost its connection to Postgres. If that happens on every run, look for something that ends long transactions.\n${describeFailure(error)}`,
   )
   if (job.disconnects >= maxFreeDisconnects) {
@@ -125,10 +130,10 @@ function spendAttempt(job: QueuedJob, code: FailureCode, failure: string, policy
   const attempts = job.attempts + 1
   if (attempts >= policy.maxAttempts) return fail(job, code, failure)
   const doubled = policy.backoffMs * 2 ** Math.min(job.attempts, 32)
-  // Effects that failed together must not all return at the same moment to a service that is recovering.
+  // Jitter keeps effects that failed together from all hitting a recovering service at once.
   const jitter = policy.effect ? 1 + Math.random() * maxEffectJitter : 1
   const retryInMs = jitter * Math.min(doubled, Math.max(maxBackoffMs, policy.backoffMs))
-  return { job, status: 'pending', attempts, retryInMs, failure: storable(failure) }
+  return { job, status: 'pending', attempts, retryInMs, failure: toStorableText(failure) }
 }
 
 function end(
@@ -155,11 +160,11 @@ function fail(job: QueuedJob, code: FailureCode, failure: string): Outcome {
     status: 'failed',
     attempts,
     outcomeJson: toJson({ code }),
-    failure: storable(failure),
+    failure: toStorableText(failure),
   }
 }
 
-/** It keeps messages and stacks alone, since an error's other members may hold credentials. */
+/** Keeps only messages and stacks, because an error's other properties may hold credentials. */
 function describeFailure(error: unknown): string {
   const parts: string[] = []
   try {
@@ -172,10 +177,12 @@ function describeFailure(error: unknown): string {
   } catch {
     parts.push('an error that cannot be read')
   }
-  return storable(parts.map((part) => part.slice(0, maxFailureLength / 2)).join('\nCaused by: '))
+  return toStorableText(
+    parts.map((part) => part.slice(0, maxFailureLength / 2)).join('\nCaused by: '),
+  )
 }
 
-/** A stack lacks a message that was set later, and its getter may throw like any other. */
+/** A stack does not include a message that was set later, and the `stack` getter may throw. */
 function messageAndStack(error: Error): string {
   const message = String(error.message)
   try {
@@ -186,6 +193,6 @@ function messageAndStack(error: Error): string {
   }
 }
 
-function storable(text: string): string {
+function toStorableText(text: string): string {
   return text.slice(0, maxFailureLength).toWellFormed().replaceAll('\0', '\uFFFD')
 }

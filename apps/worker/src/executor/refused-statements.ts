@@ -1,4 +1,4 @@
-/** Says why a handler may not run a statement, if it would break its job's transaction. */
+/** Returns the reason if a statement would break the job's transaction, and otherwise undefined. */
 export function whyRefused(statement: string): string | undefined {
   if (/^(select|update|insert|delete) /.test(statement)) return undefined
   if (endsTransaction(statement)) {
@@ -17,7 +17,7 @@ export function whyRefused(statement: string): string | undefined {
   return undefined
 }
 
-/** Whether Postgres would take this statement to end the transaction. */
+/** Whether this statement would end the transaction. */
 export function endsTransaction(statement: string): boolean {
   const words = leadingWords(statement)
   const next = (): string | undefined => words.next().value
@@ -28,7 +28,7 @@ export function endsTransaction(statement: string): boolean {
   return (second === 'work' || second === 'transaction' ? next() : second) !== 'to'
 }
 
-// No single pattern will do: Postgres's comments nest, and may stand between any two words.
+// One regular expression is not enough, because SQL comments nest and can appear between any words.
 function* leadingWords(text: string): Generator<string, undefined> {
   const token = /[\s;]+|--[^\n\r]*|(\/\*)|(\w+)/y
   for (let found = token.exec(text); found; found = token.exec(text)) {

@@ -1,15 +1,17 @@
 import { currentScope } from '@inturn/core'
 
-// A handler may leave a promise or a timer behind. If that fails, Node would end the process.
+// A handler may leave a promise or a timer running. If that fails later, Node would end the
+// process. This file catches such errors and passes them to the job that caused them.
 
-/** A handler has used its context after its job ended. */
+/** Thrown when a handler uses its context after its job has ended. */
 export class JobEndedError extends Error {
   override readonly name = 'JobEndedError'
 }
 
 /**
- * Passes to its job a rejection that a handler left unhandled, and a JobEndedError that nothing caught.
- * Any other error still ends the process. The listeners stay, since such work can outlive its worker.
+ * Installs process listeners that pass a handler's unhandled rejections and uncaught JobEndedErrors
+ * to its job. Any other error still ends the process. The listeners are never removed, because a
+ * handler's leftover work can outlive the worker.
  */
 export function catchStrayErrors(): void {
   if (process.listeners('unhandledRejection').includes(onUnhandledRejection)) return

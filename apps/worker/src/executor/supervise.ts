@@ -4,19 +4,20 @@ import { JobChangedError, type QueuedJob } from '@inturn/db'
 import type { Execution } from './batch.ts'
 import type { RunResult } from './outcome.ts'
 
-// The app's code may hang, throw anything, or leave promises behind. None of that may hurt the worker.
+// Runs the app's code under a time limit. That code may hang, throw any value, or leave promises
+// running, and the worker must survive all of these.
 
 export interface TimeLimit {
   limitMs: number
   /** The time is also up once the event loop has been idle for this long in all. */
   idleLimitMs?: number | undefined
-  /** It is called when nothing that the code does will be heard any more. */
+  /** Called when the worker stops waiting for the code, and will ignore whatever it does next. */
   onAbandon?(): void
 }
 
 export interface Supervision {
   scope: HandlerScope
-  /** It aborts when the code is abandoned. */
+  /** Aborts when the worker stops waiting for the code. */
   abandoned: AbortController
 }
 

@@ -4,11 +4,14 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { definitionOf, Heartbeats, heartbeatEveryMs, type WorkerHeartbeat } from '@inturn/core'
 import type { MaintenanceParts } from './periodic.ts'
 
-const beatsPerLookAround = 30
-const sharedNamespace =
+const beatsPerNamespaceCheck = 30
+const sharedNamespaceWarning =
   "Another database's worker uses this Redis and namespace, so jobs start later. Give each database its own INTURN_NAMESPACE"
 
-/** Tells operators that this worker runs, and what it knows. It also keeps the database's id fresh. */
+/**
+ * Sends heartbeats, which show operators that this worker is alive and which mutations it has. The
+ * same loop refreshes the database's id, and warns if another database shares the namespace.
+ */
 export async function runHeartbeat({
   app,
   stores,
@@ -27,16 +30,17 @@ export async function runHeartbeat({
     startedAt: new Date().toISOString(),
     mutations: Object.fromEntries(versions),
   }
-  // This is sent at once, while the connection is still open. If it is lost, the heartbeat lapses.
+  // Deregister immediately, while the connection is open. If that fails, the heartbeat expires.
   stopped.addEventListener('abort', () => heartbeats.leave(worker).catch(() => {}))
   let hasWarned = false
   for (let beats = 0; !stopped.aborted; beats++) {
-    // It is not awaited, since a worker is present while Postgres is silent too.
+    // The refresh is not awaited, so that heartbeats continue while Postgres does not respond.
     void stores.databaseId.refresh()
     await heartbeats.send(worker).catch(onFault)
-    if (!hasWarned && beats % beatsPerLookAround === 0) {
+    if (!hasWarned && beats % beatsPerNamespaceCheck === 0) {
       const [other] = await heartbeats.foreign().catch(() => [])
-      if (other) stores.logger.warn({ host: other.host, otherPid: other.pid }, sharedNamespace)
+      if (other)
+        stores.logger.warn({ host: other.host, otherPid: other.pid }, sharedNamespaceWarning)
       hasWarned = other !== undefined
     }
     await sleep(heartbeatEveryMs, null, { signal: stopped }).catch(() => {})

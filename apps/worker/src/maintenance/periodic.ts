@@ -7,7 +7,7 @@ export interface MaintenanceParts {
   stores: Stores
   leases: WorkerLeases
   retentionMs: number
-  /** It aborts when the worker closes. */
+  /** Aborts when the worker closes. */
   stopped: AbortSignal
   onFault(error: unknown): void
 }
@@ -18,7 +18,10 @@ export interface PeriodicWork {
   work(): Promise<void>
 }
 
-/** Among all workers of a database, one starts the work this often. Work that runs long may overlap the next. */
+/**
+ * Runs `work` about once per `everyMs` across all workers of a database. Whichever worker sets a
+ * Redis key first does that run. A long run may overlap the next one.
+ */
 export async function runPeriodically(
   { stores, stopped, onFault }: MaintenanceParts,
   { name, everyMs, work }: PeriodicWork,
@@ -31,10 +34,11 @@ export async function runPeriodically(
         await work()
       }
     } catch (error) {
-      // Work that is under way when the worker closes its stores fails, and that is no fault.
+      // Work in progress fails when the worker closes its stores. That is expected, so it is not
+      // logged.
       if (!stopped.aborted) onFault(error)
     }
-    // The wait is uneven, so that the work moves among the workers.
+    // The wait is random, so that different workers take the work over time.
     const tickMs = (everyMs * 3) / 8
     await sleep(tickMs * (0.5 + Math.random()), null, { signal: stopped }).catch(() => {})
   }

@@ -11,7 +11,7 @@ export interface SweeperParts extends MaintenanceParts {
 
 /** Among the workers that know the same mutations and versions, one sweeps this often. */
 const sweepEveryMs = 400
-/** Each half of a sweep stops after this long, and goes on in the next. */
+/** The search and the check each stop after this long, and continue in the next sweep. */
 const budgetMs = 75
 const keysPerCheck = 500
 const rowsPerSearch = 5_000
@@ -23,8 +23,8 @@ const maxFloorStep = 100_000
 const maxRememberedKeys = 50_000
 
 /**
- * Finds keys that have due work and nobody coming. That one mechanism covers a lost enqueue, a dead
- * worker and an emptied Redis.
+ * Finds keys that have a job due but that no worker is about to serve, and offers them to the
+ * scheduler. This one mechanism recovers from a lost enqueue, a dead worker and an emptied Redis.
  */
 export async function runSweeper(parts: SweeperParts): Promise<void> {
   const known = Object.entries(parts.app.mutations).map(
@@ -41,15 +41,20 @@ interface Range {
 }
 
 /**
- * It searches each range of sequence numbers for keys until no job can appear there any more, and
- * remembers those keys until their lines are empty. So it passes each row of a line about once, and
- * does not slow down when a snapshot that is held elsewhere keeps the deleted ones.
+ * A sweep has two phases. The search scans ranges of sequence numbers for keys, and repeats a range
+ * until no new job can appear in it. The check looks at the head of each key's line, and remembers
+ * the key until its line is empty.
+ *
+ * Each row of a line is therefore scanned about once, and sweeps stay fast even when an old
+ * snapshot in another session keeps deleted rows from being vacuumed.
  */
 class Sweeper {
   readonly #parts: SweeperParts
-  /** The ranges up to here are searched, or are in one of the two lists. */
+  /**
+   * Every sequence number up to this one has been searched, or is in one of the next two fields.
+   */
   #top = 0
-  /** The newest is last, and is searched first. */
+  /** The newest range is last, and is searched first. */
   #toSearch: Range[] = []
   #toSearchAgain: Range | undefined
   #unchecked = new Set<string>()
@@ -63,7 +68,8 @@ class Sweeper {
     const { stores } = this.#parts
     const marks = await advanceLineMarks(stores.pool, maxFloorStep)
     stores.postgresOutage.worked()
-    // Later jobs have a turn that is still waiting. No worker is free, and more would only pile up.
+    // Jobs from `coveredFrom` on have a turn that is still waiting in BullMQ. That means that no
+    // worker is free, so offering their keys again would only pile up work.
     const coveredFrom = await stores.turns.coveredFrom()
     if (coveredFrom === 0) return
     await this.#search(marks, Math.min(marks.drawn, coveredFrom - 1))

@@ -23,7 +23,7 @@ test('a delayed job holds nothing up, and joins the end of its line when it is d
   expect(await db`select from inturn.line`).toHaveLength(0)
 })
 
-test('many timekeepers line up each job once, in due order and then in the order sent', async () => {
+test('timers on many workers line up each job once, in due order and then in the order sent', async () => {
   const { options, db } = await rig({ note })
   const gateways = [1, 2, 3].map(() => gatewayFor(options))
   const delayOf = (n) => hourMs * (2 - (n % 2))

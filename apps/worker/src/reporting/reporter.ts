@@ -21,7 +21,7 @@ import { LeaseLostError, LocksClosedError, RedisUnreachableError } from '@inturn
 import { lingerMs } from '../tuning.ts'
 import type { WorkerMetrics } from './worker-metrics.ts'
 
-/** Where a fault struck. */
+/** The key and the job that a fault affected. */
 export interface LogContext {
   key?: string | undefined
   job?: string
@@ -29,7 +29,7 @@ export interface LogContext {
 
 const maxJobsPerAnnouncement = 1_000
 
-/** Tells waiters, other workers, the metrics and the log what became of a worker's work. */
+/** Reports outcomes and faults to waiting clients, other workers, the metrics and the log. */
 export class Reporter {
   readonly #stores: Stores
   readonly #metrics: WorkerMetrics
@@ -58,7 +58,7 @@ export class Reporter {
     )
   }
 
-  /** `stored` is undefined if nothing was committed. */
+  /** Reports the outcomes of a batch. `stored` is undefined if nothing was committed. */
   publish(
     { outcomes, conflict }: { outcomes: readonly Outcome[]; conflict?: QueuedJob | undefined },
     stored: Stored | undefined,
@@ -111,7 +111,7 @@ export class Reporter {
     )
   }
 
-  savesApart(resource: string, reason: string): void {
+  warnSavedSeparately(resource: string, reason: string): void {
     this.#warnOnce(
       `${resource}:${reason}`,
       { resource, reason },
@@ -122,7 +122,7 @@ export class Reporter {
   removedOrphans(key: string): void {
     this.#stores.logger.warn(
       { key },
-      'A line named a job that was deleted or ended by hand, and has moved on',
+      'A job that was deleted or ended by hand was removed from its line',
     )
   }
 
@@ -153,7 +153,7 @@ export class Reporter {
     turns.forJobs(inLine)
   }
 
-  /** The message and stack of a failure may quote the input, so they stay with the job. */
+  /** Logs an outcome without the failure's message and stack, which may quote the job's input. */
   #log(outcome: Outcome): void {
     const { logger } = this.#stores
     const { status, attempts } = outcome

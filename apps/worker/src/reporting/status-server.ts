@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net'
 import { httpUrl, listenError, metricsContentType } from '@inturn/core'
 import type { Worker } from '../start-worker.ts'
 
-/** A worker that starts or drains is alive, but not ready. */
+/** A worker that is starting or draining is alive, but not ready. */
 export interface Status {
   worker?: Worker
   isReady: boolean
@@ -12,7 +12,7 @@ export interface Status {
 
 type Answer = [status: number, type: string, body: string]
 
-/** Serves a worker's health and metrics for as long as the process lives, and gives the URL. */
+/** Serves a worker's health and metrics until the process exits. Returns the server's URL. */
 export async function serveStatus(host: string, port: number, status: Status): Promise<string> {
   const server = createServer(async (request, response) => {
     const [code, type, body] = await answer(request.url?.split('?')[0], status)

@@ -6,7 +6,7 @@ const waitBuckets = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600]
 const runBuckets = [0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30]
 const commitBuckets = [1, 2, 5, 10, 50, 100, 500, 1_000, 5_000]
 
-/** What only a worker measures. */
+/** The metrics that only workers have. Those shared with the API are in core's `Metrics`. */
 export class WorkerMetrics {
   readonly leasesLost: Counter
   readonly conflicts: Counter

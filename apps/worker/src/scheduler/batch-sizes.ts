@@ -12,22 +12,27 @@ import {
 } from '../tuning.ts'
 import type { Sharing } from './tasks.ts'
 
-/** This many jobs of a line are read while it is unknown how long they take. */
+/** How many jobs of a line are read while their run time is still unknown. */
 const firstDepth = 16
-/** A resource's batches start again from here, once the reason for small ones has gone. */
+/**
+ * At least this many jobs of a resource are read, so that its batches can grow again after
+ * shrinking.
+ */
 const minResourceDepth = 32
 
 interface Estimate {
   definition: Definition
-  /** The kind of batch that its jobs may join. */
+  /** The kind of batch that the mutation's jobs may join. */
   kind: string | undefined
-  /** How long its handler has taken lately. */
+  /** How long the mutation's handler has taken recently. */
   runMs: number | undefined
-  /** The mutations of one resource share this. */
+  /** The limit on the size of a batch. All mutations of one resource share this object. */
   batch: { limit: number }
 }
 
-/** Learns from recent runs how many jobs of each mutation are worth reading, and can share a transaction. */
+/**
+ * Estimates from recent runs how many jobs of each mutation to read, and to put in one transaction.
+ */
 export class BatchSizes implements Sharing {
   readonly #estimates = new Map<string, Estimate>()
 
@@ -57,7 +62,8 @@ export class BatchSizes implements Sharing {
   kindOf(job: QueuedJob): string | undefined {
     const { definition, kind, runMs = Number.POSITIVE_INFINITY } = this.#of(job)
     if (job.suspicion > 0) return undefined
-    // A plain job starts only when those before it have ended, so its expiry must be checked then.
+    // A plain job that can expire runs alone, because expiry is checked only at the start of a
+    // batch.
     return definition.resource || (runMs < quickMs && !job.mayExpire) ? kind : undefined
   }
 
@@ -67,19 +73,20 @@ export class BatchSizes implements Sharing {
     return Math.min(Math.ceil(batchBudgetMs(job) / runMs), maxPlainJobsPerBatch)
   }
 
-  isSolitary(job: QueuedJob): boolean {
+  needsOwnSlot(job: QueuedJob): boolean {
     return mustRunAlone(job) || this.#of(job).definition.effect !== undefined
   }
 
-  record(jobs: readonly QueuedJob[], { outcomes, isCutShort }: BatchResult): void {
+  record(jobs: readonly QueuedJob[], { outcomes, isPartial }: BatchResult): void {
     const { definition, batch } = this.#of(jobs[0] as QueuedJob)
-    if (definition.resource && (isCutShort || outcomes.length >= batch.limit)) {
+    if (definition.resource && (isPartial || outcomes.length >= batch.limit)) {
       batch.limit = Math.min(2 * Math.max(outcomes.length, 1), maxResourceJobsPerBatch)
     }
     if (definition.resource && definition.groupCommit) return
     for (const { job, runMs } of outcomes) {
       const estimate = this.#of(job)
-      // It rises at once and falls slowly, so that a mutation that is often slow counts as slow.
+      // The estimate rises at once and falls slowly, so a mutation that is often slow counts as
+      // slow.
       if (runMs !== undefined) estimate.runMs = Math.max(runMs, (estimate.runMs ?? 0) / 2)
     }
   }

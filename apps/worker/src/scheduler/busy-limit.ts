@@ -7,9 +7,9 @@ import {
 } from '../tuning.ts'
 
 /**
- * Says how many slots busy keys may fill. A free slot is of little use to another key while they keep
- * the event loop full, since each of its round trips would queue behind theirs. So while other keys
- * have work, the limit falls when the loop is busy, and rises when the jobs mostly wait.
+ * Decides how many slots busy keys may fill. While busy keys saturate the event loop, a free slot
+ * is of little use to another key, because each of its round trips would queue behind theirs. So
+ * while other keys have work, the limit falls when the loop is saturated, and rises when it is not.
  */
 export class BusyLimit {
   readonly #max: number

@@ -5,9 +5,10 @@ import { oneAtATimeMs } from '../tuning.ts'
 const refreshEveryMs = 100
 
 /**
- * Knows which mutations have lately had a serialization failure, on any worker. Their jobs share a row
- * that their keys do not name, so they run one at a time for a while: retries alone would waste half
- * of the work, and starve some jobs. This only saves work. The isolation level keeps results right.
+ * Tracks which mutations have recently had a serialization failure on any worker. Their jobs share
+ * a row that their keys do not name, so they run one at a time for a while. Retries alone would
+ * waste half of the work and starve some jobs. This is only an optimization: the isolation level is
+ * what keeps results correct.
  */
 export class Conflicts {
   readonly #stores: Stores
@@ -34,7 +35,10 @@ export class Conflicts {
       .catch(() => {})
   }
 
-  /** Asks about other workers' conflicts. Call it just before a lease, and they share a round trip. */
+  /**
+   * Fetches other workers' conflicts. Call this just before leasing, so that both share a round
+   * trip.
+   */
   refresh(): void {
     if (performance.now() < this.#refreshAt || this.#mutations.length === 0) return
     this.#refreshAt = performance.now() + refreshEveryMs
@@ -47,9 +51,11 @@ export class Conflicts {
     this.#stores.link.run((client) => client.mget(names)).then(note, () => {})
   }
 
-  /** Waits until no other worker runs this mutation, but no longer than a conflict is remembered. */
+  /**
+   * Waits until no other worker runs this mutation. Returns null if that takes over `oneAtATimeMs`.
+   */
   async lease(mutation: string, signal: AbortSignal): Promise<WorkerLease | null> {
-    // No job's key holds a NUL.
+    // The NUL keeps this lease apart from those of jobs, whose keys cannot contain one.
     return await this.#leases.waitFor([`\0${this.#nameOf(mutation)}`], oneAtATimeMs, signal)
   }
 

@@ -33,7 +33,7 @@ const pendingJobs = fc
 const sharing = {
   kindOf: ({ mutation }) => (['shared', 'other'].includes(mutation) ? mutation : undefined),
   limitFor: () => 3,
-  isSolitary: ({ mutation }) => mutation === 'effect',
+  needsOwnSlot: ({ mutation }) => mutation === 'effect',
 }
 const isKnown = ({ mutation }) => mutation !== 'unknown'
 const overlap = (a, b) => a.keys.some((key) => b.keys.includes(key))
@@ -72,7 +72,7 @@ test('a job shares a slot only with jobs that it must wait for, or may share a t
   fc.assert(
     fc.property(pendingJobs, (jobs) => {
       for (const task of tasksFor(allKeys, jobs)) {
-        if (task.some(sharing.isSolitary)) expect(task).toHaveLength(1)
+        if (task.some(sharing.needsOwnSlot)) expect(task).toHaveLength(1)
         const isOneLine = task[0].keys.some((key) => task.every(({ keys }) => keys.includes(key)))
         const kinds = new Set(task.map((job) => !job.wasRetried && sharing.kindOf(job)))
         expect(isOneLine || (kinds.size === 1 && Boolean([...kinds][0]))).toBe(true)

@@ -24,13 +24,15 @@ export interface LineFront {
   lastSeq: number
 }
 
-/** The fronts of some lines, from one snapshot. */
-export interface Fronts {
+/** The first jobs of several lines, all read from one snapshot. */
+export interface LineFronts {
   /** A key whose line is empty has no entry. */
   lines: Map<string, LineFront>
   /** The jobs that this worker may run now, in order, if it holds their keys. */
   runnable: QueuedJob[]
-  /** The keys whose lines had to be repaired, or whose first job the read had no room for. */
+  /**
+   * Keys to read again, because their line was repaired or their first job did not fit in the read.
+   */
   toReadAgain: string[]
   settled: number
   isSerializableByDefault: boolean
@@ -48,14 +50,16 @@ export class HeadReader {
     this.#reporter = reporter
   }
 
-  /** Reads with inputs, under a lease. `depths` says how many jobs of each mutation are wanted. */
-  read(keys: readonly string[], depths: Record<string, number>): Promise<Fronts> {
+  /**
+   * Reads leased keys' jobs with their inputs. `depths` says how many to read for each mutation.
+   */
+  read(keys: readonly string[], depths: Record<string, number>): Promise<LineFronts> {
     const maxDepth = Math.ceil(maxJobsPerRead / keys.length)
     return this.#read({ keys, depths, maxDepth, maxBytes: maxBytesPerRead })
   }
 
   /** Reads without inputs or a lease, and only far enough to see which keys are busy. */
-  peek(keys: readonly string[]): Promise<Fronts> {
+  peek(keys: readonly string[]): Promise<LineFronts> {
     const maxDepth = busyLineLength - 1
     const depths = Object.fromEntries(
       Object.keys(this.#app.mutations).map((name) => [name, maxDepth]),
@@ -63,11 +67,13 @@ export class HeadReader {
     return this.#read({ keys, depths, maxDepth, maxBytes: 0 })
   }
 
-  /** A worker leaves a job of an unknown mutation or a later version to one that knows it. */
+  /**
+   * Whether this worker has the job's mutation and version. If not, it leaves the job to another.
+   */
   readonly isKnown = ({ mutation, version }: QueuedJob): boolean =>
     version <= (findDefinition(this.#app, mutation)?.version ?? 0)
 
-  async #read(read: Omit<LineRead, 'maxDepthWithOtherKeys' | 'maxOtherKeys'>): Promise<Fronts> {
+  async #read(read: Omit<LineRead, 'maxDepthWithOtherKeys' | 'maxOtherKeys'>): Promise<LineFronts> {
     const { rows, ...facts } = await readLines(this.#pool, {
       ...read,
       maxDepthWithOtherKeys: maxKeysPerLease,
@@ -99,11 +105,11 @@ export class HeadReader {
   }
 }
 
-/** Gives the keys whose first job may run now, oldest first. */
+/** Returns the keys whose first job may run now, oldest first. */
 export function readyHeads({
   lines,
   runnable,
-}: Fronts): { key: string; line: LineFront; head: QueuedJob }[] {
+}: LineFronts): { key: string; line: LineFront; head: QueuedJob }[] {
   const seqs = new Set(runnable.map(({ seq }) => seq))
   return Array.from(lines).flatMap(([key, line]) =>
     line.head && seqs.has(line.head.seq) ? [{ key, line, head: line.head }] : [],

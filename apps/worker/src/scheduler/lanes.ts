@@ -1,14 +1,20 @@
 import { busyForMs, leaseGrowth, maxKeysPerLane, maxKeysPerLease } from '../tuning.ts'
 import type { LaneName } from './slots.ts'
 
-/** Keys that may have work, in the order in which they will be leased. They hold no lease yet. */
+/**
+ * A queue of keys that may have work, in the order in which they will be leased. `LaneName` lists
+ * the lanes of a worker.
+ */
 export class Lane {
   readonly name: LaneName
+  /** Whether the scheduler's loop for this lane is running. */
   isServed = false
-  /** It has had to hand keys back to BullMQ, and has had no slot since. */
+  /** Whether the lane has handed keys back to BullMQ, and has not had a slot since. */
   isStalled = false
   #keys = new Set<string>()
-  /** It grows while all the leased keys get a slot in time, and shrinks when some do not. */
+  /**
+   * How many keys to lease at once. It grows while all get a slot in time, and otherwise shrinks.
+   */
   #leaseSize = maxKeysPerLease
 
   constructor(name: LaneName) {
@@ -27,7 +33,7 @@ export class Lane {
     if (this.#keys.size < maxKeysPerLane) this.#keys.add(key)
   }
 
-  /** Takes back keys that got no slot, ahead of the others. */
+  /** Puts keys that got no slot back at the front of the lane. */
   putBack(keys: readonly string[]): void {
     this.#leaseSize = Math.max(1, this.#leaseSize - keys.length)
     this.#keys = new Set([...keys, ...this.#keys])

@@ -10,12 +10,12 @@ import type { KeyState, WorkerLease, WorkerLeases } from '@inturn/locks'
 import { definitionOf, keysOf } from '../executor/batch.ts'
 import { isNewInLine, leasedKeysPerSlot, maxKeysPerLease } from '../tuning.ts'
 import type { BatchSizes } from './batch-sizes.ts'
-import type { Fronts, HeadReader } from './head-reader.ts'
+import type { HeadReader, LineFronts } from './head-reader.ts'
 import type { Slots } from './slots.ts'
 import { groupForSlots, keepInOrder } from './tasks.ts'
 
 /** Work for one slot: some jobs in order, and a lease on exactly their keys. */
-export interface Task extends Pick<Fronts, 'lines' | 'settled' | 'isSerializableByDefault'> {
+export interface Task extends Pick<LineFronts, 'lines' | 'settled' | 'isSerializableByDefault'> {
   jobs: QueuedJob[]
   lease: WorkerLease
 }
@@ -27,20 +27,23 @@ export interface LeaserParts {
   reader: HeadReader
   sizes: BatchSizes
   slots: Slots
-  /** These keys may have work that nobody else will come for. */
+  /** Called with keys that may have work, and that no other worker is going to serve. */
   onReady(keys: readonly string[]): void
-  /** Direct leases keep these keys' first jobs from running. */
+  /** Called with keys whose first job is blocked by a direct lease. */
   onLockedDirectly(keys: readonly string[]): void
 }
 
 /**
- * Turns keys into tasks: it leases many in one Redis call, and then reads their jobs in one statement.
- * It never waits for a key. A worker that holds one is told on release that it was wanted.
+ * Turns keys into tasks: it leases many keys in one Redis call, and then reads their jobs in one
+ * statement. It never waits for a key. If another worker holds the key, that worker learns on
+ * release that the key was wanted, and visits it again.
  */
 export class Leaser {
   readonly #parts: LeaserParts
   readonly #release: (released: { lease: WorkerLease; lingerMs: number }) => Promise<void>
-  /** The keys of all tasks, which must fit Postgres's table of locks. */
+  /**
+   * The number of keys in all tasks. Each takes a lock, and they must fit in Postgres's lock table.
+   */
   #leasedKeys = 0
 
   constructor(parts: LeaserParts) {
@@ -60,7 +63,7 @@ export class Leaser {
     )
   }
 
-  /** How many more keys may be leased. A first job always gets its own. */
+  /** How many more keys may be leased. The first job gets all its keys even if they are more. */
   get spareKeys(): number {
     const spare = leasedKeysPerSlot * this.#parts.slots.size - this.#leasedKeys
     return Math.max(1, Math.min(spare, maxKeysPerLease))
@@ -72,7 +75,9 @@ export class Leaser {
     return lease ? await this.plan(lease, states) : []
   }
 
-  /** Reads the lines of a lease, and divides it among tasks. It releases the keys that have no work. */
+  /**
+   * Reads the lines of the leased keys and divides them into tasks. Keys without work are released.
+   */
   async plan(first: WorkerLease, firstStates?: ReadonlyMap<string, KeyState>): Promise<Task[]> {
     const { reader, sizes, leases } = this.#parts
     let [lease, states]: [WorkerLease | undefined, typeof firstStates] = [first, firstStates]
@@ -87,10 +92,10 @@ export class Leaser {
         ;({ lease, states } = await leases.takeFree(groups, first))
       }
       if (!lease) return []
-      if (lease.followsLapse) return await this.#suspect(lease, fronts, states)
+      if (lease.followsLapse) return await this.#markSuspects(lease, fronts, states)
       return this.#divide(lease, fronts, wanted, states)
     } catch (error) {
-      // This leaves the trace of a crash for the next holder.
+      // Unlike a release, `giveBack` lets the next holder see that an earlier lease had expired.
       await lease?.giveBack()
       throw error
     }
@@ -113,13 +118,13 @@ export class Leaser {
     return { tasks, unused: leases[groups.length] }
   }
 
-  /** It waits up to `lingerMs` for other releases, and never rejects. */
+  /** Releases a lease, after waiting up to `lingerMs` to batch it with others. Never rejects. */
   release(lease: WorkerLease, lingerMs = 0): Promise<void> {
     this.#leasedKeys -= lease.keys.length
     return this.#release({ lease, lingerMs })
   }
 
-  /** Keeps the jobs whose inputs were read, and whose further keys are not too many. */
+  /** Keeps the jobs whose inputs were read, and whose additional keys fit within the limit. */
   #withinLimits(jobs: QueuedJob[], lease: WorkerLease): QueuedJob[] {
     const keys = new Set(lease.keys)
     const maxKeys = keys.size + this.spareKeys
@@ -135,7 +140,7 @@ export class Leaser {
 
   #divide(
     lease: WorkerLease,
-    fronts: Fronts,
+    fronts: LineFronts,
     wanted: QueuedJob[],
     states: ReadonlyMap<string, KeyState> | undefined,
   ): Task[] {
@@ -148,14 +153,15 @@ export class Leaser {
     this.#leasedKeys += lease.keys.length
     if (!unused) return tasks
 
-    // Each key that got no task must be left to someone who will come back to it.
+    // If a key has work but got no task, make sure that this worker or another will come back to
+    // it.
     const has = (job: QueuedJob, state: KeyState): boolean =>
       job.keys.some((key) => states?.get(key) === state)
-    const unrefused = keepInOrder(
+    const unblocked = keepInOrder(
       fronts.runnable,
       (job) => !has(job, 'worker') && !has(job, 'direct'),
     )
-    const hasWork = new Set([...keysOf(unrefused), ...fronts.toReadAgain])
+    const hasWork = new Set([...keysOf(unblocked), ...fronts.toReadAgain])
     const ready = unused.keys.filter((key) => hasWork.has(key))
     for (const key of unused.keys) {
       const head = lines.get(key)?.head
@@ -168,10 +174,13 @@ export class Leaser {
     return tasks
   }
 
-  /** A worker has died or frozen while it held some of these keys, and its jobs are suspects. */
-  async #suspect(
+  /**
+   * A worker died or froze while it held some of these keys. Marks the jobs that it may have been
+   * running as crash suspects, and queues the keys again.
+   */
+  async #markSuspects(
     lease: WorkerLease,
-    { runnable, lines }: Fronts,
+    { runnable, lines }: LineFronts,
     states: ReadonlyMap<string, KeyState> | undefined,
   ): Promise<Task[]> {
     const { app, pool, leases, onReady } = this.#parts

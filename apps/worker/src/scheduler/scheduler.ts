@@ -7,17 +7,17 @@ import type { Executor } from '../executor/executor.ts'
 import type { Reporter } from '../reporting/reporter.ts'
 import {
   busyLineLength,
-  maxSlotWaitAfterStandbyMs,
+  maxSlotWaitAfterDirectLeaseMs,
   maxSlotWaitMs,
   waitingKeysPerSlot,
 } from '../tuning.ts'
 import { BatchSizes } from './batch-sizes.ts'
 import { Conflicts } from './conflicts.ts'
-import { type Fronts, type HeadReader, readyHeads } from './head-reader.ts'
+import { DirectLeaseWaiter } from './direct-lease-waiter.ts'
+import { type HeadReader, type LineFronts, readyHeads } from './head-reader.ts'
 import { BusyKeys, Lane } from './lanes.ts'
 import { Leaser, type Task } from './leaser.ts'
 import type { LaneName, Slot, SlotKind, Slots } from './slots.ts'
-import { Standby } from './standby.ts'
 import { TaskRunner } from './task-runner.ts'
 
 export interface SchedulerParts {
@@ -35,7 +35,7 @@ export interface SchedulerParts {
  *
  * A key that may have work waits in a lane. Whenever a lane can have a slot, its first keys are leased
  * and read together, and become tasks. A task runs in one slot for one time slice. Its keys are then
- * released, and queue again if they have more. Keys that get no slot for a moment go back to BullMQ,
+ * released, and queue again if they have more jobs. Keys that get no slot soon go back to BullMQ,
  * where another worker can take them. A key may be dropped at any point, since the sweeper finds it.
  */
 export class Scheduler {
@@ -44,11 +44,11 @@ export class Scheduler {
   readonly #busyKeys = new BusyKeys()
   readonly #conflicts: Conflicts
   readonly #leaser: Leaser
-  readonly #standby: Standby
+  readonly #directLeaseWaiter: DirectLeaseWaiter
   readonly #runner: TaskRunner
   readonly #putBack: (unstarted: { task: Task; lane: Lane }) => Promise<void>
   readonly #underWay = new Set<Promise<void>>()
-  /** It resolves when the fresh lane has next been served. */
+  /** Wakes `takeTurn` when the fresh lane is next served. */
   #onRoom: (() => void) | undefined
   #isDraining = false
 
@@ -57,11 +57,12 @@ export class Scheduler {
     const sizes = new BatchSizes(app)
     this.#parts = parts
     this.#conflicts = new Conflicts(app, stores, leases)
-    this.#standby = new Standby(leases, reader)
+    this.#directLeaseWaiter = new DirectLeaseWaiter(leases, reader)
     this.#leaser = new Leaser({
       ...{ app, leases, pool: stores.pool, reader, sizes, slots },
       onReady: (keys) => this.offer(keys),
-      onLockedDirectly: (keys) => keys.length > 0 && this.#track(this.#standBy(keys), keys[0]),
+      onLockedDirectly: (keys) =>
+        keys.length > 0 && this.#track(this.#waitForLockedKeys(keys), keys[0]),
     })
     this.#runner = new TaskRunner({
       ...{
@@ -82,7 +83,7 @@ export class Scheduler {
     })
   }
 
-  /** Takes on a turn's keys. Resolves when this worker has room for another turn. */
+  /** Queues a turn's keys. Resolves when this worker has room for another turn. */
   async takeTurn(turn: Turn): Promise<void> {
     const fresh = this.#lane('fresh')
     this.offer(turn.lines.map(({ key }) => key))
@@ -110,7 +111,7 @@ export class Scheduler {
   }
 
   /** Queues the keys whose first job may run and is older than `beforeSeq`. */
-  offerHeads(fronts: Fronts, beforeSeq: number): void {
+  offerHeads(fronts: LineFronts, beforeSeq: number): void {
     this.offer(fronts.toReadAgain)
     for (const { key, line, head } of readyHeads(fronts)) {
       if (head.seq >= beforeSeq) continue
@@ -127,7 +128,7 @@ export class Scheduler {
   /** Lets each task finish its transaction, and passes all keys on to other workers. */
   async drain(): Promise<void> {
     this.#isDraining = true
-    this.#standby.close()
+    this.#directLeaseWaiter.close()
     this.#parts.slots.close()
     this.#onRoom?.()
     for (const lane of this.#lanes.values())
@@ -141,7 +142,9 @@ export class Scheduler {
     this.#track(this.#serve(lane))
   }
 
-  /** Leases a lane's keys for as long as it has some. Its tasks get slots before it does again. */
+  /**
+   * Leases a lane's keys until it is empty. Each lease's tasks get slots before the next is taken.
+   */
   async #serve(lane: Lane): Promise<void> {
     do {
       const timer = setInterval(() => this.#onNoSlot(lane), maxSlotWaitMs)
@@ -168,11 +171,14 @@ export class Scheduler {
     })
   }
 
-  /** A key is known to be busy before it has run, or many such keys would hold up the fresh lane. */
+  /**
+   * Marks a key with a backlog as busy before it runs, so that such keys cannot clog the fresh
+   * lane.
+   */
   #noteBacklog({ jobs, lease, lines }: Task): void {
     const key = lease.keys[0] as string
     const hasBacklog = (lines.get(key)?.length ?? 0) >= busyLineLength
-    // A resource's backlog takes next to no time.
+    // A resource applies its backlog in one quick batch, so its key does not count as busy.
     if (!hasBacklog || definitionOf(this.#parts.app, jobs[0] as QueuedJob).resource) return
     if (!spansKeys(jobs)) this.#busyKeys.add(key)
   }
@@ -182,8 +188,9 @@ export class Scheduler {
     if (kind === 'fresh') this.#parts.slots.busyLimit.noteOtherKey()
     const run = async (): Promise<void> => {
       const lane = this.#lane(kind === 'all' ? from : kind)
-      // A task does not pass the keys that wait in another lane. One that needs every slot waits under
-      // its lease, so that no other worker empties itself for the same job.
+      // A task that changes lanes must not overtake the keys that already wait in its new lane. A
+      // task that needs every slot keeps its lease while it waits, so that no other worker frees
+      // all of its own slots for the same job.
       const mustQueue = lane.name !== from && lane.size > 0
       const waitMs = kind === 'all' ? Infinity : mustQueue ? 0 : maxWaitMs
       const slot = reserved ?? (await this.#parts.slots.take(kind, waitMs))
@@ -225,12 +232,13 @@ export class Scheduler {
     this.#parts.stores.turns.handBack(lane.takeAll(), since)
   }
 
-  async #standBy(keys: readonly string[]): Promise<void> {
+  async #waitForLockedKeys(keys: readonly string[]): Promise<void> {
     const start = async (lease: WorkerLease | undefined): Promise<void> => {
       const tasks = lease ? await this.#leaser.plan(lease) : []
-      for (const task of tasks) this.#start(task, 'fresh', undefined, maxSlotWaitAfterStandbyMs)
+      for (const task of tasks) this.#start(task, 'fresh', undefined, maxSlotWaitAfterDirectLeaseMs)
     }
-    for (const wait of await this.#standby.waitFor(keys)) this.#track(wait.then(start), keys[0])
+    for (const wait of await this.#directLeaseWaiter.waitFor(keys))
+      this.#track(wait.then(start), keys[0])
   }
 
   #lane(name: LaneName): Lane {

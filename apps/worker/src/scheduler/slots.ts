@@ -3,10 +3,10 @@ import { BusyLimit } from './busy-limit.ts'
 /**
  * Keys wait in lanes, and each lane may fill a share of the slots.
  *
- *   fresh       Keys that are not known to be busy may fill them all.
- *   busy        Keys with a backlog or slow jobs leave some for the others.
- *   conflict:*  A mutation whose jobs have just conflicted gets one.
- *   effect      Effects hold no connection, and have as many slots again to themselves.
+ *   fresh       Keys that are not known to be busy may fill all the slots.
+ *   busy        Keys with a backlog or slow jobs must leave some slots for other keys.
+ *   conflict:*  A mutation whose jobs have just conflicted gets one slot.
+ *   effect      Effects hold no connection, so they have a separate set of slots of the same size.
  */
 export type LaneName = 'fresh' | 'busy' | 'effect' | `conflict:${string}`
 
@@ -14,7 +14,7 @@ export type LaneName = 'fresh' | 'busy' | 'effect' | `conflict:${string}`
 export type SlotKind = LaneName | 'all'
 
 export interface Slot extends Disposable {
-  /** It may be called twice. */
+  /** Frees the slot. Calling it again does nothing. */
   release(): void
 }
 
@@ -23,12 +23,12 @@ interface Waiter {
   grant(slot: Slot | undefined): void
 }
 
-/** Gives out a worker's slots in the order of asking, within the share of each lane. */
+/** Hands out a worker's slots in the order of the requests, within each lane's share. */
 export class Slots {
   readonly size: number
   readonly busyLimit: BusyLimit
   readonly #taken = new Map<SlotKind, number>()
-  /** Those that are taken and come with a connection. */
+  /** How many of the slots that have a connection are taken. */
   #connections = 0
   readonly #waiters = new Set<Waiter>()
   #isClosed = false
@@ -64,12 +64,14 @@ export class Slots {
     this.serve()
   }
 
-  /** Call this now and then while a lane waits, since the limit of busy keys rises with time. */
+  /**
+   * Grants the requests that fit. Call it regularly while a lane waits, as the busy limit can rise.
+   */
   serve(): void {
     for (const { kind, grant } of this.#waiters) {
       if (this.#isClosed) grant(undefined)
       else if (this.#fits(kind)) grant(this.#occupy(kind))
-      // Those behind it must wait, or the slots would never all be free.
+      // Later requests must wait behind this one, or the slots would never all be free at once.
       else if (kind === 'all') return
     }
   }

@@ -24,11 +24,13 @@ export interface TaskRunnerParts {
   /** Finds a slot for a part of a task that no longer belongs with the rest. */
   start(task: Task): void
   offer(keys: readonly string[], lane?: LaneName): void
-  /** A drain waits for this work. */
+  /** Registers work that the worker must wait for when it drains. */
   track(work: Promise<void>): void
 }
 
-/** Runs a task's jobs in its slot, a transaction at a time, until they or its time slice run out. */
+/**
+ * Runs a task's jobs in its slot, one transaction at a time, until it is done or its time is up.
+ */
 export class TaskRunner {
   readonly #parts: TaskRunnerParts
 
@@ -54,12 +56,13 @@ export class TaskRunner {
         if (result.conflict) conflicts.record(result.conflict.mutation)
         this.#noteDone(task, result.outcomes, done)
 
-        // A batch that failed goes on in smaller ones, or it would fail the same way next time.
+        // A failed batch continues in smaller batches even after the time slice has ended.
+        // Otherwise it would be formed again next time, and fail in the same way.
         const isOverTime = performance.now() > sliceEndsAt
-        const goesOn = result.retryLimit || (result.outcomes.length > 0 && !isOverTime)
+        const continues = result.retryLimit || (result.outcomes.length > 0 && !isOverTime)
         if (isOverTime) this.#markBusy(task)
         if (result.retryLimit) sharing = limited(sizes, result.retryLimit)
-        const rest = goesOn && !isDraining() ? remainingJobs(task.jobs, result) : []
+        const rest = continues && !isDraining() ? remainingJobs(task.jobs, result) : []
         const { tasks, unused } = leaser.split(task, groupForSlots(rest, sharing))
         if (unused)
           this.#release(task, unused, done, lingerMs(jobs, result.outcomes[0]?.runMs ?? 0))
@@ -67,7 +70,7 @@ export class TaskRunner {
         task = tasks[0]
       }
     } catch (error) {
-      // The keys are left to the sweeper, so that a fault that lasts is not met in a tight loop.
+      // Leave the keys to the sweeper, so that a lasting fault is not retried in a tight loop.
       const { keys, id } = (task ?? first).jobs[0] as QueuedJob
       reporter.fault(error, { key: keys[0], job: id })
       if (task) this.#parts.track(leaser.release(task.lease))
@@ -76,7 +79,9 @@ export class TaskRunner {
     }
   }
 
-  /** Notes the keys that need no further look: their lines are empty, or wait for a retry or a resume. */
+  /**
+   * Records the keys that need not queue again: their line is empty, or awaits a retry or a resume.
+   */
   #noteDone({ lines }: Task, outcomes: readonly Outcome[], done: Set<string>): void {
     for (const outcome of outcomes) {
       const { keys, seq } = outcome.job
@@ -89,7 +94,9 @@ export class TaskRunner {
     }
   }
 
-  /** Many keys that fill a time slice together are not busy. */
+  /**
+   * Marks the keys that all the jobs share as busy. Keys that only filled a slice together are not.
+   */
   #markBusy({ jobs, lease }: Task): void {
     if (spansKeys(jobs)) return
     const [first] = jobs as [QueuedJob]
@@ -110,7 +117,7 @@ export class TaskRunner {
     for (const key of lease.keys) {
       const { head, length = 0 } = lines.get(key) ?? {}
       const hasBacklog = length >= busyLineLength
-      // A resource's backlog takes next to no time, so its later jobs need not queue with busy keys.
+      // A resource applies its backlog in one quick batch, so its key does not count as busy.
       if (head && hasBacklog && !definitionOf(app, head).resource) busyKeys.add(key)
       if (!done.has(key)) (hasBacklog ? busy : others).push(key)
     }
@@ -136,6 +143,6 @@ function limited(sizes: BatchSizes, limit: number): Sharing {
   return {
     kindOf: (job) => sizes.kindOf(job),
     limitFor: (job) => Math.min(sizes.limitFor(job), limit),
-    isSolitary: (job) => sizes.isSolitary(job),
+    needsOwnSlot: (job) => sizes.needsOwnSlot(job),
   }
 }

@@ -1,7 +1,7 @@
 import type { QueuedJob } from '@inturn/db'
 
-// The pure decisions of the scheduler: which of the jobs that were read may run, and in which slot.
-// Every list of jobs here is in the order of `seq`.
+// These pure functions decide which of the jobs that were read may run, and which share a slot.
+// Every list of jobs here is ordered by `seq`.
 
 /** Keeps the jobs that pass the test and do not share a key with an earlier one that was dropped. */
 export function keepInOrder(
@@ -16,7 +16,9 @@ export function keepInOrder(
   })
 }
 
-/** Gives the jobs that are due, and that stand behind no job but these in any of their lines. */
+/**
+ * Returns the jobs that are due, and that have only other returned jobs ahead of them in any line.
+ */
 export function runnable(
   jobs: readonly QueuedJob[],
   isKnown: (job: QueuedJob) => boolean,
@@ -35,15 +37,17 @@ export interface Sharing {
   kindOf(job: QueuedJob): string | undefined
   /** How many jobs may share a transaction that begins with this one. */
   limitFor(job: QueuedJob): number
-  /** Whether the job needs a special slot, in which no other may follow it. */
-  isSolitary(job: QueuedJob): boolean
+  /** Whether the job needs a special slot, which it cannot share with any other job. */
+  needsOwnSlot(job: QueuedJob): boolean
 }
 
 interface Group {
   jobs: QueuedJob[]
-  /** The keys that all its jobs have. Each job must wait for the earlier ones on these anyway. */
+  /**
+   * The keys that all the group's jobs share. On these, each job must wait for earlier ones anyway.
+   */
   commonKeys: readonly string[]
-  /** It is set while all its jobs are of one kind, and may share a transaction with other keys. */
+  /** Set while all the group's jobs are of one kind, so that jobs of other keys may join it. */
   kind: string | undefined
 }
 
@@ -72,7 +76,8 @@ export function groupForSlots(jobs: readonly QueuedJob[], sharing: Sharing): Que
       const commonKeys = group.commonKeys.filter((key) => job.keys.includes(key))
       const isSameKind = kind !== undefined && kind === group.kind
       if (!isSameKind && commonKeys.length === 0) return false
-      if (sharing.isSolitary(job) || sharing.isSolitary(group.jobs[0] as QueuedJob)) return false
+      if (sharing.needsOwnSlot(job) || sharing.needsOwnSlot(group.jobs[0] as QueuedJob))
+        return false
       Object.assign(group, { commonKeys, kind: isSameKind ? kind : undefined })
     } else {
       group = { jobs: [], commonKeys: job.keys, kind }
@@ -86,7 +91,7 @@ export function groupForSlots(jobs: readonly QueuedJob[], sharing: Sharing): Que
   return groups.map((group) => group.jobs)
 }
 
-/** Gives the first jobs of a group, as many as may share a transaction. */
+/** Returns the first jobs of a group, as many as may share a transaction. */
 export function nextBatch(jobs: readonly QueuedJob[], sharing: Sharing): QueuedJob[] {
   const first = jobs[0] as QueuedJob
   const kind = sharing.kindOf(first)

@@ -14,8 +14,9 @@ export interface TurnConsumerOptions {
 const closeWithinMs = 500
 
 /**
- * Takes turns from BullMQ, and returns a function that stops. A turn that a dead or frozen worker has
- * taken is as good as lost: the sweeper finds its keys long before BullMQ notices the stall.
+ * Consumes turns from BullMQ, and returns a function that stops consuming. Nothing relies on BullMQ
+ * to recover a turn from a dead or frozen worker, because the sweeper finds the turn's keys long
+ * before BullMQ notices the stall.
  */
 export function consumeTurns(options: TurnConsumerOptions): () => Promise<void> {
   const { redis, namespace, onTurn, onError } = options
@@ -24,8 +25,8 @@ export function consumeTurns(options: TurnConsumerOptions): () => Promise<void> 
     connection,
     prefix: queuePrefix(namespace),
     skipVersionCheck: true,
-    // A frozen worker swallows the wake-up that was meant for a turn; the others look this often.
-    // Without its version check, BullMQ takes whole seconds only.
+    // A frozen worker can consume the notification of a new turn, so the others also poll this
+    // often. With `skipVersionCheck`, BullMQ accepts only whole seconds here.
     drainDelay: 1,
     runRetryDelay: 200,
     lockDuration: 10_000,
@@ -33,7 +34,8 @@ export function consumeTurns(options: TurnConsumerOptions): () => Promise<void> 
   }).on('error', onError)
 
   return async () => {
-    // A graceful close waits for Redis without end, and cannot be forced once it has begun.
+    // BullMQ's graceful close waits for Redis for ever, and cannot be forced once it has begun.
+    // Pause with a time limit instead, and then force the close.
     const paused = worker
       .pause()
       // Pausing reconnects when the last turn ends, which may be after the close.

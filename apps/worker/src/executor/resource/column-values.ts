@@ -2,13 +2,16 @@ import type { ColumnRules } from '@inturn/db'
 import { isSQLWrapper } from 'drizzle-orm'
 import type { PgColumn } from 'drizzle-orm/pg-core'
 
-// What becomes of a value when it is saved in a column and loaded again, as far as that can be known
-// without asking Postgres.
+// Predicts how a value changes when it is saved in a column and loaded again, as far as that can be
+// known without asking Postgres.
 
 const jsonTypes: Record<string, string> = { PgJson: 'json', PgJsonb: 'jsonb' }
 const integerBits: Record<string, number> = { smallint: 16, integer: 32, bigint: 64 }
 
-/** JSON loses what it cannot hold, such as a Date, and jsonb sorts its keys. Other values stay. */
+/**
+ * Returns the value as it would be read back. A JSON column loses types such as Date, and jsonb
+ * also sorts object keys. Values of other columns are returned unchanged.
+ */
 export function asReadBack(column: PgColumn, value: unknown): unknown {
   const type = jsonTypes[column.columnType]
   if (!type || value === null || isSQLWrapper(value)) return value
@@ -25,7 +28,9 @@ function sortKeys(_: string, value: unknown): unknown {
   return Object.fromEntries(entries)
 }
 
-/** Whether the column surely takes this value, and gives it back as `asReadBack` does. */
+/**
+ * Whether the column is certain to accept this value, and to return it as `asReadBack` predicts.
+ */
 export function survivesSaving(column: PgColumn, rules: ColumnRules, value: unknown): boolean {
   const { type, baseType, isNullable, isDomain } = rules
   if (isDomain || column.columnType === 'PgCustomColumn') return false
@@ -76,7 +81,7 @@ export function asParameter(
     const sent = column.mapToDriverValue(value)
     return typeof sent !== 'object' && isStorable(String(sent)) ? String(sent) : undefined
   } catch {
-    // Saving the value will throw too, for the job that gave it.
+    // Saving the value will throw too, and the error will then go to the job that set it.
     return undefined
   }
 }

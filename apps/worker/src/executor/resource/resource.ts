@@ -23,27 +23,30 @@ import {
   resultOfFailure,
   spansKeys,
 } from '../batch.ts'
-import { Emitted } from '../emitted.ts'
+import { EmittedEvents } from '../emitted-events.ts'
 import { FollowUps } from '../follow-ups.ts'
 import { infoOf, inputOf, resultOfBadInput, resultOfReturn } from '../handler.ts'
 import { superviseWithTx } from '../handler-tx.ts'
-import { decideOutcome, putOff, type RunResult } from '../outcome.ts'
+import { decideOutcome, postpone, type RunResult } from '../outcome.ts'
 import { JobEndedError } from '../stray-work.ts'
 import { resultOfThrow } from '../supervise.ts'
 import { copyState } from './state-copy.ts'
 import { BlockedKeys, type Step } from './step.ts'
 import { openStore, type Store } from './store.ts'
 
-/** The pools on which a batch may be waiting long for a row. Locked rows must not fill the slots. */
+/**
+ * The pools that have a batch in a long wait for a locked row. Each pool allows only one such
+ * batch, so that locked rows cannot tie up every slot.
+ */
 const waitingLong = new WeakSet<object>()
 
 /** Loads a resource's state once, applies the jobs to it in memory, and saves once. */
 export async function runResourceJobs(execution: Execution): Promise<BatchResult> {
   const { app, jobs, transaction } = execution
   const first = jobs[0] as QueuedJob
-  const hasStrangers = spansKeys(jobs)
+  const hasUnrelatedJobs = spansKeys(jobs)
   const timeoutMs = Math.min(...jobs.map((job) => definitionOf(app, job).timeoutMs))
-  const limit = hasStrangers
+  const limit = hasUnrelatedJobs
     ? { limitMs: Math.min(timeoutMs, maxBatchMs), idleLimitMs: maxBatchIdleMs }
     : { limitMs: timeoutMs }
   const waitsLong = first.wasRetried && !waitingLong.has(transaction.sql)
@@ -52,14 +55,14 @@ export async function runResourceJobs(execution: Execution): Promise<BatchResult
   transaction.limitLockWaits(Math.ceil(Math.min(lockWaitMs, limit.limitMs / 2)))
 
   let steps: Step[] | undefined
-  let isCutShort = false
+  let isPartial = false
   const startedAt = performance.now()
   const run = await superviseWithTx(execution, first, limit, async (tx) => {
     const store = openStore(app, tx, (definitionOf(app, first) as ResourceDefinition).resource)
-    const applied = await applyJobs(execution, store, hasStrangers)
+    const applied = await applyJobs(execution, store, hasUnrelatedJobs)
     const { kept, reason } = await store.select(applied.steps)
-    if (reason) execution.reporter.savesApart(store.name, reason)
-    isCutShort = applied.isCutShort || kept.length < applied.steps.length
+    if (reason) execution.reporter.warnSavedSeparately(store.name, reason)
+    isPartial = applied.isPartial || kept.length < applied.steps.length
     steps = kept
     await store.save(kept)
     return { kind: 'returned', result: undefined }
@@ -72,7 +75,7 @@ export async function runResourceJobs(execution: Execution): Promise<BatchResult
       : resultOfFailure(app, steps?.map(({ outcome }) => outcome.job) ?? jobs, run)
   const runMs = (performance.now() - startedAt) / result.outcomes.length
   for (const outcome of result.outcomes) outcome.runMs = runMs
-  return { ...result, isCutShort }
+  return { ...result, isPartial }
 }
 
 interface ParsedJob extends LoadingJob {
@@ -83,18 +86,18 @@ interface ParsedJob extends LoadingJob {
 async function applyJobs(
   execution: Execution,
   store: Store,
-  hasStrangers: boolean,
-): Promise<{ steps: Step[]; isCutShort: boolean }> {
+  hasUnrelatedJobs: boolean,
+): Promise<{ steps: Step[]; isPartial: boolean }> {
   const { app, jobs } = execution
   const parsed = await Promise.all(jobs.map((job) => parse(execution, job).catch(resultOfBadInput)))
   const loading = parsed.filter((job): job is ParsedJob => !('kind' in job))
-  // No job may wait for a row that only another needs.
-  const locked = await store.load(loading, hasStrangers ? [] : (loading[0]?.ids ?? []))
+  // In a batch of unrelated jobs, do not wait for locks: one job's row would delay all the others.
+  const locked = await store.load(loading, hasUnrelatedJobs ? [] : (loading[0]?.ids ?? []))
 
   const steps: Step[] = []
   const blocked = new BlockedKeys()
-  const fullAt = performance.now() + quickMs
-  let isCutShort = false
+  const deadline = performance.now() + quickMs
+  let isPartial = false
   for (const [index, job] of jobs.entries()) {
     if (blocked.holdsBack(job)) continue
     const next = parsed[index] as ParsedJob | RunResult
@@ -103,19 +106,19 @@ async function applyJobs(
     if ('kind' in next) {
       step = { outcome: decideOutcome(job, next, definition), ids: [], inserts: [] }
     } else if (next.ids.some((id) => locked.has(id))) {
-      step = { outcome: putOff(job), ids: [], inserts: [] }
+      step = { outcome: postpone(job), ids: [], inserts: [] }
     } else if (store.admits(job, definition, next.ids)) {
       step = applyJob(execution, store, job, next)
     } else {
       blocked.add(job)
-      isCutShort = true
+      isPartial = true
       continue
     }
     steps.push(step)
     if (step.outcome.status === 'pending') blocked.add(job)
-    if (performance.now() > fullAt) return { steps, isCutShort: index < jobs.length - 1 }
+    if (performance.now() > deadline) return { steps, isPartial: index < jobs.length - 1 }
   }
-  return { steps, isCutShort }
+  return { steps, isPartial }
 }
 
 async function parse({ app }: Execution, job: QueuedJob): Promise<ParsedJob> {
@@ -124,13 +127,16 @@ async function parse({ app }: Execution, job: QueuedJob): Promise<ParsedJob> {
   const on = definition.on(input)
   const ids = typeof on === 'string' ? [on] : on
   if (ids.some((id) => !job.keys.includes(keyOf(definition.resource, id)))) {
-    throw new ProblemError('invalid_input', 'on() gives other ids than when the job was accepted.')
+    throw new ProblemError(
+      'invalid_input',
+      'on() returns different ids than when the job was accepted.',
+    )
   }
   const info = infoOf(job)
   return { mutation: job.mutation, ids, input, caller: info.caller, on, info }
 }
 
-/** Applies a job to copies of its states, so that one that does not commit leaves no trace. */
+/** Applies a job to copies of its states, so that a job that does not commit changes nothing. */
 function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: ParsedJob): Step {
   const { app, reporter } = execution
   const { on, ids, input, info } = parsed
@@ -143,10 +149,10 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
     if (missing !== undefined) {
       return { kind: 'refused', refusal: { code: 'not_found', detail: { id: missing } } }
     }
-    // One id is one object, so a transfer from an account to itself mints no money.
+    // A repeated id gets the same object, so a transfer from an account to itself creates no money.
     const copies = store.copy(ids)
     const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
-    const emitted = new Emitted(app, job, definition)
+    const emitted = new EmittedEvents(app, job, definition)
     const followUps = new FollowUps(app, job)
     let hasEnded = false
     const insert: ApplyContext['insert'] = (table, rows) => {
@@ -158,7 +164,8 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
     const scope = { refusals: [], onUnhandled: (error: unknown) => reporter.lateError(job, error) }
     try {
       const value = runInScope(scope, () => definition.apply(state, input, context))
-      // The job fails for returning a promise, so its rejection says nothing more.
+      // The job already fails because `apply` returned a promise, so ignore the promise's
+      // rejection.
       if (value instanceof Promise) value.catch(() => {})
       const output = { events: emitted.events, followUps: followUps.jobs }
       const result = resultOfReturn(value, scope.refusals, output)

@@ -14,18 +14,19 @@ import { isSameState } from './state-copy.ts'
 import { BlockedKeys, type Step } from './step.ts'
 
 /*
- * A batch must give the same outcomes and rows as if its jobs had been saved one by one. So of the
- * steps that were applied in memory, only those are kept between which Postgres would have done
- * nothing. The others run again in the next batch, on rows that are loaded afresh.
+ * Decides which jobs of a resource's batch can be saved together. A batch must give the same
+ * outcomes and rows as if its jobs had been saved one by one. A step is therefore kept only if
+ * saving the earlier steps first could not have changed its result. The other jobs run again in the
+ * next batch, on freshly loaded rows.
  *
- *   - A write that can touch or depend on other rows, as through a trigger, is saved by itself.
- *   - A write that changes its own row further, as a generated column does, is the last on that row.
- *   - A state that may be rounded or refused by a check is tried out, all states in one statement.
+ *   - A write that can affect or depend on other rows, such as through a trigger, is saved alone.
+ *   - If saving changes a row further, as with a generated column, no later job may use that row.
+ *   - States that Postgres might round, or refuse by a check, are tested first, in one statement.
  */
 
 export interface Selection {
   kept: Step[]
-  /** Why some steps were left out, if the cause will last. */
+  /** Why some steps were left out. It is set only if later batches will have the same problem. */
   reason?: string | undefined
 }
 
@@ -36,8 +37,8 @@ export interface OwnTable {
   idField: string
 }
 
-/** A btree index takes about 2 700 bytes. */
-const surelyIndexableLength = 500
+/** A string of this length always fits in a btree index entry, which holds about 2 700 bytes. */
+const safeIndexedLength = 500
 
 export async function selectSteps(
   tx: Transaction,
@@ -58,7 +59,7 @@ export async function selectSteps(
     if (whyAlone) return await verify(hasWrites ? kept : [...kept, step], whyAlone)
     kept.push(step)
     hasWrites ||= step.inserts.length > 0 || Boolean(step.changes?.length)
-    // A later job might be meant for the new row, which was not there to be loaded.
+    // A later job might need the new row, which did not exist when the batch was loaded.
     if (
       own &&
       step.inserts.some(({ table }) => rulesOf.get(table)?.id === rulesOf.get(own.table)?.id)
@@ -71,7 +72,7 @@ export async function selectSteps(
   return await verify(kept, reason)
 
   async function verify(chosen: Step[], why: string | undefined): Promise<Selection> {
-    const verified = (await table?.tryOut(tx, chosen)) ?? { kept: chosen }
+    const verified = (await table?.testStates(tx, chosen)) ?? { kept: chosen }
     return { kept: verified.kept, reason: (chosen.length < steps.length && why) || verified.reason }
   }
 }
@@ -86,7 +87,8 @@ function whyInsertAlone(
     if (onInsert) return `${name} has ${onInsert}`
     if (Object.values(row).some(isSQLWrapper)) return `a row of ${name} is given an SQL expression`
     for (const [other, rules] of rulesOf) {
-      // Otherwise a row could refer to one that only a later job inserts.
+      // Saved together, a row could refer to one that only a later job inserts, and wrongly
+      // succeed.
       if (inserted.has(other) && references.includes(rules.id))
         return `${name} refers to new rows of ${rules.name}`
     }
@@ -100,7 +102,7 @@ interface Field {
   rules: ColumnRules
 }
 
-/** Judges the changes that a batch makes to the rows of its own table. */
+/** Decides whether a batch's changes to the resource's own table can be saved together. */
 class ChangedTable {
   readonly #own: OwnTable
   readonly #rules: TableRules
@@ -114,7 +116,7 @@ class ChangedTable {
     this.#computed = rules.columns.filter((it) => it.isGenerated).map((it) => it.name)
     for (const [field, column] of Object.entries(getTableColumns(own.table))) {
       const name = own.rows.nameOf(field)
-      // The load has read every column, so each exists.
+      // Loading the rows selected every column, so each of them exists.
       const columnRules = rules.columns.find((it) => it.name === name) as ColumnRules
       this.#fields.set(field, { name, column, rules: columnRules })
       if (column.onUpdateFn) this.#computed.push(name)
@@ -142,7 +144,7 @@ class ChangedTable {
     if (this.#computed[0]) return `${table}.${this.#computed[0]} is generated or has $onUpdate`
     if (checks.some(({ columns }) => !columns)) return `${table} has a check on the whole row`
     return this.#find(step, ({ name, column, rules }, value) => {
-      const isLong = typeof value === 'object' || String(value).length > surelyIndexableLength
+      const isLong = typeof value === 'object' || String(value).length > safeIndexedLength
       const mayFailIndex = indexedColumns.some(
         (it) =>
           it.name === name &&
@@ -151,12 +153,15 @@ class ChangedTable {
       const isKnown =
         survivesSaving(column, rules, value) || asParameter(column, rules, value) !== undefined
       if (isKnown && !mayFailIndex) return undefined
-      return `only saving shows what becomes of a value in ${table}.${name}`
+      return `a value in ${table}.${name} can be checked only by saving it`
     })
   }
 
-  /** Leaves out a step that fails a check, and the steps that saw a value which saving would change. */
-  async tryOut(tx: Transaction, steps: Step[]): Promise<Selection> {
+  /**
+   * Tests intermediate states in Postgres. Leaves out each step that fails a check constraint, and
+   * the steps that read a value that saving would have changed.
+   */
+  async testStates(tx: Transaction, steps: Step[]): Promise<Selection> {
     const trials = this.#trialsOf(steps)
     const changed = new Set<string>()
     const wanted = new Map<string, Field>()
@@ -167,23 +172,23 @@ class ChangedTable {
         if (!survivesSaving(known.column, known.rules, patch[field])) wanted.set(field, known)
       }
     }
-    // A row may break a check that is NOT VALID already, and then any change to it is refused.
+    // A row may already violate a NOT VALID check, in which case Postgres refuses any change to it.
     const checks = this.#rules.checks.filter(({ columns, isValidated }) =>
       columns?.some((it) => changed.has(it) || (!isValidated && changed.size > 0)),
     )
     if (checks.length === 0 && wanted.size === 0) return { kept: steps }
 
     const idColumn = this.#own.rows.nameOf(this.#own.idField)
-    const sofar = new Map<string, TrialRow>()
+    const latestRows = new Map<string, TrialRow>()
     const rows = trials.map(({ id, patch }) => {
-      const row: TrialRow = { ...sofar.get(id), [idColumn]: id }
+      const row: TrialRow = { ...latestRows.get(id), [idColumn]: id }
       for (const field in patch) {
         const { name, column, rules } = this.#fields.get(field) as Field
         const value = patch[field]
         const isJson = column.dataType === 'json' && value !== null
         row[name] = isJson ? JSON.stringify(value) : (asParameter(column, rules, value) ?? null)
       }
-      sofar.set(id, row)
+      latestRows.set(id, row)
       return row
     })
     const { table } = this.#own
@@ -205,7 +210,7 @@ class ChangedTable {
         if (field in patch && !isSameState(values[field], state[field])) altered.set(step, name)
       }
     }
-    // A first step that is refused is saved by itself, so that Postgres gives it the real error.
+    // If the first step fails a check, save it alone, so that its job gets the real Postgres error.
     if (refused.has(steps[0] as Step)) return { kept: steps.slice(0, 1) }
     const blocked = new BlockedKeys()
     const kept = steps.filter((step) => {
@@ -220,7 +225,7 @@ class ChangedTable {
     }
   }
 
-  /** Lists the states that a later step has seen. A row's last state is tested by saving it. */
+  /** Lists the states that a later step has read. A row's final state is tested by saving it. */
   #trialsOf(steps: Step[]): { step: Step; id: string; patch: AppRow; state: AppRow }[] {
     const lastOn = new Map<string, Step>()
     for (const step of steps) for (const id of step.ids) lastOn.set(id, step)

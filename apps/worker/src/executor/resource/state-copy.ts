@@ -1,19 +1,22 @@
 import { isSQLWrapper } from 'drizzle-orm'
 
 /*
- * Each job works on a copy of a resource's state, and only what differs in the end is saved.
+ * Each job works on a copy of a resource's state, and only the differences are saved.
  * structuredClone would drop an instance's class and turn a Buffer into a Uint8Array, and the usual
- * libraries leave the keys of a Map uncopied, so this does the copying itself.
+ * libraries leave the keys of a Map uncopied, so this file does its own copying.
  */
 
 const maxDepth = 256
 
 type Fields = Record<string, unknown>
 
-/** Private fields cannot be compared, so an instance equals only what it was copied from. */
+/**
+ * Maps each copied class instance to its original. Private fields cannot be compared, so an
+ * instance counts as equal only to the one that it was copied from.
+ */
 const originals = new WeakMap<object, object>()
 
-/** An object that the state holds in several places is one object in the copy too. */
+/** Makes a deep copy. An object that appears in several places is still one object in the copy. */
 export function copyState<Value>(value: Value): Value {
   return copy(value, new Map(), maxDepth) as Value
 }
@@ -25,7 +28,7 @@ function copy(value: unknown, copies: Map<object, object>, depthLeft: number): u
   if (depthLeft === 0) throw new TypeError(`A resource's state is over ${maxDepth} levels deep.`)
   const made = copyShallowly(value)
   if (made === value) return value
-  // It is noted before its members are copied, since one of them may lead back to it.
+  // Record the copy before copying its members, because one of them may refer back to it.
   copies.set(value, made)
 
   const deeper = (member: unknown): unknown => copy(member, copies, depthLeft - 1)
@@ -45,7 +48,7 @@ function copy(value: unknown, copies: Map<object, object>, depthLeft: number): u
   return made
 }
 
-/** A Map or a Set comes back empty, and a value that cannot change comes back itself. */
+/** Returns an empty collection for a Map or a Set, and the value itself if it is immutable. */
 function copyShallowly(value: object): object {
   const prototype = Object.getPrototypeOf(value)
   if (prototype === Object.prototype) return { ...value }
@@ -67,7 +70,7 @@ function isImmutable(instance: object): boolean {
   return Object.isFrozen(instance) || isSQLWrapper(instance) || tag.startsWith('[object Temporal.')
 }
 
-/** Whether `after`, which began as a copy of `before`, has come back to the same. */
+/** Whether `after`, which began as a copy of `before`, is still equal to it. */
 export function isSameState(
   before: unknown,
   after: unknown,
@@ -79,7 +82,7 @@ export function isSameState(
   if (prototype !== Object.getPrototypeOf(after)) return false
   if (prototype === Date.prototype) return Object.is(Number(before), Number(after))
   if (ArrayBuffer.isView(before)) return bytesOf(before).equals(bytesOf(after as ArrayBufferView))
-  // A pair that is met again is equal, or is still being compared further up.
+  // A pair that was seen before is either equal, or still being compared further up the stack.
   const pairs = compared ?? new Map<object, object>()
   if (pairs.get(after) === before) return true
   pairs.set(after, before)

@@ -4,7 +4,7 @@ import type { PgTable } from 'drizzle-orm/pg-core'
 /** What one job of a resource's batch did in memory. */
 export interface Step {
   outcome: Outcome
-  /** The ids whose states it saw. */
+  /** The ids of the states that the job read. */
   ids: readonly string[]
   changes?: readonly StateChange[] | undefined
   inserts: { table: PgTable; row: AppRow }[]
@@ -18,7 +18,9 @@ export interface StateChange {
   patch?: AppRow
 }
 
-/** The keys on which a job was left out. Every later job on them must be left out too. */
+/**
+ * Tracks the keys of jobs left out of a batch. To keep order, later jobs on them are left out too.
+ */
 export class BlockedKeys {
   readonly #keys = new Set<string>()
 
@@ -26,7 +28,7 @@ export class BlockedKeys {
     for (const key of keys) this.#keys.add(key)
   }
 
-  /** Ask in order, since a job that is held back blocks its other keys in turn. */
+  /** Call this in job order, because a job that is held back blocks its other keys as well. */
   holdsBack(job: QueuedJob): boolean {
     const isBlocked = this.#keys.size > 0 && job.keys.some((key) => this.#keys.has(key))
     if (isBlocked) this.add(job)

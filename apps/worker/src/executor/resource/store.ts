@@ -28,7 +28,7 @@ export abstract class Store {
   readonly name: string
   protected readonly tx: Transaction
   protected readonly states = new Map<string, object>()
-  /** They are read only for a batch of several jobs. */
+  /** The tables' triggers and constraints. They are read only for a batch of several jobs. */
   protected readonly rules = new Map<PgTable, TableRules>()
   readonly #app: App
 
@@ -38,12 +38,15 @@ export abstract class Store {
     this.name = name
   }
 
-  /** Returns the ids whose rows someone else has locked. It may wait for those in `waitFor`. */
+  /**
+   * Loads the states, and returns the ids whose rows another transaction has locked. It waits for a
+   * lock only on the ids in `waitFor`.
+   */
   abstract load(jobs: LoadingJob[], waitFor: readonly string[]): Promise<ReadonlySet<string>>
   /** Whether a job may share this batch with those that were admitted before it. */
   abstract admits(job: QueuedJob, definition: ResourceDefinition, ids: readonly string[]): boolean
   abstract copy(ids: readonly string[]): Map<string, object>
-  /** Says what a job has changed in its copies. It throws for a change that cannot be saved. */
+  /** Returns what a job changed in its copies. Throws if a change cannot be saved. */
   abstract compare(copies: ReadonlyMap<string, object>): StateChange[]
   /** Chooses the steps that give the same rows when saved together as when saved one by one. */
   abstract select(steps: Step[]): Promise<Selection>
@@ -53,7 +56,9 @@ export abstract class Store {
     return this.states.has(id)
   }
 
-  /** Gives a row to insert the defaults that drizzle works out, so that they are judged with it. */
+  /**
+   * Fills in the defaults that drizzle computes, so that they are checked with the rest of the row.
+   */
   withDefaults(table: PgTable, row: AppRow): AppRow {
     return this.rowsOf(table).withDefaults(row)
   }
@@ -62,7 +67,7 @@ export abstract class Store {
     for (const { id, state } of changes) this.states.set(id, state)
   }
 
-  /** Inserts go table by table, in the order in which each was first named, and before the states. */
+  /** Inserts the new rows table by table, in order of first use, and then saves the states. */
   async save(steps: readonly Step[]): Promise<void> {
     const inserts = steps.flatMap((step) => step.inserts)
     for (const table of new Set(inserts.map((insert) => insert.table))) {
@@ -90,6 +95,7 @@ export abstract class Store {
 
 const rowsByApp = new WeakMap<App, WeakMap<PgTable, AppRows>>()
 
+/** The store of a resource that is defined by a drizzle table, with one row for each id. */
 class TableStore extends Store {
   readonly #table: PgTable
   readonly #rows: AppRows
@@ -175,12 +181,12 @@ class TableStore extends Store {
   }
 }
 
-/** For a resource that has its own `load` and `save`. */
+/** The store of a resource that has its own `load` and `save`. */
 class LoadedStore extends Store {
   readonly #source: LoadedResourceOptions
   #loaded: ReadonlyMap<string, object> = new Map()
-  /** For the normal form of each id, the one spelling or the one job that may use it in this batch. */
-  readonly #terms = new Map<string, string>()
+  /** Maps each normalized id to the one spelling, or the one job, that may use it in this batch. */
+  readonly #owners = new Map<string, string>()
 
   constructor(app: App, tx: Transaction, source: LoadedResourceOptions) {
     super(app, tx, source.name)
@@ -190,7 +196,7 @@ class LoadedStore extends Store {
   async load(jobs: LoadingJob[]): Promise<ReadonlySet<string>> {
     const ids = [...new Set(jobs.flatMap((job) => job.ids))]
     const states = ids.length > 0 ? await this.#source.load(this.tx, ids, jobs) : new Map()
-    // A number among its keys would be a row that no job finds.
+    // Ids are looked up as strings, so no job would find a state that is stored under a number.
     if (!(states instanceof Map) || [...states.keys()].some((id) => typeof id !== 'string')) {
       throw new TypeError(
         `load of ${this.name} must return a Map from each id, as text, to its state.`,
@@ -202,14 +208,16 @@ class LoadedStore extends Store {
   }
 
   /**
-   * A job that relies on constraints must be saved by itself, or Postgres would never see its state.
-   * Two spellings of an id may name one row, and one would overwrite what the other saved.
+   * A job that relies on constraints shares its ids with no other job, because Postgres checks only
+   * the state that is saved. Two spellings of an id cannot share a batch either: they may name the
+   * same row, and one would overwrite the other.
    */
   admits(job: QueuedJob, { refusals }: ResourceDefinition, ids: readonly string[]): boolean {
     const reliesOnConstraints = Object.keys(refusals).length > 0
-    const terms = ids.map((id) => [normalKey(id), reliesOnConstraints ? job.id : id] as const)
-    if (terms.some(([normal, term]) => (this.#terms.get(normal) ?? term) !== term)) return false
-    for (const [normal, term] of terms) this.#terms.set(normal, term)
+    const owners = ids.map((id) => [normalKey(id), reliesOnConstraints ? job.id : id] as const)
+    if (owners.some(([normal, owner]) => (this.#owners.get(normal) ?? owner) !== owner))
+      return false
+    for (const [normal, owner] of owners) this.#owners.set(normal, owner)
     return true
   }
 

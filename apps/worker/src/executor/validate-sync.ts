@@ -3,11 +3,14 @@ import type { Definition } from '@inturn/core'
 type Schema = Definition['input']
 type Checked = Awaited<ReturnType<Schema['~standard']['validate']>>
 
-/** For `emit` and `submit`, which answer at once. Throws `ifAsync` for a schema that cannot. */
-export function validateAtOnce(schema: Schema, value: unknown, ifAsync: string): Checked {
+/**
+ * Validates for `emit` and `submit`, which are synchronous. If the schema is async, this throws a
+ * TypeError with the message `ifAsync`.
+ */
+export function validateSync(schema: Schema, value: unknown, ifAsync: string): Checked {
   const checked = schema['~standard'].validate(value)
   if (!(checked instanceof Promise)) return checked
-  // Its rejection must not end the process.
+  // An unhandled rejection of this promise would end the process.
   checked.catch(() => {})
   throw new TypeError(ifAsync)
 }

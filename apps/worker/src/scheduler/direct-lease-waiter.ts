@@ -1,16 +1,17 @@
 import type { QueuedJob } from '@inturn/db'
 import type { WorkerLease, WorkerLeases } from '@inturn/locks'
-import { maxStandbyKeys } from '../tuning.ts'
+import { maxDirectLeaseWaits } from '../tuning.ts'
 import { type HeadReader, readyHeads } from './head-reader.ts'
 
 const firstWaitMs = 1_000
 const recheckEveryMs = 1_000
 
 /**
- * Waits in the lock's own queue, without a slot, for keys that direct leases keep from their jobs. A
- * key that always has a direct waiter would otherwise never be free for a worker.
+ * Handles keys whose jobs are blocked by a direct lease, which is one that an app took through the
+ * locks API. The worker joins the lock's own queue, without using a slot. Otherwise a key that
+ * always has a direct caller waiting would never be free for a worker.
  */
-export class Standby {
+export class DirectLeaseWaiter {
   readonly #leases: WorkerLeases
   readonly #reader: HeadReader
   readonly #waits = new Map<string, AbortController>()
@@ -21,10 +22,12 @@ export class Standby {
     this.#reader = reader
   }
 
-  /** Starts a wait for each key whose first job could run. It gives undefined if it is given up. */
+  /**
+   * Starts a wait for each key whose first job could run. An abandoned wait resolves to undefined.
+   */
   async waitFor(keys: readonly string[]): Promise<Promise<WorkerLease | undefined>[]> {
     const fresh = keys.filter((key) => !this.#waits.has(key))
-    if (fresh.length === 0 || this.#waits.size >= maxStandbyKeys) return []
+    if (fresh.length === 0 || this.#waits.size >= maxDirectLeaseWaits) return []
     return readyHeads(await this.#reader.peek(fresh)).map(({ key, head }) => this.#wait(key, head))
   }
 
@@ -34,7 +37,7 @@ export class Standby {
   }
 
   async #wait(key: string, head: QueuedJob): Promise<WorkerLease | undefined> {
-    if (this.#isClosed || this.#waits.has(key) || this.#waits.size >= maxStandbyKeys)
+    if (this.#isClosed || this.#waits.has(key) || this.#waits.size >= maxDirectLeaseWaits)
       return undefined
     const wait = new AbortController()
     this.#waits.set(key, wait)
@@ -51,14 +54,15 @@ export class Standby {
     }
   }
 
-  /** Such a wait blocks the keys that are free as well, so it ends when the job can no longer run. */
+  /** Waiting for several keys also blocks the free ones, so stop once the job can no longer run. */
   async #waitForSeveral(key: string, head: QueuedJob, wait: AbortController): Promise<WorkerLease> {
     const recheck = setInterval(async () => {
       const fronts = await this.#reader.peek([key]).catch(() => undefined)
       if (fronts && fronts.runnable[0]?.seq !== head.seq) wait.abort()
     }, recheckEveryMs)
     try {
-      // The holder of one key may be queued behind this wait for another, so it goes to the back at times.
+      // The holder of one key may be queued behind this wait for another key. To break that
+      // deadlock, the wait times out now and then, and rejoins the queue at the back.
       for (let waitMs = firstWaitMs; ; waitMs *= 2) {
         const lease = await this.#leases.waitFor(head.keys, waitMs, wait.signal)
         if (lease) return lease

@@ -12,10 +12,13 @@ import {
 } from '@inturn/core'
 import type { NewEvent, QueuedJob } from '@inturn/db'
 import { JobEndedError } from './stray-work.ts'
-import { validateAtOnce } from './validate-at-once.ts'
+import { validateSync } from './validate-sync.ts'
 
-/** Collects what one run of a job emits. Data is copied at once, since a handler may go on to change it. */
-export class Emitted {
+/**
+ * Collects the events that one run of a job emits. Each event's data is copied immediately, because
+ * the handler may change it afterwards.
+ */
+export class EmittedEvents {
   readonly events: NewEvent[] = []
   readonly #app: App
   readonly #keys: readonly string[]
@@ -36,7 +39,9 @@ export class Emitted {
     if (this.#isKeyless) throw new TypeError('An effect needs a key to emit events on.')
     const key = this.#keys.includes(named) ? named : canonicalKey(this.#app, String(named))
     if (!this.#keys.includes(key)) {
-      throw new RangeError(`emit() was given a key that the job lacks. Its keys: ${this.#keys}.`)
+      throw new RangeError(
+        `emit() was given a key that the job does not have. The job's keys are: ${this.#keys}.`,
+      )
     }
     const dataJson = encodeJson(this.#check(type, data), 'The event', limits.maxEventBytes)
     this.#bytes += Buffer.byteLength(dataJson)
@@ -53,12 +58,13 @@ export class Emitted {
   }
 
   #check(type: string, data: unknown): unknown {
-    if (!isEventType(type)) throw new TypeError(`Wrong call of emit(): ${eventTypeRule}.`)
+    if (!isEventType(type))
+      throw new TypeError(`emit() was given an invalid event type: ${eventTypeRule}.`)
     if (!this.#schemas) return data
     const schema = Object.hasOwn(this.#schemas, type) ? this.#schemas[type] : undefined
     if (!schema) throw new TypeError(`The event ${type} is not among this mutation's events.`)
     const ifAsync = `The schema of the event ${type} must not be async.`
-    const checked = validateAtOnce(schema, data, ifAsync)
+    const checked = validateSync(schema, data, ifAsync)
     if (!checked.issues) return checked.value
     const faults = listFaults(fieldErrorsOf(checked.issues), 'data')
     throw new TypeError(`The event ${type} does not fit its schema (${faults}).`)
