@@ -1,30 +1,32 @@
-import { readdirSync, readFileSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { isBuiltin } from 'node:module'
 import { dirname, join, relative } from 'node:path'
 import { build } from 'esbuild'
 import { expect, test } from 'vitest'
 
-const root = join(import.meta.dirname, '..')
-const manifest = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'))
+// Biome checks that a workspace declares each package that it imports, and turbo refuses a cycle
+// among workspaces. These tests check the rest.
 
-/** A workspace may import only those of earlier layers. */
-const layers = [
-  ['packages/locks', 'packages/db', 'packages/client'],
-  ['packages/core'],
-  ['apps/api', 'apps/worker'],
-  ['apps/local'],
-  ['apps/cli'],
-]
+const root = join(import.meta.dirname, '..')
+
+const manifestOf = (folder: string) =>
+  JSON.parse(readFileSync(join(root, folder, 'package.json'), 'utf8'))
+
+const manifest = manifestOf('.')
+
+const workspaces = ['packages', 'apps']
+  .flatMap((parent) => readdirSync(join(root, parent)).map((name) => `${parent}/${name}`))
+  .filter((folder) => existsSync(join(root, folder, 'package.json')))
 
 interface Import {
   file: string
   specifier: string
 }
 
-function importsIn(folder: string): Import[] {
+function importsIn(folder: string, files = /(?<!\.test|\.test-d|\.fixture)\.ts$/): Import[] {
   const statement = /(?:^(?:import|export) [\w\s{},*$]* from |^import |\bimport\(\s*)'([^']+)'/gm
   return readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' })
-    .filter((file) => /(?<!\.test|\.test-d|\.fixture)\.ts$/.test(file))
+    .filter((file) => files.test(file))
     .map((file) => join(folder, file))
     .flatMap((file) =>
       [...readFileSync(join(root, file), 'utf8').matchAll(statement)].map((match) => ({
@@ -38,43 +40,43 @@ function staysIn(folder: string, { file, specifier }: Import): boolean {
   return !relative(folder, join(dirname(file), specifier)).startsWith('..')
 }
 
-/** Users get only the root's dependencies, whatever else the checkout has installed. */
-function isInstalledForUsers(specifier: string): boolean {
-  const name = specifier.match(/^(@[^/]+\/)?[^/]+/)?.[0] ?? ''
-  return isBuiltin(specifier) || name in manifest.dependencies || name in manifest.peerDependencies
-}
+test.for(workspaces)('no relative import leaves %s, not even in a test', (workspace) => {
+  const source = `${workspace}/src`
+  const relatives = importsIn(source, /\.ts$/).filter(({ specifier }) => specifier.startsWith('.'))
+  expect(relatives).not.toEqual([])
+  expect(relatives.filter((found) => !staysIn(source, found))).toEqual([])
+})
 
-test('every workspace has a layer', () => {
-  const workspaces = ['packages', 'apps'].flatMap((parent) =>
-    readdirSync(join(root, parent))
-      .filter((name) => !name.startsWith('.'))
-      .map((name) => `${parent}/${name}`),
+test('the published package depends on the libraries that its workspaces depend on, and no others', () => {
+  const describe = ([name, range]) => `${name}@${range}`
+  for (const field of ['dependencies', 'peerDependencies']) {
+    const needed = workspaces
+      .flatMap((workspace) => Object.entries(manifestOf(workspace)[field] ?? {}))
+      .filter(([name]) => !name.startsWith('@inturn/'))
+    expect(new Set(Object.entries(manifest[field]).map(describe))).toEqual(
+      new Set(needed.map(describe)),
+    )
+  }
+})
+
+test('the published package names no workspace, since users cannot install one', () => {
+  const files = readdirSync(join(root, 'dist'), { recursive: true, encoding: 'utf8' }).filter(
+    (file) => /\.(js|ts)$/.test(file),
   )
-  expect(layers.flat().sort()).toEqual(workspaces.sort())
+  const namesWorkspace = (file) =>
+    /['"]@inturn\//.test(readFileSync(join(root, 'dist', file), 'utf8'))
+  expect(files).toContain('cli/main.js')
+  expect(files.filter(namesWorkspace)).toEqual([])
 })
 
-test.for(layers.flat())('%s imports only itself, earlier layers and dependencies', (workspace) => {
-  const layer = layers.findIndex((names) => names.includes(workspace))
-  const earlier = layers
-    .slice(0, layer)
-    .flat()
-    .map((path) => `#${path.split('/')[1]}`)
-  const imports = importsIn(`${workspace}/src`)
-  const forbidden = imports.filter((found) => {
-    if (found.specifier.startsWith('.')) return !staysIn(`${workspace}/src`, found)
-    if (found.specifier.startsWith('#'))
-      return !earlier.includes(found.specifier.replace(/\/.*/, ''))
-    return !isInstalledForUsers(found.specifier)
-  })
-  expect(imports).not.toEqual([])
-  expect(forbidden).toEqual([])
-})
-
-test('the client imports nothing of Node, so browsers can load it', () => {
-  expect(importsIn('packages/client/src').filter(({ specifier }) => isBuiltin(specifier))).toEqual(
-    [],
-  )
-})
+test.for(['client', 'common'])(
+  'packages/%s imports nothing of Node, so browsers can load it',
+  (name) => {
+    expect(
+      importsIn(`packages/${name}/src`).filter(({ specifier }) => isBuiltin(specifier)),
+    ).toEqual([])
+  },
+)
 
 test("a page that is typed by its app bundles the client, and none of the server's code", async () => {
   const page = 'test/apps/notes/page.ts'
@@ -88,7 +90,7 @@ test("a page that is typed by its app bundles the client, and none of the server
     metafile: true,
     write: false,
   })
-  const ofClient = /^dist\/packages\/client\/|node_modules\/(eventsource-parser|leven)\//
+  const ofClient = /^dist\/(client|common)\/|node_modules\/(eventsource-parser|leven)\//
   expect(Object.keys(metafile.inputs).filter((file) => !ofClient.test(file))).toEqual([page])
   expect(outputFiles[0].text).toContain('idempotency-key')
   expect(outputFiles[0].contents.length).toBeLessThan(16 * 1024)
@@ -100,7 +102,7 @@ test('the examples reach inturn only through its public entry points', () => {
   const forbidden = imports.filter((found) =>
     found.specifier.startsWith('.')
       ? !staysIn('examples', found)
-      : /^(#|@?inturn\b)/.test(found.specifier) && !entryPoints.includes(found.specifier),
+      : /^@?inturn\b/.test(found.specifier) && !entryPoints.includes(found.specifier),
   )
   expect(imports.map(({ specifier }) => specifier)).toContain('inturn')
   expect(forbidden).toEqual([])

@@ -12,7 +12,7 @@ import {
 import { cloneWorkingTree, counterFiles, post, writeFiles } from '@inturn/test-support/user-project'
 import { expect, test } from 'vitest'
 import { readme } from './manual/readme.ts'
-import { checkImage } from './package/image.ts'
+import { checkImage, checkOwnImage } from './package/image.ts'
 
 const timeout = 600_000
 const quickly = ['--prefer-offline', '--no-audit', '--no-fund']
@@ -195,6 +195,10 @@ test("a git URL installs the tarball's files, on which a user's app type-checks 
   const env = await refusingGit()
   await succeed('npm', ['install', '--package-lock-only', ...quickly], { cwd: starter, env })
   await checkImage(starter, env)
+})
+
+test("the checkout's own image builds, and leaves out the tools", { timeout }, async () => {
+  await checkOwnImage(await cloneWorkingTree())
 })
 
 test('the lockfile ties nobody to a registry', async () => {

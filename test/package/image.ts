@@ -48,6 +48,17 @@ export async function checkImage(project: string, npmEnv: NodeJS.ProcessEnv = {}
   expect(job.result).toEqual({ balance: 7 })
 }
 
+/** Builds the image of inturn's own checkout, and has it migrate the examples. */
+export async function checkOwnImage(clone: string): Promise<void> {
+  const { folder: cwd, entrypoint, env } = await buildImage(clone, {})
+  expect(existsSync(join(cwd, 'node_modules/vitest'))).toBe(false)
+  const [program = '', ...args] = entrypoint
+  await succeed(program, [...args, 'migrate', 'examples/app.ts'], {
+    cwd,
+    env: { ...env, DATABASE_URL: await freshDatabase() },
+  })
+}
+
 async function buildImage(context: string, npmEnv: NodeJS.ProcessEnv): Promise<Image> {
   const read = (name: string) => readFile(join(checkout, name), 'utf8')
   const ignored = dockerignore({ ignorecase: false }).add(await read('.dockerignore'))

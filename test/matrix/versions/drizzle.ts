@@ -10,17 +10,17 @@ import { join } from 'node:path'
 const checkout = join(import.meta.dirname, '../../..')
 
 /** The tests of the code that uses drizzle: migrations, a handler's `tx`, resources and errors. */
-const testFiles = [
-  'packages/db/src/app-migrations/history.test.ts',
-  'packages/db/src/errors.test.ts',
-  'packages/db/src/fenced.test.ts',
-  'apps/worker/src/executor/handlers.test.ts',
-  'apps/worker/src/executor/resource/resource-columns.test.ts',
-  'apps/worker/src/executor/resource/resources.test.ts',
-  'apps/worker/src/user-transactions.test.ts',
-  'test/adoption/service.test.ts',
-  'test/system/examples.test.ts',
-]
+const testFiles = {
+  'packages/db': ['history.test', 'errors.test', 'fenced.test', 'schema.test', 'operations/'],
+  'packages/core': ['migrate.test'],
+  'apps/worker': [
+    'handlers.test',
+    'resource-columns.test',
+    'resources.test',
+    'user-transactions.test',
+  ],
+  '.': ['test/adoption/service.test.ts', 'test/system/examples.test.ts'],
+}
 
 const { peerDependencies } = JSON.parse(await readFile(join(checkout, 'package.json'), 'utf8'))
 const given = process.argv.slice(2)
@@ -41,7 +41,9 @@ try {
     const quickly = ['--ignore-scripts', '--prefer-offline', '--no-audit', '--no-fund']
     run('npm', 'install', '--save-dev', '--save-exact', `drizzle-orm@${version}`, ...quickly)
     run('npm', 'run', 'typecheck')
-    run('npx', 'vitest', 'run', '--typecheck.enabled=false', ...testFiles)
+    for (const [folder, files] of Object.entries(testFiles)) {
+      run('npx', 'vitest', 'run', '--root', folder, ...files)
+    }
   }
   console.log(`Passed on drizzle-orm ${versions.join(' and ')}.`)
 } finally {
