@@ -3,12 +3,12 @@ import { exitCodes } from './exit-codes.ts'
 import type { Action } from './session.ts'
 
 const help = `
-They use the app module's connections, DATABASE_URL and REDIS_URL, or else the stores of an
-\`inturn dev\` that runs in this folder.
+This command uses the app module's connections, DATABASE_URL and REDIS_URL, or else the stores
+of an \`inturn dev\` that runs in this folder.
 
 Exit codes: 0 done, 1 could not run, 2 wrong usage, 3 refused, 4 jobs cannot run (status).`
 
-/** Declares the operator's commands. What they do is loaded only when one of them runs. */
+/** Declares the operator's commands. A command's code is loaded only when that command runs. */
 export function addOperatorCommands(inturn: Command): void {
   const status = () => import('./status.ts')
   const jobs = () => import('./jobs.ts')
@@ -21,33 +21,47 @@ export function addOperatorCommands(inturn: Command): void {
 
   const ofJobs = group(inturn, 'jobs', 'list, show, retry and cancel jobs')
   paged(add(ofJobs, 'list', 'list jobs, newest first', async () => (await jobs()).listJobs))
-    .option('--status <status>', 'pending, committed, rejected, failed, cancelled or expired', once)
-    .option('--mutation <name>', 'only jobs of this mutation', once)
-    .option('--key <key>', 'only jobs with this key', once)
-  add(ofJobs, 'show <id>', 'show all of one job', async () => (await jobs()).showJob)
-  add(ofJobs, 'retry [ids...]', 'send failed jobs again', async () => (await changes()).retryJobs)
-    .option('--mutation <name>', 'all failed jobs of this mutation, oldest first', once)
-    .option('--key <key>', 'all failed jobs with this key, oldest first', once)
+    .option(
+      '--status <status>',
+      'pending, committed, rejected, failed, cancelled or expired',
+      singleValue,
+    )
+    .option('--mutation <name>', 'only jobs of this mutation', singleValue)
+    .option('--key <key>', 'only jobs with this key', singleValue)
+  add(ofJobs, 'show <id>', 'show the details of one job', async () => (await jobs()).showJob)
+  add(ofJobs, 'retry [ids...]', 'submit failed jobs again', async () => (await changes()).retryJobs)
+    .option('--mutation <name>', 'all failed jobs of this mutation, oldest first', singleValue)
+    .option('--key <key>', 'all failed jobs with this key, oldest first', singleValue)
     .option('--all', 'all failed jobs, oldest first')
     .addOption(new Option('--status <status>', 'the same as --all').choices(['failed']))
   add(ofJobs, 'cancel <ids...>', 'cancel pending jobs', async () => (await changes()).cancelJobs)
 
   const ofKeys = group(inturn, 'keys', 'list, show, pause and resume keys')
   paged(
-    add(ofKeys, 'list', 'list the keys that have a line', async () => (await keys()).listKeys),
+    add(
+      ofKeys,
+      'list',
+      'list the keys that have jobs in line',
+      async () => (await keys()).listKeys,
+    ),
   ).option('--by <order>', 'longest or oldest line first, or the paused keys (default: longest)')
-  add(ofKeys, 'show <key>', 'say why a key waits', async () => (await keys()).showKey)
-  add(ofKeys, 'pause <key>', 'start no more of its jobs', async () => (await keys()).pauseKey)
-  add(ofKeys, 'resume <key>', 'let a paused key go on', async () => (await keys()).resumeKey)
+  add(
+    ofKeys,
+    'show <key>',
+    'show the state of a key, and why it is waiting',
+    async () => (await keys()).showKey,
+  )
+  add(ofKeys, 'pause <key>', 'stop starting the jobs of a key', async () => (await keys()).pauseKey)
+  add(ofKeys, 'resume <key>', 'resume a paused key', async () => (await keys()).resumeKey)
 
-  add(inturn, 'forget', "blank the data of a caller's or a key's ended jobs", async () => {
+  add(inturn, 'forget', "erase the data of a caller's or a key's ended jobs", async () => {
     return (await import('./forget.ts')).forgetData
   })
-    .option('--caller <id>', 'the id that authenticate gave', once)
-    .option('--key <key>', 'every job that has this key, and all its events', once)
+    .option('--caller <id>', 'the caller id that authenticate returned', singleValue)
+    .option('--key <key>', 'every job that has this key, and all its events', singleValue)
 }
 
-/** Its subcommands inherit the exit code for wrong usage. */
+/** Adds a command that exits with the code for wrong usage. Its subcommands inherit that. */
 function group(parent: Command, name: string, summary: string): Command {
   return parent
     .command(name)
@@ -76,11 +90,14 @@ function add(
 function paged(command: Command): Command {
   return command
     .option('--limit <count>', 'at most this many, up to 1000 (default: 50)')
-    .option('--cursor <next>', 'go on where an earlier page ended')
+    .option('--cursor <next>', 'continue where an earlier page ended')
 }
 
-/** Otherwise the last would win, and `forget` would pass over the others in silence. */
-function once(value: string, earlier: string | undefined): string {
+/**
+ * Refuses a repeated option. By default the last value wins, so `forget` would silently skip the
+ * others.
+ */
+function singleValue(value: string, earlier: string | undefined): string {
   if (earlier === undefined) return value
   throw new InvalidArgumentError('It was given more than once.')
 }

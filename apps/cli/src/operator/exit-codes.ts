@@ -1,10 +1,10 @@
 export const exitCodes = {
   done: 0,
-  /** A setting, the app module or a store is at fault. */
+  /** The command could not run, because of a setting, the app module or a store. */
   failed: 1,
   usage: 2,
-  /** There is no such job, or it is too late to cancel it, or it cannot be retried. */
+  /** The job does not exist, can no longer be cancelled, or cannot be retried. */
   refused: 3,
-  /** From `status`: Redis does not answer, or no worker runs. */
-  unwell: 4,
+  /** `status` found that Redis does not answer, or that no worker is running. */
+  unhealthy: 4,
 } as const

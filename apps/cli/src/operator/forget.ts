@@ -6,7 +6,7 @@ export const forgetData: Action = async (session, _, { caller, key }) => {
   if ((caller === undefined) === (key === undefined)) {
     throw wrongUsage('Give either --caller or --key.')
   }
-  // Most likely a shell variable that is not set, and it would mean every anonymous job.
+  // An empty id is probably an unset shell variable, and would match every anonymous job.
   if (caller === '') throw wrongUsage('--caller is empty. Forget anonymous jobs by their --key.')
   const subject = caller === undefined ? { key: key as string } : { caller }
   const forgotten = await forget(await session.database(), subject)

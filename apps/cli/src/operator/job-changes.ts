@@ -13,7 +13,7 @@ interface Refused {
 interface Retried {
   id: string
   retriedAs: string
-  /** It had been retried before, and nothing was sent now. */
+  /** Whether the job had already been retried, in which case nothing was submitted this time. */
   duplicate: boolean
 }
 
@@ -37,7 +37,8 @@ export const retryJobs: Action = async (session, given, { mutation, key, all, st
     value: { retried, refused },
     text: () => [...lines, ...refused.map(refusalLine)].join('\n'),
     remark: `Retried ${counted(retried.length - before, 'job')}; ${before} retried before, ${refused.length} refused.`,
-    // A filter also finds jobs that were forgotten, and will for as long as they are retained.
+    // A filter also matches forgotten jobs, which are refused for as long as they are retained. So
+    // a refusal fails the command only if the job was named by its id.
     exitCode: refused.length > 0 && !isByFilter ? exitCodes.refused : exitCodes.done,
   }
 }
@@ -55,7 +56,7 @@ export const cancelJobs: Action = async (session, ids) => {
   }
 }
 
-/** One after another, which keeps their order. A refusal does not stop the rest. */
+/** Acts on the jobs one at a time, to keep their order. A refusal does not stop the rest. */
 async function eachJob<Done>(
   ids: string[],
   act: (id: string) => Promise<Done>,

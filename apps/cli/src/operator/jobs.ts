@@ -19,7 +19,7 @@ export const listJobs: Action = async (session, _, { status, mutation, key, limi
   const operator = await session.operator()
   const query = { status, mutation, key, limit, cursor } as JobQuery
   let { jobs, next } = await operator.jobs(query)
-  // A search may stop short of a page, so that each of its reads stays quick.
+  // A search may return less than a page to keep each query quick, so fetch until the page is full.
   const wanted = Number(limit ?? defaultPageSize)
   while (next !== null && jobs.length < wanted) {
     const page = await operator.jobs({ ...query, cursor: next, limit: wanted - jobs.length })

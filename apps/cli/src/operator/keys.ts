@@ -6,7 +6,7 @@ import { ageOf, facts, moreRemark, paragraphs, table } from './text.ts'
 export const listKeys: Action = async (session, _, { by, limit, cursor }) => {
   const operator = await session.operator()
   const { keys, next } = await operator.keys({ by, limit, cursor } as KeyQuery)
-  const none = by === 'paused' ? 'No key is paused.' : 'No key has a line.'
+  const none = by === 'paused' ? 'No key is paused.' : 'No key has jobs in line.'
   return {
     value: { keys, next },
     text: () => (keys.length > 0 ? keyTable(keys) : ''),

@@ -1,6 +1,9 @@
 import { hidePasswords } from '@inturn/core'
 
-/** Sends whatever else is printed, as by the app module, to stderr. A closed pipe is no fault. */
+/**
+ * Returns the only function that can still write to stdout. All other output, such as the app
+ * module's, is redirected to stderr. A closed pipe is not treated as an error.
+ */
 export function reserveStdout(): (text: string) => Promise<void> {
   const { stdout, stderr } = process
   const write = stdout.write.bind(stdout)
@@ -17,7 +20,7 @@ export function reserveStdout(): (text: string) => Promise<void> {
 const errorTexts = ['failure', 'lastError', 'message']
 const usersData = ['input', 'result', 'error', 'caller']
 
-/** What a handler threw may quote a URL that it could not reach. */
+/** Hides passwords in error texts, because a handler's error may quote a URL with credentials. */
 export function withoutPasswords(value: unknown, name = ''): unknown {
   if (typeof value === 'string') return errorTexts.includes(name) ? hidePasswords(value) : value
   if (typeof value !== 'object' || value === null || usersData.includes(name)) return value

@@ -1,3 +1,6 @@
+// Runs an operator's command. Each command is an `Action`, which gets its connections from a
+// `Session` and returns a `Report`. This file prints the report and sets the exit code.
+
 import { printable, printableLines } from '@inturn/common'
 import {
   type App,
@@ -30,7 +33,7 @@ export interface Flags {
   cursor?: string
 }
 
-/** Nothing is loaded or opened until it is asked for, so wrong usage is refused at once. */
+/** Opens the stores on demand, so that wrong usage is reported before anything is loaded. */
 export interface Session {
   database(): Promise<{ database: DatabaseSource; app: App | undefined }>
   operator(): Promise<Operator>
@@ -39,9 +42,9 @@ export interface Session {
 export interface Report<Value = unknown> {
   /** What `--json` prints. */
   value: Value
-  /** For people. Users' text in it has been through `printable`. */
+  /** Formats the value for people. Any text from users must be escaped with `printable`. */
   text(value: Value): string
-  /** Goes to stderr, unless the output is JSON. */
+  /** A note that is printed to stderr, unless the output is JSON. */
   remark?: string | undefined
   exitCode?: number
 }
@@ -66,8 +69,8 @@ export function runAction(action: Action, args: string[], flags: Flags): Promise
     } catch (error) {
       const problem = error instanceof ProblemError ? error : undefined
       const message = oneLine(explainOutage(error))
-      const ofProblem = problem?.status === 400 ? exitCodes.usage : exitCodes.refused
-      process.exitCode = problem && problem.status < 500 ? ofProblem : exitCodes.failed
+      const problemExitCode = problem?.status === 400 ? exitCodes.usage : exitCodes.refused
+      process.exitCode = problem && problem.status < 500 ? problemExitCode : exitCodes.failed
       console.error(`inturn: ${printable(message)}`)
       const code = problem?.code ?? 'unavailable'
       if (flags.json) await print(printableJson({ error: { code, message } }))
@@ -77,7 +80,7 @@ export function runAction(action: Action, args: string[], flags: Flags): Promise
 
 function openSession(flags: Flags): Session & AsyncDisposable {
   let operator: Operator | undefined
-  // The reports say what is wrong with a store.
+  // Nothing is logged, because the command's own output says what is wrong with a store.
   const logger = { info() {}, warn() {}, error() {} }
   return {
     async database() {

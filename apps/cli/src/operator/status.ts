@@ -6,16 +6,16 @@ import { ageOf, facts, paragraphs, table } from './text.ts'
 
 export const showStatus: Action = async (session) => {
   const status = await (await session.operator()).status()
-  const trouble = troubleOf(status)
+  const problem = findProblem(status)
   return {
     value: status,
     text: describeStatus,
-    remark: trouble,
-    exitCode: trouble ? exitCodes.unwell : exitCodes.done,
+    remark: problem,
+    exitCode: problem ? exitCodes.unhealthy : exitCodes.done,
   }
 }
 
-function troubleOf({ workers }: SystemStatus): string | undefined {
+function findProblem({ workers }: SystemStatus): string | undefined {
   if (!workers) return 'Redis does not answer, so no job starts. Check it, and REDIS_URL.'
   if (workers.length > 0) return undefined
   return 'No worker runs with this Redis and namespace. Start one, or check INTURN_NAMESPACE.'

@@ -1,7 +1,9 @@
 import { printable, printableLines } from '@inturn/common'
 import Table from 'cli-table3'
 
-/** It parses to the same value, since JSON has the same escapes. */
+/**
+ * Formats JSON for a terminal. The added escapes are valid JSON, so it parses to the same value.
+ */
 export function printableJson(value: unknown): string {
   return printableLines(JSON.stringify(value, null, 2))
 }
@@ -15,7 +17,7 @@ const noBorders = Object.fromEntries(
     .map((name) => [name, '']),
 )
 
-/** A row is a line, without borders, so that `grep` and `awk` can read it. */
+/** Formats a table with one line per row and no borders, so that `grep` and `awk` can read it. */
 export function table(rows: Cell[][]): string {
   const laidOut = new Table({
     chars: { ...noBorders, middle: '  ' },
@@ -26,7 +28,7 @@ export function table(rows: Cell[][]): string {
   return lines.map((line) => line.trimEnd()).join('\n')
 }
 
-/** Labelled values, without those that are missing. */
+/** Formats labels and values as two columns, and leaves out missing values. */
 export function facts(values: Record<string, Cell>): string {
   return table(Object.entries(values).filter(([, value]) => value !== null && value !== undefined))
 }

@@ -7,16 +7,17 @@ export interface PrivateStores {
 }
 
 interface RunningSystem {
-  /** The API, then the workers. */
+  /** The API comes first, followed by the workers. */
   processes: { pid: number; url: string | undefined }[]
   stores: PrivateStores
   adminToken: string
   hint: string | undefined
-  /** The app's routes serve a page at `/`. */
+  /** Whether the app's routes serve a page at `/`. */
   hasPage: boolean
   hasDocs: boolean
 }
 
+/** Returns the text that `inturn dev` prints once everything is running. */
 export function banner({
   processes,
   stores,

@@ -23,7 +23,10 @@ import { claimStateFolder, type StateFolder } from './state-folder.ts'
 const workerCount = 2
 const pageTimeoutMs = 5_000
 
-/** Runs the whole system for one app module, until the process is told to stop. */
+/**
+ * Runs `inturn dev`: starts any store that is not configured, migrates, and runs the API and the
+ * workers until the process is told to stop.
+ */
 export async function runDev(
   modulePath: string | undefined,
   { hint }: { hint?: string } = {},
@@ -51,7 +54,7 @@ export async function runDev(
     await chooseRedis(module, settings, createServiceLogger('dev', settings))
     await migrate({ app: module.app, database: chooseDatabase(module, settings) })
 
-    // Until here a signal simply ends the process, and the stores stop as orphans.
+    // Before this point, a signal simply ends the process, and the stores then stop by themselves.
     const stop = stopRequested(['SIGINT', 'SIGTERM', 'SIGHUP'])
     services.push(superviseService('api', module.path, env))
     for (const port of workerPorts(settings)) {
@@ -64,12 +67,12 @@ export async function runDev(
         console.log(
           banner({ processes, stores, adminToken, hint, hasPage, hasDocs: settings.docs }),
         )
-        return failureOf(stores)
+        return rejectWhenStoreExits(stores)
       },
     )
     await Promise.race([stop, running])
   } finally {
-    // Workers need the stores to drain.
+    // Stop the services first, because workers need the stores while they drain.
     await Promise.all(services.map((service) => service.stop()))
     await Promise.all([stores.postgres?.stop(), stores.redis?.stop()])
     await rm(envFile, { force: true })
@@ -93,14 +96,16 @@ async function startMissingStores(
   }
 }
 
-/** Each worker takes the port after the last. Port 0 stays 0: the system chooses. */
+/** Gives the workers consecutive ports. Port 0 stays 0, which lets the system choose. */
 function workerPorts({ workerPort }: Settings): (string | undefined)[] {
   return Array.from({ length: workerCount }, (_, index) =>
     workerPort === undefined ? undefined : String(workerPort && workerPort + index),
   )
 }
 
-/** A busy port is the likeliest failure, so it should not wait for a download and a migration. */
+/**
+ * Checks the ports before any download or migration, because a busy port is the likeliest failure.
+ */
 async function checkPorts(settings: Settings): Promise<void> {
   const { host } = settings
   const check = async (setting: string, port: number) => {
@@ -123,7 +128,7 @@ async function servesPage(api: string | undefined): Promise<boolean> {
   return reply?.ok === true && /^text\/html/.test(reply.headers.get('content-type') ?? '')
 }
 
-async function failureOf(stores: PrivateStores): Promise<never> {
+async function rejectWhenStoreExits(stores: PrivateStores): Promise<never> {
   const ends = Object.values(stores).map((store: Store) => store.exited.then(() => store))
   const log = join((await Promise.race(ends)).directory, 'server.log')
   throw new LocalError(`A private store has stopped. See ${log}, and start again.`)

@@ -8,7 +8,7 @@ import { LocalError } from '@inturn/servers'
 const restartDelayMs = 1_000
 
 export interface Service {
-  /** The pid is that of the first process. Rejects if it ends before it is ready. */
+  /** Resolves when the first process is ready, and rejects if that process exits before then. */
   ready: Promise<{ pid: number; url: string | undefined }>
   stop(): Promise<void>
 }
@@ -40,7 +40,8 @@ export function superviseService(
   async function keepRunning(): Promise<void> {
     for (;;) {
       const how = await ended
-      // On Ctrl-C a child may end before this process has seen its own signal.
+      // Wait before restarting: on Ctrl-C, a child may exit before this process sees its own
+      // signal.
       await sleep(restartDelayMs)
       if (stopping.signal.aborted) return
       console.error(`The ${kind} process ${child.pid} ended (${printable(how)}). Starting another.`)

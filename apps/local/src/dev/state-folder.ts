@@ -6,12 +6,14 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { describeProcess, LocalError, livePid } from '@inturn/servers'
 import { z } from 'zod'
 
-// Long enough for a run that is already stopping to finish.
+// This is long enough for an earlier `inturn dev` that is already stopping to finish.
 const claimTimeoutMs = 2_000
 
 const secretsShape = z.object({ postgres: z.string(), redis: z.string(), adminToken: z.string() })
 
-/** `.inturn`, where `dev` keeps what must survive a restart. One run holds it at a time. */
+/**
+ * The `.inturn` folder, where `dev` keeps data across restarts. Only one run may use it at a time.
+ */
 export interface StateFolder {
   path: string
   secrets: z.infer<typeof secretsShape>
@@ -24,11 +26,16 @@ export async function claimStateFolder(): Promise<StateFolder> {
   await writeFile(join(path, '.gitignore'), '*\n')
   const lock = join(path, 'dev.pid')
   await claim(lock)
-  return { path, secrets: await keepSecrets(path), release: () => rm(lock, { force: true }) }
+  return {
+    path,
+    secrets: await loadOrCreateSecrets(path),
+    release: () => rm(lock, { force: true }),
+  }
 }
 
 async function claim(lock: string): Promise<void> {
-  // A link appears whole or not at all, so nobody reads a half-written claim as a stale one.
+  // Creating a hard link is atomic, so no process can mistake a half-written lock file for a stale
+  // one.
   const draft = `${lock}.${process.pid}`
   await writeFile(draft, await describeProcess(process.pid))
   const deadline = Date.now() + claimTimeoutMs
@@ -37,7 +44,8 @@ async function claim(lock: string): Promise<void> {
       const holder = await livePid(lock)
       if (holder === undefined) {
         await rename(draft, lock)
-        // Two starts may both replace a stale claim. The later one keeps it.
+        // Two processes may both replace a stale lock file. Wait and check, because the later one
+        // wins.
         await sleep(200)
         if ((await livePid(lock)) === process.pid) return
         await writeFile(draft, await describeProcess(process.pid))
@@ -64,7 +72,7 @@ async function tryLink(from: string, to: string): Promise<boolean> {
   }
 }
 
-async function keepSecrets(folder: string): Promise<StateFolder['secrets']> {
+async function loadOrCreateSecrets(folder: string): Promise<StateFolder['secrets']> {
   const file = join(folder, 'secrets.json')
   if (!existsSync(file) && !existsSync(join(folder, 'postgres'))) {
     const secret = () => randomBytes(16).toString('hex')

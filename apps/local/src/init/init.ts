@@ -11,11 +11,16 @@ const firstRequest = [
   `-d '{"walletId":"ada","cents":100}'`,
 ].join(' ')
 
-/** Writes what a project lacks of a small app, and says what to run next. Changes no file that exists. */
+/**
+ * Runs `inturn init`: writes the files of a small app that the project does not have yet, and
+ * prints the next steps. It never changes an existing file.
+ */
 export async function runInit(folder = '.'): Promise<void> {
   const root = resolve(folder)
   await mkdir(root, { recursive: true }).catch((error: Error) => {
-    throw new LocalError(`Cannot use ${root} as a folder (${error.message}). Give another.`)
+    throw new LocalError(
+      `Cannot use ${root} as a folder (${error.message}). Choose another folder.`,
+    )
   })
   const plan = planInit(root)
   for (const [path, text] of Object.entries(plan.files)) {
@@ -29,8 +34,8 @@ export async function runInit(folder = '.'): Promise<void> {
   const steps = [
     ...(there && [`cd ${quoted(there)}`]),
     ...(await npmSettings(root, plan)),
-    ...installs(plan),
-    ...runs(plan),
+    ...installCommands(plan),
+    ...runCommands(plan),
   ]
   console.log(['', 'Next:', ...steps.map((step) => `  ${printable(step)}`)].join('\n'))
   if (plan.starter) {
@@ -41,7 +46,7 @@ export async function runInit(folder = '.'): Promise<void> {
   }
 }
 
-/** A project that had an `.npmrc` already has to add the setting itself. */
+/** Returns the command that adds the npm setting, if an existing `.npmrc` does not have it. */
 async function npmSettings(root: string, { source }: Plan): Promise<string[]> {
   if (!source?.npmSetting) return []
   const [name] = source.npmSetting.split('=')
@@ -50,7 +55,7 @@ async function npmSettings(root: string, { source }: Plan): Promise<string[]> {
   return isSet ? [] : [`printf '\\n${source.npmSetting}\\n' >> .npmrc`]
 }
 
-function installs({ manifest, source, starter }: Plan): string[] {
+function installCommands({ manifest, source, starter }: Plan): string[] {
   const inturn = `npm install ${source ? quoted(source.spec) : "<inturn's tarball or git URL>"}`
   if (!manifest) return [source ? 'npm install' : inturn]
 
@@ -68,7 +73,7 @@ function installs({ manifest, source, starter }: Plan): string[] {
   ]
 }
 
-function runs({ manifest, starter, app }: Plan): string[] {
+function runCommands({ manifest, starter, app }: Plan): string[] {
   const test = starter && (manifest ? `npx ${starterScripts(starter).test}` : 'npm test')
   return [...(test ? [test] : []), manifest ? `npx inturn dev ${app}` : 'npm run dev']
 }

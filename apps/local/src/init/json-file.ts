@@ -11,7 +11,7 @@ const manifestShape = z.object({
 
 export interface Manifest {
   isModule: boolean
-  /** What it depends on, for development or not, by name. */
+  /** The versions of all dependencies and devDependencies, by package name. */
   packages: Record<string, string>
 }
 
@@ -19,11 +19,11 @@ export function jsonFile(value: unknown): string {
   return `${JSON.stringify(value, null, 2)}\n`
 }
 
-/** Nothing if there is no such package.json. */
+/** Reads a package.json. Returns undefined if the file does not exist. */
 export function readManifest(path: string): Manifest | undefined {
   if (!existsSync(path)) return undefined
   try {
-    // trim() also takes a byte order mark, which npm allows.
+    // trim() also removes a byte order mark, which npm allows.
     const manifest = manifestShape.parse(JSON.parse(readFileSync(path, 'utf8').trim()))
     const { type, dependencies, devDependencies } = manifest
     return { isModule: type === 'module', packages: { ...devDependencies, ...dependencies } }

@@ -8,7 +8,7 @@ export interface Packages {
 
 export const ownManifest: string = createRequire(import.meta.url).resolve('inturn/package.json')
 
-/** What the starter needs beside inturn, in the versions that inturn is tested with. */
+/** Returns the starter app's other dependencies, in the versions that inturn is tested with. */
 export function starterPackages(): Packages {
   const versions = readManifest(ownManifest)?.packages ?? {}
   const pick = (...names: string[]): Record<string, string> =>

@@ -7,27 +7,30 @@ import { ownSource, type Source } from './source.ts'
 import { type StarterShape, starterFiles } from './starter.ts'
 
 export interface Plan {
-  /** By path from the project's root. None of them exists yet. */
+  /** The files to write, by their path from the project's root. None of them exists yet. */
   files: Record<string, string | Buffer>
-  /** Nothing if this copy of inturn cannot tell where it came from. */
+  /** Undefined if this copy of inturn cannot tell where it was installed from. */
   source: Source | undefined
-  /** Nothing if the project had no package.json. */
+  /** Undefined if the project had no package.json. */
   manifest: Manifest | undefined
   /** The app module's path. */
   app: string
-  /** Nothing if the project has an app of its own. */
+  /** Undefined if the project already has an app. */
   starter: StarterShape | undefined
 }
 
-/** Not `inturn`, which would shadow the package under a tsconfig's `baseUrl`. */
-const sideFolder = 'inturn-app/'
+/**
+ * Where the starter goes if the root has conflicting files. A folder named `inturn` would shadow
+ * the package in a project whose tsconfig sets `baseUrl`.
+ */
+const fallbackFolder = 'inturn-app/'
 
-const spellings = (name: string): string[] =>
+const withExtensions = (name: string): string[] =>
   ['ts', 'mts', 'js', 'mjs'].map((extension) => `${name}.${extension}`)
 
-/** What would be mistaken for a file of the starter's, or be hidden by one. */
-const rivals = [
-  ...['app', 'app.test', 'tables', 'drizzle.config'].flatMap(spellings),
+/** Existing files with these names would be mistaken for the starter's, or be shadowed by them. */
+const conflictingNames = [
+  ...['app', 'app.test', 'tables', 'drizzle.config'].flatMap(withExtensions),
   'drizzle.config.json',
   'drizzle',
 ]
@@ -44,11 +47,11 @@ const tsconfig = {
   },
 }
 
-/** Works out what a project lacks. Writes nothing. */
+/** Works out which files the project needs, without writing any. */
 export function planInit(root: string): Plan {
   const manifest = readManifest(join(root, 'package.json'))
   const found = findApp(root)
-  const starter = found ? undefined : shapeStarter(root, manifest)
+  const starter = found ? undefined : chooseStarterShape(root, manifest)
   const app = found ?? `${starter?.folder}app.${starter?.extension}`
   const source = ownSource(root)
   const files = Object.entries({
@@ -67,7 +70,7 @@ function inFolder(folder: string, files: Record<string, string>): Record<string,
 }
 
 function findApp(root: string): string | undefined {
-  return ['app', 'src/app', `${sideFolder}app`].flatMap(spellings).find((name) => {
+  return ['app', 'src/app', `${fallbackFolder}app`].flatMap(withExtensions).find((name) => {
     const path = join(root, name)
     return (
       existsSync(path) &&
@@ -77,20 +80,22 @@ function findApp(root: string): string | undefined {
   })
 }
 
-/** The starter's files need each other, so they go where all of their names are free. */
-function shapeStarter(root: string, manifest: Manifest | undefined): StarterShape {
-  const folder = ['', sideFolder].find(
-    (folder) => !rivals.some((name) => isTaken(join(root, folder, name))),
+/**
+ * The starter's files import each other, so they all go in a folder where none of them conflicts.
+ */
+function chooseStarterShape(root: string, manifest: Manifest | undefined): StarterShape {
+  const folder = ['', fallbackFolder].find(
+    (folder) => !conflictingNames.some((name) => isTaken(join(root, folder, name))),
   )
   if (folder === undefined) {
     throw new LocalError(
-      `The starter's file names are taken, both in ${root} and in its ${sideFolder}. Give another folder: \`inturn init <folder>\`.`,
+      `The starter's file names are taken, both in ${root} and in its ${fallbackFolder}. Choose another folder: \`inturn init <folder>\`.`,
     )
   }
   return {
     folder,
     extension: !manifest || manifest.isModule ? 'ts' : 'mts',
-    // vitest would pick the test up, and fail one that is written for another runner.
+    // A project's vitest would find the test, and fail if it were written for another runner.
     runner: manifest?.packages.vitest ? 'vitest' : 'node:test',
   }
 }
@@ -124,7 +129,7 @@ export function starterScripts({ folder, extension, runner }: StarterShape): {
   }
 }
 
-/** A link to nowhere counts, since writing would follow it. */
+/** A dangling symlink counts as taken, because a write would follow it. */
 function isTaken(path: string): boolean {
   return lstatSync(path, { throwIfNoEntry: false }) !== undefined
 }

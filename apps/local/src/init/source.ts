@@ -3,17 +3,19 @@ import { basename, isAbsolute, join, relative, resolve, sep } from 'node:path'
 import { readManifest } from './json-file.ts'
 import { ownManifest } from './packages.ts'
 
-/** How a project installs inturn. Never by a bare version: the name is not published on npm. */
+/**
+ * Where a project installs inturn from. It is never a bare version, because inturn is not on npm.
+ */
 export interface Source {
-  /** What package.json names. */
+  /** The value for `inturn` in the dependencies of package.json. */
   spec: string
   /** A copy of the tarball, by its path from the project's root. */
   files: Record<string, Buffer>
-  /** The line of `.npmrc` without which npm 12 refuses this kind of source. */
+  /** The line that npm 12 needs in `.npmrc` before it installs from this kind of source. */
   npmSetting?: string
 }
 
-/** The tarball or git URL that this copy was installed from, as a project in `root` would name it. */
+/** Returns the tarball or git URL that this copy was installed from, for a project in `root`. */
 export function ownSource(root: string): Source | undefined {
   const [installer = '', inside] = ownManifest.split(`${sep}node_modules${sep}`)
   const spec = inside && readManifest(join(installer, 'package.json'))?.packages.inturn
@@ -26,7 +28,9 @@ export function ownSource(root: string): Source | undefined {
   return { spec, files: {}, npmSetting: isRemoteTarball ? 'allow-remote=root' : 'allow-git=root' }
 }
 
-/** The project gets a copy, since neither a Docker build nor a colleague can reach a file outside it. */
+/**
+ * Copies the tarball into the project, since a Docker build or a colleague cannot reach outside it.
+ */
 function tarballSource(root: string, path: string): Source {
   const fromRoot = relative(root, path)
   const inPlace = { spec: `file:${fromRoot}`, files: {} }

@@ -2,8 +2,8 @@ import { jsonFile } from './json-file.ts'
 
 const tag = '0000_wallets'
 
-// In the past on purpose. drizzle's own migrator skips whatever is older than the last migration
-// that a database has seen, and the project may have some of its own still to apply.
+// This date is deliberately in the past. drizzle's own migrator skips any migration that is older
+// than the last one applied, and the project may still have migrations of its own to apply.
 const when = Date.UTC(2020, 0, 1)
 
 const journal = {
@@ -36,7 +36,9 @@ const snapshot = {
   _meta: { columns: {}, schemas: {}, tables: {} },
 }
 
-/** The starter's table, as drizzle-kit would have written it, so that it can go on from here. */
+/**
+ * The starter's first migration as drizzle-kit would write it, so that drizzle-kit can add more.
+ */
 export const starterMigration: Record<string, string> = {
   [`drizzle/${tag}.sql`]:
     'CREATE TABLE "wallets" (\n\t"id" text PRIMARY KEY NOT NULL,\n\t"cents" integer NOT NULL\n);\n',

@@ -1,17 +1,18 @@
 import { starterMigration } from './starter-migration.ts'
 
 export interface StarterShape {
-  /** From the project's root, with its closing slash. Empty for the root itself. */
+  /** The path from the project's root, with a trailing slash. It is empty for the root itself. */
   folder: string
-  /** `mts` in a CommonJS project, since inturn is an ES module. */
+  /** A CommonJS project gets `mts`, because inturn is an ES module. */
   extension: 'ts' | 'mts'
   runner: 'node:test' | 'vitest'
 }
 
-/** The small app that `init` writes, by path from its folder. The app module comes last. */
+/** Returns the files of the starter app, by their path in its folder. The app module comes last. */
 export function starterFiles({ folder, extension, runner }: StarterShape): Record<string, string> {
   const js = extension.replace('ts', 'js')
-  // Beside a project's own migrations, drizzle would skip the starter's for being older.
+  // In a project that may have its own migrations, the starter records its migrations in a separate
+  // table. In a shared one, drizzle would skip them for being older.
   const table = "table: 'inturn_app_migrations'"
   const migrations = folder ? `{ folder: './drizzle', ${table} }` : "'./drizzle'"
   return {
@@ -95,7 +96,7 @@ export function starterFiles({ folder, extension, runner }: StarterShape): Recor
         },
       })
 
-      // This app checks nobody, so \`inturn api\` serves it only on loopback. Before you deploy, add
+      // This app has no authentication, so \`inturn api\` serves it only on loopback. To deploy, add
       // \`authenticate\` here and \`authorize\` above, or \`anonymous: true\` to let anyone call it.
       export default defineApp({ mutations: { deposit, withdraw }, migrations: ${migrations} })
     `),

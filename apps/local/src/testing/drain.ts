@@ -1,3 +1,6 @@
+// Implements `drain` and `fastForward` for the test app, and detects jobs that can never end, so
+// that a test fails with the reason instead of hanging.
+
 import { setTimeout as sleep } from 'node:timers/promises'
 import { printable } from '@inturn/common'
 import { type App, findDefinition, type Gateway, processDeadlines } from '@inturn/core'
@@ -12,64 +15,75 @@ import {
 const pollMs = 10
 const maxJobsNamed = 5
 
-export interface Patience {
+export interface Deadline {
   timeoutMs: number
   endsAt: number
 }
 
-export function patienceOf(timeoutMs = 10_000): Patience {
+export function deadlineAfter(timeoutMs = 10_000): Deadline {
   return { timeoutMs, endsAt: performance.now() + timeoutMs }
 }
 
-/** A job and its follow-ups commit together, so one snapshot without due jobs means that all is done. */
-export async function drain({ app, stores }: Gateway, patience: Patience): Promise<void> {
+/**
+ * Waits until no job is due. A job and its follow-ups commit together, so one snapshot without due
+ * jobs proves that all the work is done.
+ */
+export async function drain({ app, stores }: Gateway, deadline: Deadline): Promise<void> {
   for (;;) {
     await processDeadlines(stores, { fromStart: true })
     const jobs = await listDueJobs(stores.pool)
     if (jobs.length === 0) return
-    // What can end does so first, so that a test finds the same state each time.
-    const holdUps = findHoldUps(app, jobs)
-    if (holdUps.size === jobs.length) throw new Error(printable([...holdUps.values()][0] ?? ''))
-    if (performance.now() > patience.endsAt) throw outOfPatience(jobs, patience)
+    // Throw only once every job that can end has ended, so that a test always sees the same state.
+    const blocked = findBlockedJobs(app, jobs)
+    if (blocked.size === jobs.length) throw new Error(printable([...blocked.values()][0] ?? ''))
+    if (performance.now() > deadline.endsAt) throw timeoutError(jobs, deadline)
     stores.turns.forKeys('retry', await endBackoffs(stores.pool))
     await sleep(pollMs)
   }
 }
 
-/** Stops at each delayed job on the way, so that the delays of its follow-ups count from there. */
-export async function fastForward(gateway: Gateway, ms: number, patience: Patience): Promise<void> {
+/**
+ * Advances from one delayed job to the next, so that a follow-up's delay counts from its parent.
+ */
+export async function fastForward(gateway: Gateway, ms: number, deadline: Deadline): Promise<void> {
   const { pool } = gateway.stores
-  await drain(gateway, patience)
+  await drain(gateway, deadline)
   for (let leftMs = ms; leftMs > 0; ) {
     const stepMs = Math.max(0, Math.min(leftMs, (await msUntilNextDue(pool)) ?? leftMs))
     await advanceDeadlines(pool, stepMs)
     leftMs -= stepMs
-    await drain(gateway, patience)
+    await drain(gateway, deadline)
   }
 }
 
-/** Rejects once the job is held up for good, and resolves when it is stopped. */
-export async function watchOver(gateway: Gateway, id: string, stopped: AbortSignal): Promise<void> {
+/** Rejects if the job turns out to be blocked for good. Resolves when `stopped` aborts. */
+export async function rejectIfBlocked(
+  gateway: Gateway,
+  id: string,
+  stopped: AbortSignal,
+): Promise<void> {
   while (await sleep(10 * pollMs, true, { signal: stopped }).catch(() => false)) {
-    const holdUp = findHoldUps(gateway.app, await listDueJobs(gateway.stores.pool)).get(id)
-    if (holdUp) throw new Error(printable(holdUp))
+    const reason = findBlockedJobs(gateway.app, await listDueJobs(gateway.stores.pool)).get(id)
+    if (reason) throw new Error(printable(reason))
   }
 }
 
-/** Why each job that cannot end does not, by its id. One that stands behind such a job shares its reason. */
-function findHoldUps(app: App, jobs: UnendedJob[]): Map<string, string> {
+/**
+ * Maps the id of each blocked job to the reason. A job behind a blocked job gets the same reason.
+ */
+function findBlockedJobs(app: App, jobs: UnendedJob[]): Map<string, string> {
   const byJob = new Map<string, string>()
   const byKey = new Map<string, string>()
   for (const job of jobs) {
-    const holdUp = job.keys.map((key) => byKey.get(key)).find(Boolean) ?? ownHoldUp(app, job)
-    if (!holdUp) continue
-    byJob.set(job.id, holdUp)
-    for (const key of job.keys) byKey.set(key, holdUp)
+    const reason = job.keys.map((key) => byKey.get(key)).find(Boolean) ?? whyBlocked(app, job)
+    if (!reason) continue
+    byJob.set(job.id, reason)
+    for (const key of job.keys) byKey.set(key, reason)
   }
   return byJob
 }
 
-function ownHoldUp(app: App, job: UnendedJob): string | undefined {
+function whyBlocked(app: App, job: UnendedJob): string | undefined {
   if (job.pausedKey !== null) {
     const key = JSON.stringify(job.pausedKey)
     return `The key ${key} is paused. Until resume(${key}), it holds up ${describe(job)}`
@@ -79,10 +93,10 @@ function ownHoldUp(app: App, job: UnendedJob): string | undefined {
   return `The app has no version ${job.version} of ${job.mutation}, so nothing will run ${describe(job)}`
 }
 
-function outOfPatience(jobs: UnendedJob[], { timeoutMs }: Patience): Error {
+function timeoutError(jobs: UnendedJob[], { timeoutMs }: Deadline): Error {
   return new Error(
     [
-      `Jobs are still pending after ${timeoutMs} ms. Look for a handler that hangs or follow-ups without end, or raise timeoutMs. The oldest of ${jobs.length}:`,
+      `Jobs are still pending after ${timeoutMs} ms. Look for a handler that hangs or an endless chain of follow-ups, or raise timeoutMs. The oldest of ${jobs.length}:`,
       ...jobs.slice(0, maxJobsNamed).map(describe),
     ]
       .map(printable)

@@ -46,7 +46,7 @@ const open = mutation({
   },
 })
 
-/** Follows up on itself without end. */
+/** Submits itself as a follow-up, for ever. */
 const tick = mutation({
   input: input.extend({ everyMs: z.int() }),
   key,

@@ -5,15 +5,15 @@ import { join } from 'node:path'
 import type { Store } from '@inturn/servers'
 import { afterThisProcess, startPostgres, startRedis } from '@inturn/servers'
 
-// Postgres is given ten seconds to stop first, so that it frees its shared memory. An initdb that
-// is still writing can make the first removal fail.
+// This script gives Postgres ten seconds to stop, so that it frees its shared memory. It tries the
+// removal twice, because an initdb that is still writing can make the first attempt fail.
 const removeFolder = `
   waited=0
   while [ -e "$1/data/postmaster.pid" ] && [ $((waited += 1)) -le 100 ]; do sleep 0.1; done
   rm -rf "$1" || { sleep 2; rm -rf "$1"; }`
 
-/** The URL of this process's own Postgres. */
-export const privatePostgres: () => Promise<string> = untilExit((directory, password) =>
+/** Returns the URL of this process's private Postgres, and starts it on first use. */
+export const privatePostgres: () => Promise<string> = lazyServer((directory, password) =>
   startPostgres({
     directory,
     password,
@@ -21,13 +21,13 @@ export const privatePostgres: () => Promise<string> = untilExit((directory, pass
   }),
 )
 
-/** The URL of this process's own Redis. */
-export const privateRedis: () => Promise<string> = untilExit((directory, password) =>
+/** Returns the URL of this process's private Redis, and starts it on first use. */
+export const privateRedis: () => Promise<string> = lazyServer((directory, password) =>
   startRedis({ directory, password }),
 )
 
-/** The server starts when it is first wanted. It and its files go when the process does. */
-function untilExit(
+/** Starts a server on first use. The server and its files are removed when this process exits. */
+function lazyServer(
   start: (directory: string, password: string) => Promise<Store>,
 ): () => Promise<string> {
   let running: Promise<string> | undefined

@@ -16,7 +16,7 @@ export interface Servers {
   redis: string
 }
 
-/** A new database and a Redis namespace of the same name. */
+/** Isolates one test app: a new database, and a Redis namespace of the same name. */
 export interface Sandbox {
   database: string
   redis: string
@@ -25,7 +25,7 @@ export interface Sandbox {
 }
 
 export async function openSandbox(servers: Servers): Promise<Sandbox> {
-  await reachRedis(servers.redis)
+  await assertRedisReachable(servers.redis)
   const name = await withPostgres(servers.postgres, async (sql) => {
     for (const abandoned of await abandonedTestDatabases(sql)) await remove(servers, abandoned)
     return await createTestDatabase(sql)
@@ -37,7 +37,7 @@ export async function openSandbox(servers: Servers): Promise<Sandbox> {
     remove: () => remove(servers, name),
   }
   try {
-    // A parameter of the URL, or a pooler, may send every name to one database with real data.
+    // A URL parameter or a pooler may route every database name to one database that has real data.
     const reached = await withPostgres(sandbox.database, currentDatabase)
     if (reached === name) return sandbox
     throw new LocalError(
@@ -49,7 +49,7 @@ export async function openSandbox(servers: Servers): Promise<Sandbox> {
   }
 }
 
-/** The database goes last, since only it lets a later run find what this one left. */
+/** Drops the database last, because a later run finds leftovers only by their database. */
 async function remove(servers: Servers, name: string): Promise<void> {
   const redis = createRedis(servers.redis)
   try {
@@ -71,8 +71,10 @@ async function remove(servers: Servers, name: string): Promise<void> {
   await withPostgres(servers.postgres, (sql) => dropTestDatabase(sql, name))
 }
 
-/** inturn accepts jobs without Redis, so a wrong URL would otherwise show only as a hang. */
-async function reachRedis(url: string): Promise<void> {
+/**
+ * Checks Redis first. inturn accepts jobs without it, so a wrong URL would otherwise cause a hang.
+ */
+async function assertRedisReachable(url: string): Promise<void> {
   const redis = createRedis(url)
   let cause: unknown
   redis.on('error', (error) => {

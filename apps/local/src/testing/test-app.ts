@@ -20,7 +20,7 @@ import {
 import { listAllEvents, listAllJobs, resumeKey } from '@inturn/db'
 import { startWorker } from '@inturn/worker'
 import { z } from 'zod'
-import { drain, fastForward, patienceOf, watchOver } from './drain.ts'
+import { deadlineAfter, drain, fastForward, rejectIfBlocked } from './drain.ts'
 import { privatePostgres, privateRedis } from './private-servers.ts'
 import { openSandbox } from './sandbox.ts'
 import { type TestJob, testJobOf } from './test-job.ts'
@@ -29,9 +29,15 @@ export interface TestAppOptions<Defined extends Mutations = Mutations> {
   app: App<Defined>
   /** The app module's `routes`, for `listen`. */
   routes?: Routes<App<NoInfer<Defined>>> | undefined
-  /** The URL of a server to make a database on. Defaults to `INTURN_TEST_POSTGRES_URL`, or a private one. */
+  /**
+   * The Postgres server to create a database on. Defaults to `INTURN_TEST_POSTGRES_URL`, or to a
+   * private server.
+   */
   postgres?: string | undefined
-  /** The URL of a server to use a namespace on. Defaults to `INTURN_TEST_REDIS_URL`, or a private one. */
+  /**
+   * The Redis server to use a namespace on. Defaults to `INTURN_TEST_REDIS_URL`, or to a private
+   * server.
+   */
   redis?: string | undefined
 }
 
@@ -42,19 +48,22 @@ export interface DrainOptions {
 
 export interface TestApp<Served extends App = App, Emitted = EventOf<Served>>
   extends Inturn<Served, Emitted> {
-  /** For seeding and asserting. */
+  /** A drizzle client for seeding data and making assertions. */
   db: Db
-  /** Waits until every job has ended but the delayed ones, and skips backoffs. Throws if one cannot end. */
+  /**
+   * Waits until all jobs except delayed ones have ended, and skips retry backoffs. Throws if a job
+   * can never end.
+   */
   drain(options?: DrainOptions): Promise<void>
-  /** Drains as if this much time passed for delays, expiries and dedupe windows. Clocks stay as they are. */
+  /** Drains as if `ms` had passed for delays, expiries and dedupe windows. No clock is changed. */
   fastForward(ms: number, options?: DrainOptions): Promise<void>
-  /** Lets a paused key go on, as an operator would. */
+  /** Resumes a paused key, as an operator would. */
   resume(key: string): Promise<void>
-  /** What has been emitted on a key so far. */
+  /** Returns the events that have been emitted on a key so far. */
   events(key: string): Promise<Emitted[]>
-  /** Every job so far, follow-ups included, oldest first. */
+  /** Returns every job so far, including follow-ups, oldest first. */
   jobs(): Promise<TestJob[]>
-  /** Serves the HTTP API on a free port of loopback, and gives its URL. */
+  /** Serves the HTTP API on a free loopback port, and returns its URL. */
   listen(): Promise<string>
 }
 
@@ -110,16 +119,16 @@ export async function startTestApp<Defined extends Mutations>(
       const outcome = ticket.outcome(options).finally(() => ended.abort())
       return await Promise.race([
         outcome,
-        watchOver(gateway, ticket.id, ended.signal).then(() => outcome),
+        rejectIfBlocked(gateway, ticket.id, ended.signal).then(() => outcome),
       ])
     },
     async drain(options = {}) {
       checkOptions('drain()', drainShape, options)
-      await drain(gateway, patienceOf(options.timeoutMs))
+      await drain(gateway, deadlineAfter(options.timeoutMs))
     },
     async fastForward(ms, options = {}) {
       checkOptions('fastForward()', { ms: aSpanMs, ...drainShape }, { ms, ...options })
-      await fastForward(gateway, ms, patienceOf(options.timeoutMs))
+      await fastForward(gateway, ms, deadlineAfter(options.timeoutMs))
     },
     async resume(key) {
       turns.forKeys('resumed', await resumeKey(pool, watchedKey(app, key)))
@@ -141,7 +150,7 @@ export async function startTestApp<Defined extends Mutations>(
 }
 
 async function serve(options: ServerOptions): Promise<{ url: string; close(): Promise<void> }> {
-  // Few tests need it, and it is slow to load.
+  // The API is imported on demand, because it is slow to load and few tests need it.
   const { createServer } = await import('@inturn/api')
   const server = await createServer(options)
   return {
@@ -154,7 +163,7 @@ async function serve(options: ServerOptions): Promise<{ url: string; close(): Pr
   }
 }
 
-/** What befalls a job is the test's to assert. A fault of the worker itself would explain a hang. */
+/** Logs only the worker's own faults, which can explain a hang. Tests assert on jobs themselves. */
 const faultsOnly: Logger = {
   info() {},
   warn() {},

@@ -2,7 +2,7 @@ import type { Job, Json } from '@inturn/client'
 import { viewOf } from '@inturn/core'
 import type { InspectedJob } from '@inturn/db'
 
-/** A job as its caller sees it, and what only operators do. */
+/** A job as its caller sees it, plus the fields that only operators can normally see. */
 export type TestJob = Job & {
   input: Json
   /** The message and stack of the last attempt that failed. */

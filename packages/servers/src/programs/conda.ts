@@ -4,6 +4,7 @@ import type { Installer } from './installer.ts'
 import { run } from './run.ts'
 import { isOnPath } from './search.ts'
 
+/** Installs a program from conda-forge with micromamba. */
 export const conda: Installer = {
   origin: 'conda-forge',
 

@@ -2,10 +2,10 @@ import { existsSync, readdirSync } from 'node:fs'
 import { mkdir, readdir, rm, writeFile } from 'node:fs/promises'
 import { delimiter, join } from 'node:path'
 import type { Installer } from './installer.ts'
-import { lastWords, run } from './run.ts'
+import { lastErrorLines, run } from './run.ts'
 import { compareVersions, isOnPath } from './search.ts'
 
-/** Downloads packages, and whatever they need that the system lacks, and unpacks them. */
+/** Downloads apt packages and their missing dependencies, and unpacks them without root. */
 export const debian: Installer = {
   origin: "this system's apt packages",
 
@@ -14,15 +14,16 @@ export const debian: Installer = {
   async install(program, prefix) {
     const apt = join(prefix, 'apt')
     const config = await writePrivateConfig(apt)
-    // One broken third-party source fails the update, though the lists that matter arrived.
+    // Carry on if the update fails: one broken third-party source fails it, even though the lists
+    // that are needed have arrived.
     const updateProblem = await run('apt-get', ['-c', config, 'update']).then(
       ({ stderr }) => stderr.trim().split('\n')[0],
-      lastWords,
+      lastErrorLines,
     )
     const names: string[] = []
     for (const pattern of program.packages.debian.patterns) {
       const name = await newestMatch(config, pattern)
-      if (!name) throw new Error(`apt knows no package ${pattern}. ${updateProblem}`)
+      if (!name) throw new Error(`apt found no package that matches ${pattern}. ${updateProblem}`)
       names.push(name)
     }
     const download = ['--yes', '--download-only', '--reinstall', '--no-install-recommends']
@@ -52,14 +53,16 @@ export const debian: Installer = {
       folders: folders.map((folder) => join(prefix, folder)),
       env: {
         LD_LIBRARY_PATH: libraries.join(delimiter),
-        // fontconfig looks there even on a system that has no configuration for it.
+        // fontconfig searches XDG_DATA_HOME even on a system that has no font configuration.
         ...(existsSync(join(data, 'fonts')) && { XDG_DATA_HOME: data }),
       },
     }
   },
 }
 
-/** Lists of our own need neither root nor an earlier `apt-get update`. */
+/**
+ * Gives apt private package lists, so that it needs neither root nor an earlier `apt-get update`.
+ */
 async function writePrivateConfig(folder: string): Promise<string> {
   await mkdir(join(folder, 'lists/partial'), { recursive: true })
   await mkdir(join(folder, 'archives/partial'), { recursive: true })
@@ -70,7 +73,7 @@ async function writePrivateConfig(folder: string): Promise<string> {
     `Dir::Cache "${folder}";`,
     `Dir::Cache::Archives "${folder}/archives";`,
     'Debug::NoLocking "true";',
-    // The system's hooks would act on the system's own caches.
+    // Clear the system's hooks, which would change the system's own caches.
     '#clear APT::Update::Pre-Invoke;',
     '#clear APT::Update::Post-Invoke;',
     '#clear APT::Update::Post-Invoke-Success;',

@@ -6,7 +6,7 @@ import { printable } from '@inturn/common'
 import { conda } from './conda.ts'
 import { debian } from './debian.ts'
 import { type Account, type Executable, LocalError, type Program } from './program.ts'
-import { lastWords } from './run.ts'
+import { lastErrorLines } from './run.ts'
 import { isOnPath, isUsable, pathFolders, searchFolders } from './search.ts'
 
 const installers = { debian, conda }
@@ -15,13 +15,15 @@ const allSources = ['system', 'debian', 'conda'] as const
 export type Source = (typeof allSources)[number]
 
 export interface FindOptions {
-  /** Where to look. By default `INTURN_PROGRAM_SOURCES`, or everywhere. */
+  /** Where to look. Defaults to `INTURN_PROGRAM_SOURCES`, or to all sources. */
   sources?: readonly Source[]
-  /** The account that will run it, if not this process's own. */
+  /** The account that will run the program, if it is not this process's own. */
   account?: Account | undefined
 }
 
-/** Finds a program on the machine, or else installs a private copy and says so. */
+/**
+ * Finds a program on the machine. If there is none, installs a private copy and prints a notice.
+ */
 export async function findProgram(
   program: Program,
   { sources = configuredSources(), account }: FindOptions = {},
@@ -35,18 +37,20 @@ export async function findProgram(
     if (found) return found
   }
 
-  const routes = sources.filter((source) => source !== 'system')
-  for (const route of routes) {
-    const cached = await searchInstall(program, route, installLink(program, route), account)
+  const installable = sources.filter((source) => source !== 'system')
+  for (const source of installable) {
+    const cached = await searchInstall(program, source, installLink(program, source), account)
     if (cached) return cached
   }
 
   const failures: string[] = []
-  for (const route of routes.filter((route) => installers[route].canInstall(program))) {
+  for (const source of installable.filter((source) => installers[source].canInstall(program))) {
     try {
-      return await install(program, route, account)
+      return await install(program, source, account)
     } catch (error) {
-      failures.push(` Installing from ${installers[route].origin} failed: ${lastWords(error)}`)
+      failures.push(
+        ` Installing from ${installers[source].origin} failed: ${lastErrorLines(error)}`,
+      )
     }
   }
   throw new LocalError(`${wanted(program)} was not found. ${advice(program)}${failures.join('')}`)
@@ -54,22 +58,22 @@ export async function findProgram(
 
 async function install(
   program: Program,
-  route: keyof typeof installers,
+  source: keyof typeof installers,
   account: Account | undefined,
 ): Promise<Executable> {
-  const link = installLink(program, route)
-  const installer = installers[route]
+  const link = installLink(program, source)
+  const installer = installers[source]
   console.error(
     `Installing a private copy of ${program.title} from ${installer.origin} in ${printable(link)}`,
   )
   await mkdir(cacheFolder(), { recursive: true })
-  // A conda prefix cannot move. So each install has its own folder, and a link publishes it
-  // once it works: an interrupted or concurrent install is never seen half done.
+  // A conda prefix cannot be moved, so each install gets its own folder, and a symlink to it is
+  // made once it works. That way no process sees an interrupted or concurrent install half done.
   const prefix = await mkdtemp(`${link}-`)
   try {
     await chmod(prefix, 0o755)
     await installer.install(program, prefix)
-    const executable = await searchInstall(program, route, prefix, account)
+    const executable = await searchInstall(program, source, prefix, account)
     if (!executable) throw new Error(`it is too old, or cannot run from ${cacheFolder()}.`)
     await symlink(basename(prefix), `${prefix}.link`)
     await rename(`${prefix}.link`, link)
@@ -82,22 +86,22 @@ async function install(
 
 async function searchInstall(
   program: Program,
-  route: keyof typeof installers,
+  source: keyof typeof installers,
   prefix: string,
   account: Account | undefined,
 ): Promise<Executable | undefined> {
   if (!existsSync(prefix)) return undefined
-  const { folders, env } = installers[route].layout(program, prefix)
+  const { folders, env } = installers[source].layout(program, prefix)
   return searchFolders(program, folders, env, account)
 }
 
-function installLink(program: Program, route: Source): string {
-  return join(cacheFolder(), `${program.id}-${route}`)
+function installLink(program: Program, source: Source): string {
+  return join(cacheFolder(), `${program.id}-${source}`)
 }
 
 function cacheFolder(): string {
   if (process.env.INTURN_CACHE_DIR) return resolve(process.env.INTURN_CACHE_DIR)
-  // Root's home is closed to the account that Postgres runs as.
+  // The account that Postgres runs as cannot read root's home folder.
   if (process.getuid?.() === 0) return '/var/cache/inturn'
   return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'inturn')
 }

@@ -1,24 +1,33 @@
 /** A program that inturn or its tests need, and where to get it. */
 export interface Program {
-  /** Names its cache folder and its override: `redis` is overridden by `INTURN_REDIS_BIN`. */
+  /**
+   * Names the cache folder and the variable that overrides the search, such as `INTURN_REDIS_BIN`.
+   */
   id: string
-  /** For messages, such as "Redis or Valkey". */
+  /** The name to use in messages, such as "Redis or Valkey". */
   title: string
-  /** File names of the executable, best first. */
+  /** The possible file names of the executable, in order of preference. */
   commands: string[]
-  /** Executables that must stand beside it. Distributions ship some clients without the server. */
+  /**
+   * Executables that must be in the same folder. Some distributions ship only part of a program.
+   */
   companions?: string[]
-  /** Folders off PATH where packages put it. One `*` stands for a version, newest first. */
+  /**
+   * Folders outside PATH to search. One `*` stands for a version, and the newest is tried first.
+   */
   folders?: string[]
   minVersion?: string
-  /** What makes it print its version, if not `--version`. */
+  /** The arguments that make the program print its version. Defaults to `--version`. */
   versionArgs?: string[]
   packages: {
     debian: {
-      /** Each matches whole package names, and its newest match is unpacked. */
+      /** Each pattern must match a whole package name. The newest match of each is unpacked. */
       patterns: string[]
       install: string
-      /** Subfolders of the library folder that its libraries look for by an absolute path. */
+      /**
+       * Subfolders to add to the library path, because the program expects them at an absolute
+       * path.
+       */
       libraryFolders?: string[]
     }
     /** A conda-forge match spec, such as `redis-server=8.2`. */
@@ -32,7 +41,7 @@ export interface Program {
 
 export interface Executable {
   path: string
-  /** Variables that it needs, on top of the caller's. */
+  /** Environment variables that the executable needs, in addition to the caller's. */
   env: Record<string, string>
 }
 
@@ -41,7 +50,9 @@ export interface Account {
   gid: number
 }
 
-/** Something on this machine has to change. The message says what, and is all a user needs. */
+/**
+ * A problem that the user must fix on this machine. The message says how, so no stack is needed.
+ */
 export class LocalError extends Error {
   override readonly name = 'LocalError'
 }

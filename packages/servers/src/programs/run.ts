@@ -3,8 +3,8 @@ import { promisify } from 'node:util'
 
 export const run = promisify(execFile)
 
-/** The last thing that a failed program said, which is usually the reason. */
-export function lastWords(error: unknown): string {
+/** Returns the last two lines of a failed program's error output, which usually give the reason. */
+export function lastErrorLines(error: unknown): string {
   const { stderr, message } = error as Error & { stderr?: string }
   return (stderr?.trim() || message).trim().split('\n').slice(-2).join(' ')
 }

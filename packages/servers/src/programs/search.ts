@@ -17,7 +17,7 @@ export function isOnPath(command: string): boolean {
   return pathFolders().some((folder) => existsSync(join(folder, command)))
 }
 
-/** The first copy of the program in these folders that is complete, new enough and runs. */
+/** Returns the first copy of the program in these folders that is complete, new enough and runs. */
 export async function searchFolders(
   program: Program,
   folders: string[],
@@ -42,7 +42,7 @@ export async function isUsable(
   if (!(program.companions ?? []).every((name) => existsSync(companion(executable, name)))) {
     return false
   }
-  // Running it shows what looking cannot: missing libraries, or a folder closed to the account.
+  // Only running the program reveals missing libraries, or a folder that the account cannot enter.
   const answer = await run(executable.path, program.versionArgs ?? ['--version'], {
     ...account,
     cwd: '/',
@@ -53,7 +53,9 @@ export async function isUsable(
   return version !== undefined && compareVersions(version, program.minVersion ?? '0') >= 0
 }
 
-/** Follows links first, so that both executables come from one release. */
+/**
+ * Returns the path of a sibling executable. Resolves symlinks, so both come from the same release.
+ */
 export function companion(executable: Executable, name: string): string {
   return join(dirname(realpathSync(executable.path)), name)
 }

@@ -44,7 +44,10 @@ export interface PostgresOptions {
   port?: number
   /** Server settings, such as `{ max_connections: 20 }`. */
   settings?: Record<string, string | number | boolean>
-  /** Takes effect when the directory is first used. Without one, every local client is trusted. */
+  /**
+   * The password is set when the directory is first used. Without one, all local clients are
+   * trusted.
+   */
   password?: string
   executable?: Executable
 }
@@ -54,8 +57,8 @@ interface Cluster {
   account: Account | undefined
   directory: string
   descriptor: number
-  /** The directory, by a path that the account can follow. */
-  reachable: string
+  /** A path to the directory that the account is allowed to follow. */
+  accessPath: string
 }
 
 /** Starts a Postgres on loopback, with the data that the directory already holds, if any. */
@@ -67,14 +70,15 @@ export async function startPostgres(options: PostgresOptions): Promise<Store> {
   if (account) await chown(directory, account.uid, account.gid)
 
   await stopLeftover(directory)
-  // No server of ours runs now, but Postgres would take a reused or unreaped pid for one.
+  // No server is running here now, but Postgres would mistake a reused or zombie pid for one.
   await rm(join(directory, 'data/postmaster.pid'), { force: true })
 
   const handle = await open(directory)
   try {
-    // An inherited descriptor gets the account past closed parent folders, such as /root.
-    const reachable = account && process.platform === 'linux' ? '/proc/self/fd/3' : directory
-    const cluster = { executable, account, directory, descriptor: handle.fd, reachable }
+    // An inherited descriptor lets the account bypass parent folders that it cannot enter, such as
+    // /root.
+    const accessPath = account && process.platform === 'linux' ? '/proc/self/fd/3' : directory
+    const cluster = { executable, account, directory, descriptor: handle.fd, accessPath }
     if (!existsSync(join(directory, 'data'))) await initialize(cluster, options)
     const port = options.port ?? (await freePort())
     const server = await launch(cluster, { port, ...options.settings })
@@ -85,29 +89,33 @@ export async function startPostgres(options: PostgresOptions): Promise<Store> {
   }
 }
 
-/** Postgres refuses to run as root. */
+/**
+ * Returns the account `nobody` if this process is root, because Postgres refuses to run as root.
+ */
 async function postgresAccount(): Promise<Account | undefined> {
   if (process.getuid?.() !== 0) return undefined
   const id = async (flag: string) => Number((await run('id', [flag, 'nobody'])).stdout)
   return { uid: await id('-u'), gid: await id('-g') }
 }
 
-/** Builds the cluster under another name, so that an interrupted run leaves no half of one. */
+/**
+ * Creates the cluster under a temporary name, so that an interrupted run leaves no partial cluster.
+ */
 async function initialize(
   cluster: Cluster,
   { password, settings }: PostgresOptions,
 ): Promise<void> {
-  const { executable, account, directory, reachable } = cluster
+  const { executable, account, directory, accessPath } = cluster
   const draft = `draft-${process.pid}`
   const passwordFile = join(directory, 'password')
   const locale = process.platform === 'linux' ? 'C.UTF-8' : 'en_US.UTF-8'
-  const args = ['-D', join(reachable, draft), '-U', 'postgres', '-E', 'UTF8', '--locale', locale]
+  const args = ['-D', join(accessPath, draft), '-U', 'postgres', '-E', 'UTF8', '--locale', locale]
   if (settings?.fsync === false) args.push('--no-sync')
   try {
     if (password) {
       await writeFile(passwordFile, password, { mode: 0o600 })
       if (account) await chown(passwordFile, account.uid, account.gid)
-      args.push('--auth', 'scram-sha-256', '--pwfile', join(reachable, 'password'))
+      args.push('--auth', 'scram-sha-256', '--pwfile', join(accessPath, 'password'))
     } else {
       args.push('--auth', 'trust')
     }
@@ -117,12 +125,12 @@ async function initialize(
       env: serverEnv(executable),
       stdio: ['ignore', 'ignore', 'pipe', cluster.descriptor],
     })
-    const [said, [code]] = await Promise.all([
+    const [stderr, [code]] = await Promise.all([
       text(initdb.stderr as Readable),
       once(initdb, 'exit'),
     ])
     if (code !== 0) {
-      throw new LocalError(`initdb failed in ${directory}: ${said.trim().replaceAll('\n', ' ')}`)
+      throw new LocalError(`initdb failed in ${directory}: ${stderr.trim().replaceAll('\n', ' ')}`)
     }
     await rename(join(directory, draft), join(directory, 'data'))
   } finally {
@@ -139,14 +147,14 @@ async function launch(cluster: Cluster, settings: PostgresOptions['settings']): 
     lc_messages: 'C',
     ...settings,
   }).flatMap(([name, value]) => ['-c', `${name}=${value}`])
-  args.unshift('-D', join(cluster.reachable, 'data'))
+  args.unshift('-D', join(cluster.accessPath, 'data'))
 
   const deadline = Date.now() + orphanedBackendsTimeoutMs
   for (;;) {
     try {
       return await launchServer({ ...cluster, title: 'Postgres', args })
     } catch (error) {
-      // The backends of a killed server take a moment to notice, and hold its memory until then.
+      // The backends of a killed server hold its shared memory until they notice that it has gone.
       if (!/pre-existing shared memory/.test(String(error)) || Date.now() > deadline) throw error
       await sleep(100)
     }

@@ -39,7 +39,7 @@ export async function startRedis(options: RedisOptions): Promise<Store> {
   await stopLeftover(directory)
   const port = options.port ?? (await freePort())
 
-  // A file, since every user of the machine can read a command line.
+  // Settings go in a file, because any user of the machine could read a password on a command line.
   const config = join(directory, 'redis.conf')
   const lines = ['bind 127.0.0.1', `port ${port}`, `dir ${JSON.stringify(directory)}`, 'save ""']
   if (password) lines.push(`requirepass ${JSON.stringify(password)}`)

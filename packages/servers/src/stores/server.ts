@@ -1,3 +1,6 @@
+// Starts and stops the process of a private Postgres or Redis. A server stops when the process that
+// started it exits, even if that process is killed.
+
 import { type ChildProcess, spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { open, readFile, writeFile } from 'node:fs/promises'
@@ -15,9 +18,9 @@ export interface Server {
   pid: number
   /** Resolves when the process has ended, for whatever reason. */
   exited: Promise<void>
-  /** Shuts it down cleanly, even if it is frozen. Calling it on an ended server is fine. */
+  /** Shuts the server down cleanly, even if it is frozen. Does nothing if it has already exited. */
   stop(): Promise<void>
-  /** Ends it with SIGKILL, as a crash would. */
+  /** Kills the server with SIGKILL, to simulate a crash. */
   kill(): Promise<void>
   /** Lets this process end while the server runs. The server then stops by itself. */
   unref(): void
@@ -35,9 +38,9 @@ interface Launch {
   args: string[]
   directory: string
   account?: Account | undefined
-  /** Becomes the server's file descriptor 3. */
+  /** A descriptor that the server inherits as its file descriptor 3. */
   descriptor?: number
-  /** What its log says once it accepts connections, if not what Postgres and Redis say. */
+  /** The log line that means that the server is ready. The default fits Postgres and Redis. */
   readyLine?: RegExp
 }
 
@@ -53,7 +56,7 @@ export async function launchServer(launch: Launch): Promise<Server> {
     cwd: '/',
     env: serverEnv(launch.executable),
     stdio: ['ignore', log.fd, log.fd, launch.descriptor ?? 'ignore'],
-    // Out of reach of Ctrl-C, which would take the stores from workers that are still draining.
+    // Detach the server, or Ctrl-C would stop it while workers still need it to drain.
     detached: true,
   })
   const exited = new Promise<void>((resolve) => child.once('exit', () => resolve()))
@@ -99,12 +102,15 @@ export async function stopLeftover(directory: string): Promise<void> {
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error
     }
-    // Redis takes a second SIGINT in quick succession as an order to skip saving.
+    // Wait between signals, because Redis skips saving if a second SIGINT follows quickly.
     await sleep(10 * pollMs)
   }
 }
 
-/** Leaves out the caller's variables: PGDATA, PGPORT or a missing locale would mislead a store. */
+/**
+ * Leaves out most of the caller's variables: PGDATA, PGPORT or a missing locale could break a
+ * store.
+ */
 export function serverEnv(executable: Executable): NodeJS.ProcessEnv {
   const { PATH, LD_LIBRARY_PATH } = process.env
   return { PATH, LD_LIBRARY_PATH, LC_ALL: 'C', ...executable.env }
