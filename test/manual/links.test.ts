@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { checkout } from '@inturn/test-support/command'
 import { expect, test } from 'vitest'
+import manifest from '../../package.json' with { type: 'json' }
 import { fence, pages, read } from './pages.ts'
 
 const proseOf = (page) => read(page).replace(fence, '')
@@ -39,7 +40,15 @@ test('every path of the repository that a page names exists', () => {
   expect(named.filter((name) => !exists(name))).toEqual([])
 })
 
-test('the README lists every page', () => {
+// npm adds the README to the files that package.json lists.
+const isShipped = (path) =>
+  ['README.md', ...manifest.files].some((name) => `${path}/`.startsWith(`${name}/`))
+
+test.for(pages.filter(isShipped))('%s links only to files that the package has', (page) => {
+  expect(linksOf(page).filter(({ target }) => !isShipped(target))).toEqual([])
+})
+
+test('the README lists every page of the package', () => {
   const listed = ['README.md', ...linksOf('README.md').map(({ target }) => target)]
-  expect(pages.filter((page) => !listed.includes(page))).toEqual([])
+  expect(pages.filter((page) => isShipped(page) && !listed.includes(page))).toEqual([])
 })

@@ -4,6 +4,7 @@ import { checkout } from '@inturn/test-support/command'
 
 export const pages = [
   'README.md',
+  'CHANGELOG.md',
   'CONTRIBUTING.md',
   'examples/README.md',
   ...readdirSync(join(checkout, 'docs'))
