@@ -1,22 +1,30 @@
+// The types of a client, and the types that it infers from an app. `createClient` implements them
+// over HTTP, and `connect` in core implements them without it.
+
 import { checkOptions } from '@inturn/common'
-import type { EventOf, InputOf, NameIn, OutcomeOf, TypedApp } from './inferred.ts'
-import type { CancelledJob, FinalJob } from './job.ts'
-import type { Timing } from './timing.ts'
+import type { CancelledJob, FinalJob, KeyEvent } from './job.ts'
+import type { Timing } from './limits.ts'
 
 export interface WaitOptions {
-  /** Ends the wait, not the job. */
+  /** Aborting the signal ends the wait. It does not cancel the job. */
   signal?: AbortSignal | undefined
 }
 
 export interface SubmitOptions extends WaitOptions, Timing {
-  /** Submits with the same key are one job. Without one, each submit is a new job. */
+  /**
+   * Submits with the same idempotency key share one job. Without a key, each submit creates a new
+   * job.
+   */
   idempotencyKey?: string | undefined
 }
 
 export interface WatchOptions {
-  /** The last event that is known, or 0 for all. Without it, the watch starts when iteration does. */
+  /**
+   * The watch starts after the event with this number, so 0 returns all events. By default, it
+   * starts at the moment when iteration begins.
+   */
   after?: number | undefined
-  /** Ends the iteration, without an error. */
+  /** Aborting the signal ends the iteration without an error. */
   signal?: AbortSignal | undefined
 }
 
@@ -24,40 +32,45 @@ export interface WatchOptions {
 export interface Ticket<Outcome = FinalJob> {
   /** The job's id. Keep it to resume with `ticket(name, id)`. */
   readonly id: string
-  /** The job existed before this ticket. */
+  /** True if the job already existed before this ticket was created. */
   readonly duplicate: boolean
-  /** The job once it has ended. A refusal or a failure is an outcome, and is not thrown. */
+  /** Waits for the job to end, and returns it. A refusal or a failure is returned, not thrown. */
   outcome(options?: WaitOptions): Promise<Outcome>
-  /** Ends the job unapplied, and gives it. Throws the ProblemError `too_late` if it cannot. */
+  /**
+   * Cancels the job before it is applied, and returns it. Throws the ProblemError `too_late` if the
+   * job can no longer be cancelled.
+   */
   cancel(options?: WaitOptions): Promise<CancelledJob>
 }
 
-/** What is offered both over HTTP and, by `connect`, without it. */
+/** The methods that the HTTP client and the client from `connect` have in common. */
 export interface Client<
   App extends TypedApp = TypedApp,
   Options = SubmitOptions,
-  // A parameter, or one app's client would not count as a client of any app.
+  // This is a type parameter so that one app's client is assignable to a client of any app.
   Emitted = EventOf<App>,
 > {
-  /** Resolves once the job is recorded. Throws a ProblemError if it is turned down. */
+  /**
+   * Submits a job, and resolves once it is recorded. Throws a ProblemError if it is not accepted.
+   */
   submit<Name extends NameIn<App>>(
     name: Name,
     input: InputOf<App['mutations'][Name]>,
     options?: Options,
   ): Promise<Ticket<OutcomeOf<App['mutations'][Name]>>>
-  /** Submits, and waits for the outcome. */
+  /** Submits a job, and waits for its outcome. */
   call<Name extends NameIn<App>>(
     name: Name,
     input: InputOf<App['mutations'][Name]>,
-    // A job cannot end within the transaction that submits it.
+    // `tx` is ruled out, because a job cannot end inside the transaction that submits it.
     options?: Options & WaitOptions & { tx?: undefined },
   ): Promise<OutcomeOf<App['mutations'][Name]>>
-  /** Resumes a job that was submitted earlier. */
+  /** Returns a ticket for a job that was submitted earlier. */
   ticket<Name extends NameIn<App>>(
     name: Name,
     id: string,
   ): Ticket<OutcomeOf<App['mutations'][Name]>>
-  /** A key's committed events, each once and in order. */
+  /** Yields a key's committed events in order, each exactly once. */
   watch(key: string, options?: WatchOptions): AsyncIterable<Emitted>
 }
 
@@ -66,3 +79,52 @@ export function checkWatchOptions(given: object): void {
   const { state: _, ...options } = given as { state?: unknown }
   checkOptions('A watch', ['after', 'signal'], options)
 }
+
+/** The part of a mutation's type that a client needs. It refers to no server types. */
+export interface TypedMutation<Result = unknown, Refused = unknown, Emits = unknown> {
+  readonly kind: 'mutation'
+  readonly '~types'?: { input: unknown; result: Result; refused: Refused; event: Emits }
+}
+
+/**
+ * The part of an app's type that a client needs. Use it as the constraint in code that works with
+ * any app.
+ */
+export interface TypedApp {
+  readonly mutations: Record<string, TypedMutation>
+}
+
+/** The app as HTTP clients see it, which is without its internal mutations. */
+export interface PublicApp<App extends TypedApp> {
+  readonly mutations: {
+    [Name in keyof App['mutations'] as TypesOf<App['mutations'][Name]> extends { internal: true }
+      ? never
+      : Name]: App['mutations'][Name]
+  }
+}
+
+export type NameIn<App extends TypedApp> = keyof App['mutations'] & string
+
+type TypesOf<Defined extends TypedMutation> = NonNullable<Defined['~types']>
+
+/** The input type of a mutation, as in `InputOf<typeof withdraw>`. */
+export type InputOf<Defined extends TypedMutation> = TypesOf<Defined>['input']
+
+/** A mutation's job once it has ended, with its result and its refusals typed. */
+export type OutcomeOf<Defined extends TypedMutation> = FinalJob<
+  TypesOf<Defined>['result'],
+  TypesOf<Defined>['refused']
+>
+
+/**
+ * The events that the app's mutations declare. If none declares any, this type allows any event.
+ */
+export type EventOf<App extends TypedApp> = OrAnyEvent<
+  TypesOf<App['mutations'][NameIn<App>]>['event']
+>
+
+type OrAnyEvent<Declared> = [Declared] extends [never]
+  ? KeyEvent
+  : unknown extends Declared
+    ? KeyEvent<string, unknown>
+    : Declared

@@ -1,4 +1,5 @@
 // What the API itself never sends, or sends too seldom. test/system/client has the real one.
+
 import { getEventListeners, once } from 'node:events'
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http'
 import type { AddressInfo } from 'node:net'
@@ -51,7 +52,7 @@ test.for(['3600', new Date(Date.now() + 3_600_000).toUTCString()])(
   },
 )
 
-test('a full backlog is tried again, and stays a problem if it lasts', async () => {
+test('a full backlog is retried, and is thrown as a ProblemError if it lasts', async () => {
   const full = reply(429, 'application/problem+json', '{"code":"backlog_full"}')
   const { client, url } = await serve(full, job('pending'), full)
   expect(await client.submit('m', 1)).toMatchObject({ id: 'j' })
@@ -71,7 +72,7 @@ test("a proxy's 502 and a reply that breaks off are retried, and its 401 is not"
   expect(requests).toHaveLength(3)
 })
 
-test('a denial stays a problem when no earlier try can have recorded a job', async () => {
+test('a 403 is thrown as a ProblemError if no earlier attempt can have recorded a job', async () => {
   const { client } = await serve(page(429), page(403), page(502), page(403))
   await expect(client.submit('m', 1)).rejects.toMatchObject({ code: 'forbidden' })
   await expect(client.ticket('m', 'j').outcome()).rejects.toMatchObject({ code: 'forbidden' })
@@ -116,7 +117,7 @@ test('a url that leads to something else is named as the cause', async () => {
   await expect(client.call('m', 1)).rejects.toThrow(/other than a job.*the client's url/)
 })
 
-test('a signal ends a pause between tries, and a wait for headers', async () => {
+test('a signal ends a pause between attempts, and a wait for headers', async () => {
   const { url, client } = await serve(page(503, { 'retry-after': '25' }))
   const stuck = createClient({ url, headers: () => new Promise(() => {}) })
   for (const one of [client, stuck]) {

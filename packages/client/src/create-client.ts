@@ -1,12 +1,19 @@
 import { checkOptions } from '@inturn/common'
-import type { Client, SubmitOptions, Ticket } from './client.ts'
-import type { ClientHeaders, Endpoint } from './exchange.ts'
-import type { EventOf, PublicApp, TypedApp, TypedMutation } from './inferred.ts'
+import type {
+  Client,
+  EventOf,
+  PublicApp,
+  SubmitOptions,
+  Ticket,
+  TypedApp,
+  TypedMutation,
+} from './client.ts'
+import type { ClientHeaders, Endpoint } from './http.ts'
 import type { JobError, Json } from './job.ts'
 import {
-  type Answer,
   deleteJob,
   getJob,
+  type JobResponse,
   longPollSeconds,
   pollOutcome,
   postJob,
@@ -14,27 +21,39 @@ import {
 import { watchKey } from './watch.ts'
 
 export interface ClientOptions {
-  /** Where the API is, with its prefix if it has one. In a browser it may be relative. */
+  /**
+   * The API's base URL, including its path prefix if it has one. In a browser it may be relative.
+   */
   url: string | URL
-  /** Sent with every request. A function is called for each try, so it can refresh a token. */
+  /**
+   * These headers are sent with every request. A function is called before each attempt, so it can
+   * refresh a token.
+   */
   headers?: ClientHeaders | (() => ClientHeaders | Promise<ClientHeaders>) | undefined
   /** How long to retry a submit, or the first request of a ticket or watch. Defaults to 30 000. */
   retryForMs?: number | undefined
 }
 
-/** Stands in for an app's type: any name and input go, and JSON comes back. */
+/**
+ * The default for an app's type. It allows any mutation name and input, and types results as JSON.
+ */
 export interface UntypedApp {
   mutations: Record<string, TypedMutation<Json, JobError, never>>
 }
 
-/** What `createClient` gives. It cannot submit internal mutations, but does see their events. */
+/**
+ * The client that `createClient` returns. It cannot submit internal mutations, but it does see
+ * their events.
+ */
 export type HttpClient<App extends TypedApp = UntypedApp> = Client<
   PublicApp<App>,
   SubmitOptions,
   EventOf<App>
 >
 
-/** A client of the HTTP API. Give it the app's type, as in `createClient<typeof app>({ url })`. */
+/**
+ * Creates a client of the HTTP API. Pass the app's type, as in `createClient<typeof app>({ url })`.
+ */
 export function createClient<App extends TypedApp = UntypedApp>(
   options: ClientOptions,
 ): HttpClient<App> {
@@ -43,7 +62,7 @@ export function createClient<App extends TypedApp = UntypedApp>(
   function ticketFor(
     id: string,
     duplicate: boolean,
-    find: (signal?: AbortSignal) => Answer | Promise<Answer>,
+    find: (signal?: AbortSignal) => JobResponse | Promise<JobResponse>,
   ): Ticket {
     return {
       id,
@@ -87,24 +106,24 @@ function endpointOf(options: ClientOptions): Endpoint {
 }
 
 function resolveUrl(given: string | URL): string {
-  const fault = wrongOptions(
+  const error = wrongOptions(
     'url: expected an http(s) URL with no credentials, query or fragment, or in a browser a path',
   )
-  if (typeof given !== 'string' && !(given instanceof URL)) throw fault
+  if (typeof given !== 'string' && !(given instanceof URL)) throw error
   let url: string
   try {
-    // A Request resolves a path as fetch would: against the page or the worker.
+    // A Request resolves a path as fetch would, against the URL of the page or the web worker.
     url = new Request(given || '/').url
   } catch {
-    // Not as the cause, which would repeat a password.
-    throw fault
+    // The original error is not attached as the cause, because it could show a password.
+    throw error
   }
-  if (!/^https?:[^?#]*$/.test(url)) throw fault
+  if (!/^https?:[^?#]*$/.test(url)) throw error
   return url.replace(/\/*$/, '/')
 }
 
-function wrongOptions(fault: string): TypeError {
+function wrongOptions(detail: string): TypeError {
   return new TypeError(
-    `Wrong options for createClient() (${fault}). It takes ${optionNames.join(', ')}.`,
+    `Wrong options for createClient() (${detail}). It takes ${optionNames.join(', ')}.`,
   )
 }

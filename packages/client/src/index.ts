@@ -1,13 +1,23 @@
-export type { Client, SubmitOptions, Ticket, WaitOptions, WatchOptions } from './client.ts'
+export type {
+  Client,
+  EventOf,
+  InputOf,
+  OutcomeOf,
+  SubmitOptions,
+  Ticket,
+  TypedApp,
+  TypedMutation,
+  WaitOptions,
+  WatchOptions,
+} from './client.ts'
 export {
   type ClientOptions,
   createClient,
   type HttpClient,
   type UntypedApp,
 } from './create-client.ts'
-export type { KeyEvent } from './event.ts'
-export type { ClientHeaders } from './exchange.ts'
-export type { EventOf, InputOf, OutcomeOf, TypedApp, TypedMutation } from './inferred.ts'
+export type { ClientHeaders } from './http.ts'
+export { GaveUpError } from './http.ts'
 export type {
   CancelledJob,
   FailureCode,
@@ -16,7 +26,7 @@ export type {
   JobError,
   JobStatus,
   Json,
+  KeyEvent,
   PendingJob,
 } from './job.ts'
 export { type FieldError, type Problem, type ProblemCode, ProblemError } from './problem.ts'
-export { GaveUpError } from './retries.ts'

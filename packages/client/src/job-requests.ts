@@ -1,19 +1,28 @@
+// The HTTP requests that submit, read, cancel and wait for a job, each with its retries.
+
 import { checkOptions, pause } from '@inturn/common'
 import type { SubmitOptions } from './client.ts'
-import { encodeBody, encodeSegment, mintIdempotencyKey, quoteIdempotencyKey } from './encode.ts'
-import { checkUrl, type Endpoint, Exchange, type Outgoing, retryAfterMsOf } from './exchange.ts'
+import { encodeBody, encodeSegment, generateIdempotencyKey, quoteIdempotencyKey } from './encode.ts'
+import {
+  type Endpoint,
+  HttpAttempt,
+  type HttpRequest,
+  Retries,
+  type RetryOptions,
+  retryAfterMsOf,
+  wrongUrlHint,
+} from './http.ts'
 import type { CancelledJob, FinalJob, Job } from './job.ts'
+import { checkSpan, type Timing, timingNames } from './limits.ts'
 import { ProblemError } from './problem.ts'
-import { Retries, type RetryOptions } from './retries.ts'
-import { checkSpan, type Timing, timingNames } from './timing.ts'
 
-/** Below the 30 s after which many proxies end a quiet request. */
+/** This stays below the 30 s after which many proxies end an idle request. */
 export const longPollSeconds = 25
 
-export interface Answer {
+export interface JobResponse {
   job: Job
   duplicate: boolean
-  /** When to ask again, by `performance.now()`. */
+  /** The time for the next poll, on the clock of `performance.now()`. */
   nextAt: number
 }
 
@@ -21,10 +30,10 @@ export async function postJob(
   endpoint: Endpoint,
   submission: { mutation: string; input: unknown; waitSeconds: number },
   options: SubmitOptions = {},
-): Promise<Answer> {
+): Promise<JobResponse> {
   checkOptions('A submit', ['idempotencyKey', ...timingNames, 'signal'], options)
-  const { idempotencyKey = mintIdempotencyKey(), signal } = options
-  const request: Outgoing = {
+  const { idempotencyKey = generateIdempotencyKey(), signal } = options
+  const request: HttpRequest = {
     method: 'POST',
     path: `mutations/${encodeSegment(submission.mutation, 'unknown_mutation')}${queryOf(options)}`,
     headers: {
@@ -34,7 +43,7 @@ export async function postJob(
     body: encodeBody(submission.input),
   }
   const { retryForMs } = endpoint
-  return await ask(endpoint, request, submission.waitSeconds, {
+  return await requestJob(endpoint, request, submission.waitSeconds, {
     retryForMs,
     signal,
     idempotencyKey,
@@ -47,14 +56,19 @@ function queryOf(timing: Timing): string {
   return query && `?${query}`
 }
 
-/** Safe to retry, since cancelling twice gives the same answer. */
+/**
+ * Cancels a job. The request is safe to retry, because cancelling twice returns the same answer.
+ */
 export async function deleteJob(
   endpoint: Endpoint,
   id: string,
   signal: AbortSignal | undefined,
 ): Promise<CancelledJob> {
-  const request: Outgoing = { ...jobAt(id), method: 'DELETE' }
-  const { job } = await ask(endpoint, request, 0, { retryForMs: endpoint.retryForMs, signal })
+  const request: HttpRequest = { ...jobAt(id), method: 'DELETE' }
+  const { job } = await requestJob(endpoint, request, 0, {
+    retryForMs: endpoint.retryForMs,
+    signal,
+  })
   return job as CancelledJob
 }
 
@@ -62,62 +76,72 @@ export async function getJob(
   endpoint: Endpoint,
   { mutation, id }: { mutation: string; id: string },
   signal: AbortSignal | undefined,
-): Promise<Answer> {
-  const answer = await ask(endpoint, jobAt(id), 0, { retryForMs: endpoint.retryForMs, signal })
+): Promise<JobResponse> {
+  const answer = await requestJob(endpoint, jobAt(id), 0, {
+    retryForMs: endpoint.retryForMs,
+    signal,
+  })
   if (answer.job.mutation === mutation) return answer
-  throw new ProblemError('unknown_job', `This job is of ${answer.job.mutation}, not ${mutation}.`)
+  throw new ProblemError(
+    'unknown_job',
+    `This job belongs to the mutation ${answer.job.mutation}, not ${mutation}.`,
+  )
 }
 
-/** The job is known to exist, so this waits through any outage. */
+/** Polls until the job ends. The job is known to exist, so this retries through any outage. */
 export async function pollOutcome(
   endpoint: Endpoint,
-  last: Answer,
+  last: JobResponse,
   signal: AbortSignal | undefined,
 ): Promise<FinalJob> {
-  const patiently = { retryForMs: Number.POSITIVE_INFINITY, signal }
+  const retryForever = { retryForMs: Number.POSITIVE_INFINITY, signal }
   let { job, nextAt } = last
   while (job.status === 'pending') {
     if (nextAt > performance.now()) await pause(nextAt - performance.now(), signal)
-    ;({ job, nextAt } = await ask(endpoint, jobAt(job.id), longPollSeconds, patiently))
+    ;({ job, nextAt } = await requestJob(endpoint, jobAt(job.id), longPollSeconds, retryForever))
   }
   return job
 }
 
-function jobAt(id: string): Outgoing {
+function jobAt(id: string): HttpRequest {
   return { path: `jobs/${encodeSegment(id, 'unknown_job')}` }
 }
 
-async function ask(
+async function requestJob(
   endpoint: Endpoint,
-  request: Outgoing,
+  request: HttpRequest,
   waitSeconds: number,
   options: RetryOptions,
-): Promise<Answer> {
+): Promise<JobResponse> {
   const headers = { ...request.headers, ...(waitSeconds > 0 && { prefer: `wait=${waitSeconds}` }) }
   const retries = new Retries(options)
   for (;;) {
-    const exchange = new Exchange(endpoint, options.signal)
+    const attempt = new HttpAttempt(endpoint, options.signal)
     try {
-      return await askOnce(exchange, { ...request, headers }, waitSeconds * 1_000).finally(() =>
-        exchange.close(),
+      return await requestJobOnce(attempt, { ...request, headers }, waitSeconds * 1_000).finally(
+        () => attempt.close(),
       )
-    } catch (fault) {
-      await retries.after(fault)
+    } catch (error) {
+      await retries.after(error)
     }
   }
 }
 
-async function askOnce(exchange: Exchange, request: Outgoing, waitMs: number): Promise<Answer> {
+async function requestJobOnce(
+  attempt: HttpAttempt,
+  request: HttpRequest,
+  waitMs: number,
+): Promise<JobResponse> {
   const sentAt = performance.now()
-  const response = await exchange.send(request, 'application/json', waitMs)
-  const job = (await exchange.receive(response.json())) as Job | null
+  const response = await attempt.send(request, 'application/json', waitMs)
+  const job = (await attempt.receive(response.json())) as Job | null
   if (typeof job?.id !== 'string' || typeof job.mutation !== 'string') {
-    throw new TypeError(`${response.url} answered with something other than a job. ${checkUrl}`)
+    throw new TypeError(`${response.url} answered with something other than a job. ${wrongUrlHint}`)
   }
   return {
     job,
     duplicate: response.headers.get('idempotent-replayed') === 'true',
-    // A long poll is itself the pause. One that was cut short must not become a busy loop.
+    // A long poll needs no pause after it, but one that returns early must not cause a busy loop.
     nextAt: waitMs > 0 ? sentAt + (retryAfterMsOf(response) ?? 1_000) : 0,
   }
 }

@@ -1,6 +1,11 @@
+// Jobs and events as they appear in the API's JSON.
+
 export type Json = string | number | boolean | null | Json[] | { [member: string]: Json }
 
-/** What a value becomes on the wire: bigint and Date as strings, nothing as `null`. */
+/**
+ * The type of a value after it is sent as JSON. Bigints and Dates become strings, and `undefined`
+ * becomes `null`.
+ */
 export type AsJson<Value> = unknown extends Value ? Json : Value extends void ? null : Sent<Value>
 
 type Sent<Value> = Value extends bigint
@@ -13,7 +18,9 @@ type Sent<Value> = Value extends bigint
         ? { -readonly [Member in keyof Value]: Sent<Value[Member]> }
         : Value
 
-/** An input is stored as JSON, so a Date or a bigint passes only where a string does. */
+/**
+ * An input is stored as JSON, so this type allows a Date or a bigint only where it allows a string.
+ */
 export type Sendable<Input> = [Input] extends [Json | undefined]
   ? Input
   : unknown extends Input
@@ -49,7 +56,10 @@ interface JobRecord {
   id: string
   mutation: string
   keys: string[]
-  /** Runs of the handler that counted. A run that a fault cut short does not. */
+  /**
+   * The number of times that the handler ran. A run that an infrastructure fault interrupted is not
+   * counted.
+   */
   attempts: number
   acceptedAt: string
 }
@@ -57,9 +67,9 @@ interface JobRecord {
 /** A job that is recorded, and has not ended yet. */
 export interface PendingJob extends JobRecord {
   status: 'pending'
-  /** While it is delayed: when it joins its lines. */
+  /** The time when a delayed job joins its lines. It is present only while the job is delayed. */
   dueAt?: string
-  /** It ends `expired` unless it has started by then. */
+  /** The job ends as `expired` unless it has started by this time. */
   expiresAt?: string
 }
 
@@ -75,3 +85,14 @@ export type CancelledJob = JobRecord & { status: 'cancelled'; finishedAt: string
 
 /** One submission of a mutation, as its caller sees it. Times are ISO 8601, in UTC. */
 export type Job<Result = Json, Refused = JobError> = PendingJob | FinalJob<Result, Refused>
+
+/** An event that a committed job emitted on a key. */
+export interface KeyEvent<Type extends string = string, Data = Json> {
+  /**
+   * The event's number within its key. Numbers start at 1, have no gaps and are never reused. Pass
+   * one as `after` to resume a watch.
+   */
+  id: number
+  type: Type
+  data: Data
+}

@@ -24,13 +24,19 @@ const statusOfCode = {
   overloaded: 503,
 } as const
 
-/** Why a request was turned down. A code keeps its meaning, and a later version may add some. */
+/**
+ * The reason why a request was refused. A code never changes its meaning, but a later version may
+ * add codes.
+ */
 export type ProblemCode = keyof typeof statusOfCode
 
 export const problemCodes = Object.keys(statusOfCode) as ProblemCode[]
 
 export interface FieldError {
-  /** A path into the input, such as `nights[2].date`. Empty for the input as a whole. */
+  /**
+   * A path into the input, such as `nights[2].date`. It is empty if the error concerns the whole
+   * input.
+   */
   field: string
   message: string
 }
@@ -44,7 +50,7 @@ export interface Problem {
   errors?: FieldError[]
 }
 
-/** A request that was turned down. Below status 500, nothing was recorded. */
+/** The error for a request that was refused. If its status is below 500, nothing was recorded. */
 export class ProblemError extends Error {
   override readonly name = 'ProblemError'
   readonly code: ProblemCode

@@ -1,10 +1,8 @@
 import { createParser } from 'eventsource-parser'
-import type { WatchOptions } from './client.ts'
-import { checkWatchOptions } from './client.ts'
+import { checkWatchOptions, type WatchOptions } from './client.ts'
 import { encodeSegment } from './encode.ts'
-import type { KeyEvent } from './event.ts'
-import { type Endpoint, Exchange } from './exchange.ts'
-import { Retries, Setback } from './retries.ts'
+import { type Endpoint, HttpAttempt, Retries, RetryableError } from './http.ts'
+import type { KeyEvent } from './job.ts'
 
 /** The API sends a comment at least this often on a quiet stream. */
 const keepAliveMs = 15_000
@@ -22,27 +20,27 @@ export async function* watchKey(
   }
 }
 
-/** Opens one stream after another, each after the last event that was handed on. */
+/** Reconnects whenever the stream ends, and resumes after the last event that was yielded. */
 async function* follow(
   endpoint: Endpoint,
   key: string,
   { after, signal }: WatchOptions,
 ): AsyncGenerator<KeyEvent> {
   const route = `keys/${encodeSegment(key, 'invalid_key')}/events`
-  const patiently = { retryForMs: Number.POSITIVE_INFINITY, signal }
+  const retryForever = { retryForMs: Number.POSITIVE_INFINITY, signal }
   let retries = new Retries({ retryForMs: endpoint.retryForMs, signal })
   let hasOpened = false
   for (;;) {
-    const exchange = new Exchange(endpoint, signal)
+    const attempt = new HttpAttempt(endpoint, signal)
     try {
       const path = after === undefined ? route : `${route}?after=${encodeURIComponent(after)}`
-      const response = await exchange.send({ path }, 'text/event-stream')
+      const response = await attempt.send({ path }, 'text/event-stream')
       const openedAt = performance.now()
-      for await (const { start, events } of readStream(response, exchange)) {
+      for await (const { start, events } of readStream(response, attempt)) {
         after ??= start
-        // Streams that open only to end are backed off from, as requests that fail are.
-        const isSound = events.length > 0 || performance.now() - openedAt > keepAliveMs / 2
-        if (isSound || !hasOpened) retries = new Retries(patiently)
+        // A stream that ends right after it opens causes a backoff, as a failed request does.
+        const isHealthy = events.length > 0 || performance.now() - openedAt > keepAliveMs / 2
+        if (isHealthy || !hasOpened) retries = new Retries(retryForever)
         hasOpened = true
         for (const event of events) {
           signal?.throwIfAborted()
@@ -50,19 +48,22 @@ async function* follow(
           yield event
         }
       }
-    } catch (fault) {
-      exchange.close()
-      await retries.after(fault)
+    } catch (error) {
+      attempt.close()
+      await retries.after(error)
     } finally {
-      exchange.close()
+      attempt.close()
     }
   }
 }
 
-/** What each chunk completes, once the stream has said where it starts. It ends only by throwing. */
+/**
+ * Yields the events that each chunk completes, once the stream has announced its starting position.
+ * It ends only by throwing.
+ */
 async function* readStream(
   response: Response,
-  exchange: Exchange,
+  attempt: HttpAttempt,
 ): AsyncGenerator<{ start: number; events: KeyEvent[] }> {
   const reader = (response.body as ReadableStream<Uint8Array>).getReader()
   const decoder = new TextDecoder()
@@ -74,8 +75,8 @@ async function* readStream(
   let opening = ''
   let start: string | undefined
   for (;;) {
-    const { done, value } = await exchange.receive(reader.read(), keepAliveMs)
-    if (done) throw new Setback(new Error('The stream of events ended'))
+    const { done, value } = await attempt.receive(reader.read(), keepAliveMs)
+    if (done) throw new RetryableError(new Error('The stream of events ended'))
     const text = decoder.decode(value, { stream: true })
     parser.feed(text)
     if (start === undefined) {

@@ -1,9 +1,9 @@
 import leven from 'leven'
 
-/** Longer text is no typo, and comparing it would cost time. */
+/** Text that is longer than this is not a typo, and comparing it would be slow. */
 const maxLength = 100
 
-/** The known name that `given` most likely meant, if one is close. */
+/** Returns the known name that is closest to `given`, if one is close enough to be a typo. */
 export function closestName(given: string, known: Iterable<string>): string | undefined {
   if (given.length > maxLength) return undefined
   const typed = given.toLowerCase()
@@ -16,7 +16,7 @@ export function closestName(given: string, known: Iterable<string>): string | un
   return closest
 }
 
-/** A sentence to append, with its leading space; or nothing. */
+/** Returns a suggestion to append to a message, with a leading space, or an empty string. */
 export function didYouMean(given: string, known: Iterable<string>): string {
   const name = closestName(given, known)
   return name === undefined ? '' : ` Did you mean ${name}?`

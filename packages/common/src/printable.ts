@@ -1,7 +1,13 @@
-/** What a terminal obeys, what breaks a line, and what reverses the direction of text. */
+/**
+ * Matches control characters, lone surrogates, line breaks and characters that reverse the
+ * direction of text.
+ */
 const unprintable = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
 
-/** One line that a terminal shows as it is. JSON keeps its value, since it has the same escapes. */
+/**
+ * Escapes text so that a terminal shows it literally, on one line. JSON keeps its value, because it
+ * uses the same escapes.
+ */
 export function printable(text: string): string {
   return text.replace(
     unprintable,

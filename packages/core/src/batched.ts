@@ -1,5 +1,5 @@
 export interface BatchLimits<Item> {
-  /** Batches under way at once. Items gather only while this many are. */
+  /** The most batches that may run at once. Calls queue up only while this many are running. */
   maxInFlight: number
   maxWeight: number
   weigh?(item: Item): number
@@ -7,23 +7,24 @@ export interface BatchLimits<Item> {
   lingerMs?(item: Item): number
 }
 
-interface Waiting<Item, Result> {
+interface QueuedCall<Item, Result> {
   item: Item
   resolve(result: Result | Promise<Result>): void
   reject(error: unknown): void
 }
 
 /**
- * Lets calls that arrive together share one call of `run`. A lone call waits for no timer.
+ * Combines calls that arrive together into one call of `run`. Unless `lingerMs` is set, a single
+ * call does not wait for a timer.
  *
- * If `run` throws, the calls that gathered behind it fail too: in an outage they get a quick answer,
- * and nothing piles up. To fail one item alone, return a rejected promise in its place.
+ * If `run` throws, the calls that are queued behind it fail too, so that in an outage they get a
+ * quick answer and nothing piles up. To fail only one item, return a rejected promise in its place.
  */
 export function batched<Item, Result>(
   run: (items: Item[]) => Promise<(Result | Promise<Result>)[]>,
   { maxInFlight, maxWeight, weigh = () => 1, lingerMs }: BatchLimits<Item>,
 ): (item: Item) => Promise<Result> {
-  const waiting: Waiting<Item, Result>[] = []
+  const waiting: QueuedCall<Item, Result>[] = []
   let inFlight = 0
   let scheduled = false
   let lingering: { until: number; timer: NodeJS.Timeout } | undefined
@@ -51,7 +52,7 @@ export function batched<Item, Result>(
     lingering = { until, timer }
   }
 
-  function takeBatch(): Waiting<Item, Result>[] {
+  function takeBatch(): QueuedCall<Item, Result>[] {
     let weight = 0
     const firstTooMany = waiting.findIndex(({ item }, index) => {
       weight += weigh(item)
@@ -60,7 +61,7 @@ export function batched<Item, Result>(
     return waiting.splice(0, firstTooMany === -1 ? waiting.length : firstTooMany)
   }
 
-  async function send(batch: Waiting<Item, Result>[]): Promise<void> {
+  async function send(batch: QueuedCall<Item, Result>[]): Promise<void> {
     inFlight++
     try {
       const results = await run(batch.map(({ item }) => item))

@@ -14,32 +14,41 @@ import { PgTransaction } from 'drizzle-orm/pg-core'
 import type { App, Mutations } from './definitions/app.ts'
 import type { Caller, Transaction } from './definitions/register.ts'
 import { type ConnectOptions, connectOptionShape, Gateway, type Snapshot } from './gateway.ts'
-import { anonymous } from './jobs/caller.ts'
+import { anonymous } from './jobs/encoding.ts'
 import { unknownJob } from './jobs/job-view.ts'
 
 export interface SubmitOptions extends CommonSubmitOptions {
-  /** Anonymous if left out. `authorize` runs either way. */
+  /** Who submits the job. The default is the anonymous caller. `authorize` runs in either case. */
   caller?: Caller | undefined
-  /** Your own drizzle transaction, on the same database. The job exists only if that commits. */
+  /**
+   * Your own drizzle transaction, on the same database. The job exists only if that transaction
+   * commits.
+   */
   tx?: (UserTransaction & { rollback(): never }) | undefined
 }
 
-/** What `connect` gives: the client for server code. */
+/** The client for server code, which `connect` returns. */
 export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
   extends Client<Served, SubmitOptions, Emitted>,
     AsyncDisposable {
-  /** Reads state and the key's last event from one database snapshot, to watch from without a gap. */
+  /**
+   * Reads your state and the number of the key's last event from one database snapshot, so that a
+   * watch can continue from that state without a gap.
+   */
   snapshot<State>(
     key: string,
     read: (tx: Transaction) => State | Promise<State>,
   ): Promise<Snapshot<State>>
-  /** Closes its connections. Jobs that were recorded go on. */
+  /** Closes the client's connections. Jobs that were already recorded still run. */
   close(): Promise<void>
 }
 
 const submitOptionNames = ['idempotencyKey', ...timingNames, 'caller', 'tx', 'signal']
 
-/** The client for server code, without HTTP or `canWatch`. It connects when it is first used. */
+/**
+ * Creates a client for server code. It uses the stores directly instead of HTTP, and does not check
+ * `canWatch`. It connects when it is first used.
+ */
 export function connect<Defined extends Mutations>(
   options: ConnectOptions<Defined>,
 ): Inturn<App<Defined>> {
@@ -49,15 +58,16 @@ export function connect<Defined extends Mutations>(
 
 export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<App<Defined>> {
   function ticketFor(id: string, duplicate: boolean, find: () => Promise<Job> | Job): Ticket {
-    function found(signal: AbortSignal | undefined): Promise<Job> | Job {
+    function findUnlessAborted(signal: AbortSignal | undefined): Promise<Job> | Job {
       return signal ? unlessAborted(find(), signal) : find()
     }
     return {
       id,
       duplicate,
-      outcome: async ({ signal } = {}) => await gateway.outcome(await found(signal), signal),
+      outcome: async ({ signal } = {}) =>
+        await gateway.outcome(await findUnlessAborted(signal), signal),
       async cancel({ signal } = {}) {
-        const job = await found(signal)
+        const job = await findUnlessAborted(signal)
         return await unlessAborted(gateway.cancel(job.id), signal)
       },
     }
@@ -71,8 +81,12 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
       const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }
       const sender = { caller, trusted: true }
       if (tx !== undefined) {
-        const { id, duplicate, kept } = await gateway.submitIn(checked(tx), submission, sender)
-        return ticketFor(id, duplicate, kept)
+        const { id, duplicate, committedJob } = await gateway.submitIn(
+          checkTransaction(tx),
+          submission,
+          sender,
+        )
+        return ticketFor(id, duplicate, committedJob)
       }
       const accepting = gateway.submit(submission, sender)
       const { job, duplicate } = await (signal ? unlessAborted(accepting, signal) : accepting)
@@ -106,7 +120,7 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
   return client as unknown as Inturn<App<Defined>>
 }
 
-function checked(tx: UserTransaction): UserTransaction {
+function checkTransaction(tx: UserTransaction): UserTransaction {
   if (is(tx as unknown, PgTransaction)) return tx
   throw new TypeError('The option tx takes the tx of db.transaction(), not db or a connection.')
 }

@@ -15,11 +15,11 @@ import {
 import { z } from 'zod'
 import type { App, Mutations } from './definitions/app.ts'
 import type { Caller, Db, Transaction } from './definitions/register.ts'
-import { admit, type Sender, type Submission } from './intake/admit.ts'
-import { type Accepted, type AcceptedInTransaction, Intake } from './intake/intake.ts'
+import { type AcceptedInTransaction, Intake } from './intake/intake.ts'
+import { prepareJob, type Sender, type Submission } from './intake/prepare-job.ts'
 import { isJobId } from './jobs/identity.ts'
 import { cancelJob } from './jobs/job-control.ts'
-import { type AcceptedInBatch, JobReader } from './jobs/job-reader.ts'
+import { type Accepted, type AcceptedInBatch, JobReader } from './jobs/job-reader.ts'
 import { unknownJob, viewOf } from './jobs/job-view.ts'
 import { watchedKey } from './jobs/keys.ts'
 import { listenFor } from './listening/announcements.ts'
@@ -30,7 +30,7 @@ import { type StoreOptions, Stores, storeOptionShape } from './stores/stores.ts'
 
 export interface ConnectOptions<Defined extends Mutations = Mutations>
   extends StoreOptions<Defined> {
-  /** About how many jobs may stand in one key's line. Defaults to 100 000. */
+  /** The approximate limit on the number of jobs in one key's line. Defaults to 100 000. */
   maxBacklog?: number | undefined
 }
 
@@ -45,11 +45,14 @@ export interface Snapshot<State> {
   after: number
 }
 
-/** The way in for jobs and the way out for outcomes and events, behind both HTTP and `connect`. */
+/**
+ * The entry point for callers, which both the HTTP API and `connect` use. It accepts jobs, and
+ * delivers their outcomes and events. Start at `submit`, which shows the steps of accepting a job.
+ */
 export class Gateway {
   readonly app: App
   readonly stores: Stores
-  /** For the app's reads, on a pool of their own. */
+  /** The database for the app's own reads, such as those in `authorize`. It has a separate pool. */
   readonly db: Db
   readonly #appPool: Pool
   readonly #insertPool: Pool
@@ -66,7 +69,7 @@ export class Gateway {
     this.#appPool = useDrizzleTypes(openAppPool(database, 10))
     this.#insertPool = openOwnPool(database, 4)
     this.db = new AppDrizzle(app).onPool(this.#appPool) as Db
-    this.#reader = new JobReader(this.stores.pool, (query) => this.#reach(query))
+    this.#reader = new JobReader(this.stores.pool, (query) => this.#guard(query))
     this.#waiters = new Waiters(
       this.#reader.read,
       listenFor(this.stores, 'ended'),
@@ -82,16 +85,20 @@ export class Gateway {
     })
     this.#feeds = new Feeds(
       this.stores.pool,
-      (query) => this.#reach(query),
+      (query) => this.#guard(query),
       listenFor(this.stores, 'emitted'),
     )
   }
 
-  /** Throws a ProblemError, or whatever the app's own functions threw. */
+  /** Accepts one job. Throws a ProblemError, or whatever the app's own functions threw. */
   async submit(submission: Submission, sender: Sender): Promise<Accepted> {
     try {
-      const job = await admit(this.app, this.db, submission, sender)
-      const [answer] = (await this.#intake.accept([job])) as [Accepted | Error]
+      // 1. Validate the input, work out the job's keys and id, and authorize the caller.
+      const job = await prepareJob(this.app, this.db, submission, sender)
+      // 2. Insert the job into its lines in Postgres and, if it is new, send workers a turn.
+      const results = await this.#intake.record([job])
+      // 3. Answer with the new job, with the earlier job that it repeats, or with a problem.
+      const [answer] = (await this.#intake.answer([job], results)) as [Accepted | Error]
       if (answer instanceof Error) throw answer
       return answer
     } catch (error) {
@@ -99,47 +106,60 @@ export class Gateway {
     }
   }
 
-  /** Queues jobs in array order, and answers for each. Throws if Postgres does not answer. */
+  /**
+   * Accepts a batch with the same steps as `submit`. The jobs join their lines in array order, and
+   * each gets its own answer. Throws if Postgres is unreachable.
+   */
   async submitAll(submissions: Submission[], sender: Sender): Promise<(AcceptedInBatch | Error)[]> {
-    const admitted = await Promise.all(
+    const prepared = await Promise.all(
       submissions.map((submission) =>
-        admit(this.app, this.db, submission, sender).catch((error) => this.explain(error)),
+        prepareJob(this.app, this.db, submission, sender).catch((error) => this.explain(error)),
       ),
     )
-    const jobs = admitted.filter((job): job is NewJob => !(job instanceof Error))
-    const accepted = await this.#reader.deferringOutcomes(String(sender.caller.id), async (read) =>
-      jobs.length > 0 ? await this.#reach(this.#intake.accept(jobs, read)) : [],
+    const jobs = prepared.filter((job): job is NewJob => !(job instanceof Error))
+    const accepted = await this.#reader.deferLargeOutcomes(
+      String(sender.caller.id),
+      async (read) => {
+        if (jobs.length === 0) return []
+        const recording = this.#intake.record(jobs)
+        return await this.#guard(
+          recording.then((results) => this.#intake.answer(jobs, results, read)),
+        )
+      },
     )
     const answers = accepted.values()
-    return admitted.map((job) =>
+    return prepared.map((job) =>
       job instanceof Error ? job : (answers.next().value as Accepted | Error),
     )
   }
 
-  /** An error of the transaction is thrown as it is, for the user's own retries to see. */
+  /**
+   * Accepts a job inside the user's transaction. An error from that transaction is thrown
+   * unchanged, so that the user's own retry logic can recognize it.
+   */
   async submitIn(
     tx: UserTransaction,
     submission: Submission,
     sender: Sender,
   ): Promise<AcceptedInTransaction> {
-    const job = await admit(this.app, tx as Db, submission, sender)
-    return await this.#intake.acceptIn(tx, job, (query) => this.#reach(query))
+    const job = await prepareJob(this.app, tx as Db, submission, sender)
+    return await this.#intake.acceptIn(tx, job, (query) => this.#guard(query))
   }
 
-  /** With a caller, only that caller's jobs exist. */
+  /** Returns a job. If `caller` is given, other callers' jobs are reported as unknown. */
   async find(id: string, caller?: Caller): Promise<Job> {
-    const stored = isJobId(id) ? await this.#reach(this.#reader.read(id.toLowerCase())) : undefined
+    const stored = isJobId(id) ? await this.#guard(this.#reader.read(id.toLowerCase())) : undefined
     if (!stored || (caller && stored.callerId !== String(caller.id))) throw unknownJob()
     return viewOf(stored)
   }
 
-  /** With a caller, only that caller's jobs exist. */
+  /** Cancels a job. If `caller` is given, other callers' jobs are reported as unknown. */
   async cancel(id: string, caller?: Caller): Promise<CancelledJob> {
     const by = { callerId: caller && String(caller.id) }
-    return viewOf(await this.#reach(cancelJob(this.stores, id, by))) as CancelledJob
+    return viewOf(await this.#guard(cancelJob(this.stores, id, by))) as CancelledJob
   }
 
-  /** Waits through outages of either store, until the job ends or the signal aborts. */
+  /** Waits until the job ends or the signal aborts, even through an outage of either store. */
   async outcome(job: Job, signal?: AbortSignal): Promise<FinalJob> {
     return job.status === 'pending' ? await this.#waiters.outcome(job, signal) : job
   }
@@ -159,7 +179,10 @@ export class Gateway {
     throw new ProblemError('forbidden', 'You may not watch this key.')
   }
 
-  /** Checks no access. Once begun, it waits through outages of either store. */
+  /**
+   * Watches a key's events without checking access. Once started, the watch survives an outage of
+   * either store.
+   */
   async watch(
     key: string,
     { after, signal }: { after?: number | undefined; signal: AbortSignal },
@@ -180,16 +203,18 @@ export class Gateway {
       .catch((error: unknown) => Promise.reject(this.explain(error)))
   }
 
-  /** Makes a lost database the problem `unavailable`, and leaves other errors as they are. */
+  /**
+   * Converts a database outage into the problem `unavailable`, and returns other errors unchanged.
+   */
   explain(error: unknown): Error {
     // The app's own code may fail to reach a file or another service, with the same error codes.
     const { syscall, port } = Object(error)
-    const isElsewhere =
+    const isOtherService =
       syscall && !('query' in Object(error)) && !this.#appPool.options.port.includes(port)
-    if (isElsewhere || !isUnanswered(error)) {
+    if (isOtherService || !isUnanswered(error)) {
       return error instanceof Error
         ? error
-        : new Error('The app threw a non-error.', { cause: error })
+        : new Error('The app threw a value that is not an Error.', { cause: error })
     }
     if (isUnreachable(error)) this.stores.postgresOutage.failed(error)
     else this.stores.postgresOutage.cutShort(error)
@@ -211,7 +236,7 @@ export class Gateway {
     return this.#closing
   }
 
-  async #reach<Result>(query: Promise<Result>): Promise<Result> {
+  async #guard<Result>(query: Promise<Result>): Promise<Result> {
     try {
       const result = await query
       this.stores.postgresOutage.worked()

@@ -1,12 +1,11 @@
+export { ProblemError } from '@inturn/client'
 export type { DatabaseSource, StoredEvent } from '@inturn/db'
 export type { RedisSource } from '@inturn/locks'
 export * from './batched.ts'
 export * from './connect.ts'
 export * from './definitions/app.ts'
-export * from './definitions/canonical-key.ts'
 export * from './definitions/effect.ts'
 export * from './definitions/emit.ts'
-export * from './definitions/follow-up.ts'
 export * from './definitions/mutation.ts'
 export * from './definitions/options.ts'
 export * from './definitions/primary-key.ts'
@@ -14,26 +13,64 @@ export * from './definitions/refusal.ts'
 export * from './definitions/register.ts'
 export * from './definitions/resource.ts'
 export * from './gateway.ts'
-export * from './intake/admit.ts'
-export type { Accepted } from './intake/intake.ts'
-export type { RecordedJob } from './intake/recorder.ts'
-export * from './jobs/caller.ts'
+export * from './intake/prepare-job.ts'
+export { matchRepeats } from './intake/repeats.ts'
+export * from './jobs/encoding.ts'
 export * from './jobs/identity.ts'
-export * from './jobs/input.ts'
 export * from './jobs/job-control.ts'
-export { type AcceptedInBatch, largeOutcomesPerRead } from './jobs/job-reader.ts'
+export { type Accepted, type AcceptedInBatch, largeOutcomesPerRead } from './jobs/job-reader.ts'
 export * from './jobs/job-view.ts'
-export * from './jobs/json.ts'
-export { normalKey, watchedKey } from './jobs/keys.ts'
-export { matchRepeats } from './jobs/repeats.ts'
+export { canonicalKey, normalKey, watchedKey } from './jobs/keys.ts'
 export * from './listening/announcements.ts'
 export type { Watch } from './listening/feeds.ts'
-export * from './operations/index.ts'
-export * from './service/index.ts'
+export * from './operations/forget.ts'
+export * from './operations/heartbeats.ts'
+export * from './operations/operator.ts'
+export {
+  defaultPageSize,
+  type JobFilter,
+  type JobQuery,
+  type KeyQuery,
+  lineOrders,
+  maxPageSize,
+} from './operations/queries.ts'
+export { type Reason, reasonCodes } from './operations/reason.ts'
+export type { JobDetail, JobSummary, KeySummary } from './operations/views.ts'
+export { type AppModule, hasAppModule, loadAppModule } from './service/app-module.ts'
+export { chooseDatabase, chooseRedis } from './service/connections.ts'
+export {
+  explainOutage,
+  isEntryPoint,
+  listenError,
+  oneLine,
+  runToExit,
+  StartError,
+} from './service/failure.ts'
+export {
+  createServiceLogger,
+  httpUrl,
+  prepareService,
+  type ReadyMessage,
+  serveUntilStopped,
+  stopRequested,
+} from './service/run-service.ts'
+export {
+  aBasePath,
+  anOrigin,
+  defaultKeepAliveMs,
+  defaultMaxBacklog,
+  defaultMaxConnections,
+  defaultRetentionMs,
+  maxRetentionMs,
+  readSettings,
+  type Settings,
+} from './service/settings.ts'
 export * from './stores/migrate.ts'
 export * from './stores/outage-log.ts'
 export { type Health, healthOf } from './stores/readiness.ts'
 export * from './stores/stores.ts'
 export * from './stores/turns.ts'
-export * from './telemetry/index.ts'
 export * from './telemetry/log.ts'
+export * from './telemetry/metrics.ts'
+export * from './telemetry/scraper.ts'
+export * from './telemetry/traces.ts'

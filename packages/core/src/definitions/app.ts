@@ -4,10 +4,11 @@ import { fileURLToPath } from 'node:url'
 import { checkOptions } from '@inturn/common'
 import callsites from 'callsites'
 import { z } from 'zod'
-import type { Definition, Mutation } from './mutation.ts'
-import { definitionOf, isMutation } from './mutation.ts'
+import type { EffectDefinition } from './effect.ts'
+import { isMutation, type Mutation, type PlainDefinition } from './mutation.ts'
 import { aFunction } from './options.ts'
 import type { Caller, Db } from './register.ts'
+import type { ResourceDefinition } from './resource.ts'
 
 export type Mutations = Record<string, Mutation>
 
@@ -16,22 +17,25 @@ type Authenticated = Caller | null | undefined
 /** A drizzle-kit folder whose history is not in `drizzle.__drizzle_migrations`. */
 export interface MigrationFolder<Path extends string | URL = string | URL> {
   folder: Path
-  /** drizzle's `migrationsTable`. The default is `__drizzle_migrations`. */
+  /** The same as drizzle's `migrationsTable`. The default is `__drizzle_migrations`. */
   table?: string | undefined
-  /** drizzle's `migrationsSchema`. The default is `drizzle`. */
+  /** The same as drizzle's `migrationsSchema`. The default is `drizzle`. */
   schema?: string | undefined
 }
 
 export interface AppOptions<Defined extends Mutations = Mutations> {
-  /** By the names that callers submit and that jobs are stored under. */
+  /** The app's mutations by name. Callers submit these names, and jobs are stored under them. */
   mutations: Defined
   /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
   migrations?: string | URL | MigrationFolder | readonly (string | URL | MigrationFolder)[]
-  /** drizzle's, for `tx.query`. */
+  /** Your drizzle schema, which `tx.query` needs. */
   schema?: Record<string, unknown>
-  /** drizzle's, for columns that are declared without a name. */
+  /** The same as drizzle's `casing`. It applies to columns that are declared without a name. */
   casing?: 'snake_case' | 'camelCase'
-  /** Gives the caller, or nothing for 401. Without it, everyone is one anonymous caller. */
+  /**
+   * Returns the caller of a request, or nothing to answer 401. Without this function, all requests
+   * come from one anonymous caller.
+   */
   authenticate?(
     headers: IncomingHttpHeaders,
     context: { db: Db },
@@ -41,21 +45,27 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
    * `cookie`, `login` and `passcode`. Never list one that you trust because a proxy sets it.
    */
   connectHeaders?: readonly string[]
-  /** Lets an app without `authenticate` be served beyond loopback, to anyone who can reach it. */
+  /**
+   * Set this to serve an app without `authenticate` on an address other than loopback. Anyone who
+   * can reach the address can then use the app.
+   */
   anonymous?: boolean
-  /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
+  /**
+   * Decides whether a caller may see a key's events. Without this function, no key can be watched
+   * over HTTP.
+   */
   canWatch?(key: string, context: { caller: Caller; db: Db }): boolean | Promise<boolean>
 }
 
-/** What `defineApp` gives. */
+/** An app, as `defineApp` returns it. */
 export interface App<Defined extends Mutations = Mutations>
   extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
   readonly kind: 'app'
-  /** With absolute paths. */
+  /** The migration folders, with absolute paths. */
   readonly migrations: readonly (string | MigrationFolder<string>)[]
 }
 
-/** Postgres cuts a longer name short, and the table would then not be found under it. */
+/** Postgres truncates a longer name, and the table would then not be found under the full name. */
 const maxNameBytes = 63
 
 const aPath = z.union([z.string().min(1), z.instanceof(URL)])
@@ -96,11 +106,11 @@ const optionShape: z.ZodRawShape = {
   canWatch: aFunction.optional(),
 }
 
-/** Gathers mutations under their names. The app module exports the result as its default. */
+/** Defines an app from its mutations. Make the result the default export of the app module. */
 export function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined> {
   checkOptions('defineApp()', optionShape, options)
-  const home = dirname(toPath(callsites()[1]?.getFileName() ?? '.'))
-  const absolute = (folder: string | URL): string => resolve(home, toPath(folder))
+  const callerFolder = dirname(toPath(callsites()[1]?.getFileName() ?? '.'))
+  const absolute = (folder: string | URL): string => resolve(callerFolder, toPath(folder))
   const migrations = [options.migrations ?? []]
     .flat()
     .map((given) =>
@@ -111,8 +121,8 @@ export function defineApp<Defined extends Mutations>(options: AppOptions<Defined
   return { ...options, kind: 'app', migrations }
 }
 
-function toPath(place: string | URL): string {
-  return String(place).startsWith('file:') ? fileURLToPath(place) : String(place)
+function toPath(location: string | URL): string {
+  return String(location).startsWith('file:') ? fileURLToPath(location) : String(location)
 }
 
 export function isApp(value: unknown): value is App {
@@ -121,6 +131,14 @@ export function isApp(value: unknown): value is App {
 
 export const anApp: z.ZodType = z.custom(isApp, 'expected what defineApp() returns')
 
+/** A mutation as the API and the workers see it, with its defaults filled in and its types erased. */
+export type Definition = PlainDefinition | ResourceDefinition | EffectDefinition
+
+/** Returns the definition that `toMutation` wrapped. */
+export function definitionOf(mutation: Mutation): Definition {
+  return (mutation as Mutation & { '~definition': Definition })['~definition']
+}
+
 export function findDefinition(app: App, name: string): Definition | undefined {
   const mutation = Object.hasOwn(app.mutations, name) ? app.mutations[name] : undefined
   return mutation && definitionOf(mutation)
@@ -128,7 +146,9 @@ export function findDefinition(app: App, name: string): Definition | undefined {
 
 const namesByApp = new WeakMap<App, Map<unknown, string>>()
 
-/** The name under which the app lists a mutation: the first, if it has several. */
+/**
+ * Returns the name under which the app lists a mutation, or the first name if there are several.
+ */
 export function findName(app: App, mutation: unknown): string | undefined {
   let names = namesByApp.get(app)
   if (!names) {

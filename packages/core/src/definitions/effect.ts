@@ -3,16 +3,19 @@ import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { freshId } from '../jobs/identity.ts'
 import type { EventSchemas } from './emit.ts'
 import {
-  type DedupeScope,
-  type DuplicateCode,
+  type BaseDefinition,
   type HandlerContext,
-  type JobOptions,
-  jobOptionShape,
   type MutationOf,
   toMutation,
-  withDefaults,
 } from './mutation.ts'
-import { aFunction } from './options.ts'
+import {
+  aFunction,
+  type DedupeScope,
+  type DuplicateCode,
+  type JobOptions,
+  jobOptionShape,
+  withDefaults,
+} from './options.ts'
 
 export type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>
 
@@ -25,16 +28,24 @@ export interface EffectOptions<
     JobOptions<InputSchema, never, Events, Internal>,
     'refusals' | 'groupCommit' | 'isolation'
   > {
-  /** Jobs that share a key run one at a time, in order. Without one, the job waits for no other. */
+  /**
+   * Returns the job's keys. Jobs that share a key run one at a time, in order. Without a key, the
+   * job waits for no other job.
+   */
   key?(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[]
-  /** May run more than once for a job: give `job.id` to the other side as an idempotency key. */
+  /**
+   * Does the work. It may run more than once for a job, so pass `job.id` to the external service as
+   * an idempotency key.
+   */
   run(input: StandardSchemaV1.InferOutput<InputSchema>, context: EffectContext<Events>): Returned
 }
 
-/** What an effect adds to a definition. */
+/** The members that an effect adds to a definition. */
 export interface EffectHandler extends Pick<EffectOptions, 'run'> {
   effect: { keyless: boolean }
 }
+
+export type EffectDefinition = BaseDefinition & EffectHandler & { resource?: never }
 
 const {
   refusals: _refusals,
@@ -45,8 +56,8 @@ const {
 const optionShape = { ...withoutTransaction, key: aFunction.optional(), run: aFunction }
 
 /**
- * Defines work outside the database. It holds no transaction while it runs, so it runs at least
- * once. Its outcome, events and follow-ups are stored once.
+ * Defines work outside the database. An effect holds no transaction while it runs, so it runs at
+ * least once and may run again. Its outcome, events and follow-ups are stored exactly once.
  */
 export function effect<
   InputSchema extends StandardSchemaV1,
@@ -67,15 +78,19 @@ export function effect<
   if (options.events && !options.key) {
     throw new TypeError('An effect with events needs a key, since watchers find events by key.')
   }
-  const { key = lineOfItsOwn, run } = options as Pick<EffectOptions, 'key' | 'run'>
+  const { key = uniqueKey, run } = options as Pick<EffectOptions, 'key' | 'run'>
   const handler = { key, run, effect: { keyless: !options.key } }
-  // Together these outlast an outage of about half an hour on the other side.
+  // With these defaults, the retries outlast an outage of the external service of about half an
+  // hour.
   const { maxAttempts = 12, backoffMs = 1_000 } = options
-  const settled = withDefaults({ ...options, maxAttempts, backoffMs })
-  return toMutation({ ...settled, ...handler })
+  const common = withDefaults({ ...options, maxAttempts, backoffMs })
+  return toMutation({ ...common, ...handler } satisfies EffectDefinition)
 }
 
-/** The line is what keeps a job, and the lease what keeps two workers off it. */
-function lineOfItsOwn(): string {
+/**
+ * An effect without a key still needs one: a job is queued in a key's line, and the key's lease
+ * keeps two workers from running it at once.
+ */
+function uniqueKey(): string {
   return `effect:${freshId()}`
 }

@@ -5,11 +5,14 @@ import type { StandardSchemaV1 } from '@standard-schema/spec'
 export type EventSchemas = Record<string, StandardSchemaV1>
 
 export interface EmitOptions {
-  /** One of the job's keys. Defaults to its first. */
+  /** The key to emit the event on. It must be one of the job's keys, and defaults to the first. */
   key?: string | undefined
 }
 
-/** Adds an event, which watchers get if the job commits. Without `events`, any type and data go. */
+/**
+ * Emits an event, which watchers receive if the job commits. Without the `events` option, any type
+ * and data are allowed.
+ */
 export type Emit<Schemas extends EventSchemas = never> = [Schemas] extends [never]
   ? (type: string, data?: unknown, options?: EmitOptions) => void
   : <Type extends keyof Schemas & string>(
@@ -18,7 +21,7 @@ export type Emit<Schemas extends EventSchemas = never> = [Schemas] extends [neve
       options?: EmitOptions,
     ) => void
 
-/** The events as watchers get them. */
+/** The declared events, as watchers receive them. */
 export type EventsFrom<Schemas extends EventSchemas> = [Schemas] extends [never]
   ? never
   : {
@@ -31,7 +34,10 @@ export type EventsFrom<Schemas extends EventSchemas> = [Schemas] extends [never]
 export const eventTypeRule =
   'an event type is a letter, then up to 99 letters, digits, dots, colons, dashes or underscores'
 
-/** A type stands bare in a line of a stream, so it must hold nothing that could end the line. */
+/**
+ * An event type is written unescaped into a line of a stream, so it must contain nothing that could
+ * end the line.
+ */
 export function isEventType(type: unknown): type is string {
   return typeof type === 'string' && /^[A-Za-z][\w.:-]{0,99}$/.test(type)
 }

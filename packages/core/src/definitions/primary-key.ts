@@ -1,3 +1,6 @@
+// A `table` resource uses its table's primary key as its id. This file finds that column, and
+// checks and normalizes ids for its type.
+
 import { getTableColumns, getTableName } from 'drizzle-orm'
 import { getTableConfig, type PgColumn, type PgTable } from 'drizzle-orm/pg-core'
 
@@ -6,12 +9,12 @@ interface PrimaryKey {
   column: PgColumn
 }
 
-const known = new WeakMap<PgTable, PrimaryKey>()
+const primaryKeyByTable = new WeakMap<PgTable, PrimaryKey>()
 
-/** The one column of a table's primary key, and its name in a row. */
+/** Returns the single column of a table's primary key, and that column's field name in a row. */
 export function primaryKeyOf(table: PgTable): PrimaryKey {
-  const key = known.get(table) ?? findPrimaryKey(table)
-  known.set(table, key)
+  const key = primaryKeyByTable.get(table) ?? findPrimaryKey(table)
+  primaryKeyByTable.set(table, key)
   return key
 }
 
@@ -26,7 +29,7 @@ function findPrimaryKey(table: PgTable): PrimaryKey {
     )
   }
   const [field, column] = first
-  // Of other types, such as numeric or citext, ids that differ as text may name one row.
+  // With other types, such as numeric or citext, ids that differ as text may refer to the same row.
   if (!idColumnTypes.test(column.columnType)) {
     throw new TypeError(
       `The primary key of ${getTableName(table)} is not text, varchar, uuid, an integer, an enum or a date in string mode. Give the resource load and save in place of table.`,
@@ -47,7 +50,7 @@ const integerBits: Record<string, number> = {
   bigserial: 64,
 }
 
-/** Two spellings of one row's id must make one key. */
+/** Normalizes an id, so that two spellings of one row's id produce the same key. */
 export function canonicalId(column: PgColumn, id: string): string {
   const type = column.getSQLType()
   if (type === 'uuid') {
@@ -58,14 +61,17 @@ export function canonicalId(column: PgColumn, id: string): string {
   return type in integerBits && /^[+-]?\d{1,40}$/.test(id) ? String(BigInt(id)) : id
 }
 
-/** False for an id that Postgres would answer with an error, where the truth is that no row has it. */
+/**
+ * Returns false for an id that the column's type cannot hold. No row has such an id, but Postgres
+ * would answer a query for it with an error.
+ */
 export function fitsColumn(column: PgColumn, id: string): boolean {
   const type = column.getSQLType()
   if (type === 'uuid') return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/.test(id)
   if (column.columnType.startsWith('PgEnum')) return column.enumValues?.includes(id) ?? false
   if (type === 'date')
     return /^(?!0000)\d{4}-/.test(id) && new Date(id).toJSON()?.slice(0, 10) === id
-  // drizzle would round a larger one to another row's id.
+  // drizzle would round a larger number, which could then be another row's id.
   if (column.dataType === 'number' && !Number.isSafeInteger(Number(id))) return false
   const bits = integerBits[type]
   return (

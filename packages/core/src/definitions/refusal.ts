@@ -1,17 +1,20 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 
-// Registered symbols, so that an app that loaded its own copy of inturn is still understood.
+// The symbols are global, so that refusals also work in an app that loaded its own copy of inturn.
 const brand: unique symbol = Symbol.for('inturn.refusal')
-const shared = globalThis as { [slot: symbol]: AsyncLocalStorage<HandlerScope> | undefined }
-const slot = Symbol.for('inturn.handlerScope')
-const scopes = shared[slot] ?? new AsyncLocalStorage<HandlerScope>()
-shared[slot] = scopes
+const shared = globalThis as { [storageKey: symbol]: AsyncLocalStorage<HandlerScope> | undefined }
+const storageKey = Symbol.for('inturn.handlerScope')
+const scopes = shared[storageKey] ?? new AsyncLocalStorage<HandlerScope>()
+shared[storageKey] = scopes
 
-/** It follows a handler through all its calls and promises, however deep or late. */
+/**
+ * The async context of one run of a handler. It follows all the handler's calls and promises, even
+ * after the handler has returned.
+ */
 export interface HandlerScope {
   /** Every refusal that the handler has made. */
   refusals: Refusal[]
-  /** Hears of a promise that the handler left, and that was rejected. */
+  /** Called when a promise that the handler did not await is rejected. */
   onUnhandled(error: unknown): void
 }
 
@@ -22,8 +25,8 @@ export interface Refusal<Code extends string = string, Detail = unknown> {
 }
 
 /**
- * Refuses a job: return it (or throw it) from a handler, and all that the handler wrote is undone.
- * A refusal that is made but not returned fails the job.
+ * Refuses a job. Return the refusal from a handler, or throw it, and everything that the handler
+ * wrote is rolled back. A refusal that is created but not returned fails the job.
  */
 export function reject<const Code extends string>(code: Code): Refusal<Code, undefined>
 export function reject<const Code extends string, Detail>(

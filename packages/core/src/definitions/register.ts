@@ -15,7 +15,7 @@ export type Schema = Register extends { schema: infer Tables extends Record<stri
   ? Tables
   : Record<string, never>
 
-/** Who sent a job. It is stored with the job as JSON. */
+/** The caller who submitted a job. It is stored with the job as JSON. */
 export type Caller = Register extends { caller: infer Who extends { id: string | number } }
   ? Who
   : { id: string; [member: string]: unknown }

@@ -4,19 +4,22 @@ import { is } from 'drizzle-orm'
 import { PgTable } from 'drizzle-orm/pg-core'
 import { z } from 'zod'
 import type { Emit, EventSchemas } from './emit.ts'
-import type { SubmitFollowUp } from './follow-up.ts'
 import { checkIdIsPresent } from './missing-values.ts'
 import {
+  type BaseDefinition,
+  type JobInfo,
+  type MutationOf,
+  type SubmitFollowUp,
+  toMutation,
+} from './mutation.ts'
+import {
+  aFunction,
   type DedupeScope,
   type DuplicateCode,
-  type JobInfo,
   type JobOptions,
   jobOptionShape,
-  type MutationOf,
-  toMutation,
   withDefaults,
-} from './mutation.ts'
-import { aFunction } from './options.ts'
+} from './options.ts'
 import { canonicalId, primaryKeyOf } from './primary-key.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Transaction } from './register.ts'
@@ -28,14 +31,14 @@ export interface ApplyContext<Events extends EventSchemas = never> {
   job: JobInfo
   emit: Emit<Events>
   submit: SubmitFollowUp
-  /** Adds a row or several, such as ledger lines, if the job commits. */
+  /** Inserts one or more rows, such as ledger entries, if the job commits. */
   insert<Table extends PgTable>(
     table: Table,
     rows: Table['$inferInsert'] | readonly Table['$inferInsert'][],
   ): void
 }
 
-/** A job that is about to be applied to what `load` gives. */
+/** A job that is about to be applied to the state that `load` returns. */
 export interface LoadingJob {
   mutation: string
   ids: string[]
@@ -43,27 +46,30 @@ export interface LoadingJob {
   caller: Caller
 }
 
-/** The state of one id that jobs have changed, for `save`. */
+/** The state of one id that jobs have changed. `save` receives a list of these. */
 export interface Change<State> {
   id: string
-  /** As it was loaded. */
+  /** The state as it was loaded. */
   before: State
   after: State
 }
 
 export interface TableResourceOptions<Table extends PgTable = PgTable> {
-  /** Keys are `<name>:<id>`. */
+  /** The resource's name. Its keys have the form `<name>:<id>`. */
   name: string
-  /** Its primary key is one column, and is the id. */
+  /** The table's primary key must be a single column, which is the resource's id. */
   table: Table
 }
 
 export interface LoadedResourceOptions<State extends object = object> {
-  /** Keys are `<name>:<id>`. */
+  /** The resource's name. Its keys have the form `<name>:<id>`. */
   name: string
-  /** The state of each id that exists. Lock what you read if anything else may write it. */
+  /**
+   * Returns the state of each id that exists. Lock the rows that you read if anything else may
+   * write them.
+   */
   load(tx: Transaction, ids: string[], jobs: LoadingJob[]): Promise<Map<string, State>>
-  /** Writes what changed, in the transaction that loaded it. */
+  /** Writes the changed states, in the transaction that loaded them. */
   save(tx: Transaction, changed: Change<State>[]): Promise<unknown>
 }
 
@@ -82,9 +88,15 @@ export interface ResourceMutationOptions<
   Events extends EventSchemas = never,
   Internal extends boolean = boolean,
 > extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
-  /** One id, which gives `apply` one state; or an array, which gives it an array. */
+  /**
+   * Returns the id that the job changes, or an array of ids. `apply` then receives one state or an
+   * array of states.
+   */
   on(input: StandardSchemaV1.InferOutput<InputSchema>): Ids
-  /** Changes the state in place, synchronously. Returns, refuses and throws as `run` does. */
+  /**
+   * Changes the state in place, synchronously. It returns, refuses and throws in the same way as
+   * `run`.
+   */
   apply(
     state: StateFor<Ids, State>,
     input: StandardSchemaV1.InferOutput<InputSchema>,
@@ -92,9 +104,12 @@ export interface ResourceMutationOptions<
   ): Returned
 }
 
-/** What `resource` gives. */
+/** A resource, as `resource` returns it. */
 export interface Resource<State> {
-  /** Defines a change to this state. An id that does not exist is the refusal `not_found`. */
+  /**
+   * Defines a mutation of this resource. A job for an id that does not exist ends as the refusal
+   * `not_found`.
+   */
   mutation<
     InputSchema extends StandardSchemaV1,
     const Ids extends ResourceId | readonly ResourceId[],
@@ -124,13 +139,15 @@ export interface Resource<State> {
 
 type NotFound = Refusal<'not_found', { id: string }>
 
-/** What a resource adds to a definition. */
+/** The members that a resource adds to a definition. */
 export interface ResourceHandler {
   resource: ResourceSource
-  /** Ids as they stand in keys. */
+  /** Returns the ids as they are spelled in keys. */
   on(input: unknown): string | string[]
   apply(state: unknown, input: unknown, context: ApplyContext): unknown
 }
+
+export type ResourceDefinition = BaseDefinition & ResourceHandler & { effect?: never }
 
 const name = z.string().regex(/^[^:]+$/, 'expected a name with no colon')
 const tableShape = { name, table: z.custom((value) => is(value, PgTable), 'expected a pgTable') }
@@ -177,8 +194,14 @@ export function resource(source: ResourceSource): Resource<object> {
         return Array.isArray(ids) ? ids.map((id) => keyOf(source, id)) : keyOf(source, ids)
       }
       const { apply } = options as Pick<ResourceHandler, 'apply'>
-      const settled = withDefaults({ ...options, groupCommit: options.groupCommit ?? true })
-      return toMutation({ ...settled, resource: source, on, key, apply })
+      const common = withDefaults({ ...options, groupCommit: options.groupCommit ?? true })
+      return toMutation({
+        ...common,
+        resource: source,
+        on,
+        key,
+        apply,
+      } satisfies ResourceDefinition)
     },
   }
 }

@@ -11,7 +11,7 @@ import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { Gateway } from '../gateway.ts'
 import { connect, defineApp, migrate, mutation } from '../index.ts'
-import { anonymous } from '../jobs/caller.ts'
+import { anonymous } from '../jobs/encoding.ts'
 import { deriveId, fingerprintOf } from '../jobs/identity.ts'
 
 const base = { input: z.any(), key: (input) => input?.key ?? 'k', run() {} }
@@ -121,18 +121,18 @@ test('a batch joins the line in array order', async () => {
   expect(await inLine()).toEqual(answers.map(({ job }) => job.id))
 })
 
-test('a submit that is blocked, or that Postgres refuses, neither stalls nor fails its neighbours', async () => {
+test('a submit that is blocked, or that Postgres refuses, neither stalls nor fails the others in its batch', async () => {
   const { inturn, sql } = await setUp()
   await sql`alter table inturn.line add check (key <> 'bad')`
-  await using rival = await sql.reserve()
-  await rival`begin`
-  await rival`insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id)
+  await using otherSession = await sql.reserve()
+  await otherSession`begin`
+  await otherSession`insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id)
     values (${deriveId('job', '', 'plain', 'held')}, 0, '', '{}', '', '{}', '')`
 
   const blocked = inturn.submit('plain', {}, { idempotencyKey: 'held' })
   const bad = inturn.submit('plain', { key: 'bad' }).catch((error) => error)
   await Promise.all(Array.from({ length: 20 }, (_, n) => inturn.submit('plain', { n })))
-  await rival`rollback`
+  await otherSession`rollback`
   expect(await blocked).toMatchObject({ duplicate: false })
   expect(await bad).toMatchObject({ code: '23514' })
 })
@@ -187,7 +187,7 @@ test('a wait ends with its signal or with close, and a ticket must name a job of
   expect(await open).toMatchObject({ code: 'unavailable' })
 })
 
-test('a wrong definition names the option', () => {
+test('the error for an invalid definition names the option', () => {
   expect(() => mutation({ ...base, dedupeWindow: 1 })).toThrow('dedupeWindow"')
   expect(() => mutation({ ...base, maxAttempts: 0 })).toThrow('maxAttempts: ')
   expect(() => mutation({ ...base, input: {} })).toThrow('Standard Schema')
@@ -202,7 +202,7 @@ test('migration folders are relative to the module that defines the app', () => 
   ])
 })
 
-test("a failure to reach something else is not taken for the database's", async () => {
+test('a failure to reach a file or another service is not reported as a database outage', async () => {
   const { gateway } = await setUp()
   const missing = await readFile(join(await freshFolder(), 'key.pem')).catch((error) => error)
   expect(gateway.explain(missing)).toBe(missing)

@@ -29,7 +29,7 @@ async function setUp() {
   return { pool, countsSent: () => sent.filter((query) => query.includes('as pending')).length }
 }
 
-/** A count stands for a while, and must do so here however slow the machine is. */
+/** Counts are cached for a short time, which must not run out here on a slow machine. */
 function stopClock() {
   const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now())
   onTestFinished(() => clock.mockRestore())
@@ -43,10 +43,10 @@ test('processes that share a line keep it near the limit, and seldom count it', 
   for (let isFull = false; !isFull; inserts++) {
     const backlogs = processes[inserts % 2]
     const jobs = Array.from({ length: 20 }, () => jobOn('hot'))
-    const { inserted, crowdedOut } = await backlogs.insert(jobs)
+    const { inserted, overLimit } = await backlogs.insert(jobs)
     backlogs.add(jobs.slice(0, inserted.length))
     total += inserted.length
-    isFull = Boolean(crowdedOut?.size) || total > 2 * max
+    isFull = Boolean(overLimit?.size) || total > 2 * max
   }
   expect(total).toBeGreaterThanOrEqual(max)
   expect(total).toBeLessThanOrEqual(max * 1.1)
@@ -62,10 +62,10 @@ test('a count that Postgres has contradicted is not trusted, however recent', as
   await second.insert(range(8).map(() => jobOn('hot')))
 
   const late = jobOn('hot')
-  expect(await first.insert([late])).toEqual({ inserted: [], crowdedOut: new Set([late.id]) })
+  expect(await first.insert([late])).toEqual({ inserted: [], overLimit: new Set([late.id]) })
 })
 
-test('a full line stays closed while the process forgets its counts', async () => {
+test('a full line stays full while the process evicts its cached counts', async () => {
   const { pool } = await setUp()
   stopClock()
   const backlogs = new Backlogs(pool, 1)
@@ -74,7 +74,7 @@ test('a full line stays closed while the process forgets its counts', async () =
   const late = jobOn('full')
   for (const batch of range(6)) {
     const others = range(1_000).map((index) => jobOn(`${batch} ${index} `.padEnd(512, 'x')))
-    expect(await backlogs.findCrowdedOut([late, ...others])).toEqual(new Set([late.id]))
+    expect(await backlogs.findOverLimit([late, ...others])).toEqual(new Set([late.id]))
   }
 })
 
@@ -82,7 +82,7 @@ test('a process remembers thousands of short keys, and does not count their line
   const { pool, countsSent } = await setUp()
   const backlogs = new Backlogs(pool, max)
   for (const batch of range(5)) {
-    await backlogs.findCrowdedOut(range(1_000).map((index) => jobOn(`post:${batch}-${index}`)))
+    await backlogs.findOverLimit(range(1_000).map((index) => jobOn(`post:${batch}-${index}`)))
   }
   const before = countsSent()
   expect((await backlogs.insert([jobOn('post:0-0')])).inserted).toHaveLength(1)

@@ -1,3 +1,7 @@
+// Enforces `maxBacklog`, the limit on the jobs in one key's line. Counting a long line for every
+// submit would be slow, so each process caches its counts, adds its own inserts to them, and counts
+// again only now and then. The limit is therefore approximate.
+
 import {
   type Backlog,
   countBacklogs,
@@ -11,60 +15,74 @@ import {
 
 interface Count {
   pending: number
-  /** By this process, since it counted. */
+  /** The number of jobs that this process has added since it counted the line. */
   added: number
-  at: number
+  countedAt: number
 }
 
-/** A process counts a line again once it has added this share of the limit to it. */
-const uncountedShare = 1 / 20
-/** The count of a full line stands for a millisecond per this many jobs: 1 s for 100 000. */
-const jobsPerTrustedMs = 100
-/** About what the counts may take, with their keys. A line that was forgotten is counted again. */
-const maxBytesKept = 1_500_000
+/** A process counts a line again once it has added this fraction of the limit to it. */
+const recountFraction = 1 / 20
+/**
+ * The count of a full line is cached for one millisecond per this many jobs, which is 1 s for 100
+ * 000.
+ */
+const jobsPerCachedMs = 100
+/**
+ * The approximate memory limit of the cached counts and their keys. An evicted line is counted
+ * again.
+ */
+const maxCacheBytes = 1_500_000
 const bytesPerCount = 100
 
-/** Keeps lines to about `max` jobs, at a cost per job that does not grow with them. */
+/** Keeps each line to about `max` jobs, at a cost per job that does not grow with the line. */
 export class Backlogs {
   readonly max: number
   readonly #pool: Pool
   readonly #counts = new Map<string, Count>()
-  #bytesKept = 0
+  #cacheBytes = 0
 
   constructor(pool: Pool, max: number) {
     this.#pool = pool
     this.max = max
   }
 
-  /** Records the jobs that find room. The others, by id, can have been recorded only as repeats. */
+  /**
+   * Inserts the jobs that fit. `overLimit` has the ids of the others, which can have been recorded
+   * only as repeats.
+   */
   async insert(
     jobs: readonly NewJob[],
-  ): Promise<{ inserted: InsertedJob[]; crowdedOut?: Set<string> }> {
-    const wanted = this.#roomInDoubt(jobs)
-    if (wanted.size === 0) return { inserted: await insertJobs(this.#pool, jobs) }
-    if ([...wanted].every(([key, places]) => places <= this.#roomBy(this.#counts.get(key)))) {
-      const done = await insertJobsIfRoom(this.#pool, jobs, wanted, this.max)
+  ): Promise<{ inserted: InsertedJob[]; overLimit?: Set<string> }> {
+    const demand = this.#demandToCheck(jobs)
+    if (demand.size === 0) return { inserted: await insertJobs(this.#pool, jobs) }
+    if (
+      [...demand].every(([key, jobCount]) => jobCount <= this.#capacityLeft(this.#counts.get(key)))
+    ) {
+      const done = await insertJobsIfRoom(this.#pool, jobs, demand, this.max)
       if (done) {
-        this.#remember(wanted.keys(), done.backlogs)
+        this.#cacheCounts(demand.keys(), done.backlogs)
         return done
       }
       // Other processes have filled one of these lines since it was counted.
-      for (const key of wanted.keys()) this.#counts.delete(key)
+      for (const key of demand.keys()) this.#counts.delete(key)
     }
-    const crowdedOut = await this.#crowdOut(jobs, wanted)
-    const left = jobs.flatMap((job): NewJob[] => {
-      if (!crowdedOut.has(job.id)) return [job]
+    const overLimit = await this.#selectOverLimit(jobs, demand)
+    const toInsert = jobs.flatMap((job): NewJob[] => {
+      if (!overLimit.has(job.id)) return [job]
       return job.windowId ? [{ ...job, onlyAsRepeat: true }] : []
     })
-    return { inserted: left.length > 0 ? await insertJobs(this.#pool, left) : [], crowdedOut }
+    return {
+      inserted: toInsert.length > 0 ? await insertJobs(this.#pool, toInsert) : [],
+      overLimit,
+    }
   }
 
-  /** The ids of the jobs that would find no room, if all were recorded in this order. */
-  findCrowdedOut(jobs: readonly NewJob[]): Promise<Set<string>> {
-    return this.#crowdOut(jobs, this.#roomInDoubt(jobs))
+  /** Returns the ids of the jobs that would not fit if all were recorded in this order. */
+  findOverLimit(jobs: readonly NewJob[]): Promise<Set<string>> {
+    return this.#selectOverLimit(jobs, this.#demandToCheck(jobs))
   }
 
-  /** Notes jobs that have been recorded. */
+  /** Adds jobs that have been recorded to the cached counts. */
   add(jobs: readonly Pick<NewJob, 'keys' | 'delayMs'>[]): void {
     for (const { keys, delayMs } of jobs) {
       if (delayMs) continue
@@ -75,77 +93,89 @@ export class Backlogs {
     }
   }
 
-  async #crowdOut(jobs: readonly NewJob[], wanted: Map<string, number>): Promise<Set<string>> {
-    // Held here, since the process may forget its counts while others are taken.
-    const counts = new Map([...wanted.keys()].map((key) => [key, this.#counts.get(key)]))
+  async #selectOverLimit(
+    jobs: readonly NewJob[],
+    demand: Map<string, number>,
+  ): Promise<Set<string>> {
+    // The counts are copied, because the cache may be cleared while the stale ones are read.
+    const counts = new Map([...demand.keys()].map((key) => [key, this.#counts.get(key)]))
     const stale = [...counts.keys()].filter((key) => !isFresh(counts.get(key)))
     if (stale.length > 0) {
-      this.#remember(stale, await countBacklogs(this.#pool, stale, this.max))
+      this.#cacheCounts(stale, await countBacklogs(this.#pool, stale, this.max))
       for (const key of stale) counts.set(key, this.#counts.get(key))
     }
-    const rooms = new Map<string, number>()
-    for (const [key, places] of wanted) {
-      const room = this.#roomBy(counts.get(key))
-      if (places > room) rooms.set(key, room)
+    const capacities = new Map<string, number>()
+    for (const [key, jobCount] of demand) {
+      const capacity = this.#capacityLeft(counts.get(key))
+      if (jobCount > capacity) capacities.set(key, capacity)
     }
-    const contenders = jobs.filter(({ keys }) => keys.some((key) => rooms.has(key)))
-    if (contenders.length === 0) return new Set()
-    // Repeats take no room, or a batch that is sent again would never get further than before.
-    const ids = contenders.map(({ id }) => id)
+    const candidates = jobs.filter(({ keys }) => keys.some((key) => capacities.has(key)))
+    if (candidates.length === 0) return new Set()
+    // Repeats use no capacity. Otherwise a batch that is sent again would never get further than
+    // before.
+    const ids = candidates.map(({ id }) => id)
     const known = await readJobs(this.#pool, ids, 'small outcomes')
-    return shareOut(
-      rooms,
-      contenders.filter((_, index) => !known[index]),
+    return allocateCapacity(
+      capacities,
+      candidates.filter((_, index) => !known[index]),
     )
   }
 
-  /** The places that the jobs want, in those lines that cannot be assumed to have them. */
-  #roomInDoubt(jobs: readonly NewJob[]): Map<string, number> {
-    const wanted = new Map<string, number>()
-    for (const { keys } of jobs) for (const key of keys) wanted.set(key, (wanted.get(key) ?? 0) + 1)
-    for (const [key, places] of wanted) {
+  /**
+   * Returns the number of jobs for each key, omitting keys whose cached count shows that they fit.
+   */
+  #demandToCheck(jobs: readonly NewJob[]): Map<string, number> {
+    const demand = new Map<string, number>()
+    for (const { keys } of jobs) for (const key of keys) demand.set(key, (demand.get(key) ?? 0) + 1)
+    for (const [key, jobCount] of demand) {
       const count = this.#counts.get(key)
-      const isRecent = count && count.added + places <= this.max * uncountedShare
-      if (isRecent && places <= this.#roomBy(count)) wanted.delete(key)
+      const isRecent = count && count.added + jobCount <= this.max * recountFraction
+      if (isRecent && jobCount <= this.#capacityLeft(count)) demand.delete(key)
     }
-    return wanted
+    return demand
   }
 
-  #roomBy(count: Count | undefined): number {
+  #capacityLeft(count: Count | undefined): number {
     return count ? this.max - count.pending - count.added : this.max
   }
 
-  #remember(counted: Iterable<string>, backlogs: readonly Backlog[]): void {
-    if (this.#bytesKept > maxBytesKept) {
+  #cacheCounts(counted: Iterable<string>, backlogs: readonly Backlog[]): void {
+    if (this.#cacheBytes > maxCacheBytes) {
       this.#counts.clear()
-      this.#bytesKept = 0
+      this.#cacheBytes = 0
     }
-    const at = performance.now()
+    const countedAt = performance.now()
     for (const key of counted) {
-      if (!this.#counts.has(key)) this.#bytesKept += key.length + bytesPerCount
-      this.#counts.set(key, { pending: 0, added: 0, at })
+      if (!this.#counts.has(key)) this.#cacheBytes += key.length + bytesPerCount
+      this.#counts.set(key, { pending: 0, added: 0, countedAt })
     }
-    for (const { key, pending } of backlogs) this.#counts.set(key, { pending, added: 0, at })
+    for (const { key, pending } of backlogs) this.#counts.set(key, { pending, added: 0, countedAt })
   }
 }
 
 function isFresh(count: Count | undefined): boolean {
-  return count !== undefined && performance.now() - count.at < count.pending / jobsPerTrustedMs
+  return (
+    count !== undefined && performance.now() - count.countedAt < count.pending / jobsPerCachedMs
+  )
 }
 
-/** Gives the ids of the jobs that are left without room. A delayed job needs room, but takes none. */
-function shareOut(rooms: Map<string, number>, jobs: readonly NewJob[]): Set<string> {
-  const crowdedOut = new Set<string>()
+/**
+ * Hands out each line's capacity in order, and returns the ids of the jobs that do not fit. A
+ * delayed job needs free capacity, but uses none.
+ */
+function allocateCapacity(capacities: Map<string, number>, jobs: readonly NewJob[]): Set<string> {
+  const overLimit = new Set<string>()
   const windows = new Set<string | undefined>()
   for (const { id, keys, delayMs, windowId } of jobs) {
     if (windows.has(windowId)) continue
-    const tight = keys.filter((key) => rooms.has(key))
-    if (tight.some((key) => (rooms.get(key) as number) <= 0)) {
-      crowdedOut.add(id)
+    const nearlyFull = keys.filter((key) => capacities.has(key))
+    if (nearlyFull.some((key) => (capacities.get(key) as number) <= 0)) {
+      overLimit.add(id)
       continue
     }
     if (windowId) windows.add(windowId)
-    if (!delayMs) for (const key of tight) rooms.set(key, (rooms.get(key) as number) - 1)
+    if (!delayMs)
+      for (const key of nearlyFull) capacities.set(key, (capacities.get(key) as number) - 1)
   }
-  return crowdedOut
+  return overLimit
 }

@@ -1,56 +1,77 @@
-import { type Job, ProblemError } from '@inturn/client'
+// Records prepared jobs in Postgres. `Gateway.submit` calls `record`, which inserts the jobs and
+// sends workers a turn for the new ones, and then `answer`, which tells new jobs from repeats.
+// `acceptIn` does both for a job in the user's own transaction. `createRecorder`, at the end of
+// this file, combines concurrent submits into one INSERT.
+
+import { setTimeout as sleep } from 'node:timers/promises'
+import { type Job, limits, ProblemError } from '@inturn/client'
 import {
+  type InsertedJob,
   insertJobIn,
   insertJobs,
+  isLockTimeout,
+  isTransient,
+  isUnreachable,
   type NewJob,
   type Pool,
   readOtherInput,
   type StoredJob,
+  statementTimeoutMs,
   type UserTransaction,
 } from '@inturn/db'
+import { batched } from '../batched.ts'
 import { type App, findDefinition } from '../definitions/app.ts'
+import type { Accepted } from '../jobs/job-reader.ts'
 import { newView, viewOf } from '../jobs/job-view.ts'
-import { parsesAlike } from '../jobs/repeats.ts'
-import type { Reach, Stores } from '../stores/stores.ts'
+import type { QueryGuard, Stores } from '../stores/stores.ts'
 import { Backlogs } from './backlogs.ts'
-import { createRecorder, type Entry, type RecordedJob } from './recorder.ts'
-import { TransactionEnds } from './transaction-ends.ts'
-
-export interface Accepted {
-  job: Job
-  /** The job existed before this submit. */
-  duplicate: boolean
-}
+import { hasSameParsedInput } from './repeats.ts'
+import { TransactionWatcher } from './transaction-watcher.ts'
 
 export interface AcceptedInTransaction {
   id: string
   duplicate: boolean
-  /** The job, once the transaction has committed. Rejects if it was rolled back. */
-  kept(): Promise<Job>
+  /**
+   * Returns the job once the transaction has committed. Rejects if the transaction was rolled back.
+   */
+  committedJob(): Promise<Job>
 }
 
-export interface IntakeParts {
+export type RecordedJob = Pick<NewJob, 'mutation' | 'keys' | 'delayMs'> & InsertedJob
+
+/** The jobs of one request. They are inserted together, so that they keep their order. */
+type Submit = readonly NewJob[]
+
+/**
+ * The result of inserting one job. It is the job's record if the job is new, and undefined if it is
+ * a repeat. A job with the result 'backlog full' may be a repeat too.
+ */
+export type RecordResult = RecordedJob | 'backlog full' | undefined
+
+/** One result for each job of a submit. */
+type SubmitResults = RecordResult[]
+
+export interface IntakeOptions {
   app: App
   stores: Stores
   insertPool: Pool
   maxBacklog: number
   read(id: string): Promise<StoredJob | undefined>
-  /** Hears of new jobs before their turn is sent. */
+  /** Called with the ids of new jobs, before their turn is sent. */
   onRecorded(ids: string[]): void
 }
 
-/** Records admitted jobs, and tells new ones from repeats. */
 export class Intake {
-  readonly #parts: IntakeParts
+  readonly #options: IntakeOptions
   readonly #backlogs: Backlogs
-  readonly #record: (jobs: readonly NewJob[]) => Promise<Entry[]>
-  readonly #transactionEnds: TransactionEnds
+  readonly #record: (jobs: readonly NewJob[]) => Promise<RecordResult[]>
+  readonly #transactionWatcher: TransactionWatcher
 
-  constructor(parts: IntakeParts) {
-    const { stores, insertPool, maxBacklog, onRecorded } = parts
-    this.#parts = parts
+  constructor(options: IntakeOptions) {
+    const { stores, insertPool, maxBacklog, onRecorded } = options
+    this.#options = options
     this.#backlogs = new Backlogs(insertPool, maxBacklog)
-    this.#transactionEnds = new TransactionEnds(stores.pool)
+    this.#transactionWatcher = new TransactionWatcher(stores.pool)
     const sendTurn = (jobs: RecordedJob[]): void => {
       stores.postgresOutage.worked()
       onRecorded(jobs.map(({ id }) => id))
@@ -59,112 +80,219 @@ export class Intake {
     this.#record = createRecorder(insertPool, sendTurn, this.#backlogs)
   }
 
-  /** Queues jobs in array order, and answers for each. Throws if Postgres does not answer. */
-  async accept(
+  /**
+   * Inserts jobs into their lines in array order, and sends a turn for those that are new and not
+   * delayed. Throws if Postgres is unreachable.
+   */
+  record(jobs: readonly NewJob[]): Promise<RecordResult[]> {
+    return this.#record(jobs)
+  }
+
+  /**
+   * Turns the results of `record` into an answer for each job: the new job, the original job that
+   * it repeats, or a problem.
+   */
+  async answer(
     jobs: readonly NewJob[],
-    read: IntakeParts['read'] = this.#parts.read,
+    results: readonly RecordResult[],
+    read: IntakeOptions['read'] = this.#options.read,
   ): Promise<(Accepted | ProblemError)[]> {
-    const { stores } = this.#parts
-    const entries = await this.#record(jobs)
-    // A second statement, since the insert's snapshot may predate the jobs that it ran into.
-    const firsts = entries.every(isNew)
+    const { stores } = this.#options
+    // The originals need a second statement, because the insert's snapshot may be older than the
+    // jobs that it conflicted with.
+    const originals = results.every(isNew)
       ? []
-      : await Promise.all(jobs.map(({ id }, at) => (isNew(entries[at]) ? undefined : read(id))))
+      : await Promise.all(
+          jobs.map(({ id }, index) => (isNew(results[index]) ? undefined : read(id))),
+        )
     const reused = new Set<NewJob>()
-    for (const [at, first] of firsts.entries()) {
-      const job = jobs[at] as NewJob
-      const differs = first && first.fingerprint !== job.fingerprint
-      if (differs && !(await this.#parsesLikeFirst(job))) reused.add(job)
+    for (const [index, original] of originals.entries()) {
+      const job = jobs[index] as NewJob
+      const differs = original && original.fingerprint !== job.fingerprint
+      if (differs && !(await this.#matchesOriginal(job))) reused.add(job)
     }
-    return jobs.map((job, at) => {
-      const [entry, first] = [entries[at], firsts[at]]
-      if (isNew(entry)) {
+    return jobs.map((job, index) => {
+      const [result, original] = [results[index], originals[index]]
+      if (isNew(result)) {
         stores.metrics.submitted(job.mutation, false)
-        return { job: newView(job, entry.acceptedAtMs), duplicate: false }
+        return { job: newView(job, result.acceptedAtMs), duplicate: false }
       }
-      if (!first) return this.#whyMissing(job, entry === 'crowded out')
-      if (reused.has(job)) return this.#keyReused(job)
+      if (!original) return this.#notRecordedProblem(job, result === 'backlog full')
+      if (reused.has(job)) return this.#keyReusedProblem(job)
       stores.metrics.submitted(job.mutation, true)
-      return { job: viewOf(first), duplicate: true }
+      return { job: viewOf(original), duplicate: true }
     })
   }
 
-  /** Throws a ProblemError, which leaves the transaction as it was, or that transaction's error. */
-  async acceptIn(tx: UserTransaction, job: NewJob, reach: Reach): Promise<AcceptedInTransaction> {
-    const { stores } = this.#parts
-    const first = await reach(this.#findCommitted(job))
-    if (first) {
-      const differs = first.fingerprint !== job.fingerprint
-      if (differs && !(await reach(this.#parsesLikeFirst(job)))) throw this.#keyReused(job)
+  /**
+   * Records a job in the user's transaction. Throws either a ProblemError, which leaves the
+   * transaction unchanged, or an error from the transaction itself.
+   */
+  async acceptIn(
+    tx: UserTransaction,
+    job: NewJob,
+    guard: QueryGuard,
+  ): Promise<AcceptedInTransaction> {
+    const { stores } = this.#options
+    const original = await guard(this.#findCommitted(job))
+    if (original) {
+      const differs = original.fingerprint !== job.fingerprint
+      if (differs && !(await guard(this.#matchesOriginal(job)))) throw this.#keyReusedProblem(job)
       stores.metrics.submitted(job.mutation, true)
-      return { id: first.id, duplicate: true, kept: async () => viewOf(first) }
+      return { id: original.id, duplicate: true, committedJob: async () => viewOf(original) }
     }
-    const isCrowdedOut = (await reach(this.#backlogs.findCrowdedOut([job]))).size > 0
-    const found = await insertJobIn(tx, isCrowdedOut ? { ...job, onlyAsRepeat: true } : job)
-    if (!found) throw this.#whyMissing(job, isCrowdedOut)
+    const isOverLimit = (await guard(this.#backlogs.findOverLimit([job]))).size > 0
+    const found = await insertJobIn(tx, isOverLimit ? { ...job, onlyAsRepeat: true } : job)
+    if (!found) throw this.#notRecordedProblem(job, isOverLimit)
     const differs = found.fingerprint !== job.fingerprint
-    if (differs && !(await parsesAlike(this.#parts.app, job, found))) throw this.#keyReused(job)
+    if (differs && !(await hasSameParsedInput(this.#options.app, job, found)))
+      throw this.#keyReusedProblem(job)
 
     const { id, transactionId } = found
-    const kept = async (): Promise<Job> => {
-      await this.#transactionEnds.of(transactionId)
-      const stored = await reach(this.#parts.read(id))
+    const committedJob = async (): Promise<Job> => {
+      await this.#transactionWatcher.waitForEnd(transactionId)
+      const stored = await guard(this.#options.read(id))
       if (stored?.fingerprint === found.fingerprint) return viewOf(stored)
       const detail = 'There is no such job: the transaction that submitted it was rolled back.'
       throw new ProblemError('unknown_job', detail)
     }
-    if (found.isNew) this.#startOnceKept(job, kept())
+    if (found.isNew) this.#sendTurnAfterCommit(job, committedJob())
     else stores.metrics.submitted(job.mutation, true)
-    return { id, duplicate: !found.isNew, kept }
+    return { id, duplicate: !found.isNew, committedJob }
   }
 
   close(): void {
-    this.#transactionEnds.close()
+    this.#transactionWatcher.close()
   }
 
-  async #parsesLikeFirst(job: NewJob): Promise<boolean> {
-    const { app, stores } = this.#parts
+  async #matchesOriginal(job: NewJob): Promise<boolean> {
+    const { app, stores } = this.#options
     if (!findDefinition(app, job.mutation)?.dedupeBy) return false
-    return await parsesAlike(app, job, await readOtherInput(stores.pool, job))
+    return await hasSameParsedInput(app, job, await readOtherInput(stores.pool, job))
   }
 
-  // Outside the user's transaction. Within it, a repeat would keep its window locked, and under
-  // repeatable read one of a job that is newer than the snapshot would be a serialization failure.
+  // This looks for an original job outside the user's transaction. Inside it, a repeat would keep
+  // its dedupe window locked. Under repeatable read, a repeat of a job that is newer than the
+  // snapshot would also cause a serialization failure.
   async #findCommitted(job: NewJob): Promise<StoredJob | undefined> {
-    const { insertPool, read } = this.#parts
+    const { insertPool, read } = this.#options
     if (job.windowId) await insertJobs(insertPool, [{ ...job, onlyAsRepeat: true }])
     return await read(job.id)
   }
 
-  /** If this process does not live to see the commit, the sweeper finds the job. */
-  #startOnceKept(job: NewJob, kept: Promise<Job>): void {
-    const { metrics, turns } = this.#parts.stores
+  /** If this process dies before it sees the commit, a worker's sweeper finds the job. */
+  #sendTurnAfterCommit(job: NewJob, committedJob: Promise<Job>): void {
+    const { metrics, turns } = this.#options.stores
     const start = (): void => {
       this.#backlogs.add([job])
       metrics.submitted(job.mutation, false)
       if (!job.delayMs) turns.forKeys('submitted', job.keys.slice(0, 1))
     }
-    kept.then(start, () => {})
+    committedJob.then(start, () => {})
   }
 
-  #keyReused({ mutation }: NewJob): ProblemError {
-    const detail = findDefinition(this.#parts.app, mutation)?.dedupeBy
-      ? 'The value by which this mutation knows repeats was used before, with other input.'
+  #keyReusedProblem({ mutation }: NewJob): ProblemError {
+    const detail = findDefinition(this.#options.app, mutation)?.dedupeBy
+      ? 'An earlier job has the same dedupeBy value, but other input.'
       : 'This idempotency key was used with other input. Send the same input, or a new key.'
     return new ProblemError('idempotency_key_reused', detail)
   }
 
-  #whyMissing({ keys }: NewJob, isCrowdedOut: boolean): ProblemError {
-    if (!isCrowdedOut) {
-      const detail = 'The job that this repeats was just removed. Try again.'
+  #notRecordedProblem({ keys }: NewJob, isOverLimit: boolean): ProblemError {
+    if (!isOverLimit) {
+      const detail = 'This submit repeats a job that has just been removed. Try again.'
       return new ProblemError('unavailable', detail)
     }
-    const whose = keys.length === 1 ? JSON.stringify(keys[0]) : "One of this job's keys"
-    const detail = `${whose} has ${this.#backlogs.max} jobs in line, which is the limit. Send this again later.`
+    const subject = keys.length === 1 ? JSON.stringify(keys[0]) : "One of this job's keys"
+    const detail = `${subject} has ${this.#backlogs.max} jobs in line, which is the limit. Send this again later.`
     return new ProblemError('backlog_full', detail)
   }
 }
 
-function isNew(entry: Entry): entry is RecordedJob {
-  return typeof entry === 'object'
+function isNew(result: RecordResult): result is RecordedJob {
+  return typeof result === 'object'
+}
+
+const blockedRetryMs = 100
+const largeSubmitBytes = 1024 * 1024
+const minJobWeight = limits.maxBatchBytes / limits.maxBatchJobs
+
+/**
+ * Returns a function that inserts a submit's jobs. Submits that arrive together share one INSERT,
+ * and `onRecorded` is called once with its new jobs.
+ */
+export function createRecorder(
+  pool: Pool,
+  onRecorded: (jobs: RecordedJob[]) => void,
+  backlogs?: Backlogs,
+): (submit: Submit) => Promise<SubmitResults> {
+  async function insertTogether(submits: Submit[]): Promise<SubmitResults[]> {
+    const firstWithId = new Map<string, NewJob>()
+    for (const submit of submits) {
+      for (const job of submit) if (!firstWithId.has(job.id)) firstWithId.set(job.id, job)
+    }
+
+    const jobs = [...firstWithId.values()]
+    const { inserted, overLimit } = backlogs
+      ? await backlogs.insert(jobs)
+      : { inserted: await insertJobs(pool, jobs) }
+    const recorded = new Map<NewJob, RecordedJob>()
+    for (const { id, seq, acceptedAtMs } of inserted) {
+      const job = firstWithId.get(id) as NewJob
+      const { mutation, keys, delayMs } = job
+      recorded.set(job, { id, mutation, keys, delayMs, seq, acceptedAtMs })
+    }
+    const records = [...recorded.values()]
+    backlogs?.add(records)
+    if (records.length > 0) onRecorded(records)
+    const resultOf = (job: NewJob): RecordResult =>
+      recorded.get(job) ?? (overLimit?.has(job.id) ? 'backlog full' : undefined)
+    return submits.map((submit) => submit.map(resultOf))
+  }
+
+  // A failed batch is split in halves until the bad or blocked submit is alone, so that it neither
+  // fails nor stalls the others.
+  async function insertOrSplit(
+    submits: Submit[],
+    deadline: number,
+  ): Promise<(SubmitResults | Promise<SubmitResults>)[]> {
+    try {
+      return await insertTogether(submits)
+    } catch (error) {
+      if (isUnreachable(error)) throw error
+      if (submits.length > 1) {
+        const middle = submits.length >> 1
+        return [submits.slice(0, middle), submits.slice(middle)].flatMap((half) =>
+          promisePerSubmit(half, insertOrSplit(half, deadline)),
+        )
+      }
+      const worthRetrying = isLockTimeout(error) || isTransient(error)
+      if (!worthRetrying || performance.now() > deadline) return [Promise.reject(error)]
+      const retried = sleep(blockedRetryMs).then(() => insertOrSplit(submits, deadline))
+      return promisePerSubmit(submits, retried)
+    }
+  }
+
+  const queue = (maxInFlight: number): ((submit: Submit) => Promise<SubmitResults>) =>
+    batched((submits) => insertOrSplit(submits, performance.now() + statementTimeoutMs), {
+      maxInFlight,
+      maxWeight: limits.maxBatchBytes,
+      weigh: (submit) => bytesOf(submit, minJobWeight),
+    })
+  // Large submits have their own queue, so that a small one neither waits for them nor times out
+  // with them.
+  const [small, large] = [queue(2), queue(1)]
+  return (submit) => (bytesOf(submit) > largeSubmitBytes ? large : small)(submit)
+}
+
+function bytesOf(submit: Submit, minPerJob = 0): number {
+  return submit.reduce((sum, job) => sum + Math.max(job.inputJson.length, minPerJob), 0)
+}
+
+/** Returns a promise for each submit, so that the rest of the batch need not wait for these. */
+function promisePerSubmit(
+  submits: Submit[],
+  results: Promise<(SubmitResults | Promise<SubmitResults>)[]>,
+): Promise<SubmitResults>[] {
+  return submits.map(async (_, index) => await ((await results)[index] as SubmitResults))
 }

@@ -23,7 +23,7 @@ test('member order and spacing do not change a fingerprint', () => {
 })
 
 test('inputs have one fingerprint only if they are equal', () => {
-  // Few parts, so that near misses are common.
+  // The values are built from few parts, so that near misses are common.
   const similar = fc
     .anything({
       maxDepth: 1,
@@ -41,7 +41,7 @@ test('inputs have one fingerprint only if they are equal', () => {
   )
 })
 
-test('the parts of an id cannot run into one another', () => {
+test('different lists of parts never derive the same id', () => {
   const parts = fc.array(fc.constantFrom('', 'a', ':', 'a:', '","', '\0'), { maxLength: 3 })
   fc.assert(
     fc.property(parts, parts, (a, b) => {

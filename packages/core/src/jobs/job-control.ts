@@ -1,3 +1,6 @@
+// Changes to pending jobs that run no handler: cancelling a job, expiring overdue jobs, and moving
+// delayed jobs into their lines.
+
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ProblemError } from '@inturn/client'
 import {
@@ -20,21 +23,30 @@ import type { Stores } from '../stores/stores.ts'
 import { isJobId } from './identity.ts'
 import { unknownJob } from './job-view.ts'
 
-/** Who cancels. Without a `callerId`, server code does, with a caller's rights over any job. */
+/**
+ * Who is cancelling. An object without `callerId` means server code, which has a caller's rights
+ * over every job.
+ */
 export type Canceller = 'operator' | { callerId?: string | undefined }
 
-/** A job that is locked for longer than this is not being stored or lined up, but is running. */
+/**
+ * Storing or enqueueing a job locks it only briefly. A job that is locked for longer than this is
+ * running.
+ */
 const busyForMs = 1_000
 const busyRetryMs = 20
 const jobsPerStep = 500
 
-const reasons: Record<CancelObstacle, string> = {
-  follow_up: 'This job follows up on another, and only an operator can cancel it.',
-  began: 'This effect has begun, so its outside work may have happened.',
+const obstacleMessages: Record<CancelObstacle, string> = {
+  follow_up: 'This job is a follow-up of another job, so only an operator can cancel it.',
+  began: 'This effect has started, so its external work may already have happened.',
   busy: 'This job is running.',
 }
 
-/** Gives the job, cancelled now or earlier. Throws `unknown_job`, `too_late` or `forbidden`. */
+/**
+ * Cancels a job and returns it, even if it was already cancelled. Throws `unknown_job`, `too_late`
+ * or `forbidden`.
+ */
 export async function cancelJob(stores: Stores, id: string, by: Canceller): Promise<StoredJob> {
   const callerId = by === 'operator' ? undefined : by.callerId
   const giveUpAt = performance.now() + busyForMs
@@ -48,14 +60,18 @@ export async function cancelJob(stores: Stores, id: string, by: Canceller): Prom
     const result = await (by === 'operator'
       ? cancelAsOperator(stores, job)
       : cancelPending(stores.pool, job.id, false))
-    if (typeof result === 'object') moveOn(stores, 'cancelled', [result])
+    if (typeof result === 'object') afterJobsEnded(stores, 'cancelled', [result])
     else if (result === 'busy' && performance.now() < giveUpAt) await sleep(busyRetryMs)
-    else if (result === 'follow_up') throw new ProblemError('forbidden', reasons[result])
-    else if (result) throw new ProblemError('too_late', reasons[result])
+    else if (result === 'follow_up') throw new ProblemError('forbidden', obstacleMessages[result])
+    else if (result) throw new ProblemError('too_late', obstacleMessages[result])
   }
 }
 
-/** An effect whose worker died still looks as if it ran, until another comes. To a paused key none does. */
+/**
+ * An effect whose worker died looks as if it were running until another worker takes its key, which
+ * never happens to a paused key. So an operator may cancel an effect that has started, if nobody
+ * holds its lease.
+ */
 async function cancelAsOperator(
   stores: Stores,
   { id, keys }: StoredJob,
@@ -64,7 +80,7 @@ async function cancelAsOperator(
   const result = await cancelPending(pool, id, true)
   if (result !== 'began') return result
   const key = keys[0] as string
-  // Read first: a worker that takes the key after Redis has answered raises the fence.
+  // Read the fence first, because a worker that takes the key after Redis has answered raises it.
   const fence = await readFence(pool, key)
   if (await mayBeLeased(stores, key)) return result
   await clearStart(pool, id, { keys, fence })
@@ -79,8 +95,9 @@ async function mayBeLeased({ link, namespace }: Stores, key: string): Promise<bo
 }
 
 /**
- * One step of expiring jobs, and one of lining up those that are due. True if there may be more.
- * A caller that has moved deadlines into the past sets `fromStart`, so that they are found at once.
+ * Expires one batch of overdue jobs, and enqueues one batch of delayed jobs that are due. Returns
+ * true if there may be more. A caller that has moved deadlines into the past sets `fromStart`, so
+ * that they are found at once.
  */
 export async function processDeadlines(
   stores: Stores,
@@ -91,7 +108,7 @@ export async function processDeadlines(
   const expiredFrom = fromStart ? 0 : await expiry.advance()
   const expired =
     expiredFrom === undefined ? [] : await expireOverdue(pool, jobsPerStep, expiredFrom)
-  moveOn(stores, 'expired', expired)
+  afterJobsEnded(stores, 'expired', expired)
   const dueFrom = fromStart ? 0 : await due.advance()
   const joined = dueFrom === undefined ? [] : await enqueueDueJobs(pool, jobsPerStep, dueFrom)
   stores.turns.forJobs(joined)
@@ -108,8 +125,8 @@ function cursorsOf(stores: Stores): Record<Deadline, DeadlineCursor> {
   return own
 }
 
-/** Tells those who wait for the jobs, and sends a worker to what stood behind them. */
-function moveOn(stores: Stores, status: 'cancelled' | 'expired', jobs: UnrunJob[]): void {
+/** Notifies the jobs' waiters, and sends a turn for the jobs that were queued behind them. */
+function afterJobsEnded(stores: Stores, status: 'cancelled' | 'expired', jobs: UnrunJob[]): void {
   for (const { mutation } of jobs) stores.metrics.ended(mutation, status)
   announceEnded(stores, jobs)
   const freed = new Set(jobs.flatMap(({ keys, wasDelayed }) => (wasDelayed ? [] : keys)))

@@ -1,28 +1,33 @@
 import { type Job, limits, ProblemError } from '@inturn/client'
 import { type Pool, readJobs, type StoredJob } from '@inturn/db'
 import { batched } from '../batched.ts'
-import type { Accepted } from '../intake/intake.ts'
-import type { Reach } from '../stores/stores.ts'
+import type { QueryGuard } from '../stores/stores.ts'
 import { viewOf } from './job-view.ts'
 
 type Read = (id: string) => Promise<StoredJob | undefined>
 
+export interface Accepted {
+  job: Job
+  /** True if the job already existed before this submit. */
+  duplicate: boolean
+}
+
 export interface AcceptedInBatch extends Accepted {
-  /** Present for a repeat whose outcome is large. `job` then lacks its result or error. */
+  /** This is present for a repeat whose outcome is large. `job` then lacks its result or error. */
   readInFull?(): Promise<Job>
 }
 
-/** An outcome may have 256 KiB, so one statement brings at most 4 MiB. */
+/** An outcome may take 256 KiB, so one statement reads at most 4 MiB. */
 export const largeOutcomesPerRead = 16
 
 /** Reads jobs by id. Reads that arrive together share a statement, whose size is bounded. */
 export class JobReader {
   readonly #readSmall: Read
   readonly #readLarge: Read
-  readonly #reach: Reach
+  readonly #guard: QueryGuard
 
-  constructor(pool: Pool, reach: Reach) {
-    this.#reach = reach
+  constructor(pool: Pool, guard: QueryGuard) {
+    this.#guard = guard
     this.#readSmall = batched((ids) => readJobs(pool, ids, 'small outcomes'), {
       maxInFlight: 2,
       maxWeight: limits.maxBatchJobs,
@@ -39,7 +44,7 @@ export class JobReader {
   }
 
   /** Accepts a batch without reading the large outcomes of its repeats, which may not all fit in memory. */
-  async deferringOutcomes(
+  async deferLargeOutcomes(
     callerId: string,
     accept: (read: Read) => Promise<(Accepted | Error)[]>,
   ): Promise<(AcceptedInBatch | Error)[]> {
@@ -58,8 +63,11 @@ export class JobReader {
   }
 
   async #readInFull(id: string): Promise<Job> {
-    const job = await this.#reach(this.#readLarge(id))
+    const job = await this.#guard(this.#readLarge(id))
     if (job) return viewOf(job)
-    throw new ProblemError('unavailable', 'The job that this repeats was just removed. Try again.')
+    throw new ProblemError(
+      'unavailable',
+      'This submit repeats a job that has just been removed. Try again.',
+    )
   }
 }

@@ -1,7 +1,8 @@
 import { type FinalJob, type Job, type PendingJob, ProblemError } from '@inturn/client'
 import type { NewJob, StoredJob, StoredStatus } from '@inturn/db'
 
-// Jobs as their callers see them. Spelled out, since spreading them took a fifth of a client's time.
+// Builds jobs as their callers see them. The objects are written out member by member, because
+// spreading them costs a client about a fifth of its time.
 
 export interface StoredOutcome {
   status: StoredStatus
@@ -10,9 +11,13 @@ export interface StoredOutcome {
   finishedAtMs: number
 }
 
-type Named = Pick<StoredJob, 'id' | 'mutation' | 'keys'>
+type JobIdentity = Pick<StoredJob, 'id' | 'mutation' | 'keys'>
 
-function pendingView({ id, mutation, keys }: Named, attempts: number, atMs: number): PendingJob {
+function pendingView(
+  { id, mutation, keys }: JobIdentity,
+  attempts: number,
+  atMs: number,
+): PendingJob {
   return { id, mutation, keys, status: 'pending', attempts, acceptedAt: isoTime(atMs) }
 }
 
@@ -56,10 +61,10 @@ export function unknownJob(): ProblemError {
   return new ProblemError('unknown_job', 'There is no job with this id, or it is not yours.')
 }
 
-let latest = { ms: Number.NaN, text: '' }
+let lastFormatted = { ms: Number.NaN, text: '' }
 
-/** Jobs come in batches that share their times. */
+/** Caches the last result, because the jobs of a batch share their timestamps. */
 function isoTime(ms: number): string {
-  if (ms !== latest.ms) latest = { ms, text: new Date(ms).toISOString() }
-  return latest.text
+  if (ms !== lastFormatted.ms) lastFormatted = { ms, text: new Date(ms).toISOString() }
+  return lastFormatted.text
 }

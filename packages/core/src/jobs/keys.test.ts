@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { definitionOf } from '../definitions/mutation.ts'
+import { definitionOf } from '../definitions/app.ts'
 import { defineApp, mutation, resource } from '../index.ts'
 import { keysOfJob, normalKey, withNormalKeys } from './keys.ts'
 

@@ -1,11 +1,17 @@
-import { limits, ProblemError } from '@inturn/client'
-import type { App } from '../definitions/app.ts'
-import { canonicalKey } from '../definitions/canonical-key.ts'
-import { checkNoMissingValue } from '../definitions/missing-values.ts'
-import type { Definition } from '../definitions/mutation.ts'
-import { findTextFault } from './json.ts'
+// Computes and validates a job's keys. Different spellings of one id, such as a UUID in upper and
+// lower case, must share a line, or two jobs could change the same row at once.
 
-/** The distinct keys of a job: those that it names, then their normal forms. Throws a ProblemError. */
+import { limits, ProblemError } from '@inturn/client'
+import type { PgColumn } from 'drizzle-orm/pg-core'
+import { type App, type Definition, definitionOf } from '../definitions/app.ts'
+import { checkNoMissingValue } from '../definitions/missing-values.ts'
+import { canonicalId, primaryKeyOf } from '../definitions/primary-key.ts'
+import { findTextFault } from './encoding.ts'
+
+/**
+ * Returns the distinct keys of a job: first those that it names, then their normal forms. Throws a
+ * ProblemError.
+ */
 export function keysOfJob(
   app: App,
   definition: Definition,
@@ -26,10 +32,16 @@ export function withNormalKeys(keys: readonly string[]): string[] {
 }
 
 const hyphenatedUuid = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi
-/** This takes the whole run of digits, since nothing shows where in a longer run a UUID starts. */
+/**
+ * This matches the whole run of hex digits, because nothing shows where a UUID starts in a longer
+ * run.
+ */
 const bareUuid = /[\da-f]{32,}/gi
 
-/** The form that all spellings of a key share: its UUIDs are in lower case, and its text in NFC. */
+/**
+ * Returns the form that all spellings of a key share, with its UUIDs in lower case and its text in
+ * NFC.
+ */
 export function normalKey(key: string): string {
   const normal = key
     // Decompose first, or an accent after a UUID would hide its last digit in only one of the forms.
@@ -66,7 +78,7 @@ function checkKeys(given: string | readonly string[]): string[] {
   return keys
 }
 
-/** For a key that is given as it is, and not made from an input. Returns it as jobs spell it. */
+/** Validates a key that a user gave directly, and returns it as jobs spell it. */
 export function watchedKey(app: App, key: string): string {
   const fault = typeof key === 'string' ? findKeyFault(key) : 'is not a string'
   if (fault) throw new ProblemError('invalid_key', `The key ${fault}.`)
@@ -78,4 +90,31 @@ function findKeyFault(key: string): string | undefined {
   return bytes === 0 || bytes > limits.maxKeyBytes
     ? `has ${bytes} bytes, and a key takes 1 to ${limits.maxKeyBytes}`
     : findTextFault(key)
+}
+
+const idColumnsByApp = new WeakMap<App, Map<string, PgColumn>>()
+
+/**
+ * Spells a key as the resource of that name does. Otherwise a plain mutation that is given a UUID
+ * in upper case would be in a different line from the resource's jobs on the same row.
+ */
+export function canonicalKey(app: App, key: string): string {
+  const idStart = key.indexOf(':') + 1
+  const column = idColumnsOf(app).get(key.slice(0, idStart))
+  return column ? key.slice(0, idStart) + canonicalId(column, key.slice(idStart)) : key
+}
+
+/** Returns the id column of each `table` resource, by the prefix of the resource's keys. */
+function idColumnsOf(app: App): Map<string, PgColumn> {
+  let columns = idColumnsByApp.get(app)
+  if (columns) return columns
+  columns = new Map()
+  for (const mutation of Object.values(app.mutations)) {
+    const source = definitionOf(mutation).resource
+    if (source && 'table' in source) {
+      columns.set(`${source.name}:`, primaryKeyOf(source.table).column)
+    }
+  }
+  idColumnsByApp.set(app, columns)
+  return columns
 }

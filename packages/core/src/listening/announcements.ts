@@ -1,11 +1,15 @@
+// Announcements are Redis pub/sub messages which say that a job has ended or that a key has new
+// events. They only make delivery faster. Listeners also poll Postgres, so a lost one does no harm.
+
 import type { Outcome } from '@inturn/db'
 import { createRedis, dropRedis, redisPrefix } from '@inturn/locks'
 import type { StoredOutcome } from '../jobs/job-view.ts'
 import type { Stores } from '../stores/stores.ts'
 
 /**
- * A job that has ended. A long outcome is left out, and read from Postgres by whoever wants it. A job
- * of another database may have the same id, and channels are shared by all databases of one Redis.
+ * The announcement of a job that has ended. A long outcome is omitted, and listeners read it from
+ * Postgres. An outcome comes with its database's id, because all databases that use one Redis share
+ * its channels, and a job in another database may have the same id.
  */
 export type Ended = [id: string] | [id: string, outcome: StoredOutcome, databaseId: string]
 
@@ -27,7 +31,7 @@ export interface Commit {
   finishedAtMs: number
 }
 
-/** Tells waiters and watchers what has committed. It is a hint, so a failure is of no account. */
+/** Tells waiters and watchers what has committed. A failure to publish does not affect the jobs. */
 export function announce(stores: Stores, commits: readonly Commit[]): void {
   const ended: Ended[] = []
   const emitted = new Set<string>()
@@ -48,7 +52,7 @@ export function announce(stores: Stores, commits: readonly Commit[]): void {
   publish(stores, 'emitted', [...emitted])
 }
 
-/** The same for jobs that ended without a worker. */
+/** Announces jobs that ended without running, because they were cancelled or expired. */
 export function announceEnded(stores: Stores, jobs: readonly { id: string }[]): void {
   const ended = jobs.map(({ id }): Ended => [id])
   publish(stores, 'ended', ended)
@@ -57,35 +61,36 @@ export function announceEnded(stores: Stores, jobs: readonly { id: string }[]): 
 function publish<Topic extends keyof Topics>(
   stores: Stores,
   topic: Topic,
-  news: Topics[Topic][],
+  payload: Topics[Topic][],
 ): void {
-  if (news.length === 0) return
+  if (payload.length === 0) return
   const channel = channelOf(stores.namespace, topic)
   stores.link
-    .run((client) => client.publish(channel, JSON.stringify(news)))
-    .catch(logRefusal(stores))
+    .run((client) => client.publish(channel, JSON.stringify(payload)))
+    .catch(logReplyError(stores))
 }
 
-export interface Listener<News> {
-  onNews(news: News): void
-  /** Announcements may have been missed until now. */
-  onListening(): void
+export interface Listener<Message> {
+  onMessage(payload: Message): void
+  /** Called after each successful subscribe. Announcements before it may have been missed. */
+  onSubscribed(): void
 }
 
 /** Returns a function that stops listening. */
-export type Listen<News> = (listener: Listener<News>) => () => void
+export type Listen<Message> = (listener: Listener<Message>) => () => void
 
 export function listenFor<Topic extends keyof Topics>(
   stores: Stores,
   topic: Topic,
 ): Listen<Topics[Topic]> {
-  return ({ onNews, onListening }) => {
+  return ({ onMessage, onSubscribed }) => {
     const client = createRedis(stores.link.source)
     const subscribe = (): void => {
-      client.subscribe(channelOf(stores.namespace, topic)).then(onListening, logRefusal(stores))
+      client.subscribe(channelOf(stores.namespace, topic)).then(onSubscribed, logReplyError(stores))
     }
     client.on('message', (_: string, message: string) => {
-      for (const news of listIn(message)) if (isNews[topic](news)) onNews(news as Topics[Topic])
+      for (const payload of parseList(message))
+        if (isValidMessage[topic](payload)) onMessage(payload as Topics[Topic])
     })
     client.on('ready', subscribe)
     subscribe()
@@ -93,8 +98,8 @@ export function listenFor<Topic extends keyof Topics>(
   }
 }
 
-/** Anyone may publish anything on a channel. */
-function listIn(message: string): unknown[] {
+/** Tolerates malformed messages, because anyone may publish anything on a channel. */
+function parseList(message: string): unknown[] {
   try {
     const list: unknown = JSON.parse(message)
     return Array.isArray(list) ? list : []
@@ -103,13 +108,13 @@ function listIn(message: string): unknown[] {
   }
 }
 
-const isNews: Record<keyof Topics, (news: unknown) => boolean> = {
-  ended: (news) => Array.isArray(news) && typeof news[0] === 'string',
-  emitted: (news) => typeof news === 'string',
+const isValidMessage: Record<keyof Topics, (payload: unknown) => boolean> = {
+  ended: (payload) => Array.isArray(payload) && typeof payload[0] === 'string',
+  emitted: (payload) => typeof payload === 'string',
 }
 
-/** Others report a Redis that is down. */
-function logRefusal({ redisOutage }: Stores): (error: unknown) => void {
+/** Logs only the errors that Redis replies with. Other code reports that Redis is down. */
+function logReplyError({ redisOutage }: Stores): (error: unknown) => void {
   return (error) => {
     if (Object(error).name === 'ReplyError') redisOutage.failed(error)
   }

@@ -11,9 +11,12 @@ interface Waiter {
   reject(error: unknown): void
 }
 
-const rereadEveryMs = 1_000
+const pollIntervalMs = 1_000
 
-/** Waits for jobs to end. Announcements make that prompt; rereading Postgres makes it certain. */
+/**
+ * Waits for jobs to end. Announcements deliver outcomes quickly, and polling Postgres ensures that
+ * none is missed.
+ */
 export class Waiters {
   readonly #read: (id: string) => Promise<StoredJob | undefined>
   readonly #listen: Listen<Ended>
@@ -21,7 +24,7 @@ export class Waiters {
   readonly #byJob = new Map<string, Set<Waiter>>()
   readonly #unannounced = new Set<string>()
   #stopListening: (() => void) | undefined
-  #rereading: NodeJS.Timeout | undefined
+  #pollTimer: NodeJS.Timeout | undefined
   #closed: ProblemError | undefined
 
   constructor(
@@ -34,7 +37,10 @@ export class Waiters {
     this.#listen = listen
   }
 
-  /** Notes new jobs before their turn is sent. Until one is announced, a wait for it needs no read. */
+  /**
+   * Registers new jobs before their turn is sent. Until such a job is announced, a wait for it can
+   * skip its first read of Postgres.
+   */
   expect(ids: readonly string[]): void {
     if (this.#stopListening) for (const id of ids) this.#unannounced.add(id)
   }
@@ -65,9 +71,9 @@ export class Waiters {
   close(): void {
     this.#closed = new ProblemError(
       'unavailable',
-      'Closed before the job ended. It will still run.',
+      'The client was closed before the job ended. The job will still run.',
     )
-    clearInterval(this.#rereading)
+    clearInterval(this.#pollTimer)
     this.#stopListening?.()
     for (const waiters of this.#byJob.values()) {
       for (const waiter of waiters) waiter.reject(this.#closed)
@@ -80,14 +86,14 @@ export class Waiters {
       this.#unannounced.clear()
       for (const id of this.#byJob.keys()) void this.#check(id)
     }
-    this.#rereading = setInterval(checkAll, rereadEveryMs)
+    this.#pollTimer = setInterval(checkAll, pollIntervalMs)
     this.#stopListening = this.#listen({
-      onListening: checkAll,
-      onNews: (ended) => this.#hear(ended),
+      onSubscribed: checkAll,
+      onMessage: (ended) => this.#onEnded(ended),
     })
   }
 
-  #hear([id, outcome, databaseId]: Ended): void {
+  #onEnded([id, outcome, databaseId]: Ended): void {
     this.#unannounced.delete(id)
     const waiters = this.#byJob.get(id)
     if (!waiters) return
@@ -95,7 +101,7 @@ export class Waiters {
     try {
       for (const { job, resolve } of waiters) resolve(finalView(job, outcome))
     } catch {
-      // The announcement is not one of inturn's.
+      // The announcement is malformed, so the outcome is read from Postgres.
       void this.#check(id)
     }
   }

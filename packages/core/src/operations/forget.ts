@@ -9,7 +9,10 @@ import {
 import { type App, defineApp } from '../definitions/app.ts'
 import { watchedKey } from '../jobs/keys.ts'
 
-/** Blanks what the ended jobs of a caller or key hold. With an app, a key is spelled as it does. */
+/**
+ * Erases the data in the ended jobs of a caller or a key. If an app is given, the key is normalized
+ * as the app's resources spell it.
+ */
 export async function forget(
   {
     app = defineApp({ mutations: {} }),
@@ -17,10 +20,10 @@ export async function forget(
   }: { app?: App | undefined; database: DatabaseSource },
   subject: Subject,
 ): Promise<Forgotten> {
-  const spelled = 'key' in subject ? { key: watchedKey(app, subject.key) } : subject
+  const canonical = 'key' in subject ? { key: watchedKey(app, subject.key) } : subject
   const pool = openAppPool(database, 1)
   try {
-    return await forgetSubject(pool, spelled)
+    return await forgetSubject(pool, canonical)
   } finally {
     await closePool(pool)
   }

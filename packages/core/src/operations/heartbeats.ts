@@ -2,34 +2,35 @@ import { redisPrefix } from '@inturn/locks'
 import type { Stores } from '../stores/stores.ts'
 
 export interface WorkerHeartbeat {
-  /** Tells apart the workers of one process. */
+  /** The id distinguishes workers that run in the same process. */
   id: string
   host: string
   pid: number
   startedAt: string
-  /** The version of each mutation that it knows. */
+  /** The version of each mutation that the worker knows. */
   mutations: Record<string, number>
 }
 
 export const heartbeatEveryMs = 1_000
 
-/** A worker that is silent for this long counts as gone. */
-const presentForMs = 4_000
+/** A worker that sends no heartbeat for this long counts as gone. */
+const heartbeatTtlMs = 4_000
 
-// A sorted set of workers, scored by when each lapses. Redis's clock decides, since hosts disagree.
-const dropLapsed = `
+// The workers are in a sorted set, scored by when each heartbeat expires. The scripts use Redis's
+// clock, because hosts' clocks differ.
+const removeExpiredScript = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)`
 
-const beat = `${dropLapsed}
-redis.call('ZADD', KEYS[1], now + ${presentForMs}, ARGV[1])
-redis.call('PEXPIRE', KEYS[1], ${presentForMs})`
+const heartbeatScript = `${removeExpiredScript}
+redis.call('ZADD', KEYS[1], now + ${heartbeatTtlMs}, ARGV[1])
+redis.call('PEXPIRE', KEYS[1], ${heartbeatTtlMs})`
 
-const read = `${dropLapsed}
+const listScript = `${removeExpiredScript}
 return redis.call('ZRANGE', KEYS[1], 0, -1)`
 
-/** Which workers run. It is for operators only: no job's fate depends on it. */
+/** Tracks which workers are running. Only operators use this, and no job depends on it. */
 export class Heartbeats {
   readonly #stores: Stores
   readonly #key: string
@@ -40,19 +41,21 @@ export class Heartbeats {
   }
 
   async send(worker: WorkerHeartbeat): Promise<void> {
-    await this.#stores.link.run((client) => client.eval(beat, 1, this.#key, this.#encode(worker)))
+    await this.#stores.link.run((client) =>
+      client.eval(heartbeatScript, 1, this.#key, this.#encode(worker)),
+    )
   }
 
   async leave(worker: WorkerHeartbeat): Promise<void> {
     await this.#stores.link.run((client) => client.zrem(this.#key, this.#encode(worker)))
   }
 
-  /** The workers of this database. The longest running comes first. */
+  /** Returns the workers of this database, with the longest running first. */
   async present(): Promise<WorkerHeartbeat[]> {
     return (await this.#read()).ours.sort((a, b) => a.startedAt.localeCompare(b.startedAt))
   }
 
-  /** The workers of other databases that use this namespace. */
+  /** Returns the workers of other databases that use this namespace. */
   async foreign(): Promise<WorkerHeartbeat[]> {
     const { ours, others } = await this.#read()
     // Just after a restart of Postgres, a worker is listed under both of its database's ids.
@@ -62,7 +65,7 @@ export class Heartbeats {
   async #read(): Promise<{ ours: WorkerHeartbeat[]; others: WorkerHeartbeat[] }> {
     const { link, databaseId } = this.#stores
     const [texts] = await Promise.all([
-      link.run((client) => client.eval(read, 1, this.#key)),
+      link.run((client) => client.eval(listScript, 1, this.#key)),
       databaseId.refresh(),
     ])
     const [ours, others]: [WorkerHeartbeat[], WorkerHeartbeat[]] = [[], []]

@@ -3,12 +3,15 @@ import {
   closePool,
   type Gauges,
   type JobDetails,
+  type JobEntry,
   type LineHeadJob,
   listJobs,
   listLines,
+  type NewJob,
   openOwnPool,
   type Pool,
   pauseKey,
+  readEntries,
   readFollowUps,
   readGauges,
   readJobDetails,
@@ -19,10 +22,10 @@ import {
 } from '@inturn/db'
 import type { LockHolder } from '@inturn/locks'
 import { type App, defineApp } from '../definitions/app.ts'
-import { createRecorder } from '../intake/recorder.ts'
-import { isJobId } from '../jobs/identity.ts'
+import { createRecorder } from '../intake/intake.ts'
+import { deriveId, isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
-import { watchedKey } from '../jobs/keys.ts'
+import { watchedKey, withNormalKeys } from '../jobs/keys.ts'
 import type { Health } from '../stores/readiness.ts'
 import { type StoreOptions, Stores } from '../stores/stores.ts'
 import type { WorkerHeartbeat } from './heartbeats.ts'
@@ -35,9 +38,7 @@ import {
   type KeyQuery,
   maxPageSize,
 } from './queries.ts'
-import { type Reason, reasonFor } from './reason.ts'
-import { RedisView } from './redis-view.ts'
-import { retriesOf, retryFor, retryIdOf } from './retry.ts'
+import { type Reason, RedisInspector, reasonFor } from './reason.ts'
 import {
   detailOf,
   type JobDetail,
@@ -48,53 +49,56 @@ import {
 } from './views.ts'
 
 export interface OperatorOptions extends Omit<StoreOptions, 'app'> {
-  /** With it, a key may be spelled in any way that the app's resources accept. */
+  /** If the app is given, a key may be spelled in any way that its resources accept. */
   app?: App | undefined
 }
 
 export interface SystemStatus extends Pick<Gauges, 'backlog' | 'delayed' | 'pausedKeys'> {
   stores: Health
-  /** Null while Redis does not answer. */
+  /** This is null while Redis is unreachable. */
   workers: WorkerHeartbeat[] | null
   /** The line whose first job has waited longest. */
   oldest: KeySummary | null
-  /** The latest to be accepted come first. */
+  /** The failed jobs that were accepted most recently, newest first. */
   recentFailures: JobSummary[]
 }
 
 export interface KeyDetail extends KeySummary {
   reason: Reason
-  /** Who has its lease. Null while Redis does not answer. */
+  /** The holders of the key's lease. This is null while Redis is unreachable. */
   holders: LockHolder[] | null
-  /** The front of its line. */
+  /** The first jobs in the key's line. */
   jobs: JobSummary[]
 }
 
 const shownFailures = 5
-const shownOfLine = 20
+const shownLineJobs = 20
 const noApp = defineApp({ mutations: {} })
 
-/** What an operator sees and does. Wrong requests throw a ProblemError. Redis may be down. */
+/**
+ * The queries and actions behind the admin API and the operator's commands. An invalid request
+ * throws a ProblemError. They all work while Redis is down.
+ */
 export class Operator implements AsyncDisposable {
-  /** Its own, so that a long read never holds up callers. */
+  /** The operator has a separate pool, so that a long read never delays callers. */
   readonly pool: Pool
   readonly #app: App
   readonly #stores: Stores
   readonly #ownsStores: boolean
-  readonly #redis: RedisView
+  readonly #redis: RedisInspector
   readonly #record: ReturnType<typeof createRecorder>
 
-  /** Opens stores of its own, unless it is lent some. */
-  constructor(options: OperatorOptions, lent?: Stores) {
+  /** Opens its own connections, unless `sharedStores` is given. */
+  constructor(options: OperatorOptions, sharedStores?: Stores) {
     this.#app = options.app ?? noApp
-    this.#stores = lent ?? new Stores(options)
-    this.#ownsStores = !lent
+    this.#stores = sharedStores ?? new Stores(options)
+    this.#ownsStores = !sharedStores
     this.pool = openOwnPool(options.database, 4)
-    this.#redis = new RedisView(this.#stores)
+    this.#redis = new RedisInspector(this.#stores)
     this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.forJobs(jobs))
   }
 
-  /** Throws if Postgres does not answer. */
+  /** Throws if Postgres is unreachable. */
   async status(): Promise<SystemStatus> {
     const [{ backlog, delayed, pausedKeys, oldestKey }, { jobs }, workers] = await Promise.all([
       readGauges(this.pool),
@@ -110,16 +114,18 @@ export class Operator implements AsyncDisposable {
     }
   }
 
-  /** What keeps Postgres from removing dead rows. The oldest comes first. */
+  /** Lists what keeps Postgres from removing dead rows, oldest first. */
   async snapshotHolders(): Promise<SnapshotHolder[]> {
     return await this.#stores.snapshots.read(this.pool)
   }
 
-  /** Newest first. A page may be short, or empty: only a `next` of null marks the end. */
+  /**
+   * Lists jobs, newest first. A page may be short or empty, so only a `next` of null marks the end.
+   */
   async jobs(query: JobQuery = {}): Promise<{ jobs: JobSummary[]; next: string | null }> {
     const { cursor, key, ...search } = checkJobQuery(query)
-    const spelled = key === undefined ? key : this.spell(key)
-    const { jobs, next } = await listJobs(this.pool, { ...search, key: spelled, before: cursor })
+    const canonical = key === undefined ? key : this.spell(key)
+    const { jobs, next } = await listJobs(this.pool, { ...search, key: canonical, before: cursor })
     const retries = await retriesOf(this.pool, jobs)
     return {
       jobs: jobs.map((job) => summaryOf(job, retries.get(job.id))),
@@ -127,7 +133,10 @@ export class Operator implements AsyncDisposable {
     }
   }
 
-  /** The ids of all failed jobs that match, oldest first: the order in which to retry them. */
+  /**
+   * Returns the ids of all matching failed jobs, oldest first, which is the order in which to retry
+   * them.
+   */
   async failedIds(filter: Omit<JobFilter, 'status'> = {}): Promise<string[]> {
     const ids: string[] = []
     let cursor: string | undefined
@@ -145,7 +154,10 @@ export class Operator implements AsyncDisposable {
     return detailOf(job, followUps, await retriesOf(this.pool, [job, ...followUps]))
   }
 
-  /** Sends a failed job to the back of its lines, as a new job. Asking twice gives the same one. */
+  /**
+   * Adds a failed job to the back of its lines, as a new job. A second call returns the same new
+   * job.
+   */
   async retry(id: string): Promise<{ job: JobDetail; duplicate: boolean }> {
     const failed = await this.#find(id)
     const retryId = retryIdOf(failed)
@@ -166,36 +178,39 @@ export class Operator implements AsyncDisposable {
     return { keys: lines.slice(0, limit).map(keySummaryOf), next: last ? cursorOf(last) : null }
   }
 
-  /** Any key can be asked about. One that no job has named is idle. */
+  /** Describes a key. A key that no job has ever used is reported as idle. */
   async key(given: string): Promise<KeyDetail> {
     const key = this.spell(given)
     const [line, front] = await Promise.all([
       readLine(this.pool, key).then(keySummaryOf),
-      readLineHead(this.pool, key, shownOfLine),
+      readLineHead(this.pool, key, shownLineJobs),
     ])
     const { reason, holders } = await this.#explain(line, front[0])
     return { ...line, reason, holders, jobs: front.map((job) => summaryOf(job)) }
   }
 
-  /** Why a listed key waits, without counting its line again. */
+  /** Explains why a key from `keys()` is waiting, without counting its line again. */
   async reason(line: KeySummary): Promise<Reason> {
     const [first] = await readLineHead(this.pool, line.key, 1)
     return (await this.#explain(line, first)).reason
   }
 
-  /** Jobs are still accepted, and those that are running finish. */
+  /** Pauses a key. New jobs are still accepted, and running jobs finish. */
   async pause(key: string): Promise<KeyDetail> {
     await pauseKey(this.pool, this.spell(key))
     return await this.key(key)
   }
 
-  /** Where a job's failure caused the pause, frees all its keys and resets its attempts. */
+  /**
+   * Resumes a key. If a job's failure caused the pause, this resumes all of that job's keys and
+   * resets its attempts.
+   */
   async resume(key: string): Promise<KeyDetail> {
     this.#stores.turns.forKeys('resumed', await resumeKey(this.pool, this.spell(key)))
     return await this.key(key)
   }
 
-  /** The key as jobs spell it. */
+  /** Returns the key as jobs spell it. */
   spell(key: string): string {
     return watchedKey(this.#app, key)
   }
@@ -232,5 +247,45 @@ export class Operator implements AsyncDisposable {
     const job = isJobId(id) ? await readJobDetails(this.pool, id) : undefined
     if (job) return job
     throw new ProblemError('unknown_job', 'No job has this id. It may have been pruned.')
+  }
+}
+
+/**
+ * The id is derived, so that retrying twice yields the same job. It includes `seq`, because another
+ * job may reuse the id of a pruned one.
+ */
+function retryIdOf({ id, seq }: JobEntry): string {
+  return deriveId('retry', id, String(seq))
+}
+
+/** Maps the id of each job that has been retried to the id of its retry. */
+export async function retriesOf(pool: Pool, jobs: JobEntry[]): Promise<Map<string, string>> {
+  const ids = jobs.filter(({ status }) => status === 'failed').map(retryIdOf)
+  const retries = ids.length > 0 ? await readEntries(pool, ids) : []
+  return new Map(retries.map(({ id, retryOf }) => [retryOf as string, id]))
+}
+
+/**
+ * Builds the job that retries this one, without a delay or an expiry. Throws a ProblemError if it
+ * cannot be retried.
+ */
+function retryFor(job: JobDetails): NewJob {
+  const { id, status, mutation, version, keys, inputJson, parentId } = job
+  if (status !== 'failed') {
+    const detail = `Only a failed job can be retried, and this one is ${status}.`
+    throw new ProblemError('not_retryable', detail)
+  }
+  if (inputJson === null) {
+    throw new ProblemError('not_retryable', 'The input of this job has been forgotten.')
+  }
+  const { fingerprint, callerId, callerJson } = job
+  return {
+    ...{ mutation, version, inputJson, fingerprint, callerId, callerJson },
+    // An earlier release may have stored the failed job without its normal keys.
+    keys: withNormalKeys(keys),
+    // The retry of a follow-up is also a follow-up, which its caller cannot cancel.
+    ...(parentId && { parentId }),
+    id: retryIdOf(job),
+    retryOf: id,
   }
 }

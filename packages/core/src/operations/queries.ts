@@ -1,13 +1,15 @@
+// Validates the filters and paging parameters of an operator's lists of jobs and keys.
+
 import { type JobStatus, ProblemError } from '@inturn/client'
 import { type LineOrder, type LineRank, storedStatuses } from '@inturn/db'
 import { z } from 'zod'
-import { findTextFault } from '../jobs/json.ts'
+import { findTextFault } from '../jobs/encoding.ts'
 
 export const defaultPageSize = 50
 export const maxPageSize = 1_000
 
 interface Paging {
-  /** The `next` of the page before. */
+  /** The `next` of the previous page. */
   cursor?: string | undefined
   limit?: number | undefined
 }
@@ -21,7 +23,7 @@ export interface JobFilter {
 export type JobQuery = JobFilter & Paging
 
 export interface KeyQuery extends Paging {
-  /** `longest` if left out. */
+  /** The sort order. The default is `longest`. */
   by?: LineOrder | undefined
 }
 

@@ -1,6 +1,11 @@
+// Explains to an operator why a key is waiting. `RedisInspector` reads the leases and the workers,
+// and `reasonFor` combines them with the key's line.
+
+import { setTimeout as sleep } from 'node:timers/promises'
 import type { LineHeadJob } from '@inturn/db'
-import type { LockState } from '@inturn/locks'
-import type { WorkerHeartbeat } from './heartbeats.ts'
+import { createLocks, type LockState, type Locks } from '@inturn/locks'
+import type { Stores } from '../stores/stores.ts'
+import { Heartbeats, type WorkerHeartbeat } from './heartbeats.ts'
 import type { KeySummary } from './views.ts'
 
 export const reasonCodes = [
@@ -20,14 +25,14 @@ export const reasonCodes = [
 /** Why a key's first job has not ended yet. */
 export interface Reason {
   code: (typeof reasonCodes)[number]
-  /** The same in plain words. */
+  /** The reason as a sentence. */
   message: string
-  /** With `behind`: the other keys that hold the job up. */
+  /** With the code `behind`, these are the other keys that the job is waiting for. */
   keys?: string[]
 }
 
-/** What Redis knows is undefined while it does not answer. */
-export interface Evidence {
+/** What is known about a key. `lock` and `workers` are undefined while Redis is unreachable. */
+export interface KeyState {
   paused: KeySummary['paused']
   first: LineHeadJob | undefined
   lock: LockState | undefined
@@ -36,17 +41,17 @@ export interface Evidence {
   workers: WorkerHeartbeat[] | undefined
 }
 
-export function reasonFor({ paused, first, lock, lockedKeys, workers }: Evidence): Reason {
+export function reasonFor({ paused, first, lock, lockedKeys, workers }: KeyState): Reason {
   const holder = lock?.holders[0]
   const where = holder && `process ${holder.pid} on ${holder.host}`
   if (paused) {
     const message = paused.jobId
-      ? `Job ${paused.jobId} used up its attempts, and paused the key. Resume to try it afresh.`
+      ? `Job ${paused.jobId} used up its attempts, and paused the key. Resume the key to run the job again.`
       : 'An operator paused the key. No job starts until it is resumed.'
     return { code: 'paused', message }
   }
   if (holder?.kind === 'direct') {
-    const message = `The key is locked directly, by ${where}. Its jobs wait until that lets go.`
+    const message = `The key is locked directly, by ${where}. Its jobs wait until the lock is released.`
     return { code: 'locked', message }
   }
   if (!first) return { code: 'idle', message: 'No job is in line.' }
@@ -55,17 +60,17 @@ export function reasonFor({ paused, first, lock, lockedKeys, workers }: Evidence
   const keys = [...new Set([...first.heldUpOn, ...lockedKeys])]
   if (keys.length > 0) {
     const more = keys.length > 1 ? ` and ${keys.length - 1} more` : ''
-    const message = `Its first job also needs ${keys[0]}${more}, and must wait its turn there.`
+    const message = `Its first job also needs ${keys[0]}${more}, and is waiting there.`
     return { code: 'behind', message, keys }
   }
   if (first.backingOff) {
     const message = `Its first job waits to be tried again. Attempt ${first.attempts} failed: ${first.lastError}`
     return { code: 'backing_off', message }
   }
-  return whyNoWorkerCame(first, workers)
+  return workerReason(first, workers)
 }
 
-function whyNoWorkerCame(
+function workerReason(
   { mutation, version }: LineHeadJob,
   workers: WorkerHeartbeat[] | undefined,
 ): Reason {
@@ -90,4 +95,40 @@ function whyNoWorkerCame(
     return { code: 'unknown_version', message }
   }
   return { code: 'no_slot', message: 'Its first job is ready, and waits for a free slot.' }
+}
+
+const timeoutMs = 1_000
+
+/**
+ * Reads leases and heartbeats from Redis. A method returns undefined if Redis does not answer in
+ * time.
+ */
+export class RedisInspector {
+  readonly #heartbeats: Heartbeats
+  readonly #openLocks: () => Locks
+  #locks: Locks | undefined
+
+  constructor(stores: Stores) {
+    const { link, namespace } = stores
+    this.#heartbeats = new Heartbeats(stores)
+    this.#openLocks = () => createLocks({ redis: link.source, namespace })
+  }
+
+  workers(): Promise<WorkerHeartbeat[] | undefined> {
+    return orUndefinedAfterTimeout(this.#heartbeats.present())
+  }
+
+  locks(keys: readonly string[]): Promise<LockState[] | undefined> {
+    this.#locks ??= this.#openLocks()
+    const locks = this.#locks
+    return orUndefinedAfterTimeout(Promise.all(keys.map((key) => locks.inspect(key))))
+  }
+
+  async close(): Promise<void> {
+    await this.#locks?.close()
+  }
+}
+
+function orUndefinedAfterTimeout<Answer>(query: Promise<Answer>): Promise<Answer | undefined> {
+  return Promise.race([query.catch(() => undefined), sleep(timeoutMs, undefined, { ref: false })])
 }

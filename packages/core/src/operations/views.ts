@@ -1,7 +1,8 @@
 import type { JobStatus, Json } from '@inturn/client'
 import type { JobDetails, JobEntry, StoredLine } from '@inturn/db'
 
-// Jobs and keys as operators see them. Times are ISO 8601, and what does not apply is null.
+// Jobs and keys as operators see them. Times are ISO 8601, and a member that does not apply is
+// null.
 
 export interface JobSummary {
   id: string
@@ -11,23 +12,23 @@ export interface JobSummary {
   callerId: string
   status: JobStatus
   attempts: number
-  /** Why it was rejected, or why it failed. */
+  /** The code of the job's refusal or failure. */
   code: string | null
-  /** The first line of what its last failed attempt threw. */
+  /** The first line of the error from the job's last failed attempt. */
   lastError: string | null
   acceptedAt: string
   finishedAt: string | null
-  /** Set while it is delayed. */
+  /** This is set while the job is delayed. */
   dueAt: string | null
   expiresAt: string | null
   nextAttemptAt: string | null
-  /** The job whose handler submitted it. */
+  /** The job whose handler submitted this one. */
   parentId: string | null
-  /** The failed job that it retries. */
+  /** The failed job that this one retries. */
   retryOf: string | null
-  /** The job that retries it. */
+  /** The job that retries this one. */
   retriedAs: string | null
-  /** Its input and outcome have been blanked. */
+  /** True if the job's input and outcome have been erased. */
   forgotten: boolean
 }
 
@@ -36,19 +37,19 @@ export interface JobDetail extends JobSummary {
   caller: Json
   result: Json
   error: Json
-  /** The message and stack of its last failed attempt. */
+  /** The message and stack of the job's last failed attempt. */
   failure: string | null
-  /** The jobs that its handler submitted, and their retries. */
+  /** The jobs that this job's handler submitted, and their retries. */
   followUps: JobSummary[]
 }
 
 export interface KeySummary {
   key: string
-  /** The jobs in its line. Delayed ones are not among them. */
+  /** The number of jobs in the key's line, which excludes delayed jobs. */
   backlog: number
-  /** The first in line, and when it joined. */
+  /** The first job in line, and the time when it joined. */
   oldest: { id: string; since: string } | null
-  /** `jobId` is the job whose failure paused it, or null if an operator did. */
+  /** `jobId` is the job whose failure paused the key, or null if an operator paused it. */
   paused: { at: string; jobId: string | null } | null
 }
 

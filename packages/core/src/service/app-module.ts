@@ -1,20 +1,23 @@
+// Finds and imports the user's app module, and validates its exports.
+
 import { realpathSync, statSync } from 'node:fs'
+import { createRequire, Module } from 'node:module'
+import { pathToFileURL } from 'node:url'
 import type { DatabaseSource } from '@inturn/db'
 import type { RedisSource } from '@inturn/locks'
 import { z } from 'zod'
 import { type App, isApp } from '../definitions/app.ts'
 import { oneLine, StartError } from './failure.ts'
-import { importModule } from './import-module.ts'
 
-const usualPaths = ['app', 'src/app'].flatMap((name) =>
+const defaultPaths = ['app', 'src/app'].flatMap((name) =>
   ['ts', 'mts', 'js', 'mjs'].map((extension) => `${name}.${extension}`),
 )
 
 export interface AppModule {
-  /** Absolute. */
+  /** The path is absolute. */
   path: string
   app: App
-  /** A Fastify plugin. Core knows only that it is a function. */
+  /** A Fastify plugin. Core checks only that it is a function. */
   routes: unknown
   connections: { database?: DatabaseSource | undefined; redis?: RedisSource | undefined }
 }
@@ -50,7 +53,9 @@ export async function loadAppModule(given: string | undefined): Promise<AppModul
   const path = realpathSync(name)
   const exports = await importModule(path).catch((error: unknown) => {
     const reason = oneLine(error).replace(/\.$/, '')
-    throw new StartError(`Could not load ${name}: ${reason}${origin(error)}. Fix the app module.`)
+    throw new StartError(
+      `Could not load ${name}: ${reason}${userCodeLocation(error)}. Fix the app module.`,
+    )
   })
   const { data, error } = shape.safeParse({
     default: exports.default,
@@ -67,7 +72,7 @@ export async function loadAppModule(given: string | undefined): Promise<AppModul
 }
 
 export function hasAppModule(): boolean {
-  return usualPaths.some(isFile)
+  return defaultPaths.some(isFile)
 }
 
 function isFile(path: string): boolean {
@@ -75,7 +80,7 @@ function isFile(path: string): boolean {
 }
 
 function locate(given: string | undefined): string {
-  const candidates = given === undefined ? usualPaths : [given]
+  const candidates = given === undefined ? defaultPaths : [given]
   const found = candidates.find(isFile)
   if (found) return found
   const missing = given === undefined ? 'app.ts, app.js or src/app.ts' : `file ${given}`
@@ -85,12 +90,61 @@ function locate(given: string | undefined): string {
   )
 }
 
-/** The first place in the stack that is the user's own code. */
-function origin(error: unknown): string {
+/** Returns the first stack frame that is in the user's own code, as text to append to a message. */
+function userCodeLocation(error: unknown): string {
   const frames = error instanceof Error ? (error.stack ?? '').split('\n') : []
   const ownPackage = new URL('../..', import.meta.url).pathname
-  const place = frames
+  const location = frames
     .map((frame) => frame.match(/^\s+at (?:.*\()?(?:file:\/\/)?(\/.*:\d+):\d+\)?$/)?.[1])
-    .find((place) => place && !place.includes('/node_modules/') && !place.startsWith(ownPackage))
-  return place ? ` (at ${place})` : ''
+    .find(
+      (location) =>
+        location && !location.includes('/node_modules/') && !location.startsWith(ownPackage),
+    )
+  return location ? ` (at ${location})` : ''
+}
+
+const drizzleEntries = ['drizzle-orm', 'drizzle-orm/pg-core', 'drizzle-orm/postgres-js']
+const inturnEntries = ['inturn', 'inturn/db', 'inturn/locks']
+
+/**
+ * Imports a user's module and returns its exports. It may be TypeScript or JavaScript, and ESM or
+ * CommonJS.
+ */
+async function importModule(path: string): Promise<Record<string, unknown>> {
+  await shareWithCommonJs(path)
+  // `tsImport` is unsuitable, because its private module cache would give the app a second copy of
+  // inturn.
+  const [esm, commonJs] = await Promise.all([import('tsx/esm/api'), import('tsx/cjs/api')])
+  esm.register()
+  commonJs.register()
+  process.setSourceMapsEnabled(true)
+
+  const exports = await import(pathToFileURL(path).href)
+  // A CommonJS module arrives whole as the default export.
+  const whole = exports.default
+  return whole?.__esModule || whole?.default ? whole : exports
+}
+
+/**
+ * Puts the ES modules of drizzle-orm and inturn into the cache of `require`. Otherwise it would
+ * load drizzle-orm's CommonJS build and a transpiled inturn, whose classes are not the ones that
+ * the command uses.
+ */
+async function shareWithCommonJs(path: string): Promise<void> {
+  const require = createRequire(path)
+  for (const entry of [...drizzleEntries, ...inturnEntries]) {
+    let file: string
+    try {
+      file = require.resolve(entry)
+    } catch {
+      // If the module needs this package, its own import fails with a better message.
+      continue
+    }
+    const exports = await import(drizzleEntries.includes(entry) ? entry : pathToFileURL(file).href)
+    require.cache[file] ??= Object.assign(new Module(file), {
+      filename: file,
+      loaded: true,
+      exports,
+    })
+  }
 }

@@ -1,3 +1,5 @@
+// Chooses the database and the Redis that a process uses, and checks them as it starts.
+
 import { checkStoreUrl } from '@inturn/common'
 import type { DatabaseSource } from '@inturn/db'
 import { createRedis, type RedisSource } from '@inturn/locks'
@@ -8,7 +10,7 @@ import type { Settings } from './settings.ts'
 
 const redisCheckMs = 1_500
 
-/** The module's `connections.database`, or else `DATABASE_URL`. */
+/** Returns the module's `connections.database`, or else `DATABASE_URL`. */
 export function chooseDatabase(
   { connections }: Pick<AppModule, 'connections'>,
   settings: Settings,
@@ -25,8 +27,8 @@ export function chooseDatabase(
 }
 
 /**
- * The module's `connections.redis`, or else `REDIS_URL`. A Redis that is down only earns a
- * warning, since it may return; one that turns the credentials down would never work.
+ * Returns the module's `connections.redis`, or else `REDIS_URL`. If Redis is down, this only logs a
+ * warning, because it may come back. If Redis refuses the credentials, this throws.
  */
 export async function chooseRedis(
   { connections }: Pick<AppModule, 'connections'>,
@@ -51,7 +53,7 @@ export async function chooseRedis(
   return redis
 }
 
-/** Says what went wrong, if anything. */
+/** Connects to Redis once, and returns what went wrong, if anything did. */
 async function tryRedis(source: RedisSource): Promise<string | undefined> {
   const client = createRedis(source)
   let timer: NodeJS.Timeout | undefined

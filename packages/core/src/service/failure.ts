@@ -1,14 +1,22 @@
+// Reports the error that ends a command as one readable line.
+
 import { realpathSync } from 'node:fs'
 import { pathToFileURL } from 'node:url'
 import { printable } from '@inturn/common'
 import { DatabaseUnreachableError, isUnreachable } from '@inturn/db'
+import { hidePasswords } from '../telemetry/log.ts'
 
-/** Something about the settings, the app module or a store has to change. Says what and how. */
+/**
+ * A process cannot start until the settings, the app module or a store is changed. The message says
+ * what to change.
+ */
 export class StartError extends Error {
   override readonly name = 'StartError'
 }
 
-/** Runs a command to its end and exits, since an app module may keep handles of its own open. */
+/**
+ * Runs a command and then exits the process, because an app module may keep its own handles open.
+ */
 export async function runToExit(command: () => Promise<void>): Promise<never> {
   try {
     await command()
@@ -28,7 +36,10 @@ export function isEntryPoint(moduleUrl: string): boolean {
   return script !== undefined && pathToFileURL(realpathSync(script)).href === moduleUrl
 }
 
-/** Names Postgres, if an error means that it is out of reach. */
+/**
+ * Wraps an error that means that Postgres is unreachable in one that says so. Returns other errors
+ * unchanged.
+ */
 export function explainOutage(error: unknown): unknown {
   return isUnreachable(error) ? new DatabaseUnreachableError(error) : error
 }
@@ -36,11 +47,6 @@ export function explainOutage(error: unknown): unknown {
 export function oneLine(error: unknown): string {
   const message = error instanceof Error ? error.message || error.name : String(error)
   return hidePasswords(message.trim().replaceAll(/\s*\n\s*/g, ' '))
-}
-
-/** Blanks the password of every URL in a text, even one that is not percent-encoded. */
-export function hidePasswords(text: string): string {
-  return text.replaceAll(/(:\/\/[^\s:@/"]*:)(?!\/\/)[^\s"]+@/g, '$1***@')
 }
 
 /** Explains a failure to listen. `setting` is the variable that chose the port. */

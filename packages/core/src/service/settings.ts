@@ -1,9 +1,34 @@
-import { printable } from '@inturn/common'
+// Reads and validates the environment variables that configure a process.
+
+import { closestName, printable } from '@inturn/common'
 import { z } from 'zod'
-import { aBasePath } from './base-path.ts'
 import { StartError } from './failure.ts'
-import { findMisspelt } from './misspelt.ts'
-import { anOrigin } from './origin.ts'
+
+/**
+ * Parses a path such as `/orders`. The result has no trailing slash, so the root is an empty
+ * string.
+ */
+export const aBasePath: z.ZodType<string, string> = z
+  .string()
+  .regex(/^(\/(?!\.\.?(\/|$))[\w.~%@+-]+)*\/?$/, 'must be a path such as /orders')
+  .transform((path) => path.replace(/\/$/, ''))
+
+/**
+ * Parses `*` or an origin. The result is spelled as browsers send it: in lower case, with no
+ * trailing slash or default port.
+ */
+export const anOrigin: z.ZodType<string, string> = z
+  .string()
+  .refine(
+    (text) => text === '*' || (/^[\w+.-]+:\/\/[^/?#@*\s]+\/?$/.test(text) && URL.canParse(text)),
+    'must list origins, such as https://shop.example or http://localhost:5173, or be *',
+  )
+  .transform((text) => {
+    if (text === '*') return text
+    // `URL.origin` is "null" for a custom scheme, such as capacitor://localhost.
+    const { protocol, host } = new URL(text)
+    return `${protocol}//${host}`
+  })
 
 // Node fires a longer timer at once, and the exit deadline adds a few seconds.
 const maxDurationMs = 2_000_000_000
@@ -12,7 +37,10 @@ export const defaultRetentionMs: number = 7 * dayMs
 export const maxRetentionMs: number = 100 * 365 * dayMs
 export const defaultMaxBacklog = 100_000
 export const defaultMaxConnections = 10_000
-/** A proxy that reuses a connection as the server closes it answers 502. Some keep one for 900 s. */
+/**
+ * A proxy answers 502 if it reuses a connection just as the server closes it, and some proxies keep
+ * connections for 900 s.
+ */
 export const defaultKeepAliveMs = 920_000
 const logLevels = ['trace', 'debug', 'info', 'warn', 'error', 'fatal'] as const
 
@@ -86,13 +114,16 @@ export interface Settings {
   logLevel: (typeof logLevels)[number]
 }
 
-const warnedOf = new Set<string>()
+const warnedVariables = new Set<string>()
 
-/** Only warns, since a platform or a later version may have put the variable there. */
-function warnOfMisspelt(env: NodeJS.ProcessEnv): void {
-  for (const [given, meant] of findMisspelt(env, Object.keys(variables.shape))) {
-    if (warnedOf.has(given)) continue
-    warnedOf.add(given)
+/**
+ * A misspelled variable causes only a warning, because a platform or a later version may have set
+ * it.
+ */
+function warnOfMisspelled(env: NodeJS.ProcessEnv): void {
+  for (const [given, meant] of findMisspelled(env, Object.keys(variables.shape))) {
+    if (warnedVariables.has(given)) continue
+    warnedVariables.add(given)
     console.error(
       `inturn: ${printable(given)} is not a setting, and is ignored. Did you mean ${meant}?`,
     )
@@ -100,7 +131,7 @@ function warnOfMisspelt(env: NodeJS.ProcessEnv): void {
 }
 
 export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
-  warnOfMisspelt(env)
+  warnOfMisspelled(env)
   // Compose files and env files often turn an unset variable into an empty one.
   const set = Object.entries(env).map(([name, value]) => [name, value?.trim() || undefined])
   const { data, error } = variables.safeParse(Object.fromEntries(set))
@@ -133,4 +164,33 @@ export function readSettings(env: NodeJS.ProcessEnv = process.env): Settings {
     namespace: data.INTURN_NAMESPACE,
     logLevel: data.INTURN_LOG_LEVEL,
   }
+}
+
+/** These variables are valid, but other code reads them. */
+const otherNames = [
+  'INTURN_CACHE_DIR',
+  'INTURN_POSTGRES_BIN',
+  'INTURN_PROGRAM_SOURCES',
+  'INTURN_REDIS_BIN',
+]
+const testVariables = /^INTURN_(TEST_|CHROMIUM_BIN$|PROMTOOL_BIN$)/
+
+/**
+ * Returns each `INTURN_` variable that is close to a known one, with the name that was probably
+ * meant.
+ */
+function findMisspelled(
+  env: NodeJS.ProcessEnv,
+  settingNames: readonly string[],
+): [given: string, meant: string][] {
+  const known = [...settingNames, ...otherNames]
+  return Object.keys(env)
+    .filter(
+      (name) => /^INTURN_\w+$/i.test(name) && !known.includes(name) && !testVariables.test(name),
+    )
+    .flatMap((name) => {
+      const bare = name.slice('INTURN_'.length)
+      const meant = known.includes(bare) ? bare : closestName(name, known)
+      return meant === undefined || env[meant] ? [] : [[name, meant]]
+    })
 }

@@ -1,13 +1,17 @@
 import { type Pool, readDatabaseId } from '@inturn/db'
 
 const rereadAfterMs = 1_000
-/** The same address may lead to another database at any moment, so an old answer proves nothing. */
-const trustedForMs = 2_000
+/**
+ * The same address may lead to another database at any moment, so an id that was read longer ago is
+ * not trusted.
+ */
+const maxAgeMs = 2_000
 
 /**
- * Tells this process's database from any other that shares its Redis and namespace, such as a staging
- * copy. The id changes when Postgres restarts, and processes then disagree for a second. So whatever
- * carries another id must be ignored or read again from Postgres, and never be treated as an error.
+ * Distinguishes this process's database from any other that shares its Redis and namespace, such as
+ * a staging copy. The id changes when Postgres restarts, and processes then disagree for a second.
+ * So a message with another id must be ignored or checked against Postgres, and never treated as an
+ * error.
  */
 export class DatabaseId {
   /** The id as it was last read. It is empty until then. */
@@ -24,12 +28,12 @@ export class DatabaseId {
   async refresh(): Promise<void> {
     const askedAt = performance.now()
     if (askedAt - this.#readAt < rereadAfterMs) return
-    const note = (id: string): void => {
+    const store = (id: string): void => {
       this.last = id
       this.#readAt = askedAt
     }
     this.#reading ??= readDatabaseId(this.#pool)
-      .then(note, () => {})
+      .then(store, () => {})
       .finally(() => {
         this.#reading = undefined
       })
@@ -39,6 +43,6 @@ export class DatabaseId {
   is(id: string | undefined): boolean {
     const ageMs = performance.now() - this.#readAt
     if (ageMs >= rereadAfterMs) void this.refresh()
-    return id === this.last && ageMs < trustedForMs
+    return id === this.last && ageMs < maxAgeMs
   }
 }

@@ -2,7 +2,7 @@ import { assertDatabaseMigrated, type DatabaseSource, migrateDatabase } from '@i
 import type { App } from '../definitions/app.ts'
 
 export interface MigrateOptions {
-  /** Without an app, only inturn's own tables are meant. */
+  /** Without an app, only inturn's own tables are migrated. */
   app?: App | undefined
   database: DatabaseSource
 }

@@ -1,10 +1,16 @@
 import { describeError } from '@inturn/db'
 import type { Logger } from '../telemetry/log.ts'
 
-/** A store that flaps is one outage, not many. */
+/**
+ * A store counts as recovered only after this long without a failure, so that flapping is logged as
+ * one outage.
+ */
 const quietBeforeRecoveryMs = 1_000
 
-/** Logs a store's trouble when it begins and when it ends, however often it is met in between. */
+/**
+ * Logs a store's outage once when it begins and once when it ends, however many requests fail in
+ * between.
+ */
 export class OutageLog {
   readonly #store: string
   readonly #logger: Logger
@@ -17,7 +23,10 @@ export class OutageLog {
     this.#logger = logger
   }
 
-  /** What is still in flight when a connection is closed fails, and that is no outage. */
+  /**
+   * Stops logging, because requests that fail while their connection is being closed are not an
+   * outage.
+   */
   close(): void {
     this.#isClosed = true
   }
@@ -31,13 +40,18 @@ export class OutageLog {
     this.#lastError = error
   }
 
-  /** Returns the latest failure, if it came within this time and the store has not been back since. */
+  /**
+   * Returns the latest error, if it came within this time and the store has not recovered since.
+   */
   lastError(withinMs: number): unknown {
     const ageMs = performance.now() - (this.#lastFailedAt ?? Number.NEGATIVE_INFINITY)
     return ageMs < withinMs ? this.#lastError : undefined
   }
 
-  /** The store itself ended a query, so it is up. Within an outage, that is no news. */
+  /**
+   * Logs that the store itself ended a query, which shows that it is up. During an outage, this
+   * logs nothing.
+   */
   cutShort(error: unknown): void {
     if (this.#isClosed || this.#lastFailedAt !== undefined) return
     this.#logger.warn({ cause: describeError(error) }, 'A query was cut short')

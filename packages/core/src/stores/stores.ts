@@ -4,8 +4,8 @@ import { dropRedis, openRedis, type RedisLink, type RedisSource, redisPrefix } f
 import { z } from 'zod'
 import { type App, anApp, type Mutations } from '../definitions/app.ts'
 import { aFunction } from '../definitions/options.ts'
-import { Metrics } from '../telemetry/index.ts'
 import { defaultLogger, type Logger } from '../telemetry/log.ts'
+import { Metrics } from '../telemetry/metrics.ts'
 import { DatabaseId } from './database-id.ts'
 import { OutageLog } from './outage-log.ts'
 import { type Health, healthOf, ReadinessCheck } from './readiness.ts'
@@ -35,16 +35,19 @@ export const storeOptionShape: z.ZodRawShape = {
   logger: z.custom((value) => 'error' in Object(value), 'expected a pino logger').optional(),
 }
 
-/** Runs a query, and turns a lost database into a problem. */
-export type Reach = <Result>(query: Promise<Result>) => Promise<Result>
+/** Awaits a query, and converts a database outage into the problem `unavailable`. */
+export type QueryGuard = <Result>(query: Promise<Result>) => Promise<Result>
 
 const startCheckMs = 500
 
-/** What every process keeps open to Postgres and Redis. Nothing is waited for until it is used. */
+/**
+ * The connections that every process keeps to Postgres and Redis, with their logging, metrics and
+ * health checks. The constructor does not wait for them to connect.
+ */
 export class Stores {
   readonly logger: Logger
   readonly namespace: string | undefined
-  /** For inturn's own reads, which so never queue behind a lock or an app's query. */
+  /** The pool for inturn's own reads, so that they never queue behind a lock or an app's query. */
   readonly pool: Pool
   readonly databaseId: DatabaseId
   readonly readiness: ReadinessCheck
@@ -57,7 +60,7 @@ export class Stores {
 
   constructor(options: Omit<StoreOptions, 'app'> & { app?: App | undefined }) {
     const { app, database, redis, namespace, logger = defaultLogger() } = options
-    // Checked before anything is open that would keep the process alive.
+    // Validate the namespace before opening anything that would keep the process alive.
     redisPrefix(namespace)
     this.metrics = new Metrics(Object.keys(app?.mutations ?? {}))
     this.logger = logger
@@ -67,7 +70,7 @@ export class Stores {
     this.pool = openOwnPool(database, 3)
     this.databaseId = new DatabaseId(this.pool)
     this.link = openRedis(redis)
-    refuseKeyPrefix(this.link)
+    assertNoKeyPrefix(this.link)
     this.readiness = new ReadinessCheck(this)
     this.turns = new Turns(this.link, namespace, this.redisOutage)
   }
@@ -87,7 +90,7 @@ export class Stores {
   }
 }
 
-function refuseKeyPrefix({ client }: RedisLink): void {
+function assertNoKeyPrefix({ client }: RedisLink): void {
   const { options } = client
   if (!options.keyPrefix && !('redisOptions' in options && options.redisOptions?.keyPrefix)) return
   dropRedis(client)

@@ -2,9 +2,15 @@ import { type RedisLink, redisPrefix } from '@inturn/locks'
 import { type JobsOptions, Queue } from 'bullmq'
 import type { OutageLog } from './outage-log.ts'
 
-/** Sends a worker to some keys. It is only a hint: the lines in Postgres say what is to be done. */
+/**
+ * A turn is a BullMQ job that tells a worker to look at some keys. It is only a hint, because the
+ * lines in Postgres say what has to be done.
+ */
 export interface Turn {
-  /** The jobs are named for operators, and only in a turn that comes from a submit. */
+  /**
+   * The job ids are only for operators to read. They are present only in a turn that comes from a
+   * submit.
+   */
   lines: { key: string; jobs?: string[] }[]
   /** The lowest `seq` among those jobs. */
   since?: number | undefined
@@ -18,9 +24,12 @@ export function queuePrefix(namespace: string | undefined): string {
 
 const maxKeysPerTurn = 1_000
 
-const keptForOperators: JobsOptions = { removeOnComplete: 100, removeOnFail: 100 }
+const retentionOptions: JobsOptions = { removeOnComplete: 100, removeOnFail: 100 }
 
-/** Sending never throws and is never waited for: the sweeper makes up for a turn that is lost. */
+/**
+ * Sends turns to workers. Sending never throws and is never awaited, because a worker's sweeper
+ * finds the jobs of a lost turn.
+ */
 export class Turns {
   readonly queue: Queue<Turn>
   readonly #link: RedisLink
@@ -33,18 +42,19 @@ export class Turns {
     this.queue = new Queue<Turn>(turnQueueName, {
       connection: link.client,
       prefix: queuePrefix(namespace),
-      defaultJobOptions: keptForOperators,
-      // Nobody reads BullMQ's own events.
+      defaultJobOptions: retentionOptions,
+      // BullMQ's event stream is kept short, because nothing reads it.
       streams: { events: { maxLen: 100 } },
-      // Without these two, a queue that is opened while Redis is down hangs for good.
+      // Without these two options, a queue that is opened while Redis is down hangs forever.
       skipWaitingForReady: true,
       skipVersionCheck: true,
     }).on('error', (error) => outage.failed(error))
   }
 
   /**
-   * A job is named under one key only, since a worker that comes to one finds the others. It is the
-   * key that most of the jobs share, so that one visit serves them all.
+   * Sends one turn for new jobs. Each job is listed under only one key, because a worker that reads
+   * that line finds the job's other keys. The key that most jobs share is chosen, so that one read
+   * finds them all.
    */
   forJobs(jobs: readonly { id: string; keys: readonly string[]; seq: number }[]): void {
     if (jobs.length === 0) return
@@ -80,7 +90,7 @@ export class Turns {
     }
   }
 
-  /** Jobs from this `seq` on can expect a turn that is still waiting. */
+  /** Returns the `seq` from which jobs can expect a turn that is still waiting in the queue. */
   async coveredFrom(): Promise<number> {
     const [next] = await this.#link.run(() => this.queue.getJobs('wait', 0, 0, true))
     return next ? (next.data.since ?? 0) : Number.POSITIVE_INFINITY

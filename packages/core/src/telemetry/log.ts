@@ -1,11 +1,12 @@
+// Logging that keeps secrets out: no password, job input or token may reach a log line.
+
 import { printableLines } from '@inturn/common'
 import { serverError } from '@inturn/db'
 import { type LoggerOptions, pino } from 'pino'
-import { hidePasswords } from '../service/failure.ts'
 
 type LogMethod = (fields: object, message: string) => void
 
-/** A pino logger fits, and so does Fastify's. */
+/** The logger that inturn writes to. A pino logger and Fastify's logger both fit this type. */
 export interface Logger {
   debug?: LogMethod
   info: LogMethod
@@ -13,7 +14,9 @@ export interface Logger {
   error: LogMethod
 }
 
-/** What keeps passwords and control characters out of every log that inturn makes. */
+/**
+ * These pino options keep passwords and control characters out of every log that inturn creates.
+ */
 export const safeLogOptions: LoggerOptions = {
   // ioredis attaches the failed command to its errors, and AUTH's argument is the password.
   redact: ['*.command.args'],
@@ -28,11 +31,14 @@ export function defaultLogger(): Logger {
 /** Postgres's messages in these states name tables, roles or locks, and quote no value. */
 const statesWithoutValues = /^(08|25|28|3D|3F|40|53|55|57|58|IT|42(501|703|P01))/
 
-/** For an error from the app's code or queries, whose message may quote an input or a token. */
+/**
+ * Names an error from the app's code or queries without its message, which may quote an input or a
+ * token.
+ */
 export function nameError(error: unknown): string {
-  const refusal = serverError(error)
-  if (refusal) {
-    const { code, message } = refusal
+  const postgresError = serverError(error)
+  if (postgresError) {
+    const { code, message } = postgresError
     return statesWithoutValues.test(code) ? message : `PostgresError ${code}`
   }
   if (!(error instanceof Error)) return `a thrown ${typeof error}`
@@ -40,9 +46,14 @@ export function nameError(error: unknown): string {
   return typeof code === 'string' && /^[A-Z_]+$/.test(code) ? `${error.name} ${code}` : error.name
 }
 
-/** Where an error was thrown, without what it says. */
+/** Returns an error's stack frames without its message. */
 export function framesOf(error: unknown): string[] {
   if (!(error instanceof Error)) return []
   const stack = String(error.stack).replace(error.message, '')
   return stack.match(/(?<=^ {4}at ).*/gm) ?? []
+}
+
+/** Hides the password of every URL in a text, even a password that is not percent-encoded. */
+export function hidePasswords(text: string): string {
+  return text.replaceAll(/(:\/\/[^\s:@/"]*:)(?!\/\/)[^\s"]+@/g, '$1***@')
 }

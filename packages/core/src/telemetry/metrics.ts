@@ -4,8 +4,9 @@ import { Counter, Registry } from 'prom-client'
 const finalStatuses = ['committed', 'rejected', 'failed', 'cancelled', 'expired'] as const
 
 /**
- * What one API or worker has done, in a registry of its own. Labels come from the app's definition
- * or from inturn, never from a caller. Series start at zero, or `rate` would miss their first step.
+ * The counters of one API or worker, in a separate registry. Labels come from the app's definition
+ * or from inturn, never from a caller. Series start at zero, because `rate` would otherwise miss
+ * their first increase.
  */
 export class Metrics {
   readonly registry: Registry = new Registry()

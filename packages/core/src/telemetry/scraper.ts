@@ -1,3 +1,6 @@
+// Answers a Prometheus scrape with the process's counters and with gauges that are read from the
+// stores.
+
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Gauges, isUnreachable, readGauges } from '@inturn/db'
 import { collectDefaultMetrics, Gauge, Registry } from 'prom-client'
@@ -6,12 +9,15 @@ import { nameError } from './log.ts'
 
 export const metricsContentType: string = Registry.PROMETHEUS_CONTENT_TYPE
 
-/** A store that takes longer is reported as down: a scrape that timed out would report nothing. */
-const answerWithinMs = 2_000
+/**
+ * A store that takes longer than this is reported as down, because a scrape that timed out would
+ * report nothing.
+ */
+const timeoutMs = 2_000
 
-type Gauged = Exclude<keyof Gauges, 'oldestKey'>
+type GaugeField = Exclude<keyof Gauges, 'oldestKey'>
 
-const gaugeNames: Record<Gauged, [name: string, help: string]> = {
+const gaugeNames: Record<GaugeField, [name: string, help: string]> = {
   backlog: ['inturn_backlog', 'Jobs in line.'],
   oldestSeconds: ['inturn_oldest_pending_age_seconds', 'How long the oldest job has been in line.'],
   delayed: ['inturn_delayed_jobs', 'Jobs that have yet to join their lines.'],
@@ -20,25 +26,29 @@ const gaugeNames: Record<Gauged, [name: string, help: string]> = {
 
 let processRegistry: Registry | undefined
 
-/** Adds CPU, memory and event loop metrics to every scrape. Only for a process that is inturn's. */
+/**
+ * Adds CPU, memory and event loop metrics to every scrape. Call it only in a process that inturn
+ * owns.
+ */
 export function collectProcessMetrics(): void {
   if (processRegistry) return
   processRegistry = new Registry()
   collectDefaultMetrics({ register: processRegistry })
-  // Gauges named like counters, which promtool rejects. Each is the sum of another gauge.
+  // These gauges are named like counters, which promtool rejects. Each is only the sum of another
+  // gauge.
   for (const name of ['handles', 'requests', 'resources']) {
     processRegistry.removeSingleMetric(`nodejs_active_${name}_total`)
   }
 }
 
-/** Gives a function that answers a scrape. Calls that overlap share one read of the stores. */
+/** Returns a function that answers a scrape. Overlapping calls share one read of the stores. */
 export function createScraper(stores: Stores): () => Promise<string> {
-  let underWay: Promise<string> | undefined
+  let inFlight: Promise<string> | undefined
   return () => {
-    underWay ??= scrape(stores).finally(() => {
-      underWay = undefined
+    inFlight ??= scrape(stores).finally(() => {
+      inFlight = undefined
     })
-    return underWay
+    return inFlight
   }
 }
 
@@ -47,7 +57,10 @@ async function scrape(stores: Stores): Promise<string> {
   return await Registry.merge(registries.filter((it) => it !== undefined)).metrics()
 }
 
-/** A new registry each time, so that what could not be read is absent, and not stale or zero. */
+/**
+ * Builds a new registry each time, so that a gauge that could not be read is absent instead of
+ * stale or zero.
+ */
 async function readStores(stores: Stores): Promise<Registry> {
   const registry = new Registry()
   const registers = [registry]
@@ -66,7 +79,7 @@ async function readStores(stores: Stores): Promise<Registry> {
     )
     const gauges = await readGauges(stores.pool)
     for (const [field, [name, help]] of Object.entries(gaugeNames)) {
-      new Gauge({ name, help, registers }).set(gauges[field as Gauged])
+      new Gauge({ name, help, registers }).set(gauges[field as GaugeField])
     }
   }
 
@@ -87,6 +100,6 @@ async function readStores(stores: Stores): Promise<Registry> {
     checkPostgres(),
     readPostgres().catch(warn),
   ])
-  await Promise.race([reads, sleep(answerWithinMs, null, { ref: false })])
+  await Promise.race([reads, sleep(timeoutMs, null, { ref: false })])
   return registry
 }

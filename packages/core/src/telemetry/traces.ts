@@ -1,3 +1,6 @@
+// OpenTelemetry spans for submitting and running a job. The job stores a traceparent, which links
+// the worker's span to the submit's.
+
 import {
   type Attributes,
   type Context,
@@ -13,7 +16,10 @@ import {
   trace,
 } from '@opentelemetry/api'
 
-/** A request's or a frame's. The SDK's propagators choose which of them to read. */
+/**
+ * The headers of an HTTP request or a STOMP frame. The SDK's propagators choose which of them to
+ * read.
+ */
 export type TraceHeaders = Readonly<Record<string, string | string[] | undefined>>
 
 interface NamedJob {
@@ -27,14 +33,18 @@ interface TracedJob extends NamedJob {
   trace?: string | null | undefined
 }
 
-/** Marks a submit in its sender's trace, and gives the traceparent to store: none without an SDK. */
+/**
+ * Records a submit in its sender's trace, and returns the traceparent to store. Without an SDK, it
+ * returns undefined.
+ */
 export function traceSubmit(job: NamedJob, headers?: TraceHeaders): string | undefined {
   const parent = contextOfSender(headers)
   const options = { kind: SpanKind.PRODUCER, attributes: attributesOf(job) }
   const span = tracer().startSpan(`submit ${job.mutation}`, options, parent)
   span.end()
   const made = span.spanContext()
-  // Without an SDK, a tracer hands the parent back. A span that is only not sampled has its own id.
+  // Without an SDK, a tracer returns the parent span. A span that is merely not sampled has its own
+  // id.
   const isNew = isSpanContextValid(made) && made.spanId !== trace.getSpanContext(parent)?.spanId
   return isNew ? traceparentOf(made) : undefined
 }
@@ -51,7 +61,7 @@ export function traceRun<Run extends { kind: string } | Promise<{ kind: string }
   const options = { kind: SpanKind.CONSUMER, attributes }
   const parent = trace.setSpanContext(ROOT_CONTEXT, submit)
   return tracer().startActiveSpan(`run ${job.mutation}`, options, parent, (span) => {
-    // A handler that hangs would never end its span, and so never show.
+    // A handler that hangs would never end its span, and the span would never be exported.
     abandoned?.signal.addEventListener('abort', () => endRun(span, 'abandoned'))
     const threw = (): void => endRun(span, 'threw')
     try {
@@ -66,7 +76,10 @@ export function traceRun<Run extends { kind: string } | Promise<{ kind: string }
   })
 }
 
-/** The traceparent to store with a follow-up. Call it from the handler that submits it. */
+/**
+ * Returns the traceparent to store with a follow-up. Call it from the handler that submits the
+ * follow-up.
+ */
 export function traceOfFollowUp(parent: Pick<TracedJob, 'trace'>): string | undefined {
   if (!parent.trace) return undefined
   const active = trace.getSpanContext(context.active())
@@ -77,7 +90,7 @@ export function traceIdOf(job: Pick<TracedJob, 'trace'>): string | undefined {
   return job.trace?.slice(3, 35)
 }
 
-/** Asked for each time, since an SDK may be registered late, or replaced. */
+/** The tracer is looked up each time, because an SDK may be registered late or replaced. */
 function tracer(): Tracer {
   return trace.getTracer('inturn')
 }
@@ -95,7 +108,10 @@ function attributesOf({ id, mutation, keys }: NamedJob): Attributes {
   return { 'inturn.job.id': id, 'inturn.job.mutation': mutation, 'inturn.job.keys': keys }
 }
 
-/** The kind alone: an error's message and a refusal's detail may quote the input. */
+/**
+ * Records only how the run ended, because an error's message or a refusal's detail may quote the
+ * input.
+ */
 function endRun(span: Span, kind: string): void {
   if (!span.isRecording()) return
   span.setAttribute('inturn.run.ending', kind)
@@ -103,7 +119,8 @@ function endRun(span: Span, kind: string): void {
   span.end()
 }
 
-// Not through the propagators: processes that were given different ones must still agree.
+// This bypasses the propagators, because processes that are configured with different ones must
+// still agree.
 function traceparentOf({ traceId, spanId, traceFlags }: SpanContext): string {
   return `00-${traceId}-${spanId}-${traceFlags.toString(16).padStart(2, '0')}`
 }

@@ -1,32 +1,36 @@
+// The first step of a submit. It turns what a caller sent into a job that is ready to insert, with
+// validated input, keys, and an id under which a repeat finds the original job.
+
 import { checkSpan, limits, ProblemError, type Timing } from '@inturn/client'
 import { didYouMean } from '@inturn/common'
 import type { NewJob } from '@inturn/db'
-import { type App, findDefinition } from '../definitions/app.ts'
-import type { Definition } from '../definitions/mutation.ts'
+import { type App, type Definition, findDefinition } from '../definitions/app.ts'
 import type { Caller, Db } from '../definitions/register.ts'
-import { encodeCaller, type StoredCaller } from '../jobs/caller.ts'
+import { encodeCaller, encodeInput, parseInput, type StoredCaller } from '../jobs/encoding.ts'
 import { deriveId, fingerprintOf, freshId } from '../jobs/identity.ts'
-import { encodeInput, parseInput } from '../jobs/input.ts'
 import { keysOfJob } from '../jobs/keys.ts'
 import { maxRetentionMs } from '../service/settings.ts'
-import { type TraceHeaders, traceSubmit } from '../telemetry/index.ts'
+import { type TraceHeaders, traceSubmit } from '../telemetry/traces.ts'
 
 export interface Submission extends Timing {
   mutation: string
   input: unknown
   idempotencyKey?: string | undefined
-  /** They may name the sender's trace. */
+  /** The request's headers, which may carry the sender's trace context. */
   headers?: TraceHeaders | undefined
 }
 
 export interface Sender {
   caller: Caller
-  /** Server code may reach internal mutations. */
+  /** True for server code, which may submit internal mutations. */
   trusted: boolean
 }
 
-/** Checks a submission and works out its job, or throws a ProblemError. Records nothing. */
-export async function admit(
+/**
+ * Validates and authorizes a submission, and returns its job without recording it. Throws a
+ * ProblemError.
+ */
+export async function prepareJob(
   app: App,
   db: Db,
   submission: Submission,
@@ -48,7 +52,10 @@ export async function admit(
   return job
 }
 
-/** The job for input that has passed its schema. Throws a ProblemError, and checks no access. */
+/**
+ * Builds the job for input that has passed its schema. Throws a ProblemError. It does not check
+ * access.
+ */
 export function jobFor(
   app: App,
   definition: Definition,
@@ -57,17 +64,18 @@ export function jobFor(
   { callerId, callerJson }: StoredCaller,
 ): NewJob {
   const keys = keysOfJob(app, definition, input, inputJson)
-  const repeatKey = definition.dedupeBy
-    ? checkNaturalKey(definition.dedupeBy(input))
+  const dedupeKey = definition.dedupeBy
+    ? checkDedupeValue(definition.dedupeBy(input))
     : checkIdempotencyKey(idempotencyKey)
 
   const fingerprint = fingerprintOf(inputJson)
-  const id = repeatKey === undefined ? freshId() : deriveId('job', callerId, mutation, repeatKey)
+  const id = dedupeKey === undefined ? freshId() : deriveId('job', callerId, mutation, dedupeKey)
   const { version } = definition
   const job: NewJob = { id, mutation, version, keys, inputJson, fingerprint, callerId, callerJson }
   if (definition.dedupeScope === 'everyone') {
-    // Each caller has an id of its own. A window that lasts as long as the first job joins them.
-    job.windowId = deriveId('everyone', mutation, repeatKey as string)
+    // Each caller's job has its own id. A dedupe window that lasts as long as the first job links
+    // them.
+    job.windowId = deriveId('everyone', mutation, dedupeKey as string)
     job.windowMs = maxRetentionMs
   } else if (definition.dedupeWindowMs) {
     job.windowId = deriveId('window', callerId, mutation, fingerprint)
@@ -95,8 +103,12 @@ function checkIdempotencyKey(key: string | undefined): string | undefined {
   )
 }
 
-// Were a missing value let through as text, all jobs that lack it would be repeats of one.
-function checkNaturalKey(key: unknown): string {
+// If a missing value were converted to text, all jobs that lack the value would be repeats of one
+// job.
+function checkDedupeValue(key: unknown): string {
   if (key !== '' && ['string', 'number', 'bigint'].includes(typeof key)) return String(key)
-  throw new ProblemError('invalid_input', 'The input lacks the value by which repeats are known.')
+  throw new ProblemError(
+    'invalid_input',
+    'The input lacks the value that this mutation uses to detect repeats (its dedupeBy value).',
+  )
 }

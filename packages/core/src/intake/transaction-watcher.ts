@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { ProblemError } from '@inturn/client'
 import { endedTransactions, type Pool } from '@inturn/db'
 
-interface Watched {
+interface OpenTransaction {
   since: number
   ended: Promise<void>
   resolve(): void
@@ -12,11 +12,13 @@ interface Watched {
 const minPauseMs = 2
 const maxPauseMs = 250
 
-/** Learns when users' transactions end. drizzle offers no hook for that, so it asks Postgres. */
-export class TransactionEnds {
+/**
+ * Detects when users' transactions end. drizzle has no hook for that, so this class polls Postgres.
+ */
+export class TransactionWatcher {
   readonly #pool: Pool
-  readonly #open = new Map<string, Watched>()
-  #isAsking = false
+  readonly #open = new Map<string, OpenTransaction>()
+  #isPolling = false
   #pause: AbortController | undefined
   #closed: ProblemError | undefined
 
@@ -24,31 +26,36 @@ export class TransactionEnds {
     this.#pool = pool
   }
 
-  /** Resolves after a commit and after a rollback alike, through any outage. */
-  of(transactionId: string): Promise<void> {
+  /**
+   * Resolves once the transaction has committed or rolled back. It keeps polling through an outage.
+   */
+  waitForEnd(transactionId: string): Promise<void> {
     if (this.#closed) return Promise.reject(this.#closed)
     const known = this.#open.get(transactionId)
     if (known) return known.ended
-    const watched = { since: performance.now() } as Watched
-    watched.ended = new Promise((resolve, reject) => Object.assign(watched, { resolve, reject }))
-    this.#open.set(transactionId, watched)
+    const transaction = { since: performance.now() } as OpenTransaction
+    transaction.ended = new Promise((resolve, reject) =>
+      Object.assign(transaction, { resolve, reject }),
+    )
+    this.#open.set(transactionId, transaction)
     this.#pause?.abort()
-    if (!this.#isAsking) void this.#keepAsking()
-    return watched.ended
+    if (!this.#isPolling) void this.#poll()
+    return transaction.ended
   }
 
   close(): void {
-    const detail = 'Closed before the transaction was seen to end. If it commits, its job will run.'
+    const detail =
+      'The client was closed while it waited for the transaction to end. If the transaction commits, its job will run.'
     this.#closed = new ProblemError('unavailable', detail)
     for (const { reject } of this.#open.values()) reject(this.#closed)
     this.#open.clear()
     this.#pause?.abort()
   }
 
-  async #keepAsking(): Promise<void> {
-    this.#isAsking = true
+  async #poll(): Promise<void> {
+    this.#isPolling = true
     while (this.#open.size > 0) {
-      await this.#rest()
+      await this.#waitBeforePoll()
       if (this.#closed) break
       for (const id of await endedTransactions(this.#pool, [...this.#open.keys()]).catch(
         () => [],
@@ -57,12 +64,15 @@ export class TransactionEnds {
         this.#open.delete(id)
       }
     }
-    this.#isAsking = false
+    this.#isPolling = false
   }
 
-  /** Most transactions end at once, and one that is old can bear a longer wait. A new one ends it. */
-  async #rest(): Promise<void> {
-    const youngest = [...this.#open.values()].at(-1) as Watched
+  /**
+   * Most transactions end quickly, so the pause grows with the age of the youngest one. A new
+   * transaction ends the pause.
+   */
+  async #waitBeforePoll(): Promise<void> {
+    const youngest = [...this.#open.values()].at(-1) as OpenTransaction
     const pauseMs = Math.min((performance.now() - youngest.since) / 4, maxPauseMs)
     this.#pause = new AbortController()
     await sleep(pauseMs, null, { signal: this.#pause.signal }).catch(() => {})

@@ -1,3 +1,0 @@
-export * from './metrics.ts'
-export * from './scraper.ts'
-export * from './traces.ts'
