@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { transform } from 'esbuild'
 import { describe, expect, test } from 'vitest'
 import { LockTimeoutError } from './index.ts'
-import { scene } from './scene.fixture.ts'
+import { testbed } from './testbed.fixture.ts'
 
 const rooms = `
   class Rooms {
@@ -31,7 +31,7 @@ describe.each([false, true])('with experimentalDecorators %s', (experimentalDeco
   }
 
   test('calls of a locked method take turns, and re-enter from another', async () => {
-    const { client, leftovers } = scene()
+    const { client, leftovers } = testbed()
     const locks = client()
     const service = await run(rooms, locks)
     expect(await Promise.all([1, 2, 3].map(() => service.join('7')))).toEqual([1, 2, 3])
@@ -44,7 +44,7 @@ describe.each([false, true])('with experimentalDecorators %s', (experimentalDeco
   })
 
   test('a mistake shows when the class is defined', async () => {
-    const locks = scene().client()
+    const locks = testbed().client()
     const define = (member) => run(`class Rooms { ${member} }`, locks)
     await expect(define("@locks.locked('a') size = 1")).rejects.toThrow(/'size' is not one/)
     await expect(define("@locks.locked('a', { wait: 1 }) async f() {}")).rejects.toThrow(/"wait"/)

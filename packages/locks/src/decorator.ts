@@ -1,32 +1,33 @@
+// This file implements `@locks.locked()`, which runs each call of a method inside `withLock`.
 import { inspect } from 'node:util'
-import type { Keys } from './arguments.ts'
+import type { Keys } from './options.ts'
 
 type AsyncMethod = (...args: never[]) => PromiseLike<unknown>
 
-/** The method, if its arguments suit the function that names its keys. */
-type Suited<Method extends AsyncMethod, Args extends unknown[]> = ((
+/** Causes a type error unless the key function accepts the method's arguments. */
+type CheckArguments<Method extends AsyncMethod, Args extends unknown[]> = ((
   ...args: Args
 ) => void) extends (...args: Parameters<Method>) => void
   ? unknown
   : { error: 'The key function must take the same arguments as the method.' }
 
-/** Works as a standard decorator, and under `experimentalDecorators`. */
+/** It works as a standard decorator, and under `experimentalDecorators`. */
 export interface LockedDecorator<Args extends unknown[], This> {
   <Method extends AsyncMethod, Self extends This>(
-    method: Method & Suited<Method, Args>,
+    method: Method & CheckArguments<Method, Args>,
     context: ClassMethodDecoratorContext<Self>,
   ): Method
   <Method extends AsyncMethod>(
     target: This,
     name: string | symbol,
-    descriptor: TypedPropertyDescriptor<Method> & Suited<Method, Args>,
+    descriptor: TypedPropertyDescriptor<Method> & CheckArguments<Method, Args>,
   ): TypedPropertyDescriptor<Method>
 }
 
-/** Fixed keys, or a function that is called as the method is. */
+/** Fixed keys, or a function that is called with the method's arguments and `this`. */
 export type KeysOfCall<Args extends unknown[], This> = Keys | ((this: This, ...args: Args) => Keys)
 
-export function decorator<Args extends unknown[], This>(
+export function createDecorator<Args extends unknown[], This>(
   keys: KeysOfCall<Args, This>,
   withLock: (keys: Keys, work: () => unknown) => Promise<unknown>,
 ): LockedDecorator<Args, This> {

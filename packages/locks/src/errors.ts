@@ -1,7 +1,7 @@
-const maxKeysNamed = 5
+const maxKeysInMessage = 5
 
-export function nameKeys(keys: readonly string[]): string {
-  const named = keys.slice(0, maxKeysNamed).map((key) => JSON.stringify(key))
+export function formatKeys(keys: readonly string[]): string {
+  const named = keys.slice(0, maxKeysInMessage).map((key) => JSON.stringify(key))
   const more = keys.length - named.length
   return named.join(', ') + (more > 0 ? ` and ${more} more` : '')
 }
@@ -13,19 +13,19 @@ export class LockTimeoutError extends Error {
   readonly waitMs: number
 
   constructor(keys: readonly string[], waitMs: number) {
-    super(`Could not lock ${nameKeys(keys)} within ${waitMs} ms.`)
+    super(`Could not lock ${formatKeys(keys)} within ${waitMs} ms.`)
     this.keys = keys
     this.waitMs = waitMs
   }
 }
 
-/** The lease ended without its holder letting go. Someone else may hold its keys by now. */
+/** The lease ended before its holder released it. Someone else may hold its keys by now. */
 export class LeaseLostError extends Error {
   override readonly name = 'LeaseLostError'
   readonly keys: readonly string[]
 
   constructor(keys: readonly string[], reason = 'it is no longer held') {
-    super(`Lost the lease on ${nameKeys(keys)}: ${reason}.`)
+    super(`Lost the lease on ${formatKeys(keys)}: ${reason}.`)
     this.keys = keys
   }
 }
@@ -36,7 +36,7 @@ export class TooManyWaitersError extends Error {
 
   constructor(limit: number) {
     super(
-      `${limit} calls of this client are waiting for locks, which is the limit. Start fewer at once.`,
+      `This client already has ${limit} calls waiting for locks, which is the limit. Make fewer calls at once.`,
     )
   }
 }
@@ -46,7 +46,7 @@ export class LocksClosedError extends Error {
   override readonly name = 'LocksClosedError'
 
   constructor() {
-    super('These locks have been closed.')
+    super('This lock client has been closed.')
   }
 }
 

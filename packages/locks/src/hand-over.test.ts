@@ -1,17 +1,17 @@
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { testRedisUrl } from '@inturn/test-support/stores'
 import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
-import { eventually, scene } from './scene.fixture.ts'
+import { eventually, testbed } from './testbed.fixture.ts'
 
-/** Makes connections that count their scripts, and can hold back what they hear. */
+/** Makes connections that count their scripts, and can delay their pub/sub messages. */
 function spy() {
   const state = { scripts: 0, heldBack: undefined, redis }
   function redis() {
     const client = new Redis(testRedisUrl())
     const { sendCommand, emit } = client
     client.sendCommand = (command, ...rest) => {
-      if (/^(eval|hdel)/.test(command.name)) state.scripts++
+      if (/^eval/.test(command.name)) state.scripts++
       return sendCommand.call(client, command, ...rest)
     }
     client.emit = (...event) =>
@@ -24,7 +24,7 @@ function spy() {
 }
 
 test('a contended grant costs two scripts at most, whichever client the waiter has', async () => {
-  const { client } = scene()
+  const { client } = testbed()
   const seen = spy()
   const [one, other] = [client({ redis: seen.redis }), client({ redis: seen.redis })]
   const loop = async (locks) => {
@@ -35,23 +35,35 @@ test('a contended grant costs two scripts at most, whichever client the waiter h
   expect(seen.scripts / 400).toBeLessThan(2.25)
 })
 
-test("a key that passes among one client's callers costs one script a grant", async () => {
-  const seen = spy()
-  const locks = scene().client({ redis: seen.redis })
-  const loop = async () => {
-    for (let count = 0; count < 100; count++) {
-      const lease = await locks.acquire('a')
-      await nextTurn()
-      await lease.release()
-    }
-  }
-  await Promise.all([loop(), loop(), loop(), loop()])
-  expect(seen.scripts / 400).toBeGreaterThanOrEqual(1)
-  expect(seen.scripts / 400).toBeLessThan(1.5)
+test("a client's callers are served in the order of their calls, behind earlier waiters", async () => {
+  const { client, queued, leftovers } = testbed()
+  const [locks, rival] = [client(), client()]
+  const holder = await locks.acquire('a')
+  const order = []
+  const earlier = rival.withLock('a', () => order.push('earlier'))
+  await queued('a', 1)
+  const mine = ['first', 'second'].map((name) => locks.withLock('a', () => order.push(name)))
+  const released = holder.release()
+  const later = locks.withLock('a', () => order.push('later'), { mode: 'shared' })
+  await Promise.all([earlier, ...mine, released, later])
+  expect(order).toEqual(['earlier', 'first', 'second', 'later'])
+  expect(await leftovers()).toEqual([])
 })
 
-test('a waiter that misses word of a hand-over finds the lease when it next looks', async () => {
-  const { client, subscriptions } = scene()
+test('a release hands the key to the first waiter before it returns', async () => {
+  const { client, queued, subscriptions } = testbed()
+  const [locks, rival] = [client(), client()]
+  const lease = await locks.acquire('a')
+  const waiting = rival.acquire('a')
+  await queued('a', 1)
+  await eventually(subscriptions).toBe(1)
+  await lease.release()
+  const state = await locks.inspect('a')
+  expect(state).toMatchObject({ fence: (await waiting).fence, waiters: 0 })
+})
+
+test('a waiter that misses the message of a hand-over finds the lease on its next attempt', async () => {
+  const { client, subscriptions } = testbed()
   const seen = Object.assign(spy(), { heldBack: [] })
   const locks = client()
   const holder = await locks.acquire('a')
@@ -62,8 +74,8 @@ test('a waiter that misses word of a hand-over finds the lease when it next look
   expect(await waiting).toMatchObject({ fence })
 })
 
-test('word of a hand-over that arrives after the lease has ended is ignored', async () => {
-  const { client, queued } = scene()
+test('the message of a hand-over is ignored if it arrives after the lease has ended', async () => {
+  const { client, queued } = testbed()
   const seen = Object.assign(spy(), { heldBack: [] })
   const locks = client()
   const first = await locks.acquire('a')

@@ -2,10 +2,10 @@ import { hostname } from 'node:os'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { LeaseLostError } from './index.ts'
-import { lossOf, scene } from './scene.fixture.ts'
+import { testbed, waitForLoss } from './testbed.fixture.ts'
 
 test('inspect says who holds a key, for how long, and how many wait', async () => {
-  const { client, worker, queued } = scene()
+  const { client, worker, queued } = testbed()
   const locks = client()
   expect(await locks.inspect('a')).toEqual({ mode: 'free', holders: [], waiters: 0 })
   const { fence } = await locks.acquire('a', { leaseMs: 60_000 })
@@ -22,7 +22,7 @@ test('inspect says who holds a key, for how long, and how many wait', async () =
 })
 
 test('forceRelease gives the key to its waiter, even if resent, and the holder is told', async () => {
-  const { client, proxy, queued } = scene()
+  const { client, proxy, queued } = testbed()
   const network = await proxy()
   const [locks, operator] = [client({ leaseMs: 600 }), client({ redis: network.url })]
   expect(await operator.forceRelease('a')).toBe(false)
@@ -34,13 +34,13 @@ test('forceRelease gives the key to its waiter, even if resent, and the holder i
     operator.forceRelease('a'),
   ])
   expect(wasHeld).toBe(true)
-  expect(await lossOf(evicted)).toBeInstanceOf(LeaseLostError)
+  expect(await waitForLoss(evicted)).toBeInstanceOf(LeaseLostError)
   const { fence } = await waiting
   expect(await operator.inspect('a')).toMatchObject({ fence })
 })
 
 test.each([{}, { mode: 'shared' }])('extend prolongs a fixed lease with %o', async (options) => {
-  const locks = scene().client()
+  const locks = testbed().client()
   const lease = await locks.acquire('a', { ...options, leaseMs: 300, renew: false })
   await lease.extend(60_000)
   await lease.extend(10)

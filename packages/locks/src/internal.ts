@@ -1,6 +1,6 @@
-export type { KeyState, Taker } from './claim.ts'
 export * from './index.ts'
 export type { WorkerLease } from './lease.ts'
+export type { KeyState, Taker } from './lease-store.ts'
 export { redisPrefix } from './namespace.ts'
 export { createRedis, dropRedis } from './redis-client.ts'
 export { openRedis, type RedisLink } from './redis-link.ts'

@@ -3,10 +3,10 @@ import { testRedisUrl } from '@inturn/test-support/stores'
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
 import { createLocks, LeaseLostError, LockTimeoutError } from './index.ts'
-import { eventually, lossOf, ownClusterNode, scene } from './scene.fixture.ts'
+import { eventually, ownClusterNode, testbed, waitForLoss } from './testbed.fixture.ts'
 
 test('a lease excludes other tasks, of its own client too, until it is released', async () => {
-  const { client, leftovers } = scene()
+  const { client, leftovers } = testbed()
   const [mine, theirs] = [client(), client()]
   {
     await using lease = await mine.acquire('a')
@@ -20,7 +20,7 @@ test('a lease excludes other tasks, of its own client too, until it is released'
 })
 
 test('several keys are taken all or none, and a repeated key counts once', async () => {
-  const { client, leftovers } = scene()
+  const { client, leftovers } = testbed()
   const locks = client()
   const lease = await locks.acquire(['b', 'b'], { waitMs: 0 })
   expect(lease.keys).toEqual(['b'])
@@ -29,16 +29,16 @@ test('several keys are taken all or none, and a repeated key counts once', async
   await eventually(leftovers).toEqual(['held:b'])
 })
 
-test('keys that look like Redis syntax, or alike in UTF-8, are all distinct', async () => {
-  const locks = scene().client()
+test('keys stay distinct even if they look like Redis syntax or have the same UTF-8 encoding', async () => {
+  const locks = testbed().client()
   const keys = ['a', 'A', 'a ', '{a}', '}', '*', 'fence', 'held:a', 'a\0', 'a\r\n', '1', '01']
   keys.push('\ud800', '\ud801', '\ufffd', '\u00e9', 'e\u0301', '__proto__')
   for (const key of keys) expect(await locks.tryAcquire(key), key).not.toBeNull()
   for (const key of keys) expect(await locks.tryAcquire(key), key).toBeNull()
 })
 
-test('fences rise across keys, and across an emptied Redis', async () => {
-  const { client, redis, prefix } = scene()
+test('fences keep rising across keys, and after Redis is emptied', async () => {
+  const { client, redis, prefix } = testbed()
   const locks = client()
   const leases = await Promise.all(Array.from({ length: 200 }, (_, i) => locks.acquire(`k${i}`)))
   await redis.del(`${prefix}fence`)
@@ -48,7 +48,7 @@ test('fences rise across keys, and across an emptied Redis', async () => {
 })
 
 test('yielding to a higher fence loses the lease and raises later grants', async () => {
-  const locks = scene().client()
+  const locks = testbed().client()
   const lease = await locks.acquire('a')
   const higher = lease.fence + 1e12
   await lease.yieldTo(higher)
@@ -58,8 +58,8 @@ test('yielding to a higher fence loses the lease and raises later grants', async
   expect((await locks.acquire('a')).fence).toBe(higher + 1)
 })
 
-test('a fixed lease runs out, and releasing it then frees nobody else', async () => {
-  const locks = scene().client()
+test('a fixed lease runs out, and a late release does not free the next lease', async () => {
+  const locks = testbed().client()
   const first = await locks.acquire('a', { leaseMs: 100, renew: false })
   const second = await locks.acquire('a')
   expect(first.signal.reason).toBeInstanceOf(LeaseLostError)
@@ -70,20 +70,20 @@ test('a fixed lease runs out, and releasing it then frees nobody else', async ()
 })
 
 test('a holder that blocked its event loop past the lease sees the loss at once', async () => {
-  const lease = await scene().client().acquire('a', { leaseMs: 50 })
+  const lease = await testbed().client().acquire('a', { leaseMs: 50 })
   blockEventLoop(60)
   expect(lease.signal.aborted).toBe(true)
 })
 
 test('a renewal that finds one key gone loses the whole lease', async () => {
-  const { client, redis, prefix } = scene()
+  const { client, redis, prefix } = testbed()
   const lease = await client().acquire(['a', 'b'], { leaseMs: 600 })
   await redis.del(`${prefix}held:b`)
-  expect(String(await lossOf(lease))).toMatch(/LeaseLostError.*no longer has it/)
+  expect(String(await waitForLoss(lease))).toMatch(/LeaseLostError.*no longer has it/)
 })
 
 test('closing rejects waiters, ends leases and leaves nothing in Redis', async () => {
-  const { client, queued, leftovers } = scene()
+  const { client, queued, leftovers } = testbed()
   const locks = client()
   const lease = await locks.acquire('a')
   const waiting = locks.acquire('a').catch(String)
@@ -98,7 +98,7 @@ test('closing rejects waiters, ends leases and leaves nothing in Redis', async (
 })
 
 test('a lease is a plain object whose functions work on their own', async () => {
-  const { client, leftovers } = scene()
+  const { client, leftovers } = testbed()
   const lease = await client().acquire('a')
   expect(Object.getPrototypeOf(lease)).toBe(Object.prototype)
   expect(Object.keys(lease).sort().join(' ')).toBe(
@@ -110,15 +110,32 @@ test('a lease is a plain object whose functions work on their own', async () => 
   expect(await leftovers()).toEqual([])
 })
 
-test('a function that always gives one client is refused before anyone has to wait', () => {
+test('createLocks refuses a redis function that always returns the same client', () => {
   const shared = new Redis(testRedisUrl())
   onTestFinished(() => shared.disconnect())
   expect(() => createLocks({ redis: () => shared })).toThrow(/new client each time/)
 })
 
-test('a bad argument is refused by name', async () => {
+test("changing a lease's list of keys does not change what it frees", async () => {
+  const { client, leftovers } = testbed()
+  const lease = await client().acquire(['a', 'b'])
+  lease.keys.pop()
+  lease.grants[0].keys.pop()
+  await lease.release()
+  expect(await leftovers()).toEqual([])
+})
+
+test('releasing a key with half a surrogate pair does not free the replacement character', async () => {
+  const locks = testbed().client()
+  const [lease] = await Promise.all([locks.acquire('\ud800'), locks.acquire('\ufffd')])
+  await lease.release()
+  expect(await locks.inspect('\ud800')).toMatchObject({ mode: 'free' })
+  expect(await locks.inspect('\ufffd')).toMatchObject({ mode: 'exclusive' })
+})
+
+test('a bad argument is refused with a message that names it', async () => {
   const redis = testRedisUrl()
-  const locks = scene().client()
+  const locks = testbed().client()
   expect(() => createLocks({ redis, namespace: 'a}b' })).toThrow(/namespace/)
   expect(() => createLocks({ redis, leaseMs: 0 })).toThrow(/leaseMs/)
   expect(() => createLocks({} as never)).toThrow(/`redis` must be/)
@@ -127,7 +144,7 @@ test('a bad argument is refused by name', async () => {
   await expect(locks.acquire(7 as never)).rejects.toThrow(/not 7/)
   await expect(locks.acquire('a', { waitMs: Number.NaN })).rejects.toThrow(/waitMs/)
   await expect(locks.acquire('a', { leaseMs: 2 ** 31 })).rejects.toThrow(/leaseMs/)
-  await expect(locks.acquire('a', { wait: 5 } as never)).rejects.toThrow(/Unknown option "wait"/)
+  await expect(locks.acquire('a', { wait: 5 } as never)).rejects.toThrow(/no option "wait"/)
   await expect(locks.acquire('a', { mode: 'read' } as never)).rejects.toThrow(/mode must be/)
   await expect(locks.acquire('a', { permits: 0 })).rejects.toThrow(/permits must be/)
   await expect(locks.acquire('a', { permits: 2, mode: 'exclusive' })).rejects.toThrow(/cannot be/)
@@ -137,7 +154,7 @@ test('a bad argument is refused by name', async () => {
 })
 
 test("a user's client may be lazy, speak RESP2, prefix keys and give numbers as text", async () => {
-  const { client, namespace } = scene()
+  const { client, namespace } = testbed()
   const options = { lazyConnect: true, protocol: 2, stringNumbers: true } as const
   const locks = client({
     redis: () => new Redis(testRedisUrl(), { ...options, keyPrefix: namespace }),
@@ -151,7 +168,7 @@ test("a user's client may be lazy, speak RESP2, prefix keys and give numbers as 
 
 test('on Redis Cluster, keys with hash tags of their own are locked together', async () => {
   const { url, port } = await ownClusterNode()
-  const { client, redis, queued, subscriptions } = scene(url)
+  const { client, redis, queued, subscriptions } = testbed(url)
   await redis.cluster('ADDSLOTS', ...Array(16_384).keys())
   await eventually(() => redis.cluster('INFO')).toContain('cluster_state:ok')
   const locks = client({ redis: () => new Cluster([{ host: '127.0.0.1', port }]) })

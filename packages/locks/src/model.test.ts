@@ -1,18 +1,18 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { scene } from './scene.fixture.ts'
-import { keepPlaceEveryMs } from './scripts/prelude.ts'
+import { heartbeatEveryMs } from './lua-helpers.ts'
+import { testbed } from './testbed.fixture.ts'
 
 const allKeys = ['a', 'b', 'c']
 const kinds = [{}, { mode: 'shared' }, { permits: 1 }, { permits: 2 }]
 
-/** What the lock promises, as two lists of requests. */
+/** Models what the lock promises, with a list of holders and a queue of waiters. */
 class Model {
   holders = []
-  line = []
+  queue = []
 
   holdersOf = (key) => this.holders.filter(({ held }) => held.has(key))
-  waitersOf = (key) => this.line.filter(({ keys }) => keys.includes(key))
+  waitersOf = (key) => this.queue.filter(({ keys }) => keys.includes(key))
 
   admits(request) {
     const { mode, permits = mode ? Number.POSITIVE_INFINITY : 1 } = request.kind
@@ -26,7 +26,7 @@ class Model {
 
   /** Grants what can be granted, and returns it. */
   advance() {
-    const next = this.line.find((request) => this.admits(request))
+    const next = this.queue.find((request) => this.admits(request))
     if (!next) return []
     this.drop(next)
     this.holders.push(Object.assign(next, { held: new Set(next.keys) }))
@@ -34,13 +34,13 @@ class Model {
   }
 
   drop(request) {
-    this.line = this.line.filter((other) => other !== request)
+    this.queue = this.queue.filter((other) => other !== request)
     this.holders = this.holders.filter((other) => other !== request)
   }
 }
 
 const step = fc.record({
-  // Listed more than once to be likelier.
+  // A call that is listed more than once is chosen more often.
   call: fc.constantFrom(...'wait wait wait try release release abort extend force'.split(' ')),
   keys: fc.oneof(
     fc.constant(['a']),
@@ -51,11 +51,11 @@ const step = fc.record({
 })
 
 test('any sequence of calls grants what a simple model grants, without waiting for a poll', async () => {
-  const { client, leftovers } = scene()
+  const { client, leftovers } = testbed()
   const [observer, ...clients] = [client(), client(), client()]
-  const soon = (read) => expect.poll(read, { interval: 1, timeout: keepPlaceEveryMs * 0.8 })
+  const soon = (read) => expect.poll(read, { interval: 1, timeout: heartbeatEveryMs * 0.8 })
 
-  async function play(steps, run) {
+  async function runSequence(steps, run) {
     const model = new Model()
     const fences = new Map()
     const named = (keys) => keys.map((key) => `${run}:${key}`)
@@ -68,13 +68,13 @@ test('any sequence of calls grants what a simple model grants, without waiting f
         one(clients, pick)
           .acquire(named(keys), { ...kind, signal })
           .then((lease) => Object.assign(request, { lease }), String)
-        model.line.push(request)
+        model.queue.push(request)
       },
       async try({ keys, kind, pick }) {
         const request = { keys, kind }
         request.lease = await one(clients, pick).tryAcquire(named(keys), kind)
         expect(request.lease !== null).toBe(model.admits(request))
-        if (request.lease) model.line.push(request)
+        if (request.lease) model.queue.push(request)
       },
       async release({ pick }) {
         const request = one(model.holders, pick)
@@ -82,7 +82,7 @@ test('any sequence of calls grants what a simple model grants, without waiting f
         model.drop(request)
       },
       abort({ pick }) {
-        const request = one(model.line, pick)
+        const request = one(model.queue, pick)
         request?.abort.abort()
         model.drop(request)
       },
@@ -108,7 +108,7 @@ test('any sequence of calls grants what a simple model grants, without waiting f
       }))
       await soon(() => granted.every(({ lease }) => lease)).toBe(true)
       await soon(() => Promise.all(named(allKeys).map(observer.inspect))).toMatchObject(expected)
-      expect(model.line.filter(({ lease }) => lease)).toEqual([])
+      expect(model.queue.filter(({ lease }) => lease)).toEqual([])
       for (const { lease } of granted.filter(({ kind }) => kind === kinds[0])) {
         for (const key of lease.keys) {
           expect(lease.fence).toBeGreaterThan(fences.get(key) ?? 0)
@@ -124,6 +124,6 @@ test('any sequence of calls grants what a simple model grants, without waiting f
 
   let run = 0
   const sequences = fc.array(step, { minLength: 20, maxLength: 50 })
-  const property = fc.asyncProperty(sequences, (steps) => play(steps, ++run))
+  const property = fc.asyncProperty(sequences, (steps) => runSequence(steps, ++run))
   await fc.assert(property, { seed: 20_261_226, numRuns: 40, endOnFailure: true })
 })

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
 import { LeaseLostError, RedisUnreachableError } from './index.ts'
-import { eventually, lossOf, ownRedis, scene, timed } from './scene.fixture.ts'
+import { elapsedMs, eventually, ownRedis, testbed, waitForLoss } from './testbed.fixture.ts'
 
 test('an acquire and a release whose replies are dropped each count once', async () => {
-  const { client, peer, proxy, queued, leftovers } = scene()
+  const { client, remoteClient, proxy, queued, leftovers } = testbed()
   const network = await proxy()
-  const [locks, rival] = [await peer({ redis: network.url }), client()]
+  const [locks, rival] = [await remoteClient({ redis: network.url }), client()]
 
   const [lease] = await Promise.all([
     locks.acquire('a', { waitMs: 0 }),
@@ -19,8 +19,8 @@ test('an acquire and a release whose replies are dropped each count once', async
   expect(await leftovers()).toEqual(['held:a'])
 })
 
-test('a waiter whose first try is resent has one place, and one grant', async () => {
-  const { client, proxy, subscriptions, leftovers } = scene()
+test('a waiter whose first attempt is resent is queued once and granted once', async () => {
+  const { client, proxy, subscriptions, leftovers } = testbed()
   const network = await proxy()
   const holder = await client().acquire('a')
   const dropped = network.dropReplyTo(/eval/)
@@ -34,7 +34,7 @@ test('a waiter whose first try is resent has one place, and one grant', async ()
 })
 
 test('an acquire that Redis grants after its caller gave up is freed', async () => {
-  const { client, proxy, redis, prefix, leftovers } = scene()
+  const { client, proxy, redis, prefix, leftovers } = testbed()
   const network = await proxy()
   const locks = client({ redis: network.url, leaseMs: 60_000 })
   const earlier = await locks.acquire('connected')
@@ -50,24 +50,24 @@ test('an acquire that Redis grants after its caller gave up is freed', async () 
 })
 
 test('a release during an outage returns at once, and takes effect when Redis is back', async () => {
-  const { client, proxy, leftovers } = scene()
+  const { client, proxy, leftovers } = testbed()
   const network = await proxy()
   const locks = client({ redis: network.url, leaseMs: 60_000 })
   const lease = await locks.acquire('a')
   network.refuse(true)
   network.cut()
   await expect(locks.acquire('b')).rejects.toThrow(RedisUnreachableError)
-  expect(await timed(lease.release())).toBeLessThan(500)
+  expect(await elapsedMs(lease.release())).toBeLessThan(500)
   network.refuse(false)
   await eventually(leftovers).toEqual([])
 })
 
-test('a lease survives a failed renewal, but not a long silence; the next is renewed', async () => {
+test('a lease survives a failed renewal, but not a long silence, and the next lease is renewed', async () => {
   const { url } = await ownRedis()
-  const { client, peer, proxy, redis } = scene(url)
+  const { client, remoteClient, proxy, redis } = testbed(url)
   const network = await proxy()
   const leaseMs = 900
-  const locks = await peer({ redis: network.url, leaseMs })
+  const locks = await remoteClient({ redis: network.url, leaseMs })
   const lease = await locks.acquire('a')
 
   await redis.acl('SETUSER', 'default', '-pexpire')
@@ -88,7 +88,7 @@ test('a lease survives a failed renewal, but not a long silence; the next is ren
 
 test('when Redis restarts empty the holder loses its lease and a waiter gets it', async () => {
   const server = await ownRedis()
-  const { client, queued } = scene(server.url)
+  const { client, queued } = testbed(server.url)
   const locks = client({ leaseMs: 1_500 })
   const holder = await locks.acquire('a')
   const waiting = locks.acquire('a')
@@ -96,22 +96,24 @@ test('when Redis restarts empty the holder loses its lease and a waiter gets it'
   await server.stop()
   await ownRedis({ port: server.port })
   expect((await waiting).fence).toBeGreaterThan(holder.fence)
-  expect(await lossOf(holder)).toBeInstanceOf(LeaseLostError)
+  expect(await waitForLoss(holder)).toBeInstanceOf(LeaseLostError)
 })
 
-test('a waiter whose Redis stays away is told so, rather than timed out', async () => {
-  const { client, proxy, subscriptions } = scene()
+test('a waiter fails with RedisUnreachableError, not a timeout, if Redis stays down', async () => {
+  const { client, proxy, subscriptions } = testbed()
   const network = await proxy()
   await client().acquire('a')
   const waiting = client({ redis: network.url }).acquire('a')
   await eventually(subscriptions).toBe(1)
   network.refuse(true)
   network.cut()
-  expect(await timed(expect(waiting).rejects.toThrow(RedisUnreachableError))).toBeLessThan(6_000)
+  expect(await elapsedMs(expect(waiting).rejects.toThrow(RedisUnreachableError))).toBeLessThan(
+    6_000,
+  )
 })
 
 test('a full Redis refuses new leases, but renews and releases', async () => {
-  const { client, worker, redis, leftovers } = scene((await ownRedis()).url)
+  const { client, worker, redis, leftovers } = testbed((await ownRedis()).url)
   const leaseMs = 400
   const locks = client({ leaseMs })
   const leases = [

@@ -4,7 +4,7 @@ import { testRedisUrl } from '@inturn/test-support/stores'
 import { Cluster, Redis } from 'ioredis'
 import { expect, onTestFinished, test } from 'vitest'
 import { createRedis, openRedis, type RedisSource, RedisUnreachableError } from './internal.ts'
-import { eventually, ownClusterNode, ownRedis, scene, timed } from './scene.fixture.ts'
+import { elapsedMs, eventually, ownClusterNode, ownRedis, testbed } from './testbed.fixture.ts'
 
 function open(source: RedisSource) {
   const link = openRedis(source)
@@ -12,7 +12,7 @@ function open(source: RedisSource) {
   return { ...link, ping: () => link.run((client) => client.ping()).catch((error: Error) => error) }
 }
 
-const inFull = (value: unknown) => inspect(value, { depth: null, showHidden: true })
+const inspectDeeply = (value: unknown) => inspect(value, { depth: null, showHidden: true })
 
 test.each([
   'redis://:hunter2@127.0.0.1:port',
@@ -22,7 +22,7 @@ test.each([
   'postgres://user:hunter2@127.0.0.1',
   '',
 ])('the malformed URL "%s" is refused without showing its password', async (url) => {
-  const error = await (async () => createRedis(url).disconnect())().catch(inFull)
+  const error = await (async () => createRedis(url).disconnect())().catch(inspectDeeply)
   expect(error).toMatch(/Redis URL is malformed/)
   expect(error).not.toContain('hunter2')
 })
@@ -31,9 +31,11 @@ test('a wrong or missing password is named, and never shown', async () => {
   const { url, port } = await ownRedis({ password: 'right/one' })
   const wrong = await open(`redis://:hunter2@127.0.0.1:${port}`).ping()
   expect(wrong).toBeInstanceOf(RedisUnreachableError)
-  expect(inFull(wrong)).toMatch(/wrong password/)
-  expect(inFull(wrong)).not.toContain('hunter2')
-  expect(inFull(await open(`redis://127.0.0.1:${port}`).ping())).toMatch(/requires a password/)
+  expect(inspectDeeply(wrong)).toMatch(/wrong password/)
+  expect(inspectDeeply(wrong)).not.toContain('hunter2')
+  expect(inspectDeeply(await open(`redis://127.0.0.1:${port}`).ping())).toMatch(
+    /requires a password/,
+  )
   expect(await open(url).ping()).toBe('PONG')
 })
 
@@ -42,23 +44,23 @@ test('while Redis is down commands fail at once, and when it is back they work',
   await server.stop()
   const link = open(server.url)
   expect(String(await link.ping())).toMatch(/RedisUnreachableError.*ECONNREFUSED/)
-  expect(await timed(link.ping())).toBeLessThan(200)
-  expect(await timed(open(server.url).close())).toBeLessThan(200)
+  expect(await elapsedMs(link.ping())).toBeLessThan(200)
+  expect(await elapsedMs(open(server.url).close())).toBeLessThan(200)
   await ownRedis({ port: server.port })
   await eventually(link.ping).toBe('PONG')
 })
 
-test("a silent Redis is waited for once, and not for long, on a user's client too", async () => {
-  const network = await scene().proxy()
+test("after one command times out on a silent Redis, later ones fail at once, on a user's client too", async () => {
+  const network = await testbed().proxy()
   const link = open(() => new Redis(network.url, { maxRetriesPerRequest: null }))
   const closing = open(network.url)
   await Promise.all([link.ping(), closing.ping()])
   network.stall(true)
   const results = Promise.all([link.ping(), open(network.url).ping(), closing.close()])
-  expect(await timed(results)).toBeLessThan(3_000)
+  expect(await elapsedMs(results)).toBeLessThan(3_000)
   const unreachable = expect.any(RedisUnreachableError)
   expect(await results).toEqual([unreachable, unreachable, undefined])
-  expect(await timed(link.ping())).toBeLessThan(200)
+  expect(await elapsedMs(link.ping())).toBeLessThan(200)
   network.stall(false)
   await eventually(link.ping).toBe('PONG')
 })
@@ -67,14 +69,14 @@ test("a user's client follows a failover, and comes back as quickly as one from 
   const [old, next] = await Promise.all([ownRedis(), ownRedis()])
   // A clean stop would wait for its replica.
   onTestFinished(() => next.kill())
-  const network = await scene(old.url).proxy()
+  const network = await testbed(old.url).proxy()
   const link = open(() => new Redis(network.url))
   const script = `return redis.call('SET', KEYS[1], 1)`
   const write = () =>
     link.run((client) => client.eval(script, 1, 'a')).catch((error: Error) => error)
   expect(await write()).toBe('OK')
   network.retarget(next.port)
-  await scene(old.url).redis.replicaof('127.0.0.1', next.port)
+  await testbed(old.url).redis.replicaof('127.0.0.1', next.port)
   expect(await write()).toBeInstanceOf(RedisUnreachableError)
   await eventually(write).toBe('OK')
   expect((link.client as Redis).options.retryStrategy?.(20)).toBe(500)
@@ -87,7 +89,7 @@ test("a user's client follows a failover, and comes back as quickly as one from 
 
 test('a Cluster gives up a connection that has gone silent', async () => {
   const { url, port } = await ownClusterNode()
-  const { redis, proxy } = scene(url)
+  const { redis, proxy } = testbed(url)
   await redis.cluster('ADDSLOTS', ...Array(16_384).keys())
   await eventually(() => redis.cluster('INFO')).toContain('cluster_state:ok')
   const network = await proxy()
@@ -124,7 +126,7 @@ test("a client for blocking reads drops the user's timeouts", async () => {
   const client = createRedis(() => new Redis(testRedisUrl(), options), { forBlocking: true })
   onTestFinished(() => client.disconnect())
   expect(client.options).toMatchObject({ maxRetriesPerRequest: null })
-  expect(await client.blpop(scene().prefix, 0.3)).toBeNull()
+  expect(await client.blpop(testbed().prefix, 0.3)).toBeNull()
 
   const makeCluster = () =>
     new Cluster([testRedisUrl()], { lazyConnect: true, redisOptions: options })
@@ -133,7 +135,7 @@ test("a client for blocking reads drops the user's timeouts", async () => {
   expect(options.commandTimeout).toBe(100)
 })
 
-test('a function that gives the same client twice is refused', () => {
+test('a function that returns the same client twice is refused', () => {
   const client = new Redis(testRedisUrl(), { lazyConnect: true })
   createRedis(() => client)
   expect(() => createRedis(() => client)).toThrow(/new client each time/)

@@ -1,6 +1,5 @@
 import type { Cluster, Redis } from 'ioredis'
 import { RedisUnreachableError } from './errors.ts'
-import { Patience } from './patience.ts'
 import {
   createRedis,
   dropRedis,
@@ -11,15 +10,15 @@ import {
 
 type Command<T> = (client: Redis | Cluster) => Promise<T>
 
-/** A connection on which nothing waits for long. */
+/** A Redis connection on which every command is answered, or fails, within two seconds. */
 export interface RedisLink {
   client: Redis | Cluster
-  /** For a further connection, such as a subscriber. */
+  /** Use this to open another connection, such as a subscriber. */
   source: RedisSource
   /**
    * Waits for the first connection, but fails at once while Redis is known to be down, so that
    * commands never pile up. Connection trouble rejects with RedisUnreachableError, after which the
-   * command may still run. Errors with which a working primary replies pass through.
+   * command may still run. Error replies from a working primary pass through unchanged.
    */
   run<T>(command: Command<T>): Promise<T>
   close(): Promise<void>
@@ -36,9 +35,8 @@ export function openRedis(source: RedisSource): RedisLink {
   const client = createRedis(source)
   let lastError: Error | undefined
   let closing: Promise<void> | undefined
-  // Commands that timed out and are still unanswered. Any sent now would only queue behind them.
+  // These commands timed out and are still unanswered. A new one would only queue behind them.
   const overdue = new Set<Promise<unknown>>()
-  const patience = new Patience(answerWithinMs)
 
   let firstConnection: Promise<void> | undefined
   if (client.status !== 'ready') {
@@ -64,47 +62,28 @@ export function openRedis(source: RedisSource): RedisLink {
     return new RedisUnreachableError(error ? describe(error, client) : 'the connection was lost')
   }
 
-  function explain(error: unknown): unknown {
-    return isConnectionTrouble(error) ? unreachable(lastError ?? error) : error
-  }
-
   function send<T>(command: Command<T>): Promise<T> {
     if (closing) throw new RedisUnreachableError('the connection has been closed')
     if (client.status !== 'ready') throw unreachable()
-    if (overdue.size > 0) throw silence()
+    if (overdue.size > 0) throw noAnswer()
     return command(client)
   }
 
-  function run<T>(command: Command<T>): Promise<T> {
-    let isGivenUp = false
-    let reply: Promise<T>
-    // Sent before all else, which then takes no time from the caller.
+  async function run<T>(command: Command<T>): Promise<T> {
+    let hasTimedOut = false
+    const sendUnlessLate = () => (hasTimedOut ? Promise.reject(noAnswer()) : send(command))
     try {
-      reply = firstConnection
-        ? firstConnection.then(() => (isGivenUp ? Promise.reject(silence()) : send(command)))
-        : send(command)
-    } catch (error) {
-      return Promise.reject(explain(error))
-    }
-
-    return new Promise<T>((resolve, reject) => {
-      const wait = patience.begin(() => {
-        isGivenUp = true
-        if (!firstConnection) overdue.add(reply)
-        reject(silence())
+      const reply = firstConnection ? firstConnection.then(sendUnlessLate) : send(command)
+      return await withTimeout(reply, () => {
+        hasTimedOut = true
+        if (firstConnection) return
+        overdue.add(reply)
+        const forget = () => overdue.delete(reply)
+        reply.then(forget, forget)
       })
-      const end = () => (isGivenUp ? overdue.delete(reply) : patience.end(wait))
-      reply.then(
-        (value) => {
-          end()
-          resolve(value)
-        },
-        (error) => {
-          end()
-          reject(explain(error))
-        },
-      )
-    })
+    } catch (error) {
+      throw isConnectionTrouble(error) ? unreachable(lastError ?? error) : error
+    }
   }
 
   async function quit(): Promise<void> {
@@ -125,7 +104,24 @@ export function openRedis(source: RedisSource): RedisLink {
   return { client, source, run, close: () => (closing ??= quit()) }
 }
 
-function silence(): RedisUnreachableError {
+function withTimeout<T>(reply: Promise<T>, onTimeout: () => void): Promise<T> {
+  return new Promise((resolve, reject) => {
+    let immediate: NodeJS.Immediate | undefined
+    const timer = setTimeout(() => {
+      // After a blocked event loop, timers run before sockets are read. Let the reply in first.
+      immediate = setImmediate(() => {
+        onTimeout()
+        reject(noAnswer())
+      })
+    }, answerWithinMs).unref()
+    void reply.then(resolve, reject).then(() => {
+      clearTimeout(timer)
+      clearImmediate(immediate)
+    })
+  })
+}
+
+function noAnswer(): RedisUnreachableError {
   return new RedisUnreachableError(`no answer within ${answerWithinMs} ms`)
 }
 

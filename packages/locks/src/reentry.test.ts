@@ -1,12 +1,12 @@
 import { EventEmitter, once } from 'node:events'
 import { expect, test } from 'vitest'
 import { LeaseLostError, LockTimeoutError } from './index.ts'
-import { eventually, lossOf, scene } from './scene.fixture.ts'
+import { eventually, testbed, waitForLoss } from './testbed.fixture.ts'
 
 const noWait = { waitMs: 0 }
 
 test('nested calls, parallel ones too, share the lease and leave it held', async () => {
-  const locks = scene().client()
+  const locks = testbed().client()
   await locks.withLock('a', async (outer) => {
     const inner = () => locks.withLock('a', (lease) => lease.fence, noWait)
     expect(await Promise.all([inner(), inner()])).toEqual([outer.fence, outer.fence])
@@ -17,7 +17,7 @@ test('nested calls, parallel ones too, share the lease and leave it held', async
 })
 
 test('an unrelated task on the same client does not re-enter', async () => {
-  const locks = scene().client()
+  const locks = testbed().client()
   const events = new EventEmitter()
   const holding = locks.withLock('a', () => {
     events.emit('inside')
@@ -29,8 +29,8 @@ test('an unrelated task on the same client does not re-enter', async () => {
   await holding
 })
 
-test('work left running after its call has ended must take the key anew', async () => {
-  const locks = scene().client()
+test('work left running after its call has ended must acquire the key again', async () => {
+  const locks = testbed().client()
   const events = new EventEmitter()
   const { late } = await locks.withLock('a', () => ({
     late: once(events, 'go').then(() => locks.withLock('a', () => {}, noWait)),
@@ -41,7 +41,7 @@ test('work left running after its call has ended must take the key anew', async 
 })
 
 test('a nested call that outlives the outer one keeps the key until it ends', async () => {
-  const locks = scene().client()
+  const locks = testbed().client()
   const events = new EventEmitter()
   const { inner } = await locks.withLock('a', () => ({
     inner: locks.withLock('a', () => once(events, 'finish')),
@@ -53,7 +53,7 @@ test('a nested call that outlives the outer one keeps the key until it ends', as
 })
 
 test('a nested call takes its further keys ahead of those who wait for the outer one', async () => {
-  const { client, queued, leftovers } = scene()
+  const { client, queued, leftovers } = testbed()
   const locks = client()
   const { rival } = await locks.withLock('a', async () => {
     const rival = client().withLock(['a', 'b'], () => {})
@@ -68,7 +68,7 @@ test('a nested call takes its further keys ahead of those who wait for the outer
 })
 
 test('a nested call also passes a waiter that stands behind one who waits for the outer key', async () => {
-  const { client, queued, leftovers } = scene()
+  const { client, queued, leftovers } = testbed()
   const [locks, other] = [client(), client()]
   const { rivals } = await locks.withLock('a', async () => {
     const rivals = [other.withLock(['a', 'c'], () => {}), other.withLock(['c', 'b'], () => {})]
@@ -87,7 +87,7 @@ test.each([
 ])(
   'a nested call goes after an earlier waiter for %j, while one waits for %j',
   async (keys, outer) => {
-    const { client, queued } = scene()
+    const { client, queued } = testbed()
     const [locks, other] = [client(), client()]
     const order: string[] = []
     const { successor } = await locks.withLock('leader', async () => {
@@ -107,7 +107,7 @@ test.each([
 )
 
 test('loops under a long outer lock do not starve a worker', async () => {
-  const { client, worker } = scene()
+  const { client, worker } = testbed()
   const locks = client()
   let isDone = false
   const loop = async () => {
@@ -122,19 +122,19 @@ test('loops under a long outer lock do not starve a worker', async () => {
   expect(lease).not.toBeNull()
 })
 
-test("the work's own error comes out, and the key is freed", async () => {
-  const locks = scene().client()
+test("withLock rejects with the work's own error, and frees the key", async () => {
+  const locks = testbed().client()
   await expect(locks.withLock('a', () => Promise.reject(new Error('mine')))).rejects.toThrow('mine')
   expect(await locks.tryAcquire('a')).not.toBeNull()
 })
 
-test('a lost lease cannot be re-entered, and its work does not pass for a success', async () => {
-  const locks = scene().client()
+test('a lost lease cannot be re-entered, and its withLock rejects', async () => {
+  const locks = testbed().client()
   let entered = false
   const working = locks.withLock(
     'a',
     async (lease) => {
-      await lossOf(lease)
+      await waitForLoss(lease)
       await locks.withLock('a', () => (entered = true)).catch(() => {})
     },
     { leaseMs: 200, renew: false },

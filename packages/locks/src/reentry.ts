@@ -1,26 +1,30 @@
+/*
+ * This file runs `withLock` and makes it re-entrant. AsyncLocalStorage tells each call which calls
+ * enclose it. A call reuses their leases for the keys that they hold, and acquires only the other keys.
+ * Each lease counts the calls that use it, and the last of them to end releases it.
+ */
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { LeaseLostError, nameKeys } from './errors.ts'
-import { prepareFacade } from './facade.ts'
-import type { HeldLease, SharedLease } from './lease.ts'
+import { formatKeys, LeaseLostError } from './errors.ts'
+import { type HeldLease, toPublicLease } from './held-lease.ts'
+import type { SharedLease } from './lease.ts'
 import type { Sharing } from './options.ts'
 
-/** A lease that nested calls share. The last of them to end releases it. */
+/** A lease, and the number of calls that use it. */
 interface Hold {
   readonly lease: HeldLease
   users: number
 }
 
-/** One call of `withLock`. Work that it leaves running stops counting as inside once it ends. */
+/** One call of `withLock`. Once it has ended, work that it left running cannot re-enter its keys. */
 interface Call {
   readonly holds: readonly Hold[]
   readonly outer: Call | undefined
-  /** Set once it has ended. Gives the loss that one of its leases had suffered by then. */
-  leaving?: Promise<LeaseLostError | undefined>
+  /** This is set when the call ends. It resolves to an error if one of its leases had been lost. */
+  ended?: Promise<LeaseLostError | undefined>
 }
 
-type Acquire = (keys: readonly string[], heldKeys: readonly string[]) => Promise<HeldLease>
+type Acquire = (keys: readonly string[], outerKeys: readonly string[]) => Promise<HeldLease>
 
-/** Lets a flow of async calls re-enter the keys that it holds. */
 export class Reentry {
   readonly #calls = new AsyncLocalStorage<Call>()
   readonly #running = new Set<Call>()
@@ -32,10 +36,10 @@ export class Reentry {
     acquire: Acquire,
     work: (lease: SharedLease) => T | PromiseLike<T>,
   ): Promise<T> {
-    const outer = nearestOpen(this.#calls.getStore())
+    const outer = nearestActive(this.#calls.getStore())
     const available = holdsOf(outer)
-    const { holds, missing } = divide(keys, available)
-    for (const { lease } of holds) assertCovers(lease, sharing)
+    const { holds, missing } = partitionKeys(keys, available)
+    for (const { lease } of holds) assertCanReenter(lease, sharing)
     const call: Call = { holds, outer }
     const throwIfLost = () => {
       for (const { lease } of holds) lease.signal.throwIfAborted()
@@ -47,15 +51,15 @@ export class Reentry {
     try {
       throwIfLost()
       if (missing.length > 0) {
-        const heldKeys = available.flatMap(({ lease }) => lease.keys)
-        holds.push({ lease: await acquire(missing, heldKeys), users: 1 })
+        const outerKeys = available.flatMap(({ lease }) => lease.keys)
+        holds.push({ lease: await acquire(missing, outerKeys), users: 1 })
         throwIfLost()
       }
       this.#running.add(call)
       result = await this.#calls.run(call, work, leaseFor(call, keys, sharing))
     } finally {
-      this.#excuse(call)
-      loss = await leave(call)
+      this.#stopTracking(call)
+      loss = await endCall(call)
     }
     if (loss) throw loss
     return result
@@ -73,63 +77,62 @@ export class Reentry {
     })
   }
 
-  /** Keeps `drain` from waiting for the calls that enclose the caller, which would wait for it. */
-  excuseCaller(): void {
-    for (let call = this.#calls.getStore(); call; call = call.outer) this.#excuse(call)
+  /** Keeps `drain` from waiting for the calls that enclose its caller, which would be a deadlock. */
+  ignoreEnclosingCalls(): void {
+    for (let call = this.#calls.getStore(); call; call = call.outer) this.#stopTracking(call)
   }
 
-  /** Until this, Node 20 tracks the context of every promise in the process. */
+  /** Until this is called, Node 20 tracks the context of every promise in the process. */
   close(): void {
     this.#calls.disable()
   }
 
-  #excuse(call: Call): void {
+  #stopTracking(call: Call): void {
     this.#running.delete(call)
     if (this.#running.size === 0) this.#onDrained?.()
   }
 }
 
 /** Finds the holds that have some of the keys, and the keys that none of them has. */
-function divide(
+function partitionKeys(
   keys: readonly string[],
   available: readonly Hold[],
 ): { holds: Hold[]; missing: readonly string[] } {
-  if (available.length === 0) return { holds: [], missing: keys }
   const asked = new Set(keys)
   const holds = available.filter(({ lease }) => lease.keys.some((key) => asked.has(key)))
   const held = new Set(holds.flatMap(({ lease }) => lease.keys))
   return { holds, missing: keys.filter((key) => !held.has(key)) }
 }
 
-// Waiting instead would be a deadlock, since the flow would wait for its own lease to end.
-function assertCovers(lease: HeldLease, wanted: Sharing): void {
+// Waiting instead would be a deadlock, because the call would wait for its enclosing call to end.
+function assertCanReenter(lease: HeldLease, wanted: Sharing): void {
   if (lease.sharing === 'exclusive' || lease.sharing === wanted) return
   throw new TypeError(
-    `An enclosing call shares ${nameKeys(lease.keys)}, and this one asks with another mode or ` +
-      'other permits. Make the outer call exclusive, or end it first.',
+    `An enclosing call shares ${formatKeys(lease.keys)}, but this call asks for a different mode ` +
+      'or number of permits. Make the outer call exclusive, or end it first.',
   )
 }
 
-function nearestOpen(call: Call | undefined): Call | undefined {
-  let open = call
-  while (open?.leaving) open = open.outer
-  return open
+function nearestActive(call: Call | undefined): Call | undefined {
+  let active = call
+  while (active?.ended) active = active.outer
+  return active
 }
 
 function holdsOf(innermost: Call | undefined): Hold[] {
   const holds = new Set<Hold>()
-  for (let call = innermost; call; call = nearestOpen(call.outer)) {
+  for (let call = innermost; call; call = nearestActive(call.outer)) {
     for (const hold of call.holds) holds.add(hold)
   }
   return [...holds]
 }
 
-function leave(call: Call): Promise<LeaseLostError | undefined> {
-  call.leaving ??= letGo(call.holds)
-  return call.leaving
+function endCall(call: Call): Promise<LeaseLostError | undefined> {
+  call.ended ??= releaseHolds(call.holds)
+  return call.ended
 }
 
-async function letGo(holds: readonly Hold[]): Promise<LeaseLostError | undefined> {
+async function releaseHolds(holds: readonly Hold[]): Promise<LeaseLostError | undefined> {
   const firstLoss = (some: readonly Hold[]) => some.find(({ lease }) => lease.loss)?.lease.loss
   const known = firstLoss(holds)
   const unused = holds.filter((hold) => --hold.users === 0)
@@ -139,13 +142,13 @@ async function letGo(holds: readonly Hold[]): Promise<LeaseLostError | undefined
 
 function leaseFor(call: Call, keys: readonly string[], sharing: Sharing): SharedLease {
   const leases = call.holds.map(({ lease }) => lease)
-  return prepareFacade(keys, sharing)(leases, {
+  return toPublicLease(keys, sharing, leases, {
     async extend(ms) {
-      if (call.leaving) throw new LeaseLostError(keys, 'it has been released')
+      if (call.ended) throw new LeaseLostError(keys, 'it has been released')
       await Promise.all(leases.map((lease) => lease.extend(ms)))
     },
     async release() {
-      await leave(call)
+      await endCall(call)
     },
   })
 }

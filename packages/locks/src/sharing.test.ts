@@ -1,35 +1,35 @@
 import { expect, test } from 'vitest'
-import { eventually, scene, timed } from './scene.fixture.ts'
-import { keepPlaceEveryMs } from './scripts/prelude.ts'
+import { heartbeatEveryMs } from './lua-helpers.ts'
+import { elapsedMs, eventually, testbed } from './testbed.fixture.ts'
 
 const shared = { mode: 'shared' } as const
 
 test('the readers behind a writer get in together, as far as the next writer', async () => {
-  const { client, queued, subscriptions } = scene()
+  const { client, queued, subscriptions } = testbed()
   const locks = client()
   const writer = await locks.acquire('a')
   const readers = Promise.all([1, 2, 3].map(() => locks.acquire('a', shared)))
   for (const options of [{}, shared]) locks.acquire('a', options).catch(() => {})
   await Promise.all([queued('a', 5), eventually(subscriptions).toBe(1)])
   await writer.release()
-  expect(await timed(readers)).toBeLessThan(keepPlaceEveryMs / 2)
+  expect(await elapsedMs(readers)).toBeLessThan(heartbeatEveryMs / 2)
   expect(await locks.inspect('a')).toMatchObject({ holders: { length: 3 }, waiters: 2 })
 })
 
-test('permits admit that many, and the permit of a dead holder returns', async () => {
-  const { client, peer } = scene()
-  const [locks, doomed] = [client(), await peer({ leaseMs: 400 })]
+test('permits limit the number of holders, and the permit of a dead holder becomes free', async () => {
+  const { client, remoteClient } = testbed()
+  const [locks, victim] = [client(), await remoteClient({ leaseMs: 400 })]
   const two = { permits: 2 }
   await locks.acquire('a', two)
-  await doomed.acquire('a', two)
+  await victim.acquire('a', two)
   expect(await locks.tryAcquire('a', two)).toBeNull()
-  doomed.kill('SIGKILL')
-  expect(await timed(locks.acquire('a', two))).toBeLessThan(400 + keepPlaceEveryMs / 2)
+  victim.kill('SIGKILL')
+  expect(await elapsedMs(locks.acquire('a', two))).toBeLessThan(400 + heartbeatEveryMs / 2)
   expect(await locks.tryAcquire('a', two)).toBeNull()
 })
 
 test('a resent acquire takes one permit, and a resent release frees one', async () => {
-  const { client, proxy } = scene()
+  const { client, proxy } = testbed()
   const network = await proxy()
   const [locks, rival] = [client({ redis: network.url }), client()]
   const two = { permits: 2 }
@@ -41,7 +41,7 @@ test('a resent acquire takes one permit, and a resent release frees one', async 
 })
 
 test('a shared call re-enters an exclusive one, but an upgrade is refused at once', async () => {
-  const { client, leftovers } = scene()
+  const { client, leftovers } = testbed()
   const locks = client()
   const read = (work) => locks.withLock('a', work, shared)
   expect(await locks.withLock('a', () => read(() => read(() => 'read')))).toBe('read')

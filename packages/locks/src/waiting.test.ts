@@ -4,14 +4,14 @@ import { testRedisUrl } from '@inturn/test-support/stores'
 import { Redis } from 'ioredis'
 import { expect, test } from 'vitest'
 import { LockTimeoutError, TooManyWaitersError } from './index.ts'
-import { eventually, scene, timed } from './scene.fixture.ts'
-import { keepPlaceEveryMs } from './scripts/prelude.ts'
+import { heartbeatEveryMs } from './lua-helpers.ts'
+import { elapsedMs, eventually, testbed } from './testbed.fixture.ts'
 
-// Sooner than a waiter would look by itself.
-const promptMs = keepPlaceEveryMs / 2
+// A waiter that is served this soon was woken, because it would not yet have tried by itself.
+const promptMs = heartbeatEveryMs / 2
 
 test('waiters of several clients are woken promptly, in arrival order', async () => {
-  const { client, queued, subscriptions } = scene()
+  const { client, queued, subscriptions } = testbed()
   const clients = [client(), client(), client()]
   const holder = await client().acquire('a')
   const order: number[] = []
@@ -22,34 +22,34 @@ test('waiters of several clients are woken promptly, in arrival order', async ()
   }
   await eventually(subscriptions).toBe(3)
   await holder.release()
-  expect(await timed(Promise.all(turns))).toBeLessThan(promptMs)
+  expect(await elapsedMs(Promise.all(turns))).toBeLessThan(promptMs)
   expect(order).toEqual([...turns.keys()])
 })
 
 test('a release that comes before the waiter has subscribed is not missed', async () => {
-  const { client, peer, proxy, queued } = scene()
+  const { client, remoteClient, proxy, queued } = testbed()
   const holder = await client().acquire('a')
   const network = await proxy()
-  const locks = await peer({ redis: network.url })
+  const locks = await remoteClient({ redis: network.url })
   network.refuse(true)
   const waiting = locks.acquire('a')
   await queued('a', 1)
   await holder.release()
   network.refuse(false)
-  expect(await timed(waiting)).toBeLessThan(promptMs)
+  expect(await elapsedMs(waiting)).toBeLessThan(promptMs)
 })
 
-test('leases that just expire pass promptly from waiter to waiter', async () => {
-  const locks = scene().client()
+test('leases that are left to expire pass promptly from waiter to waiter', async () => {
+  const locks = testbed().client()
   const fixed = { leaseMs: 50, renew: false }
   const grants = Array.from({ length: 4 }, () => locks.acquire('a', fixed))
-  expect(await timed(Promise.all(grants))).toBeLessThan(150 + promptMs)
+  expect(await elapsedMs(Promise.all(grants))).toBeLessThan(150 + promptMs)
 })
 
-test('time spent waiting is not charged to the lease', async () => {
-  const { client, peer } = scene()
+test('time spent waiting does not shorten the lease', async () => {
+  const { client, remoteClient } = testbed()
   const leaseMs = 400
-  const [locks, other] = [client({ leaseMs }), await peer({ leaseMs })]
+  const [locks, other] = [client({ leaseMs }), await remoteClient({ leaseMs })]
   const first = await locks.acquire('a')
   const waiting = other.acquire('a')
   await sleep(3 * leaseMs)
@@ -60,8 +60,8 @@ test('time spent waiting is not charged to the lease', async () => {
   expect(await second.loss()).toBeUndefined()
 })
 
-test('a waiter keeps its place for longer than a dead one would', async () => {
-  const { client, queued } = scene()
+test('a live waiter stays queued for longer than a dead one would', async () => {
+  const { client, queued } = testbed()
   const locks = client()
   const holder = await locks.acquire('a')
   const first = locks.acquire('a', { waitMs: Number.POSITIVE_INFINITY })
@@ -73,7 +73,7 @@ test('a waiter keeps its place for longer than a dead one would', async () => {
 })
 
 test('a waiter that times out or aborts lets the one behind it through at once', async () => {
-  const { client, queued, subscriptions } = scene()
+  const { client, queued, subscriptions } = testbed()
   const locks = client()
   await locks.acquire('b')
   const abort = new AbortController()
@@ -85,11 +85,11 @@ test('a waiter that times out or aborts lets the one behind it through at once',
   abort.abort(new Error('enough'))
   expect(await aborted).toMatch(/enough/)
   expect(await timedOut).toBeNull()
-  expect(await timed(last)).toBeLessThan(promptMs)
+  expect(await elapsedMs(last)).toBeLessThan(promptMs)
 })
 
 test('a waiter for two keys is not overtaken on the one that is free', async () => {
-  const { client, queued } = scene()
+  const { client, queued } = testbed()
   const locks = client()
   const holder = await locks.acquire('b')
   const both = locks.acquire(['a', 'b'])
@@ -101,7 +101,7 @@ test('a waiter for two keys is not overtaken on the one that is free', async () 
 })
 
 test('many waiters put one listener on a signal, which aborts all that still wait', async () => {
-  const { client, queued } = scene()
+  const { client, queued } = testbed()
   const locks = client()
   const abort = new AbortController()
   const { signal } = abort
@@ -117,7 +117,7 @@ test('many waiters put one listener on a signal, which aborts all that still wai
 })
 
 test('a client refuses to wait for more than 10 000 calls at once', async () => {
-  const locks = scene().client()
+  const locks = testbed().client()
   const abort = new AbortController()
   const { signal } = abort
   const waiters = Array.from({ length: 10_000 }, () => locks.acquire('a', { signal }).catch(String))
@@ -130,7 +130,7 @@ test('a client refuses to wait for more than 10 000 calls at once', async () => 
 })
 
 test('a subscriber connection that falls silent is replaced', async () => {
-  const { client, proxy, subscriptions, redis, prefix } = scene()
+  const { client, proxy, subscriptions, redis, prefix } = testbed()
   const network = await proxy()
   let url = testRedisUrl()
   const locks = client({ redis: () => new Redis(url) })
@@ -144,14 +144,14 @@ test('a subscriber connection that falls silent is replaced', async () => {
   // Redis still counts the silent one.
   await eventually(() => redis.pubsub('NUMSUB', channel)).toEqual([channel, 2])
   await holder.release()
-  expect(await timed(waiting)).toBeLessThan(promptMs)
+  expect(await elapsedMs(waiting)).toBeLessThan(promptMs)
 })
 
 test('after 2 000 contended keys fall idle, no key or subscription is left', async () => {
-  const { client, peer, leftovers, subscriptions } = scene()
+  const { client, remoteClient, leftovers, subscriptions } = testbed()
   const locks = client()
   const keys = Array.from({ length: 2_000 }, (_, index) => `k${index}`)
-  const holder = await (await peer()).acquire(keys)
+  const holder = await (await remoteClient()).acquire(keys)
   const turns = Promise.all(keys.map((key) => locks.withLock(key, () => {})))
   await eventually(subscriptions).toBe(1)
   await holder.release()

@@ -1,30 +1,33 @@
-interface Watched {
+interface WatchedLease {
   /** When the grant was asked for, by `performance.now()`. */
   askedAt: number
   leaseMs: number
-  /** Resolves to whether the lease was still ours. Absent for a fixed lease. */
+  /** Resolves to whether the lease was still held. A fixed lease has no such function. */
   renew: (() => Promise<boolean>) | undefined
   onLost(reason: string): void
 }
 
 const maxRetryMs = 250
-// Give up a little before Redis does: its clock may run faster, and it counts whole milliseconds.
-const trustedShare = 0.99
+// The lease is given up a little early, because Redis's clock may run faster and counts whole ms.
+const trustedFraction = 0.99
 const roundingMs = 2
 
-/** Renews a lease every third of its time, and reports its loss once. */
+/**
+ * Renews a lease every third of its length, and reports its loss once. The lease is lost when Redis
+ * says so, or when a local deadline passes without a successful renewal.
+ */
 export class Watchdog {
-  /** The lease ran out while this process stood still, and not for want of an answer from Redis. */
+  /** Whether the lease expired because this process was blocked, and not because Redis was silent. */
   overslept = false
   /** When Redis was last asked for the lease and agreed, by `performance.now()`. */
   askedAt = 0
-  readonly #lease: Watched
+  readonly #lease: WatchedLease
   #deadline = 0
   #renewAt = 0
   #timer: NodeJS.Timeout | undefined
   #isStopped = false
 
-  constructor(lease: Watched) {
+  constructor(lease: WatchedLease) {
     this.#lease = lease
     this.extend(lease.askedAt, lease.leaseMs)
   }
@@ -33,12 +36,12 @@ export class Watchdog {
     return this.#deadline - performance.now()
   }
 
-  /** Takes note that Redis, when asked at that time, agreed to keep the lease for `ms`. */
+  /** Records that Redis, when asked at that time, agreed to keep the lease for `ms`. */
   extend(askedAt: number, ms: number): void {
     const { leaseMs, renew } = this.#lease
     this.askedAt = askedAt
-    this.#deadline = Math.max(this.#deadline, askedAt + ms * trustedShare - roundingMs)
-    // However far off the deadline is, only a renewal finds out that the keys were taken.
+    this.#deadline = Math.max(this.#deadline, askedAt + ms * trustedFraction - roundingMs)
+    // Renewals go on after a long extension, because only they find out that the keys were taken.
     const dueAt = Math.min(this.#deadline - (leaseMs * 2) / 3, askedAt + leaseMs / 3)
     this.#renewAt = renew ? dueAt : Number.POSITIVE_INFINITY
     this.#schedule()
@@ -49,7 +52,7 @@ export class Watchdog {
     if (now < this.#deadline || this.#isStopped) return
     const { renew, leaseMs } = this.#lease
     this.overslept = now - this.#renewAt > leaseMs / 2
-    const cause = this.overslept ? ', as this process was blocked or suspended' : ''
+    const cause = this.overslept ? ', because this process was blocked or suspended' : ''
     this.#lose(renew ? `it was not renewed within ${leaseMs} ms${cause}` : 'its time ran out')
   }
 
@@ -62,7 +65,6 @@ export class Watchdog {
     clearTimeout(this.#timer)
     if (this.#isStopped) return
     const delayMs = Math.min(this.#renewAt, this.#deadline) - performance.now()
-    // Whole numbers let Node keep many timers in one list.
     this.#timer = setTimeout(() => this.#tick(), Math.max(1, Math.ceil(delayMs))).unref()
   }
 
@@ -73,7 +75,7 @@ export class Watchdog {
   }
 
   async #renew(): Promise<void> {
-    // One renewal at a time. While it is out, the timer watches the deadline alone.
+    // Only one renewal runs at a time. Until it is answered, the timer only watches the deadline.
     this.#renewAt = Number.POSITIVE_INFINITY
     const askedAt = performance.now()
     try {

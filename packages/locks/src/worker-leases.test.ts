@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest'
 import { LeaseLostError } from './index.ts'
-import { eventually, scene } from './scene.fixture.ts'
+import { eventually, testbed } from './testbed.fixture.ts'
 
 test('a worker takes neither a held key nor a free one that has a waiter', async () => {
-  const { client, worker, queued } = scene()
+  const { client, worker, queued } = testbed()
   const [locks, leases] = [client(), worker()]
   await leases.tryAcquire(['b'])
   expect(await leases.tryAcquire(['b'])).toBeNull()
@@ -15,31 +15,31 @@ test('a worker takes neither a held key nor a free one that has a waiter', async
   expect(await worker().tryAcquire(['a', 'b'])).not.toBeNull()
 })
 
-test('held names the keys that workers have, in order, however many are asked', async () => {
-  const { client, worker } = scene()
+test('held reports which keys workers have, in order, for any number of keys', async () => {
+  const { client, worker } = testbed()
   const keys = Array.from({ length: 2_500 }, (_, index) => `k${index}`)
   await worker().tryAcquire(keys.filter((_, index) => index % 7 === 0))
   await client().acquire(keys.filter((_, index) => index % 7 === 1))
   expect(await worker().held(keys)).toEqual(keys.map((_, index) => index % 7 === 0))
 })
 
-test('a refusal says who has each key, and a worker in line counts before a direct lease', async () => {
-  const { client, worker, queued } = scene()
+test('a refusal says who has each key, and names a waiting worker rather than a direct holder', async () => {
+  const { client, worker, queued } = testbed()
   const [locks, leases] = [client(), worker()]
   await leases.tryAcquire(['worked on'])
-  await locks.acquire(['held', 'stood by'])
+  await locks.acquire(['held', 'awaited'])
   await locks.acquire('shared', { mode: 'shared' })
   locks.acquire(['held', 'wanted']).catch(() => {})
-  leases.waitFor(['stood by'], 60_000, new AbortController().signal).catch(() => {})
-  await Promise.all([queued('wanted', 1), queued('stood by', 1)])
-  const keys = ['free', 'worked on', 'stood by', 'held', 'shared', 'wanted']
+  leases.waitFor(['awaited'], 60_000, new AbortController().signal).catch(() => {})
+  await Promise.all([queued('wanted', 1), queued('awaited', 1)])
+  const keys = ['free', 'worked on', 'awaited', 'held', 'shared', 'wanted']
   const { lease, states } = await worker().takeFree([keys])
   expect(lease).toBeUndefined()
   expect([...states.values()]).toEqual(['nobody', 'worker', 'worker', 'direct', 'direct', 'direct'])
 })
 
 test('each group is taken whole or not at all, and none passes an earlier one that was refused', async () => {
-  const { worker } = scene()
+  const { worker } = testbed()
   await worker().tryAcquire(['held'])
   const groups = [['a', 'shop'], ['b', 'shop'], ['held', 'shop'], ['c', 'shop'], ['d']]
   const { lease } = await worker().takeFree(groups)
@@ -47,7 +47,7 @@ test('each group is taken whole or not at all, and none passes an earlier one th
 })
 
 test('a release names the keys that were refused to a worker meanwhile, and leaves nothing', async () => {
-  const { worker, leftovers } = scene()
+  const { worker, leftovers } = testbed()
   const leases = worker()
   const both = [await leases.tryAcquire(['a', 'b']), await leases.tryAcquire(['c'])]
   await worker().takeFree([['b'], ['c', 'free']])
@@ -56,7 +56,7 @@ test('a release names the keys that were refused to a worker meanwhile, and leav
 })
 
 test('a lease that grows gets a higher fence, and remembers which of its keys were wanted', async () => {
-  const { worker } = scene()
+  const { worker } = testbed()
   const leases = worker()
   const small = await leases.tryAcquire(['a'])
   await worker().takeFree([['a']])
@@ -66,8 +66,8 @@ test('a lease that grows gets a higher fence, and remembers which of its keys we
   expect(await leases.release([lease])).toEqual(['a'])
 })
 
-test('the parts of a split lease are renewed, lost and released apart', async () => {
-  const { worker, redis, prefix } = scene()
+test('the parts of a split lease are renewed, lost and released separately', async () => {
+  const { worker, redis, prefix } = testbed()
   const leases = worker({ leaseMs: 600 })
   const whole = await leases.tryAcquire(['a', 'b', 'c'])
   const [released, lost, kept] = leases.split(whole, [['a'], ['b'], ['c']])
@@ -80,7 +80,7 @@ test('the parts of a split lease are renewed, lost and released apart', async ()
 })
 
 test('a lease that was waited for and given back leaves a lapse for the next worker', async () => {
-  const { client, worker, redis, prefix, queued, leftovers } = scene()
+  const { client, worker, redis, prefix, queued, leftovers } = testbed()
   await worker().tryAcquire(['a'])
   await redis.del(`${prefix}held:a`)
   const direct = await client().acquire('a')
@@ -92,8 +92,8 @@ test('a lease that was waited for and given back leaves a lapse for the next wor
   expect((await worker().tryAcquire(['a']))?.followsLapse).toBe(true)
 })
 
-test('confirm asks Redis, and goes by the deadline when Redis is away', async () => {
-  const { worker, proxy, redis, prefix } = scene()
+test('confirm asks Redis, and relies on the local deadline when Redis is down', async () => {
+  const { worker, proxy, redis, prefix } = testbed()
   const network = await proxy()
   const leases = worker({ redis: network.url })
   const [kept, taken] = [await leases.tryAcquire(['a']), await leases.tryAcquire(['b'])]
@@ -109,7 +109,7 @@ test('confirm asks Redis, and goes by the deadline when Redis is away', async ()
 })
 
 test('a resent acquire neither invents a lapse nor hides one', async () => {
-  const { worker, proxy, redis, prefix } = scene()
+  const { worker, proxy, redis, prefix } = testbed()
   const network = await proxy()
   const leases = worker({ redis: network.url })
   await worker().tryAcquire(['lapsed'])
@@ -121,7 +121,7 @@ test('a resent acquire neither invents a lapse nor hides one', async () => {
 })
 
 test('a grant that no worker saw leaves an earlier lapse for the next one', async () => {
-  const { worker, redis, prefix, leftovers } = scene()
+  const { worker, redis, prefix, leftovers } = testbed()
   await worker().tryAcquire(['a'])
   await redis.del(`${prefix}held:a`)
   const leases = worker()

@@ -1,34 +1,36 @@
-import { checkKeys, checkLeaseMs } from './arguments.ts'
-import type { Taker } from './claim.ts'
-import { Holdings, type Taken } from './holdings.ts'
-import type { HeldLease, WorkerLease } from './lease.ts'
-import type { Settings } from './options.ts'
+import type { HeldLease } from './held-lease.ts'
+import type { WorkerLease } from './lease.ts'
+import { LeaseManager, type TakeFreeResult } from './lease-manager.ts'
+import { LeaseStore, type Taker } from './lease-store.ts'
+import { checkKeys, checkLeaseMs, type Settings } from './options.ts'
 import type { RedisLink } from './redis-link.ts'
-import { LeaseStore } from './store.ts'
 
-/** The same leases as `createLocks` gives, which also tell of a worker that died holding them. */
+/**
+ * The lock as a worker uses it. These leases exclude those of `createLocks`. They are taken and released
+ * for many keys in one Redis call, and they report whether the previous worker died holding a key.
+ */
 export interface WorkerLeases {
   /**
    * Takes each group of keys that is free, whole or not at all, in one call that never waits. A group
-   * is also refused if it shares a key with an earlier one that was. The new lease takes over the
-   * keys of `replacing`, under its own fence.
+   * is also refused if it shares a key with an earlier group that was refused. The new lease takes over
+   * the keys of `replacing`, under a new fence.
    */
   takeFree(
     groups: readonly (readonly string[])[],
     replacing?: WorkerLease,
-  ): Promise<Taken<WorkerLease>>
-  /** Replaces a lease with one for each part of its keys, which are renewed and released apart. */
+  ): Promise<TakeFreeResult<WorkerLease>>
+  /** Replaces a lease with one for each part of its keys, each renewed and released by itself. */
   split(lease: WorkerLease, parts: readonly (readonly string[])[]): WorkerLease[]
   /**
    * Releases leases in one call, and never rejects. Returns those of their keys that `takeFree`
    * refused to a worker meanwhile, since that worker does not ask again.
    */
   release(leases: readonly WorkerLease[]): Promise<string[]>
-  /** Stands in line with the direct waiters. Null after `waitMs`; rejects if the signal aborts. */
+  /** Queues with the direct waiters. Returns null after `waitMs`, and rejects if the signal aborts. */
   waitFor(keys: readonly string[], waitMs: number, signal: AbortSignal): Promise<WorkerLease | null>
-  /** Who holds each key, or stands in line for it. */
+  /** Returns who holds or waits for each key. */
   takers(keys: readonly string[]): Promise<Taker[]>
-  /** Whether a worker holds each key, or stands in line for it. A direct lease does not count. */
+  /** Returns whether a worker holds or waits for each key. A direct lease does not count. */
   held(keys: readonly string[]): Promise<boolean[]>
   /** Rejects the waiters, and aborts and releases the leases still held. The link stays open. */
   close(): Promise<void>
@@ -45,7 +47,7 @@ export function createWorkerLeases(options: {
   database?: () => string
 }): WorkerLeases {
   const leaseMs = checkLeaseMs(options.leaseMs)
-  const atOnce: Settings = {
+  const settings: Settings = {
     leaseMs,
     waitMs: 0,
     renew: true,
@@ -53,7 +55,7 @@ export function createWorkerLeases(options: {
     signal: undefined,
   }
   const store = new LeaseStore(options.link, options.namespace, 'worker', options.database)
-  const holdings = new Holdings(store, options.link.source)
+  const manager = new LeaseManager(store, options.link.source)
 
   async function takers(keys: readonly string[]): Promise<Taker[]> {
     const answers: Taker[] = []
@@ -64,16 +66,14 @@ export function createWorkerLeases(options: {
   }
 
   return {
-    takeFree: (groups, replacing) => holdings.takeFree(groups, atOnce, replacing as HeldLease),
+    takeFree: (groups, replacing) => manager.takeFree(groups, settings, replacing as HeldLease),
     split: (lease, parts) =>
-      parts.length === 1 ? [lease] : holdings.split(lease as HeldLease, parts),
-    release: (leases) => holdings.releaseMany(leases as HeldLease[]),
-    async waitFor(keys, waitMs, signal) {
-      const answer = await holdings.request(checkKeys(keys), { ...atOnce, waitMs, signal })
-      return answer.granted ? answer.lease : null
-    },
+      parts.length === 1 ? [lease] : manager.split(lease as HeldLease, parts),
+    release: (leases) => manager.releaseMany(leases as HeldLease[]),
+    waitFor: async (keys, waitMs, signal) =>
+      manager.acquire(checkKeys(keys), { ...settings, waitMs, signal }),
     takers,
     held: async (keys) => (await takers(keys)).map((taker) => taker === 'worker'),
-    close: () => holdings.close(),
+    close: () => manager.close(),
   }
 }

@@ -1,3 +1,4 @@
+// Tests run this program as a separate process, in the role that its first argument names.
 import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -7,10 +8,10 @@ const [role = '', redis = '', namespace, leaseText] = process.argv.slice(2)
 const leaseMs = Number(leaseText)
 const locks = createLocks({ redis, namespace, leaseMs })
 const link = openRedis(redis)
-const say = (message: unknown) => process.send?.(message)
+const send = (message: unknown) => process.send?.(message)
 
 const roles: Record<string, () => Promise<void>> = {
-  async peer() {
+  async remoteClient() {
     const leases = []
     const calls = {
       async acquire(keys, options) {
@@ -22,16 +23,16 @@ const roles: Record<string, () => Promise<void>> = {
     }
     process.on('message', ({ id, name, args }) => {
       calls[name](...args).then(
-        (value) => say({ id, value }),
-        (error) => say({ id, error: String(error) }),
+        (value) => send({ id, value }),
+        (error) => send({ id, error: String(error) }),
       )
     })
     await locks.inspect('connected')
-    say('ready')
+    send('ready')
     await once(process, 'disconnect')
   },
 
-  async fickle() {
+  async aborter() {
     const round = async (index: number) => {
       const abort = new AbortController()
       const acquiring = locks.acquire(`k${index % 50}`, { signal: abort.signal })
@@ -45,22 +46,22 @@ const roles: Record<string, () => Promise<void>> = {
     }
     await locks.inspect('connected')
     await Promise.all(Array.from({ length: 500 }, (_, index) => round(index)))
-    say('done')
+    send('done')
     await once(process, 'message')
   },
 
   async holder() {
     await using lease = await locks.acquire('a')
-    // Listen first: the freeze can come at any point after the message.
+    // Listen first, because the test may freeze this process at any point after the message.
     const lost = once(lease.signal, 'abort')
-    say(lease.fence)
+    send(lease.fence)
     await lost
-    say(lease.signal.reason.name)
+    send(lease.signal.reason.name)
   },
 
   async worker() {
     const { lease } = await createWorkerLeases({ link, namespace, leaseMs }).takeFree([['a']])
-    say(lease !== undefined)
+    send(lease !== undefined)
     await once(process, 'message')
   },
 
@@ -68,9 +69,9 @@ const roles: Record<string, () => Promise<void>> = {
     await Promise.all(Array.from({ length: 5 }, () => locks.acquire('a')))
   },
 
-  // A read and a write in two steps, which lose updates unless the lock excludes.
+  // The read and the write are separate steps, so updates are lost unless the lock excludes others.
   async counter() {
-    say('ready')
+    send('ready')
     await once(process, 'message')
     const increment = (index: number) =>
       locks.withLock(
@@ -84,7 +85,7 @@ const roles: Record<string, () => Promise<void>> = {
     await Promise.all(Array.from({ length: 100 }, (_, index) => increment(index)))
   },
 
-  async untidy() {
+  async closer() {
     await locks.acquire('a')
     locks.acquire('a', { waitMs: 600_000 }).catch(() => {})
     await locks.tryAcquire('a', { waitMs: 50 })

@@ -14,24 +14,24 @@ import {
   openRedis,
 } from './internal.ts'
 
-const party = new URL('./party.fixture.ts', import.meta.url)
+const childProgram = new URL('./child-process.fixture.ts', import.meta.url)
 
 export function eventually(read: () => unknown): ReturnType<typeof expect.poll<unknown>> {
   return expect.poll(read, { interval: 5, timeout: 8_000 })
 }
 
-export async function lossOf({ signal }: Lease): Promise<unknown> {
+export async function waitForLoss({ signal }: Lease): Promise<unknown> {
   if (!signal.aborted) await once(signal, 'abort')
   return signal.reason
 }
 
-export async function timed(work: Promise<unknown>): Promise<number> {
+export async function elapsedMs(work: Promise<unknown>): Promise<number> {
   const start = performance.now()
   await work
   return performance.now() - start
 }
 
-/** A Redis that this test may flush, fill or stop. */
+/** Starts a Redis that this test may flush, fill or stop. */
 export async function ownRedis(
   options: { port?: number; password?: string; args?: string[] } = {},
 ) {
@@ -40,22 +40,22 @@ export async function ownRedis(
   return server
 }
 
-/** The same as a Cluster's only node, which has no slots yet. */
+/** Starts a Redis as the only node of a Cluster. It has no slots yet. */
 export async function ownClusterNode() {
   const args = ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1']
   return await ownRedis({ args, port: await freeClusterPort() })
 }
 
-/** A namespace of its own, and the parties to it. All are closed when the test ends. */
-export function scene(url = testRedisUrl()) {
+/** Gives a test its own namespace, and makes clients in it. All are closed when the test ends. */
+export function testbed(url = testRedisUrl()) {
   const namespace = freshNamespace()
   const prefix = `{${namespace}}:locks:`
   const redis = createRedis(url) as Redis
   onTestFinished(() => redis.disconnect())
 
-  /** Runs one of the roles in party.fixture.ts as a process. */
+  /** Runs one of the roles in child-process.fixture.ts as a process. */
   function spawn(role: string, leaseMs = 10_000, redisUrl = url) {
-    const child = fork(party, [role, redisUrl, namespace, String(leaseMs)], {
+    const child = fork(childProgram, [role, redisUrl, namespace, String(leaseMs)], {
       execArgv: ['--import', 'tsx'],
     })
     onTestFinished(() => void child.kill('SIGKILL'))
@@ -64,7 +64,7 @@ export function scene(url = testRedisUrl()) {
       child,
       kill: (signal: NodeJS.Signals) => child.kill(signal),
       start: () => child.send('start'),
-      said: async (): Promise<unknown> => (await messages.next()).value[0],
+      nextMessage: async (): Promise<unknown> => (await messages.next()).value[0],
       exitCode: new Promise((resolve) => child.once('exit', resolve)),
     }
   }
@@ -98,10 +98,10 @@ export function scene(url = testRedisUrl()) {
 
     process: spawn,
 
-    /** A connected client in another process. Its errors arrive as text. */
-    async peer({ leaseMs = 10_000, redis = url } = {}) {
-      const { child, said, kill } = spawn('peer', leaseMs, redis)
-      await said()
+    /** Starts a connected client in another process. Its errors arrive as text. */
+    async remoteClient({ leaseMs = 10_000, redis = url } = {}) {
+      const { child, nextMessage, kill } = spawn('remoteClient', leaseMs, redis)
+      await nextMessage()
       const replies = new EventEmitter()
       child.on('message', ({ id, ...reply }) => replies.emit(id, reply))
       let count = 0
@@ -124,7 +124,7 @@ export function scene(url = testRedisUrl()) {
 
     subscriptions: async () => (await redis.pubsub('CHANNELS', `${prefix}*`)).length,
 
-    /** What Redis holds, apart from the one counter that stays. */
+    /** Lists the namespace's Redis keys, apart from the fence counter, which always stays. */
     async leftovers() {
       const keys = await redis.keys(`{${namespace}}*`)
       return keys.map((key) => key.slice(prefix.length)).filter((key) => key !== 'fence')
