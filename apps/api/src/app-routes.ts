@@ -1,6 +1,6 @@
 import { type App, type Caller, clientOf, type Db, type Gateway, type Inturn } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
-import { requireCaller } from './callers/require-caller.ts'
+import { requireCaller } from './callers/authenticate.ts'
 
 declare module 'fastify' {
   interface FastifyRequest {

@@ -82,11 +82,11 @@ test('a request that only offers an upgrade is served as HTTP, body and all', as
 test('closing ends streams and sockets, even those that do not read, and logs nothing', async () => {
   const other = await startApi({ app: liveApp }, api.stores as TestStores)
   const open = () => Promise.all([openStream(other.url + eventsPath('end')), openStomp(other.url)])
-  const [[stream, stomp], [deafStream, deafStomp]] = [await open(), await open()]
+  const [[stream, stomp], [stalledStream, stalledStomp]] = [await open(), await open()]
   const { messages } = await stomp.subscribe('/keys/end')
-  await deafStomp.subscribe('/keys/end')
-  deafStream.response.pause()
-  deafStomp.socket.pause()
+  await stalledStomp.subscribe('/keys/end')
+  stalledStream.response.pause()
+  stalledStomp.socket.pause()
   for (let job = 0; job < 12; job++) await say(api, 'end', ['a', 'b', 'c', 'd'], 200_000)
   await Promise.all([stream.events.atLeast(48), messages.atLeast(48)])
   await stomp.subscribe('/user/jobs')

@@ -41,7 +41,7 @@ export function shareLiveApi(options: Parameters<typeof startApi>[0] = {}): Api 
   const api = {} as Api
   let worker: AsyncDisposable
   beforeAll(async () => {
-    // Test files take turns in one process.
+    // Test files run one after another in the same process, so they share these sets.
     revoked.clear()
     undecided.clear()
     Object.assign(api, await startApi({ app: liveApp, ...options }))

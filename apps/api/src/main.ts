@@ -11,7 +11,10 @@ import type { FastifyInstance } from 'fastify'
 import { assertMayListen } from './callers/loopback.ts'
 import { createServer, type ServerOptions } from './server.ts'
 
-/** Node's 511 overflows when the watchers of a stopped process all come back at once. */
+/**
+ * Node's default listen backlog of 511 overflows when all the clients of a stopped process
+ * reconnect at once.
+ */
 const backlog = 4_096
 
 /** Serves an app module over HTTP, until the process is told to stop. */

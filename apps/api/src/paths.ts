@@ -1,11 +1,12 @@
-// A route has a pattern, such as `/:tenant/admin`. A client knows it by another path, such as
-// `/orders/acme/admin`: with its parameters filled in, behind the base path that a proxy strips.
+// A route is registered under a pattern, such as `/:tenant/admin`. A client reaches it by a public
+// path, such as `/orders/acme/admin`, which has the parameters filled in and starts with the base
+// path that a proxy strips. This file converts and compares the two.
 
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 
 const parameter = /:(\w+)(?:\([^/]*\))?/g
 
-/** The pattern under which a scope's routes stand, with no slash at its end. */
+/** Returns the route prefix of a Fastify scope, without a trailing slash. */
 export function prefixOf(server: FastifyInstance): string {
   return server.prefix.replace(/\/$/, '')
 }
@@ -14,7 +15,7 @@ export function hasParameters(pattern: string): boolean {
   return pattern.search(parameter) !== -1
 }
 
-/** Returns a function that gives the path of this scope, as the client of a request must write it. */
+/** Returns a function that gives this scope's public path for a request. */
 export function publicPathOf(
   server: FastifyInstance,
   basePath: string,

@@ -69,7 +69,7 @@ async function watchedHost() {
   return { host, stores, events, http: await listen(host) }
 }
 
-test('closing answers a long poll at once with its pending job, and lets go of Postgres', async () => {
+test('closing answers a long poll at once with its pending job, and disconnects from Postgres', async () => {
   const { host, stores, events, http } = await watchedHost()
   const poll = http.post('/mutations/echo', 1, { prefer: 'wait=60' })
   await once(events, 'waiting')

@@ -1,3 +1,6 @@
+// The entry point of the API. It checks the options, connects to the stores through a `Gateway`,
+// installs the hooks that all routes share, and registers each group of routes.
+
 import { checkOptions } from '@inturn/common'
 import {
   aBasePath,
@@ -16,14 +19,13 @@ import { z } from 'zod'
 import { adminRoutes } from './admin/admin-routes.ts'
 import { appRoutes } from './app-routes.ts'
 import { allowOrigins } from './callers/origins.ts'
-import { settleRepeatedHeaders } from './callers/repeated-headers.ts'
+import { normalizeRepeatedHeaders } from './callers/repeated-headers.ts'
 import { eventRoutes } from './events/event-routes.ts'
 import { jobRoutes } from './jobs/job-routes.ts'
 import { LongPolls } from './jobs/long-polls.ts'
 import { Capacity } from './limits/capacity.ts'
 import { limitRequests } from './limits/request-limits.ts'
-import { healthRoutes } from './monitoring/health-routes.ts'
-import { metricsRoutes } from './monitoring/metrics-routes.ts'
+import { healthRoutes, metricsRoutes } from './monitoring/monitoring-routes.ts'
 import { docsRoutes } from './openapi/docs-routes.ts'
 import { problemFor, sendProblem } from './problems.ts'
 import { stompRoutes } from './stomp/stomp-routes.ts'
@@ -42,7 +44,8 @@ export interface ApiOptions extends ConnectOptions {
   /** Other origins whose pages may call the API, such as `https://shop.example`, or `*`. */
   allowedOrigins?: readonly string[] | undefined
   /** The app module's `routes`. */
-  // A method, so that routes typed for one app fit: Fastify's `register` cannot infer which.
+  // This is declared as a method so that routes typed for one app are accepted. Fastify's
+  // `register` cannot infer the app's type.
   routes?(server: FastifyInstance, options: { db: Db; inturn: Inturn }): Promise<void>
 }
 
@@ -55,7 +58,7 @@ const optionShape: z.ZodRawShape = {
   maxConnections: z.int().min(1).optional(),
   allowedOrigins: z.array(anOrigin).optional(),
   routes: aFunction.optional(),
-  // Fastify hands a plugin its own options too.
+  // Fastify also passes its own registration options to a plugin.
   prefix: z.unknown().optional(),
   logLevel: z.unknown().optional(),
   logSerializers: z.unknown().optional(),
@@ -80,7 +83,8 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
   server.addHook('preClose', async () => polls.close())
   server.addHook('onClose', () => gateway.close())
   limitRequests(server, capacity.requests)
-  // A connection that fell idle after closing began would hold the server open until it timed out.
+  // A keep-alive connection that became idle after shutdown began would keep the server open until
+  // the connection timed out.
   server.addHook('onSend', (request, reply, _payload, done) => {
     if (polls.closed && request.raw.httpVersionMajor === 1) reply.header('connection', 'close')
     done()
@@ -91,7 +95,7 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
 
   try {
     await allowOrigins(server, allowedOrigins)
-    server.addHook('onRequest', settleRepeatedHeaders)
+    server.addHook('onRequest', normalizeRepeatedHeaders)
     await server.register(jobRoutes, { gateway, polls, basePath })
     await server.register(eventRoutes, { gateway, capacity })
     await server.register(stompRoutes, { gateway, capacity, allowedOrigins })
@@ -104,7 +108,8 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
     }
     if (routes) await server.register(appRoutes, { gateway, routes })
   } catch (error) {
-    // Few close a server that never started, and the open stores would keep the process alive.
+    // Callers rarely close a server that never started, and the open store connections would keep
+    // the process alive.
     await gateway.close()
     throw error
   }

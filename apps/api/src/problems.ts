@@ -1,3 +1,6 @@
+// Turns errors into problem documents (RFC 9457) and sends them. Unexpected errors are logged here,
+// in a way that keeps inputs and credentials out of both the log and the reply.
+
 import { STATUS_CODES } from 'node:http'
 import { type Problem, type ProblemCode, ProblemError } from '@inturn/client'
 import { framesOf, type Gateway, nameError } from '@inturn/core'
@@ -7,7 +10,9 @@ export const problemType = 'application/problem+json; charset=utf-8'
 
 export const retryAfterSeconds = 1
 
-/** Its message is inturn's own, and quotes nothing that a caller sent. */
+/**
+ * An error whose message is safe to log, because inturn wrote it and it quotes no caller's data.
+ */
 export class LoggableError extends Error {}
 
 export function problemOf({ status, code, message, errors }: ProblemError): Problem {
@@ -25,12 +30,16 @@ const codeOfStatus: Record<number, ProblemCode> = {
   431: 'too_large',
 }
 
-/** For a 4xx that comes from Node, Fastify or a plugin, and so has no code of ours. */
+/**
+ * Builds the problem for a 4xx from Node, Fastify or a plugin, which has no inturn problem code.
+ */
 export function problemOfStatus(status: number, detail: string): Problem {
   return { status, code: codeOfStatus[status] ?? 'invalid_request', title: titleOf(status), detail }
 }
 
-/** What the client is told of anything thrown. What it is not told is logged. */
+/**
+ * Returns the problem to send for any thrown value, and counts it. Unexpected errors are logged.
+ */
 export function problemFor(thrown: unknown, request: FastifyRequest, gateway: Gateway): Problem {
   const problem = explainOrLog(thrown, request, gateway)
   gateway.stores.metrics.problem(problem.code)
@@ -43,21 +52,22 @@ function explainOrLog(thrown: unknown, request: FastifyRequest, gateway: Gateway
   const { statusCode = 500 } = error as FastifyError
   if (statusCode >= 400 && statusCode < 500) return problemOfStatus(statusCode, error.message)
 
-  // The route's pattern and the error's name: a URL or a message may hold inputs.
+  // Log only the route's pattern and the error's name, because a URL or a message may contain
+  // inputs.
   const route = `${request.method} ${request.routeOptions.url}`
   const cause = thrown instanceof LoggableError ? thrown.message : nameError(thrown)
   gateway.stores.logger.error(
     { reqId: request.id, route, cause, frames: framesOf(error) },
     'A request failed',
   )
-  const detail = `The server met an error, and logged it under ${request.id}.`
+  const detail = `An internal error occurred. The server logged it with the request id ${request.id}.`
   return problemOf(new ProblemError('internal_error', detail))
 }
 
 export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply {
   if (problem.status === 503 || problem.code === 'backlog_full')
     reply.header('retry-after', retryAfterSeconds)
-  // As text, so that a route's response schema cannot strip its members.
+  // The problem is sent as a string, so that a route's response schema cannot strip its members.
   return reply
     .code(problem.status)
     .header('content-type', problemType)
@@ -65,7 +75,7 @@ export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply
     .send(JSON.stringify(problem))
 }
 
-/** A whole HTTP response, for a socket that has no request. */
+/** Formats a problem as a complete HTTP response, for a socket on which no request was parsed. */
 export function rawProblem(problem: Problem): string {
   const body = JSON.stringify(problem)
   const head = [

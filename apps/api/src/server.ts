@@ -1,3 +1,7 @@
+// The standalone Fastify server that `inturn api` runs. It adds to the plugin what only the owner
+// of a server can set: timeouts, socket limits, and the replies to unknown routes and malformed
+// HTTP.
+
 import type { Socket } from 'node:net'
 import { ProblemError } from '@inturn/client'
 import {
@@ -26,7 +30,7 @@ export interface ServerOptions extends ApiOptions {
   keepAliveMs?: number | undefined
 }
 
-/** A server that is all inturn's. It is not listening yet. */
+/** Creates a server that serves only inturn. The caller must still call `listen`. */
 export async function createServer({
   keepAliveMs = defaultKeepAliveMs,
   ...options
@@ -37,7 +41,8 @@ export async function createServer({
     logController: new LogController({ disableRequestLogging: true }),
     requestTimeout: receiveWithinMs,
     keepAliveTimeout: keepAliveMs,
-    // The stores stay open until the last request is answered, so a late one can still be served.
+    // The stores stay open until the last request is answered, so a request that arrives during
+    // shutdown can still be served.
     return503OnClosing: false,
     frameworkErrors: (error, _request, reply) =>
       sendProblem(reply, problemOfStatus(error.statusCode ?? 400, error.message)),
@@ -49,7 +54,7 @@ export async function createServer({
     if (isUnknown && hasBody(request)) refuseUnknownRoute(request, reply)
     else done()
   })
-  // Parsing an empty body can still fail.
+  // A request to an unknown route can fail in the body parser even if its body is empty.
   server.setErrorHandler((_error, request, reply) => refuseUnknownRoute(request, reply))
   server.setNotFoundHandler(refuseUnknownRoute)
   limitSockets(server, options.maxConnections ?? defaultMaxConnections)
@@ -61,11 +66,11 @@ function refuseUnknownRoute(request: FastifyRequest, reply: FastifyReply): Fasti
   const { server, method, url } = request
   const path = url.split('?', 1)[0] as string
   const allowed = server.supportedMethods
-    // With CORS on, every path takes OPTIONS.
+    // With CORS enabled, every path accepts OPTIONS, so that method says nothing about this path.
     .filter((other) => other !== 'OPTIONS' && server.findRoute({ method: other, url: path }))
     .join(', ')
   if (allowed === '' || allowed.includes(method)) {
-    const detail = `There is nothing at ${method} ${path}.${whereRoutesAre(server)}`
+    const detail = `There is nothing at ${method} ${path}.${docsHint(server)}`
     return sendProblem(reply, problemOf(new ProblemError('not_found', detail)))
   }
   const detail = `${path} takes ${allowed}, not ${method}.`
@@ -73,20 +78,20 @@ function refuseUnknownRoute(request: FastifyRequest, reply: FastifyReply): Fasti
   return sendProblem(reply, problemOf(new ProblemError('method_not_allowed', detail)))
 }
 
-const httpFaults: Record<string, [status: number, detail: string]> = {
+const httpErrors: Record<string, [status: number, detail: string]> = {
   HPE_HEADER_OVERFLOW: [431, 'The URL and headers are too large.'],
   ERR_HTTP_REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],
 }
 
 function refuseMalformedHttp(error: ConnectionError, socket: Socket): void {
   if (error.code !== 'ECONNRESET' && socket.writable) {
-    const [status, detail] = httpFaults[error.code] ?? [400, `Malformed HTTP (${error.message}).`]
+    const [status, detail] = httpErrors[error.code] ?? [400, `Malformed HTTP (${error.message}).`]
     socket.write(rawProblem(problemOfStatus(status, detail)))
   }
   socket.destroy()
 }
 
-function whereRoutesAre(server: FastifyInstance): string {
+function docsHint(server: FastifyInstance): string {
   return server.hasRoute({ method: 'GET', url: '/openapi.json' })
     ? ' The routes are listed at /docs.'
     : ''

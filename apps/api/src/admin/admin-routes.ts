@@ -2,10 +2,9 @@ import { ProblemError } from '@inturn/client'
 import { type DatabaseSource, type Gateway, Operator } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { hasParameters, publicPathOf } from '../paths.ts'
-import { type AdminTokens, adminGuard } from './admin-guard.ts'
+import { type AdminTokens, adminGuard, sameOriginOnly } from './admin-guard.ts'
 import { operatorRoutes } from './operator-routes.ts'
 import { pageRoutes } from './page/page-routes.ts'
-import { sameOriginOnly } from './same-origin.ts'
 
 interface AdminOptions {
   gateway: Gateway
@@ -15,7 +14,7 @@ interface AdminOptions {
   namespace: string | undefined
 }
 
-/** Everything under `/admin`: the routes, the keys page and Bull Board. */
+/** Registers everything under `/admin`: the JSON routes, the keys page and Bull Board. */
 export async function adminRoutes(
   server: FastifyInstance,
   { gateway, tokens, basePath, database, namespace }: AdminOptions,
@@ -24,13 +23,15 @@ export async function adminRoutes(
   const operator = new Operator({ app, database, namespace, redis: stores.link.source }, stores)
   server.addHook('onClose', () => operator.close())
 
-  // In this order, so that another page cannot even make the browser ask for the token.
+  // The origin check comes first, so that another site cannot make the browser prompt for the
+  // token.
   server.addHook('onRequest', sameOriginOnly)
   server.addHook('onRequest', adminGuard(tokens))
-  // No route here takes a body, but forms and some clients name a type for an empty one.
+  // No route here takes a body, but forms and some clients send a content type with an empty one.
   server.removeAllContentTypeParsers()
   server.addContentTypeParser('*', { parseAs: 'buffer' }, async () => undefined)
-  // Set here, so that the guard also covers paths that do not exist.
+  // This scope has its own 404 handler, so that the token check also covers paths that do not
+  // exist.
   server.setNotFoundHandler(({ method }) => {
     const detail = `/admin has no such ${method} route.`
     throw new ProblemError('not_found', detail)
@@ -39,9 +40,10 @@ export async function adminRoutes(
   const homeOf = publicPathOf(server, basePath)
   await server.register(operatorRoutes, { operator, homeOf })
   await server.register(pageRoutes, { gateway, operator, homeOf })
-  // On demand, since Bull Board is slow to load, and a server without /admin has no use for it.
+  // Bull Board is imported only here, because it is slow to load and only `/admin` needs it.
   const { boardRoutes } = await import('../board/board-routes.ts')
-  // The board's links are fixed at the start. A relative one is resolved against its <base>.
+  // Bull Board's links are fixed at startup, when the values of prefix parameters are unknown. In
+  // that case the link is relative, and the browser resolves it against the page's <base>.
   const home = hasParameters(server.prefix) ? '../' : basePath + server.prefix
   await server.register(boardRoutes, { prefix: '/queues', gateway, operator, home, basePath })
 }

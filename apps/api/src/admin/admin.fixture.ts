@@ -63,7 +63,7 @@ export async function startScene({ withRedisDetour = false } = {}) {
     redis,
     admin,
     read: async (path: string) => (await admin('GET', path)).body,
-    /** Gives the job's id. */
+    /** Submits a job and returns its id. */
     async submit(name: string, key: string | string[], text?: string, query = '') {
       return (await api.post(`/mutations/${name}${query}`, { key, text })).body.id as string
     },

@@ -87,7 +87,7 @@ test('the age is reported while the other gauges are blocked', async () => {
   await expect.poll(age, { timeout: 20_000 }).toBeGreaterThan(0)
 })
 
-test('a snapshot that many transactions have passed is named at first sight, by what holds it', async () => {
+test('the holder of a snapshot that is many transactions old is named the first time it is seen', async () => {
   const { page } = await start()
   const reader = await connect(urlOf('backup', 'postgres'))
   const writer = await connect(urlOf('shop', 'postgres'))

@@ -3,10 +3,11 @@ import type { JobQuery, KeyQuery, Operator } from '@inturn/core'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 
 type OfJob = { Params: { id: string } }
-// A wildcard, since a named parameter takes no slash and at most 100 characters.
+// Routes for a key use a wildcard, because a named parameter allows no slash and at most 100
+// characters.
 type OfKey = { Params: { '*': string } }
 
-/** The Operator, as JSON. It checks the parameters itself. */
+/** Exposes the `Operator` as JSON routes. The `Operator` validates the parameters itself. */
 export async function operatorRoutes(
   server: FastifyInstance,
   { operator, homeOf }: { operator: Operator; homeOf(request: FastifyRequest): string },
@@ -31,7 +32,10 @@ export async function operatorRoutes(
   server.post<OfKey>('/keys/*', hidden, async ({ params }) => {
     const [, key, action] = /^(.*)\/(pause|resume)$/s.exec(params['*']) ?? []
     if (key === undefined) {
-      throw new ProblemError('not_found', 'A key takes POST at /pause and at /resume.')
+      throw new ProblemError(
+        'not_found',
+        'To change a key, POST to /admin/keys/{key}/pause or /admin/keys/{key}/resume.',
+      )
     }
     return await (action === 'pause' ? operator.pause(key) : operator.resume(key))
   })

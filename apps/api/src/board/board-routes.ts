@@ -12,11 +12,12 @@ import { JobsAdapter } from './jobs-adapter.ts'
 import { reasonToRefuse } from './refusals.ts'
 
 const pingWithinMs = 300
-/** A page holds each job's input and outcome, which may have 256 KiB each. */
+/** A page includes each job's input and outcome, and each of those can be 256 KiB. */
 const maxJobsPerPage = 50
 
-// Bull Board's page asks a font service for its type, and hangs where that cannot be reached.
-const ownFilesOnly =
+// Bull Board's page loads fonts from an outside service, and hangs if that is unreachable. This
+// policy blocks the request.
+const contentSecurityPolicy =
   "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 
 interface BoardOptions {
@@ -27,16 +28,18 @@ interface BoardOptions {
   basePath: string
 }
 
-/** Bull Board. It can retry or cancel one job, and says why it does nothing else. */
+/**
+ * Serves Bull Board. It can retry or cancel one job, and refuses every other change with a reason.
+ */
 export async function boardRoutes(
   server: FastifyInstance,
   { gateway, operator, home, basePath }: BoardOptions,
 ): Promise<void> {
   const { stores } = gateway
   server.addHook('onRequest', async (request, reply) => {
-    reply.header('content-security-policy', ownFilesOnly)
+    reply.header('content-security-policy', contentSecurityPolicy)
     const reason = reasonToRefuse(request)
-    if (reason) return reply.code(405).send(toast('Refused', reason))
+    if (reason) return reply.code(405).send(errorToast('Refused', reason))
     const query = request.query as { jobsPerPage?: string }
     if (Number(query.jobsPerPage) > maxJobsPerPage) query.jobsPerPage = String(maxJobsPerPage)
   })
@@ -47,13 +50,16 @@ export async function boardRoutes(
     return { ...payload, queues: payload.queues.map((queue) => ({ ...queue, ...readOnly })) }
   })
 
-  const description = 'A turn sends a worker to some keys. Outcomes are under jobs.'
+  const description =
+    'A turn tells a worker which keys have jobs to run. For outcomes, see the jobs queue.'
   const turns = new BullMQAdapter(stores.turns.queue, { readOnlyMode: true, description })
-  // The board reads all its queues in one request, so one that hung would take the jobs with it.
+  // Bull Board reads all its queues in one request, so this queue is hidden while Redis does not
+  // answer. Otherwise the list of jobs would hang too.
   turns.setVisibilityGuard(() => redisAnswers(stores))
   const serverAdapter = new FastifyAdapter()
   const publicPath = publicPathOf(server, basePath)
-  // The path may differ between requests. The handler follows this hook in the same tick.
+  // The base path can differ between requests. Setting it on the shared adapter is safe, because
+  // the handler runs in the same tick as this hook.
   server.addHook('preHandler', (request, _reply, done) => {
     serverAdapter.setBasePath(publicPath(request))
     done()
@@ -75,7 +81,7 @@ export async function boardRoutes(
     const status = statusOf(error)
     return {
       status,
-      body: toast(status < 500 ? 'Refused' : 'Failed', describeError(error)),
+      body: errorToast(status < 500 ? 'Refused' : 'Failed', describeError(error)),
     } as never
   })
   await server.register(serverAdapter.registerPlugin())
@@ -85,8 +91,11 @@ function statusOf(error: Error): number {
   return error instanceof ProblemError ? error.status : ((error as FastifyError).statusCode ?? 500)
 }
 
-/** An error in the form that the board's page shows. Its types ask for a translation's key. */
-function toast(title: string, message: string): object {
+/**
+ * Builds an error that Bull Board shows as a toast. Bull Board's types expect a translation key
+ * here, so the caller has to cast it.
+ */
+function errorToast(title: string, message: string): object {
   return { error: title, message }
 }
 

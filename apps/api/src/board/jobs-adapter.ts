@@ -1,28 +1,50 @@
+// Bull Board is built for BullMQ queues, but inturn's jobs are stored in Postgres. This adapter
+// presents them to Bull Board as one queue.
+
 import { BaseAdapter } from '@bull-board/api/dist/queueAdapters/base.js'
 import type {
   JobCounts,
   JobStatus,
   QueueAdapterOptions,
   QueueJob,
+  QueueJobJson,
   QueueMetrics,
   Status,
 } from '@bull-board/api/typings/app'
 import { ProblemError } from '@inturn/client'
-import { isJobId, maxPageSize, type Operator, retriesOf, type Stores } from '@inturn/core'
-import {
-  countJobs,
-  type JobDetails,
-  listJobDetails,
-  maxCountedJobs,
-  readJobDetails,
-  type StatusFilter,
-} from '@inturn/db'
-import { cardOf, refuseChange, tabOfShelf } from './job-card.ts'
+import type { Operator } from '@inturn/core'
+import { isJobId, maxPageSize, retriesOf, type Stores } from '@inturn/core'
+import type { JobDetails, StatusFilter } from '@inturn/db'
+import { countJobs, listJobDetails, maxCountedJobs, readJobDetails } from '@inturn/db'
+import { cannotRemoveEndedJob } from './refusals.ts'
 
-const shelves = Object.keys(tabOfShelf) as StatusFilter[]
-const tabs = [...new Set(Object.values(tabOfShelf))]
+/**
+ * Bull Board has a fixed set of tabs. A rejection is a normal answer of the handler, so it counts
+ * as completed.
+ */
+const tabOfStatus: Record<StatusFilter, JobStatus> = {
+  pending: 'waiting',
+  delayed: 'delayed',
+  committed: 'completed',
+  rejected: 'completed',
+  failed: 'failed',
+  cancelled: 'failed',
+  expired: 'failed',
+}
 
-/** Shows the jobs in Postgres as one queue. */
+const symbolOfStatus: Record<StatusFilter, string> = {
+  pending: '…',
+  delayed: '…',
+  committed: '✓',
+  rejected: '⊘',
+  failed: '✗',
+  cancelled: '✗',
+  expired: '✗',
+}
+
+const statusFilters = Object.keys(tabOfStatus) as StatusFilter[]
+const tabs = [...new Set(Object.values(tabOfStatus))]
+
 export class JobsAdapter extends BaseAdapter {
   readonly #stores: Stores
   readonly #operator: Operator
@@ -52,36 +74,36 @@ export class JobsAdapter extends BaseAdapter {
 
   async getJob(id: string): Promise<QueueJob | undefined> {
     const job = isJobId(id) ? await readJobDetails(this.#operator.pool, id) : undefined
-    return job && (await this.#cardsOf([job]))[0]
+    return job && (await this.#toBoardJobs([job]))[0]
   }
 
   async getJobs(wanted: JobStatus[], start = 0, end = start + 9): Promise<QueueJob[]> {
-    const shown = shelves.filter((shelf) => wanted.includes(tabOfShelf[shelf]))
+    const shown = statusFilters.filter((filter) => wanted.includes(tabOfStatus[filter]))
     const page = { offset: start, limit: Math.min(end - start + 1, maxPageSize) }
-    return await this.#cardsOf(await listJobDetails(this.#operator.pool, shown, page))
+    return await this.#toBoardJobs(await listJobDetails(this.#operator.pool, shown, page))
   }
 
   async getJobCounts(): Promise<JobCounts> {
     const counts: Partial<Record<JobStatus, number>> = {}
-    for (const [shelf, count] of await countJobs(this.#operator.pool, shelves)) {
-      counts[tabOfShelf[shelf]] = (counts[tabOfShelf[shelf]] ?? 0) + count
+    for (const [filter, count] of await countJobs(this.#operator.pool, statusFilters)) {
+      counts[tabOfStatus[filter]] = (counts[tabOfStatus[filter]] ?? 0) + count
     }
     return counts as JobCounts
   }
 
-  async #cardsOf(jobs: JobDetails[]): Promise<QueueJob[]> {
+  async #toBoardJobs(jobs: JobDetails[]): Promise<QueueJob[]> {
     const retries = await retriesOf(this.#operator.pool, jobs)
-    return jobs.map((job) => cardOf(job, retries.has(job.id), this.#operator))
+    return jobs.map((job) => toBoardJob(job, retries.has(job.id), this.#operator))
   }
 
-  /** The board's Redis panel asks its first queue, which is this one. */
+  /** Bull Board's Redis panel gets its data from the first queue, which is this one. */
   getRedisInfo(): Promise<string> {
     return this.#stores.link
       .run((client) => client.info())
       .catch((error: Error) => Promise.reject(new ProblemError('unavailable', error.message)))
   }
 
-  // What a BullMQ queue has and jobs do not.
+  // These are features of a BullMQ queue that inturn's jobs do not have.
   getJobLogs = async (): Promise<never[]> => []
   getJobSchedulers = async (): Promise<never[]> => []
   getJobSchedulersCount = async (): Promise<number> => 0
@@ -93,7 +115,7 @@ export class JobsAdapter extends BaseAdapter {
     count: 0,
   })
 
-  // The base class requires these, and requests are refused before they reach them.
+  // The base class requires these methods. Requests for them are refused before they get here.
   addJob = refuseChange
   clean = refuseChange
   empty = refuseChange
@@ -105,4 +127,58 @@ export class JobsAdapter extends BaseAdapter {
   runJobSchedulerNow = refuseChange
   setGlobalConcurrency = refuseChange
   updateJobScheduler = refuseChange
+}
+
+async function refuseChange(): Promise<never> {
+  throw new Error('The dashboard cannot do this to a job.')
+}
+
+/** Converts a stored job to the shape that Bull Board displays. */
+function toBoardJob(job: JobDetails, isRetried: boolean, operator: Operator): QueueJob {
+  const filter = job.status === 'pending' && job.dueAt ? 'delayed' : job.status
+  return {
+    opts: {},
+    toJSON: () => toBoardJson(job, filter, isRetried),
+    getState: async () => tabOfStatus[filter],
+    promote: refuseChange,
+    async remove() {
+      if (job.status !== 'pending') throw new ProblemError('too_late', cannotRemoveEndedJob)
+      await operator.cancel(job.id)
+    },
+    async retry() {
+      await operator.retry(job.id)
+    },
+  }
+}
+
+function toBoardJson(job: JobDetails, filter: StatusFilter, isRetried: boolean): QueueJobJson {
+  const { id, mutation, keys, status, failure, finishedAt, dueAt } = job
+  const outcome = JSON.parse(job.outcomeJson ?? 'null')
+  const code = status !== 'committed' && outcome ? ` (${outcome.code})` : ''
+  // A job that was committed or rejected should not be shown as failed because of an earlier
+  // attempt.
+  const stack = failure && tabOfStatus[filter] !== 'completed' ? [failure] : []
+  const timing = dueAt && { delay: dueAt.getTime() - job.acceptedAt.getTime() }
+  return {
+    id,
+    name: `${symbolOfStatus[filter]} ${filter}${code} · ${mutation}${isRetried ? ' · retried' : ''}`,
+    data: {
+      keys,
+      input: JSON.parse(job.inputJson ?? 'null'),
+      ...(job.callerId && { caller: job.callerId }),
+    },
+    returnvalue: finishedAt && { status, [status === 'committed' ? 'result' : 'error']: outcome },
+    failedReason: stack[0]?.split('\n', 1)[0] ?? '',
+    stacktrace: stack,
+    attemptsMade: job.attempts,
+    timestamp: job.acceptedAt.getTime(),
+    ...timing,
+    // inturn stores no start time, and without one Bull Board counts a job's duration from 1970.
+    processedOn: finishedAt && job.acceptedAt.getTime(),
+    finishedOn: finishedAt?.getTime(),
+    progress: 0,
+    // The delay is repeated here, because Bull Board reports it as changed if the two values
+    // differ.
+    opts: { ...timing },
+  }
 }

@@ -88,7 +88,7 @@ test('a SEND waits for credentials that cannot be checked', async () => {
   expect(await api.recorded()).toContain('held')
 })
 
-test('what was held back never passes if access was lost meanwhile', async () => {
+test('data that waited during an outage is never passed on if access was lost meanwhile', async () => {
   const { stream, stomp, messages, state, flush, recover } = await suspended('authenticate', 'lost')
   void stomp.send('echo', 'too late')
   await flush()
@@ -153,7 +153,7 @@ test.for([
   if (kind !== 'a string') expect(failures[0].frames.join()).toContain('access.test.ts')
 })
 
-test("a CONNECT frame cannot add a header that the app takes as its proxy's word", async () => {
+test('a CONNECT frame cannot add a header that the app trusts its proxy to set', async () => {
   const seen = []
   await using other = await startWith({
     authenticate(headers) {

@@ -1,3 +1,6 @@
+// An event stream or a WebSocket can stay open for longer than its caller keeps the right to use
+// it. This file repeats the app's `authenticate` and `canWatch` checks while a connection is open.
+
 import { ProblemError } from '@inturn/client'
 import type { Gateway } from '@inturn/core'
 
@@ -5,8 +8,11 @@ const checkWithinMs = 30_000
 const recheckEveryMs = 30_000
 const retryEveryMs = 1_000
 
-/** Or a call of the app's that hangs would leave a connection frozen, or unchecked, for good. */
-export function inTime<Result>(check: Promise<Result>): Promise<Result> {
+/**
+ * Rejects if an access check takes too long. Without this limit, an app callback that hangs would
+ * leave a connection frozen or unchecked forever.
+ */
+export function withCheckTimeout<Result>(check: Promise<Result>): Promise<Result> {
   let timer: NodeJS.Timeout
   return new Promise<Result>((resolve, reject) => {
     const detail = `Access could not be checked within ${checkWithinMs} ms.`
@@ -20,19 +26,20 @@ export function inTime<Result>(check: Promise<Result>): Promise<Result> {
 
 interface Recheck {
   check(): Promise<void>
-  /** Must abort the signal. */
+  /** Called when access is denied or the check fails. It must abort `signal`. */
   onLost(error: unknown): void
   signal: AbortSignal
 }
 
 /**
- * A check that has passed, and is repeated until the signal aborts, since a connection may outlast
- * the right to it. An outage only suspends it: an EventSource that came back to a 503 would give up.
+ * Repeats an access check that has passed once, until the signal aborts. During a store outage,
+ * access is suspended and not ended, because an EventSource that reconnected and got a 503 would
+ * stop retrying.
  */
-export class Access {
+export class AccessMonitor {
   readonly #gateway: Gateway
   readonly #recheck: Recheck
-  readonly #heldBack: (() => void)[] = []
+  readonly #waiters: (() => void)[] = []
   #timer: NodeJS.Timeout | undefined
   #isChecking = false
   #isSuspended = false
@@ -44,22 +51,22 @@ export class Access {
     this.#schedule()
   }
 
-  /** The last check met an outage, so nothing may pass either way. */
+  /** True if the last check hit an outage. No data may be sent or accepted until a check passes. */
   get isSuspended(): boolean {
     return this.#isSuspended
   }
 
-  /** Waits out a suspension. False if the signal aborted first. */
-  async holds(): Promise<boolean> {
+  /** Waits until access is no longer suspended. Returns false if the signal aborts first. */
+  async waitUntilAllowed(): Promise<boolean> {
     while (this.#isSuspended && !this.#recheck.signal.aborted) {
-      await new Promise<void>((resolve) => this.#heldBack.push(resolve))
+      await new Promise<void>((resolve) => this.#waiters.push(resolve))
     }
     return !this.#isSuspended
   }
 
   #schedule(): void {
     clearInterval(this.#timer)
-    for (const resolve of this.#heldBack.splice(0)) resolve()
+    for (const resolve of this.#waiters.splice(0)) resolve()
     if (this.#recheck.signal.aborted) return
     const everyMs = this.#isSuspended ? retryEveryMs : recheckEveryMs
     this.#timer = setInterval(() => void this.#checkAgain(), everyMs)
@@ -69,7 +76,7 @@ export class Access {
     if (this.#isChecking) return
     this.#isChecking = true
     try {
-      const isSuspended = await inTime(this.#meetsOutage())
+      const isSuspended = await withCheckTimeout(this.#checkHitsOutage())
       if (isSuspended === this.#isSuspended) return
       this.#isSuspended = isSuspended
       this.#schedule()
@@ -80,7 +87,7 @@ export class Access {
     }
   }
 
-  async #meetsOutage(): Promise<boolean> {
+  async #checkHitsOutage(): Promise<boolean> {
     try {
       await this.#recheck.check()
       return false

@@ -1,8 +1,14 @@
+// Identifies the caller of a request by calling the app's `authenticate`. Errors from that callback
+// are stripped of their messages, so that credentials never reach the log.
+
 import type { IncomingHttpHeaders } from 'node:http'
 import { ProblemError } from '@inturn/client'
-import { anonymous, type Caller, framesOf, type Gateway } from '@inturn/core'
+import type { Gateway } from '@inturn/core'
+import { anonymous, type Caller, framesOf } from '@inturn/core'
 import { serverError } from '@inturn/db'
-import type { FastifyRequest } from 'fastify'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { memoryLimitReached, overhead } from '../limits/capacity.ts'
+import { reservationOf } from '../limits/request-limits.ts'
 import { LoggableError } from '../problems.ts'
 import { guardConflicts } from './repeated-headers.ts'
 
@@ -18,7 +24,8 @@ export async function authenticate(
       : anonymous
     if (caller) return caller
   } catch (thrown) {
-    // Only these are explained, since an outage is logged with its message.
+    // Only database errors go to `explain`, because it logs an outage together with the error's
+    // message.
     const mayBeOutage = 'query' in Object(thrown) || serverError(thrown)
     const error = mayBeOutage ? gateway.explain(thrown) : thrown
     throw error instanceof ProblemError ? error : withoutMessage(thrown)
@@ -26,11 +33,35 @@ export async function authenticate(
   throw new ProblemError('unauthenticated', 'The credentials are missing or wrong.')
 }
 
-/** A parser's or a query's message may quote the token that it could not take. */
+/**
+ * Replaces an error with one that is safe to log. The message of a parser or a query may quote the
+ * token that it failed on.
+ */
 function withoutMessage(thrown: unknown): Error {
   if (!(thrown instanceof Error)) return new LoggableError(`authenticate threw a ${typeof thrown}`)
   const { code = serverError(thrown)?.code, statusCode } = Object(thrown)
   const message = `authenticate threw ${thrown.name}${code === undefined ? '' : ` (${code})`}`
   const stack = [message, ...framesOf(thrown)].join('\n    at ')
   return Object.assign(new LoggableError(message), { stack, statusCode })
+}
+
+/**
+ * Sets `request.caller` for the routes of this scope, or refuses the request before its body is
+ * read.
+ */
+export function requireCaller(server: FastifyInstance, gateway: Gateway): void {
+  if (!server.hasRequestDecorator('caller')) server.decorateRequest('caller')
+  server.addHook('onRequest', async (request) => {
+    const reservation = reservationOf(request)
+    if (!reservation.tryAdd(overhead.requestBytes)) throw memoryLimitReached()
+    if (isPublic(request)) return
+    request.caller = await reservation.during(() => authenticate(gateway, request))
+  })
+}
+
+function isPublic({ routeOptions }: FastifyRequest): boolean {
+  // The OPTIONS route is the one that @fastify/cors adds for preflights, which never carry
+  // credentials.
+  const { config, method, url } = routeOptions
+  return config.public === true || (method === 'OPTIONS' && url?.endsWith('*') === true)
 }

@@ -6,7 +6,10 @@ const loopback = new BlockList()
 loopback.addSubnet('127.0.0.0', 8)
 loopback.addAddress('::1', 'ipv6')
 
-/** Throws if an app that checks nobody would be served to other machines without having asked for it. */
+/**
+ * Throws if an app without `authenticate` would be reachable from other machines, unless it has set
+ * `anonymous`.
+ */
 export async function assertMayListen(app: App, host: string): Promise<void> {
   if (app.authenticate || app.anonymous) return
   const addresses = await lookup(host, { all: true })

@@ -18,21 +18,22 @@ const readByInturn = new Set(
   sec-fetch-site`.split(/\s+/),
 )
 
-/** Makes equal values one, and refuses different values of a header that inturn reads. */
-export const settleRepeatedHeaders: onRequestHookHandler = (request, _reply, done) => {
+/** Collapses equal values into one, and refuses different values of a header that inturn reads. */
+export const normalizeRepeatedHeaders: onRequestHookHandler = (request, _reply, done) => {
   const { headers } = request.raw
   for (const [name, values] of repeatedHeaders(request)) {
     if (new Set(values).size === 1) headers[name] = values[0]
     else if (readByInturn.has(name)) return done(conflict(name))
-    // As the standard says, a trace that cannot be read is started afresh.
+    // The W3C Trace Context standard says to start a new trace if this header cannot be read.
     else if (name === 'traceparent') delete headers[name]
   }
   done()
 }
 
 /**
- * The headers for `authenticate`. Reading one that came with different values throws a 400. The
- * request is not refused outright, because a proxy may repeat a header that nobody reads.
+ * Returns the headers to pass to `authenticate`. Reading a header that arrived with different
+ * values throws a 400. The request is not refused outright, because a proxy may repeat a header
+ * that nobody reads.
  */
 export function guardConflicts(
   request: FastifyRequest,
@@ -50,7 +51,9 @@ export function guardConflicts(
   return guarded
 }
 
-/** Leaves out lists, and headers that a hook of the host has since replaced or removed. */
+/**
+ * Finds the repeated headers, except lists and those that a host's hook has replaced or removed.
+ */
 function repeatedHeaders({ raw, headers }: FastifyRequest): [name: string, values: string[]][] {
   const { rawHeaders = [] } = raw
   const byName = new Map<string, string[]>()

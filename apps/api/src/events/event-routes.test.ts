@@ -69,7 +69,7 @@ test.for([
   ['/keys/%00/events', 400, 'NUL'],
   [eventsPath('k'.repeat(513)), 400, '513 bytes'],
   ['/keys/a', 404, '/keys/{key}/events'],
-  ['/keys/broken/events', 500, 'logged it under'],
+  ['/keys/broken/events', 500, 'logged it with the request id'],
 ] as const)('%s is a problem that names the cause', async ([path, status, detail]) => {
   expect((await api.get(path)).body).toMatchObject({
     status,
@@ -105,7 +105,7 @@ test('a stream ends if a check of its access hangs', async () => {
   expect(stream.comments.items.at(-1)).toBe('unavailable')
 })
 
-test('a stream outlasts a check that finds Postgres away', async () => {
+test('a stream stays open if Postgres is down during an access check', async () => {
   const stores = { ...(await freshStores()), database: api.stores.database as string }
   await using postgres = await detour(stores.database)
   await using other = await startApi({ app: liveApp, database: postgres.url }, stores)

@@ -3,26 +3,26 @@ import { ProblemError } from '@inturn/client'
 import { didYouMean } from '@inturn/common'
 import type { Gateway, StoredEvent } from '@inturn/core'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
-import { Access, inTime } from '../callers/access.ts'
+import { AccessMonitor, withCheckTimeout } from '../callers/access.ts'
 import { authenticate } from '../callers/authenticate.ts'
 import { type Capacity, tooManyConnections } from '../limits/capacity.ts'
 import { onClosed } from '../limits/request-limits.ts'
 import { problemFor } from '../problems.ts'
-import { deliverEvents } from './deliveries.ts'
-import { eventNumberOf } from './event-number.ts'
-import { maxUnsentChars, outletsOf, type Wire } from './outlet.ts'
+import { maxUnsentChars, type Transport, writerFactory } from './connection-writer.ts'
+import { deliverEvents, eventNumberOf } from './deliveries.ts'
 
 const keepAliveMs = 15_000
 
-/** A key's events, as server-sent events. */
+/** Serves a key's events as server-sent events. */
 export async function eventRoutes(
   server: FastifyInstance,
   { gateway, capacity }: { gateway: Gateway; capacity: Capacity },
 ): Promise<void> {
-  const openOutlet = outletsOf(server)
+  const openWriter = writerFactory(server)
   const options = { schema: { hide: true }, exposeHeadRoute: false }
 
-  // A wildcard, since a named parameter takes no slash and at most 100 characters.
+  // The route uses a wildcard, because a named parameter allows no slash and at most 100
+  // characters.
   server.get<{ Params: { '*': string } }>('/keys/*', options, async (request, reply) => {
     const key = /^(.*)\/events$/s.exec(request.params['*'])?.[1]
     if (key === undefined) {
@@ -39,44 +39,48 @@ export async function eventRoutes(
     })
     if (request.raw.destroyed) done.abort()
 
-    await inTime(check())
+    await withCheckTimeout(check())
     const watch = await gateway.watch(key, { after: startOf(request), signal: done.signal })
     beginStream(reply)
     if (done.signal.aborted) return
 
-    const outlet = openOutlet(wireOf(reply))
+    const writer = openWriter(transportOf(reply))
     const endWith = (error: unknown): void => {
       const problem = problemFor(error, request, gateway)
-      void outlet.send(`: ${problem.code}\n\n`)
-      outlet.end(problem)
+      void writer.send(`: ${problem.code}\n\n`)
+      writer.end(problem)
     }
-    outlet.every(keepAliveMs, () => void outlet.send(':\n\n'))
-    const access = new Access(gateway, { check, onLost: endWith, signal: outlet.signal })
+    writer.every(keepAliveMs, () => void writer.send(':\n\n'))
+    const access = new AccessMonitor(gateway, { check, onLost: endWith, signal: writer.signal })
     try {
-      // With this, a client that watches from now can resume before it has seen an event.
-      await outlet.send(`id: ${watch.after}\n\n`)
+      // Send the position first, so that a client can resume even if it has not yet received an
+      // event.
+      await writer.send(`id: ${watch.after}\n\n`)
       const room = { budget: capacity.deliveries, signal: done.signal }
       await deliverEvents(watch, room, async (events) => {
-        for (const piece of encode(events)) {
-          if (access.isSuspended && !(await access.holds())) return false
-          await outlet.send(piece)
+        for (const chunk of encode(events)) {
+          if (access.isSuspended && !(await access.waitUntilAllowed())) return false
+          await writer.send(chunk)
         }
-        return !outlet.signal.aborted
+        return !writer.signal.aborted
       })
-      outlet.end('finished')
+      writer.end('finished')
     } catch (error) {
       endWith(error)
     }
   })
 }
 
-/** The header wins: an EventSource adds it to the URL that it first asked for. */
+/**
+ * Returns the event number after which the stream starts. The header takes precedence, because an
+ * EventSource reconnects with its original URL and adds the header.
+ */
 function startOf({ headers, query }: FastifyRequest): number | undefined {
   const { after, ...others } = query as Record<string, unknown>
-  const [stray] = Object.keys(others)
-  if (stray !== undefined) {
-    // Were a mistyped `after` ignored, the client would miss events and never know.
-    const detail = `There is no query parameter ${JSON.stringify(stray)}.${didYouMean(stray, ['after'])} This route takes after.`
+  const [unknownName] = Object.keys(others)
+  if (unknownName !== undefined) {
+    // If a mistyped `after` were ignored, the client would miss events without knowing it.
+    const detail = `There is no query parameter ${JSON.stringify(unknownName)}.${didYouMean(unknownName, ['after'])} This route takes after.`
     throw new ProblemError('invalid_request', detail)
   }
   return (
@@ -85,19 +89,21 @@ function startOf({ headers, query }: FastifyRequest): number | undefined {
   )
 }
 
-/** Takes the response from Fastify, so that no hook of a host can compress or gather it. */
+/**
+ * Takes the response over from Fastify, so that no hook of a host server can compress or buffer it.
+ */
 function beginStream(reply: FastifyReply): void {
   reply.headers({
     'content-type': 'text/event-stream; charset=utf-8',
     'cache-control': 'no-store, no-transform',
     'x-accel-buffering': 'no',
   })
-  // Left open after its stream, a connection would hold up a server that is closing.
+  // A connection that stayed open after its stream had ended would delay the server's shutdown.
   if (reply.request.raw.httpVersionMajor === 1) reply.header('connection', 'close')
   reply.hijack().raw.writeHead(200, reply.getHeaders() as OutgoingHttpHeaders)
 }
 
-function wireOf(reply: FastifyReply): Wire {
+function transportOf(reply: FastifyReply): Transport {
   const response = reply.raw
   return {
     write: (text, onWritten) => response.write(text, onWritten),
@@ -107,15 +113,18 @@ function wireOf(reply: FastifyReply): Wire {
   }
 }
 
-/** In pieces, since watchers share the events but each holds its own copy of what it has not taken. */
+/**
+ * Encodes events in bounded chunks. Watchers share the stored events, but each one keeps its own
+ * copy of the text that its client has not yet read.
+ */
 function* encode(events: StoredEvent[]): Generator<string> {
-  let piece = ''
+  let chunk = ''
   for (const { id, type, dataJson } of events) {
-    if (piece.length >= maxUnsentChars) {
-      yield piece
-      piece = ''
+    if (chunk.length >= maxUnsentChars) {
+      yield chunk
+      chunk = ''
     }
-    piece += `id: ${id}\nevent: ${type}\ndata: ${dataJson}\n\n`
+    chunk += `id: ${id}\nevent: ${type}\ndata: ${dataJson}\n\n`
   }
-  yield piece
+  yield chunk
 }

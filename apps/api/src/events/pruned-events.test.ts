@@ -35,7 +35,7 @@ function bothClients() {
   return [inturn, createClient({ url: api.url })]
 }
 
-test('a watch from a pruned place is refused, and the start is such a place', async () => {
+test('a watch from a pruned position is refused, including one from the start', async () => {
   await say(api, 'old', ['a', 'b', 'c'])
   await prune('old', 2)
   const stomp = await openStomp(api.url)
@@ -60,7 +60,7 @@ test('a watcher that has seen everything loses nothing when all of it is pruned'
   expect(await stream.events.atLeast(1)).toMatchObject([{ id: '3' }])
 })
 
-test('watchers that are overtaken are told so, and later ones go on', async () => {
+test('watchers whose next events are pruned get a problem, and those further ahead continue', async () => {
   await say(api, 'overtaken', ['a'])
   const stream = await openStream(api.url + eventsPath('overtaken'))
   const { messages } = await (await openStomp(api.url)).subscribe('/keys/overtaken')

@@ -1,6 +1,15 @@
-import { limits, ProblemError } from '@inturn/client'
-import { type AcceptedInBatch, fieldName, type Submission } from '@inturn/core'
+// Parses the body of `POST /mutations` and builds its reply. Each item succeeds or fails on its
+// own, so both lists hold errors in the positions of the items that failed.
+
+import { limits, type Problem, ProblemError } from '@inturn/client'
+import {
+  type AcceptedInBatch,
+  fieldName,
+  largeOutcomesPerRead,
+  type Submission,
+} from '@inturn/core'
 import { z } from 'zod'
+import type { Reservation } from '../limits/budget.ts'
 import type { JsonBody } from './json-body.ts'
 
 const aBatch = z.strictObject({ jobs: z.array(z.unknown()) })
@@ -16,7 +25,7 @@ const anItem = z.strictObject({
 
 const itemForm = '{ "mutation", "input", "idempotencyKey"?, "delayMs"?, "expiresInMs"? }'
 
-/** The submissions in a batch, with a problem in place of each that is malformed. */
+/** Returns the submissions in a batch, with a problem in place of each malformed item. */
 export function readBatch({ value, assertExact }: JsonBody): (Submission | ProblemError)[] {
   const batch = aBatch.safeParse(value)
   if (batch.error) throw malformed('{ "jobs": [ … ] }', batch.error)
@@ -45,15 +54,18 @@ export function readBatch({ value, assertExact }: JsonBody): (Submission | Probl
   })
 }
 
-/** An answer for each item, in their order. One that is an error already is its own answer. */
-export async function answerEach(
+/**
+ * Submits the valid items, and returns a result for every item in order. An item that is already an
+ * error is returned unchanged.
+ */
+export async function submitValidItems(
   items: (Submission | Error)[],
   submitAll: (submissions: Submission[]) => Promise<(AcceptedInBatch | Error)[]>,
 ): Promise<(AcceptedInBatch | Error)[]> {
   const submissions = items.filter((item): item is Submission => !(item instanceof Error))
-  const answers = (await submitAll(submissions)).values()
+  const results = (await submitAll(submissions)).values()
   return items.map((item) =>
-    item instanceof Error ? item : (answers.next().value as AcceptedInBatch | Error),
+    item instanceof Error ? item : (results.next().value as AcceptedInBatch | Error),
   )
 }
 
@@ -63,4 +75,68 @@ function malformed(expected: string, { issues }: z.ZodError): ProblemError {
   return new ProblemError('invalid_request', `Expected ${expected}. ${faults.join('; ')}`, {
     errors,
   })
+}
+
+/**
+ * The reply needs a limit, because a small batch of duplicates can ask for 1000 results of 256 KiB
+ * each.
+ */
+export const maxReplyBytes: number = 16 * 1024 * 1024
+
+/**
+ * Builds the JSON reply to a batch. A new job is always included, because its sender must learn
+ * that it exists. When the reply runs out of room, it omits what the client can request again:
+ * large outcomes and lists of invalid fields.
+ */
+export async function batchReply(
+  results: (AcceptedInBatch | Error)[],
+  reservation: Reservation,
+  problemFor: (error: unknown) => Problem,
+): Promise<{ json: string; isComplete: boolean }> {
+  let bytes = 0
+  let isComplete = true
+
+  function fits(json: string): boolean {
+    const size = Buffer.byteLength(json)
+    if (bytes + size > maxReplyBytes || !reservation.tryAdd(size)) return false
+    bytes += size
+    return true
+  }
+
+  function encodeProblem(error: unknown): string {
+    const problem = problemFor(error)
+    const json = JSON.stringify(problem)
+    return fits(json) ? json : JSON.stringify({ ...problem, errors: undefined })
+  }
+
+  async function encodeLarge({ job, readInFull }: AcceptedInBatch): Promise<string> {
+    try {
+      const json = isComplete && JSON.stringify(await readInFull?.())
+      if (json && fits(json)) return json
+      throw omittedOutcome(job.id)
+    } catch (error) {
+      isComplete = false
+      return encodeProblem(error)
+    }
+  }
+
+  const large: [at: number, result: AcceptedInBatch][] = []
+  const items = results.map((result, at) => {
+    if (result instanceof Error) return encodeProblem(result)
+    if (result.readInFull) large.push([at, result])
+    return result.readInFull ? '' : JSON.stringify(result.job)
+  })
+  while (large.length > 0) {
+    await Promise.all(
+      large.splice(0, largeOutcomesPerRead).map(async ([at, result]) => {
+        items[at] = await encodeLarge(result)
+      }),
+    )
+  }
+  return { json: `{"jobs":[${items.join(',')}]}`, isComplete }
+}
+
+function omittedOutcome(id: string): ProblemError {
+  const detail = `This item is a duplicate of job ${id}, whose outcome does not fit in this reply. Read that job, or send this item again in a smaller batch.`
+  return new ProblemError('overloaded', detail)
 }

@@ -1,18 +1,16 @@
 import { type Job, limits, ProblemError } from '@inturn/client'
 import type { Accepted, AcceptedInBatch, Gateway } from '@inturn/core'
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
-import { exposingHeaders } from '../callers/origins.ts'
-import { requireCaller } from '../callers/require-caller.ts'
-import { smallBytes, tooManyBytes, weights } from '../limits/capacity.ts'
-import { holdOf } from '../limits/request-limits.ts'
+import { requireCaller } from '../callers/authenticate.ts'
+import { exposeJobHeaders } from '../callers/origins.ts'
+import { memoryLimitReached, overhead, smallBytes } from '../limits/capacity.ts'
+import { reservationOf } from '../limits/request-limits.ts'
 import { publicPathOf } from '../paths.ts'
 import { problemFor, retryAfterSeconds } from '../problems.ts'
-import { answerEach, readBatch } from './batch.ts'
-import { batchReply } from './batch-reply.ts'
-import { idempotencyKeyOf, waitSecondsOf } from './headers.ts'
+import { batchReply, readBatch, submitValidItems } from './batch.ts'
 import { type JsonBody, maxBodyBytes, readJson, wrongContentType } from './json-body.ts'
 import type { LongPolls } from './long-polls.ts'
-import { timingOfQuery } from './timing.ts'
+import { idempotencyKeyOf, timingOfQuery, waitSecondsOf } from './submit-options.ts'
 
 interface Posted {
   Body: Buffer | undefined
@@ -22,30 +20,36 @@ interface Submitted extends Posted {
   Params: { name: string }
 }
 
-/** Submitting, reading and cancelling jobs. */
+/**
+ * The routes that submit, read and cancel jobs. Each one parses the request and calls the
+ * `Gateway`.
+ */
 export async function jobRoutes(
   server: FastifyInstance,
   { gateway, polls, basePath }: { gateway: Gateway; polls: LongPolls; basePath: string },
 ): Promise<void> {
   const publicPath = publicPathOf(server, basePath)
   // Hidden from a host's OpenAPI document: ours describes them better.
-  const reading = { schema: { hide: true }, config: exposingHeaders }
-  const posting = { ...reading, bodyLimit: maxBodyBytes, errorHandler: explainBodyFault }
+  const reading = { schema: { hide: true }, config: exposeJobHeaders }
+  const posting = { ...reading, bodyLimit: maxBodyBytes, errorHandler: explainBodyError }
 
   requireCaller(server, gateway)
-  // Bytes, whatever their type, so that readJson can say what is wrong with them.
+  // Bodies of any content type are kept as bytes, so that `readJson` can say what is wrong with
+  // them.
   server.removeAllContentTypeParsers()
   server.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, bytes, done) =>
     done(null, bytes),
   )
 
   server.post<Submitted>('/mutations/:name', posting, async (request, reply) => {
-    const accepted = await holdOf(request).during(() => submit(request))
+    const accepted = await reservationOf(request).during(() => submit(request))
     let job = await waitIfPreferred(accepted.job, request, reply)
     const bytes = job.status === 'pending' ? 0 : JSON.stringify(job).length
-    if (bytes > smallBytes && !holdOf(request).tryResize(bytes)) {
-      // A repeat can be sent again. The sender of a new job must learn of it, and can poll for the rest.
-      if (accepted.job.status !== 'pending') throw tooManyBytes()
+    if (bytes > smallBytes && !reservationOf(request).tryResize(bytes)) {
+      // There is no memory for this large reply. A duplicate can be refused, because it is safe to
+      // send again. The sender of a new job must learn that it exists, and can poll for the
+      // outcome.
+      if (accepted.job.status !== 'pending') throw memoryLimitReached()
       job = accepted.job
     }
     if (accepted.duplicate) reply.header('idempotent-replayed', 'true')
@@ -55,9 +59,11 @@ export async function jobRoutes(
   })
 
   server.post<Posted>('/mutations', posting, async (request, reply) => {
-    const hold = holdOf(request)
-    const { json, isComplete } = await hold.during(async () =>
-      batchReply(await submitBatch(request), hold, (error) => problemFor(error, request, gateway)),
+    const reservation = reservationOf(request)
+    const { json, isComplete } = await reservation.during(async () =>
+      batchReply(await submitBatch(request), reservation, (error) =>
+        problemFor(error, request, gateway),
+      ),
     )
     if (!isComplete) reply.header('retry-after', retryAfterSeconds)
     return reply.code(202).header('cache-control', 'no-store').type('application/json').send(json)
@@ -92,8 +98,8 @@ export async function jobRoutes(
       throw new ProblemError('invalid_idempotency_key', detail)
     }
     const items = readBatch(takeBody(request))
-    if (!holdOf(request).tryAdd(items.length * weights.jobBytes)) throw tooManyBytes()
-    return await answerEach(items, (submissions) => {
+    if (!reservationOf(request).tryAdd(items.length * overhead.jobBytes)) throw memoryLimitReached()
+    return await submitValidItems(items, (submissions) => {
       for (const submission of submissions) submission.headers = headers
       return gateway.submitAll(submissions, { caller, trusted: false })
     })
@@ -106,19 +112,20 @@ export async function jobRoutes(
   ): Promise<Job> {
     const seconds = waitSecondsOf(request.headers)
     if (seconds === undefined) return job
-    // A request that waits counts as a connection, and keeps no body.
-    holdOf(request).resize(0)
+    // A waiting request counts against the connection limit, and no longer holds its body in
+    // memory.
+    reservationOf(request).resize(0)
     const latest = await polls.wait(job, seconds * 1_000, reply.raw)
     reply.header('preference-applied', `wait=${latest ? seconds : 0}`)
     return latest ?? job
   }
 }
 
-/** Takes the bytes off the request, which may go on to wait for a minute. */
+/** Parses the body and removes its bytes from the request, which may go on to wait for a minute. */
 function takeBody(request: FastifyRequest<Posted>): JsonBody {
   const { headers, body } = request
   request.body = undefined
-  return readJson(headers, body, holdOf(request))
+  return readJson(headers, body, reservationOf(request))
 }
 
 function sendJob(reply: FastifyReply, job: Job): FastifyReply {
@@ -126,7 +133,7 @@ function sendJob(reply: FastifyReply, job: Job): FastifyReply {
   return reply.header('cache-control', 'no-store').send(job)
 }
 
-// A parameter that was ignored would run the job otherwise than its sender meant.
+// Ignoring a parameter such as `delayMs` would run the jobs differently than their sender intended.
 function refuseQuery({ query }: FastifyRequest): void {
   const [name] = Object.keys(query as object)
   if (name === undefined) return
@@ -134,8 +141,11 @@ function refuseQuery({ query }: FastifyRequest): void {
   throw new ProblemError('invalid_request', detail)
 }
 
-/** Fastify's own words name neither the limit nor the header. The plugin's handler comes next. */
-function explainBodyFault(error: FastifyError, request: FastifyRequest): never {
+/**
+ * Replaces Fastify's body errors, which name neither the limit nor the header. The plugin's error
+ * handler receives what this one throws.
+ */
+function explainBodyError(error: FastifyError, request: FastifyRequest): never {
   if (error?.code === 'FST_ERR_CTP_INVALID_MEDIA_TYPE') {
     throw wrongContentType(request.headers['content-type'])
   }

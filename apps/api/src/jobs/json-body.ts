@@ -1,9 +1,13 @@
+// Parses the JSON body of a request or a STOMP frame. Unlike Fastify's parser, it honours the
+// charset, counts the parsed objects against the memory budget, and detects integers that would
+// lose digits.
+
 import type { IncomingHttpHeaders } from 'node:http'
 import { MIMEType, TextDecoder } from 'node:util'
 import { limits, ProblemError } from '@inturn/client'
 import { findJsonFault } from '@inturn/core'
-import type { Hold } from '../limits/budget.ts'
-import { tooManyBytes, weights } from '../limits/capacity.ts'
+import type { Reservation } from '../limits/budget.ts'
+import { memoryLimitReached, overhead } from '../limits/capacity.ts'
 
 export interface JsonBody {
   value: unknown
@@ -11,10 +15,13 @@ export interface JsonBody {
   assertExact(part: unknown): void
 }
 
-/** The limit on an input is for its compact form, so a body has room for indents and escapes. */
+/**
+ * The input limit applies to compact JSON, so the body limit leaves room for indentation and
+ * escapes.
+ */
 export const maxBodyBytes = limits.maxBatchBytes
 
-/** The two bytes `{}` take 64 once they are parsed, and a body is parsed more than once. */
+/** The two bytes `{}` take 64 bytes once parsed, and a body is parsed more than once. */
 const maxObjects = 1_000_000
 
 export function wrongContentType(given: string | undefined): ProblemError {
@@ -25,11 +32,11 @@ export function wrongContentType(given: string | undefined): ProblemError {
   )
 }
 
-/** Adds the weight of the body's objects and arrays to the hold, before it parses them. */
+/** Reserves memory for the body's objects and arrays, and then parses it. */
 export function readJson(
   headers: IncomingHttpHeaders,
   bytes: Buffer | undefined,
-  hold: Hold,
+  reservation: Reservation,
 ): JsonBody {
   const text = decode(headers, bytes)
   const objects = countObjects(text)
@@ -37,7 +44,7 @@ export function readJson(
     const detail = `The body has ${objects} objects and arrays, and the limit is ${maxObjects}.`
     throw new ProblemError('too_large', detail)
   }
-  if (!hold.tryAdd(objects * weights.objectBytes)) throw tooManyBytes()
+  if (!reservation.tryAdd(objects * overhead.objectBytes)) throw memoryLimitReached()
   const value = parse(text)
   if (!/\d{16}/.test(text)) return { value, assertExact: acceptAll }
   const marked = markUnsafeIntegers(text)
@@ -54,7 +61,7 @@ function decode(headers: IncomingHttpHeaders, bytes: Buffer | undefined): string
     throw new ProblemError('unsupported_media_type', detail)
   }
   try {
-    // Unless it streams, Node 20 reads windows-1252 as Latin-1, and so loses the euro sign.
+    // Without `stream`, Node 20 decodes windows-1252 as Latin-1, which loses the euro sign.
     return decoder.decode(bytes, { stream: decoder.encoding === 'windows-1252' })
   } catch {
     throw new ProblemError(
@@ -108,8 +115,9 @@ function parse(text: string): unknown {
   }
 }
 
-// JSON.parse on Node 20 does not show a number's digits. So an unsafe integer is swapped for a mark
-// that no valid input holds, which lets the refusal name its field and, in a batch, its job alone.
+// JSON.parse on Node 20 does not expose a number's source text. An unsafe integer is therefore
+// replaced by a marker that no valid input contains. The error can then name the field, and in a
+// batch only that item is refused.
 const mark = '\0unsafe integer'
 
 function markUnsafeIntegers(json: string): string {

@@ -3,7 +3,7 @@ import type { Job } from '@inturn/client'
 import type { Gateway } from '@inturn/core'
 import type { Capacity } from '../limits/capacity.ts'
 
-/** The requests that wait for a job to end. */
+/** Tracks the requests that wait for a job to end, so that they can all be answered at shutdown. */
 export class LongPolls {
   readonly #gateway: Gateway
   readonly #capacity: Capacity
@@ -20,8 +20,9 @@ export class LongPolls {
   }
 
   /**
-   * The final job; or the one given, if time runs out, the client leaves or the server closes.
-   * Returns undefined at once if too many connections are open.
+   * Returns the job once it has ended. Returns the job unchanged if time runs out, the client
+   * disconnects or the server closes. Returns undefined immediately if too many connections are
+   * open.
    */
   async wait(job: Job, waitMs: number, response: ServerResponse): Promise<Job | undefined> {
     if (job.status !== 'pending' || waitMs === 0 || this.#closed || response.destroyed) return job

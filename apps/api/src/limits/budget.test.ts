@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest'
-import { Budget, Hold } from './budget.ts'
+import { MemoryBudget, Reservation } from './budget.ts'
 
-const limits = { maxBytes: 100, smallBytes: 10, reserveBytes: 10 }
+const limits = { maxBytes: 100, smallBytes: 10, headroomBytes: 10 }
 const { signal } = new AbortController()
 
-function holds(count: number): [Budget, ...Hold[]] {
-  const budget = new Budget(limits)
-  return [budget, ...Array.from({ length: count }, () => new Hold(budget))]
+function holds(count: number): [MemoryBudget, ...Reservation[]] {
+  const budget = new MemoryBudget(limits)
+  return [budget, ...Array.from({ length: count }, () => new Reservation(budget))]
 }
 
-test('only small holds may use the reserve', () => {
+test('only small reservations may use the headroom', () => {
   const [, a, b, c, d] = holds(4)
   expect([a.tryAdd(50), b.tryAdd(50), c.tryAdd(11), c.tryAdd(10), d.tryAdd(1)]).toEqual([
     true,
@@ -20,23 +20,23 @@ test('only small holds may use the reserve', () => {
   ])
 })
 
-test('a hold larger than the budget fits beside light traffic, but not beside its like', () => {
+test('a reservation larger than the budget fits beside light traffic, but not beside another of its size', () => {
   const [, small, huge, other] = holds(3)
   expect([small.tryAdd(10), huge.tryAdd(1_000), other.tryAdd(1_000)]).toEqual([true, true, false])
 })
 
-test('a closed hold keeps its bytes until its task has ended, and takes none afterwards', async () => {
-  const [budget, hold] = holds(1)
-  await hold.during(async () => {
-    hold.resize(50)
-    hold.close()
+test('a closed reservation keeps its bytes until its task has ended, and takes none afterwards', async () => {
+  const [budget, reservation] = holds(1)
+  await reservation.during(async () => {
+    reservation.resize(50)
+    reservation.close()
     expect(budget.usedBytes).toBe(50)
   })
-  hold.resize(20)
+  reservation.resize(20)
   expect(budget.usedBytes).toBe(0)
 })
 
-test('holds that wait get room in order, and one that is aborted gets none', async () => {
+test('reservations that wait get room in order, and one that is aborted gets none', async () => {
   const [budget, full, gone, first, second, late] = holds(5)
   full.resize(70)
   const leaving = new AbortController()

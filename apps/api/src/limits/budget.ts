@@ -1,12 +1,15 @@
+// Memory accounting. A `MemoryBudget` is a limit in bytes for one kind of work, and each request,
+// connection or message has a `Reservation` against it. Work that does not fit is refused or waits.
+
 import { onAbort } from '@inturn/common'
 
 export interface BudgetLimits {
-  /** What all holds may have together. */
+  /** The most that all reservations may total. */
   maxBytes: number
-  /** A hold up to this size is small. */
+  /** A reservation up to this size counts as small. */
   smallBytes: number
-  /** Room beyond `maxBytes` that only small holds may use. */
-  reserveBytes: number
+  /** Extra room beyond `maxBytes` that only small reservations may use. */
+  headroomBytes: number
 }
 
 interface Waiter {
@@ -15,7 +18,7 @@ interface Waiter {
 }
 
 /** Counts the bytes that one kind of work keeps in memory, so that work beyond a limit can be refused or delayed. */
-export class Budget {
+export class MemoryBudget {
   readonly limits: BudgetLimits
   readonly #waiters = new Set<Waiter>()
   #usedBytes = 0
@@ -28,12 +31,15 @@ export class Budget {
     return this.#usedBytes
   }
 
-  /** Whether a hold of `from` bytes may grow to `to`. Large holds do not overtake those that wait. */
+  /**
+   * Whether a reservation may grow from `from` to `to` bytes. Large ones do not overtake those that
+   * wait.
+   */
   allows(from: number, to: number): boolean {
     const growth = this.#counted(to) - this.#counted(from)
     if (growth <= 0) return true
-    const { maxBytes, smallBytes, reserveBytes } = this.limits
-    if (to <= smallBytes) return this.#usedBytes + growth <= maxBytes + reserveBytes
+    const { maxBytes, smallBytes, headroomBytes } = this.limits
+    if (to <= smallBytes) return this.#usedBytes + growth <= maxBytes + headroomBytes
     return this.#waiters.size === 0 && this.#usedBytes + growth <= maxBytes
   }
 
@@ -59,20 +65,20 @@ export class Budget {
     return this.#usedBytes + this.#counted(bytes) <= this.limits.maxBytes
   }
 
-  // Without the cap, a hold as large as the budget would never fit beside other traffic.
+  // Without this cap, a reservation as large as the budget would never fit beside other traffic.
   #counted(bytes: number): number {
     return Math.min(bytes, this.limits.maxBytes * 0.75)
   }
 }
 
-/** The part of a budget that one request, connection or message has. */
-export class Hold {
-  readonly #budget: Budget
+/** The part of a budget that one request, connection or message is using. */
+export class Reservation {
+  readonly #budget: MemoryBudget
   #bytes = 0
   #tasks = 0
   #isClosed = false
 
-  constructor(budget: Budget) {
+  constructor(budget: MemoryBudget) {
     this.#budget = budget
   }
 
@@ -94,14 +100,17 @@ export class Hold {
     return isAllowed
   }
 
-  /** Ignores the limit. This is for memory that is in use already. */
+  /** Sets the size without checking the limit. Use it for memory that is already allocated. */
   resize(bytes: number): void {
     const from = this.#bytes
     this.#bytes = this.#isClosed && this.#tasks === 0 ? 0 : bytes
     this.#budget.record(from, this.#bytes)
   }
 
-  /** Gives up what it has, and waits for this many bytes. Returns early if the signal aborts. */
+  /**
+   * Releases the current bytes, and waits until `bytes` are granted. Returns early if the signal
+   * aborts.
+   */
   async waitFor(bytes: number, signal: AbortSignal): Promise<void> {
     this.resize(0)
     if (signal.aborted) return
@@ -118,7 +127,10 @@ export class Hold {
     leaveQueue()
   }
 
-  /** Keeps the bytes until the task ends, because its memory stays in use after a client has left. */
+  /**
+   * Keeps the bytes reserved until the task ends, because the task still uses its memory after the
+   * client has disconnected.
+   */
   async during<Result>(task: () => Promise<Result>): Promise<Result> {
     this.#tasks++
     try {

@@ -3,61 +3,69 @@
 import { type Readable, Transform } from 'node:stream'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { retryAfterSeconds } from '../problems.ts'
-import { type Budget, Hold } from './budget.ts'
-import { smallBytes, tooManyBytes } from './capacity.ts'
+import { type MemoryBudget, Reservation } from './budget.ts'
+import { memoryLimitReached, smallBytes } from './capacity.ts'
 
-/** Fastify sets no limit, which lets a client that never ends its body hold a socket for good. */
+/**
+ * Fastify has no default limit, so a client that never finished its body could hold a socket
+ * forever.
+ */
 export const receiveWithinMs = 120_000
 const maxStallMs = 30_000
 
-const holds = new WeakMap<FastifyRequest, Hold>()
+const reservations = new WeakMap<FastifyRequest, Reservation>()
 
-export function holdOf(request: FastifyRequest): Hold {
-  return holds.get(request) as Hold
+export function reservationOf(request: FastifyRequest): Reservation {
+  return reservations.get(request) as Reservation
 }
 
-/** Applies to the routes that are registered after it. */
-export function limitRequests(server: FastifyInstance, budget: Budget): void {
+/**
+ * Installs the hooks that enforce the budget. They apply to the routes that are registered
+ * afterwards.
+ */
+export function limitRequests(server: FastifyInstance, budget: MemoryBudget): void {
   server.addHook('onRequest', (request, reply, done) => {
-    const hold = new Hold(budget)
-    holds.set(request, hold)
-    onClosed(reply, () => hold.close())
+    const reservation = new Reservation(budget)
+    reservations.set(request, reservation)
+    onClosed(reply, () => reservation.close())
     done()
   })
 
-  // Every onRequest hook has run by now, so a caller who is turned away has cost nothing.
+  // Every onRequest hook has run by now, so no memory is reserved for the body of a refused caller.
   server.addHook('preParsing', (request, reply, payload, done) => {
     if (!hasBody(request)) return done()
-    const hold = holdOf(request)
+    const reservation = reservationOf(request)
     const declaredBytes = Number(request.headers['content-length'] ?? 0)
-    // The parser refuses this unread, with a 413 that does not invite a retry.
+    // Fastify's parser refuses this body without reading it. Its 413, unlike a 503, does not invite
+    // a retry.
     if (declaredBytes > request.routeOptions.bodyLimit) return done()
-    if (!hold.hasRoomFor(declaredBytes)) return done(tooManyBytes())
+    if (!reservation.hasRoomFor(declaredBytes)) return done(memoryLimitReached())
 
     const deadline = setTimeout(() => {
       if (!request.raw.complete) request.raw.destroy()
     }, receiveWithinMs).unref()
     onClosed(reply, () => clearTimeout(deadline))
-    if (hasLargeBody(request)) return done(null, counted(payload, hold))
-    hold.resize(hold.bytes + declaredBytes)
+    if (hasLargeBody(request)) return done(null, countingStream(payload, reservation))
+    reservation.resize(reservation.bytes + declaredBytes)
     done()
   })
 
   server.addHook('onSend', (request, reply, payload, done) => {
-    // A hook of the host may have answered before ours ran.
-    const hold = holds.get(request)
-    if (!hold) return done()
+    // A hook of the host server may have replied before the onRequest hook above ran.
+    const reservation = reservations.get(request)
+    if (!reservation) return done()
     if (reply.statusCode >= 400) discardBody(request, reply)
     const bytes = typeof payload === 'string' || Buffer.isBuffer(payload) ? payload.length : 0
     if (bytes > smallBytes) {
-      // Other methods have taken effect, and their callers must learn of it.
-      if (request.method === 'GET' && reply.statusCode < 400 && !hold.tryResize(bytes)) {
+      // Only a GET can be refused here. Other methods have taken effect, and their callers must be
+      // told.
+      if (request.method === 'GET' && reply.statusCode < 400 && !reservation.tryResize(bytes)) {
         reply.header('retry-after', retryAfterSeconds)
-        return done(tooManyBytes())
+        return done(memoryLimitReached())
       }
       reply.raw.setTimeout?.(maxStallMs, () => reply.raw.destroy())
     }
-    hold.resize(bytes)
+    reservation.resize(bytes)
     done()
   })
 }
@@ -71,7 +79,7 @@ export function onClosed({ raw, request }: FastifyReply, listener: () => void): 
   }
   raw.once('close', listener)
   if (raw.socket !== null || !socket) return
-  // A pipelined reply that still waits for its socket never hears that the socket has closed.
+  // A pipelined reply that is still waiting for its socket gets no event when that socket closes.
   socket.setMaxListeners(0).once('close', listener)
   raw.once('close', () => socket.off('close', listener))
 }
@@ -87,17 +95,24 @@ function hasLargeBody(request: FastifyRequest): boolean {
   return hasBody(request) && !(Number(request.headers['content-length']) <= smallBytes)
 }
 
-/** Counts bytes as they are read, so that a client cannot take room by only announcing a body. */
-function counted(payload: Readable & { receivedEncodedLength?: number }, hold: Hold): Readable {
+/**
+ * Counts bytes as they are read, so that a client cannot use up the budget by only declaring a
+ * length.
+ */
+function countingStream(
+  payload: Readable & { receivedEncodedLength?: number },
+  reservation: Reservation,
+): Readable {
   let isPiped = false
   const counter = new Transform({
     transform(chunk: Buffer, _encoding, done) {
-      if (hold.tryAdd(chunk.length)) return done(null, chunk)
-      hold.resize(0)
-      done(tooManyBytes())
+      if (reservation.tryAdd(chunk.length)) return done(null, chunk)
+      reservation.resize(0)
+      done(memoryLimitReached())
     },
   })
-  // A multipart parser reads the raw request instead, which must then be left alone.
+  // Piping starts at the first read, because a multipart parser reads the raw request instead, and
+  // piping would take its data.
   const read = counter._read.bind(counter)
   counter._read = (size) => {
     if (!isPiped) payload.on('error', (error) => counter.destroy(error)).pipe(counter)
@@ -108,11 +123,15 @@ function counted(payload: Readable & { receivedEncodedLength?: number }, hold: H
   Object.defineProperty(counter, 'receivedEncodedLength', {
     get: () => payload.receivedEncodedLength,
   })
-  // The parser stops listening once it has refused the body.
+  // The parser removes its error listener once it has refused the body, and a later error must not
+  // crash the process.
   return counter.on('error', () => {})
 }
 
-/** Closing a connection during an upload resets it, and the client would never see the refusal. */
+/**
+ * Reads and discards the rest of a refused upload. Closing the connection during the upload would
+ * reset it, and the client would never see the error reply.
+ */
 function discardBody(request: FastifyRequest, reply: FastifyReply): void {
   const { raw } = request
   const isUploading = raw.httpVersionMajor === 1 && raw.complete === false && hasLargeBody(request)

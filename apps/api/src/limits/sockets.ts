@@ -3,12 +3,17 @@ import type { FastifyInstance } from 'fastify'
 import { problemOf, rawProblem } from '../problems.ts'
 import { tooManyConnections } from './capacity.ts'
 
-/** Sockets for ordinary requests, beyond those of streams, WebSockets and long polls. */
+/**
+ * The sockets allowed for ordinary requests, on top of those for streams, WebSockets and long
+ * polls.
+ */
 const spareSockets = 5_000
 const closeIdleEveryMs = 1_000
 const lingerMs = 1_000
 
-/** Bounds the sockets of a server that is all inturn's, and keeps unused ones from delaying its close. */
+/**
+ * Limits the sockets of the standalone server, and keeps unused ones from delaying its shutdown.
+ */
 export function limitSockets(server: FastifyInstance, maxConnections: number): void {
   const sockets = new Set<Socket>()
   const maxSockets = maxConnections + spareSockets
@@ -16,11 +21,12 @@ export function limitSockets(server: FastifyInstance, maxConnections: number): v
   const serveHttp = server.server.listeners('connection')
   let closedIdleAt = Number.NEGATIVE_INFINITY
 
-  // Node drops sockets beyond this without an answer. It also bounds those that are being refused.
+  // Node drops sockets beyond this number without a reply, which also limits those that are being
+  // refused.
   server.server.maxConnections = maxSockets + spareSockets
   // Node's own listener would read and serve a request on a socket that has been refused.
   server.server.removeAllListeners('connection').on('connection', (socket: Socket) => {
-    // A socket comes again after each upgrade that was declined.
+    // The same socket is emitted again after each declined upgrade (see stomp/upgrades.ts).
     if (!sockets.has(socket)) {
       if (sockets.size >= maxSockets) return refuse(socket)
       sockets.add(socket)

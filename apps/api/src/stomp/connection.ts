@@ -1,66 +1,70 @@
 import type { Socket } from 'node:net'
-import { setImmediate as otherWork } from 'node:timers/promises'
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import type { WebSocket } from '@fastify/websocket'
 import { limits, ProblemError } from '@inturn/client'
-import { Access, inTime } from '../callers/access.ts'
-import { tooManyBytes } from '../limits/capacity.ts'
+import { AccessMonitor, withCheckTimeout } from '../callers/access.ts'
+import { memoryLimitReached } from '../limits/capacity.ts'
+import type { SessionContext, SocketContext } from './context.ts'
 import {
   encodeFrame,
   type Frame,
   type FrameHeaders,
   problemContent,
-  protocolFault,
+  protocolError,
   requiredHeader,
 } from './frame.ts'
 import { FrameReader } from './frame-reader.ts'
-import { keepAlive, offeredHeartbeats, readPace } from './heartbeats.ts'
-import { Inflow } from './inflow.ts'
-import type { Link, Peer } from './peer.ts'
-import { Sends } from './sends.ts'
+import { keepAlive, offeredHeartbeats, parseHeartbeatHeader } from './heartbeats.ts'
+import { InboundCounter } from './inbound-counter.ts'
+import { SendHandler } from './send-handler.ts'
 import { Subscriptions } from './subscriptions.ts'
 
-interface Session {
-  access: Access
+/** These exist once CONNECT has been accepted. */
+interface Handlers {
+  access: AccessMonitor
   subscriptions: Subscriptions
-  sends: Sends
+  sendHandler: SendHandler
 }
 
 const version = '1.2'
 const connectWithinMs = 15_000
 
-/** One client's frames, served strictly in the order sent. */
+/**
+ * One STOMP connection. It handles the client's frames strictly in the order in which they were
+ * sent.
+ */
 export class Connection {
   readonly #socket: WebSocket
-  readonly #link: Link
-  readonly #inflow: Inflow
+  readonly #context: SocketContext
+  readonly #inbound: InboundCounter
   readonly #reader = new FrameReader()
-  /** SENDs that follow one another, which share one insert. */
-  readonly #gathered: Frame[] = []
-  #session: Session | undefined
+  /** Consecutive SEND frames, which are submitted together so that they share one insert. */
+  readonly #pendingSends: Frame[] = []
+  #handlers: Handlers | undefined
   #hasSentConnect = false
   #isServing = false
 
-  constructor(socket: WebSocket, tcp: Socket | undefined, link: Link) {
+  constructor(socket: WebSocket, tcp: Socket | undefined, context: SocketContext) {
     this.#socket = socket
-    this.#link = link
-    this.#inflow = new Inflow(socket, tcp, link.capacity, () => {
-      if (!link.outlet.signal.aborted) this.#fail(tooManyBytes())
-      // ws would go on gathering the message until the connection has closed.
+    this.#context = context
+    this.#inbound = new InboundCounter(socket, tcp, context.capacity, () => {
+      if (!context.writer.signal.aborted) this.#fail(memoryLimitReached())
+      // Otherwise ws would keep buffering the message until the connection has closed.
       tcp?.pause()
     })
   }
 
   listen(): void {
-    const { outlet } = this.#link
+    const { writer } = this.#context
     this.#socket.on('message', (bytes: Buffer) => {
-      if (outlet.signal.aborted) return
+      if (writer.signal.aborted) return
       this.#reader.push(bytes)
       if (this.#reader.unreadBytes > limits.maxFrameBytes) this.#socket.pause()
       if (!this.#isServing) void this.#serve()
     })
-    outlet.every(connectWithinMs, () => {
+    writer.every(connectWithinMs, () => {
       if (this.#hasSentConnect) return
-      this.#fail(protocolFault(`No CONNECT came within ${connectWithinMs} ms.`))
+      this.#fail(protocolError(`No CONNECT came within ${connectWithinMs} ms.`))
     })
   }
 
@@ -68,115 +72,121 @@ export class Connection {
     this.#isServing = true
     let frame: Frame | undefined
     try {
-      // What a client sent just before it left is still served: a closing page waits for nothing.
-      for (let served = 1; !this.#link.outlet.isDismissed; served++) {
-        // Cleared first, so that a frame that cannot be read is not blamed on the one before.
+      // Frames that a client sent just before it disconnected are still handled, because a page
+      // that is closing cannot wait for receipts.
+      for (let served = 1; !this.#context.writer.isClosedByServer; served++) {
+        // Clear the variable first, so that a parse error is not attributed to the previous frame.
         frame = undefined
         frame = this.#reader.next()
         if (frame) await this.#handle(frame)
-        else if (this.#gathered.length > 0) await this.#submitGathered()
+        else if (this.#pendingSends.length > 0) await this.#submitPendingSends()
         else break
         if (served % limits.maxBatchJobs === 0) {
-          await this.#submitGathered()
-          await otherWork()
+          await this.#submitPendingSends()
+          await yieldToEventLoop()
         }
       }
     } catch (error) {
-      await this.#submitGathered()
+      await this.#submitPendingSends()
       this.#fail(error, frame)
     }
     this.#isServing = false
-    this.#inflow.served(this.#reader.unreadBytes)
+    this.#inbound.served(this.#reader.unreadBytes)
     this.#socket.resume()
   }
 
   async #handle(frame: Frame): Promise<void> {
-    if (!this.#session) return await this.#connect(frame)
-    const { access, subscriptions } = this.#session
+    if (!this.#handlers) return await this.#connect(frame)
+    const { access, subscriptions } = this.#handlers
     if (frame.command === 'SEND' && !frame.headers.has('transaction')) {
       requiredHeader(frame, 'destination')
-      return void this.#gathered.push(frame)
+      return void this.#pendingSends.push(frame)
     }
-    await this.#submitGathered()
-    if (this.#link.outlet.signal.aborted) return
+    await this.#submitPendingSends()
+    if (this.#context.writer.signal.aborted) return
     switch (frame.command) {
       case 'SUBSCRIBE':
-        if (!(await access.holds())) return
-        return await subscriptions.add(frame, (about) => this.#acknowledge(frame, about))
+        if (!(await access.waitUntilAllowed())) return
+        return await subscriptions.add(frame, (extraHeaders) =>
+          this.#acknowledge(frame, extraHeaders),
+        )
       case 'UNSUBSCRIBE':
         subscriptions.remove(requiredHeader(frame, 'id'))
         return await this.#acknowledge(frame)
       case 'DISCONNECT':
         void this.#acknowledge(frame)
-        return this.#link.outlet.end('finished')
+        return this.#context.writer.end('finished')
       default:
-        throw protocolFault(whyUnserved(frame.command))
+        throw protocolError(explainUnsupported(frame.command))
     }
   }
 
   async #connect({ command, headers }: Frame): Promise<void> {
-    const { gateway, outlet, authenticate, problemFor } = this.#link
-    if (command !== 'CONNECT' && command !== 'STOMP') throw protocolFault('Send CONNECT first.')
+    const { gateway, writer, authenticate, problemFor } = this.#context
+    if (command !== 'CONNECT' && command !== 'STOMP') throw protocolError('Send CONNECT first.')
     const versions = headers.get('accept-version')?.split(',') ?? []
     if (!versions.some((offered) => offered.trim() === version)) {
-      throw protocolFault(`Only STOMP ${version} is spoken here. Send accept-version:${version}.`)
+      throw protocolError(`Only STOMP ${version} is supported. Send accept-version:${version}.`)
     }
-    const pace = readPace(headers.get('heart-beat'))
+    const intervals = parseHeartbeatHeader(headers.get('heart-beat'))
     this.#hasSentConnect = true
-    const caller = await inTime(authenticate(headers))
-    this.#inflow.loggedIn()
-    const access = new Access(gateway, {
-      signal: outlet.signal,
+    const caller = await withCheckTimeout(authenticate(headers))
+    this.#inbound.loggedIn()
+    const access = new AccessMonitor(gateway, {
+      signal: writer.signal,
       async check() {
         const caller = await authenticate(headers)
-        if (caller.id !== peer.caller.id) {
-          throw new ProblemError('unauthenticated', 'The credentials now name another caller.')
+        if (caller.id !== session.caller.id) {
+          throw new ProblemError(
+            'unauthenticated',
+            'The credentials now identify a different caller.',
+          )
         }
-        peer.caller = caller
+        session.caller = caller
       },
       onLost(error) {
         const problem = problemFor(error)
         subscriptions.endAll(problem)
-        outlet.end(problem)
+        writer.end(problem)
       },
     })
-    const peer: Peer = { ...this.#link, caller, access }
-    const subscriptions = new Subscriptions(peer)
-    this.#session = { access, subscriptions, sends: new Sends(peer, subscriptions) }
+    const session: SessionContext = { ...this.#context, caller, access }
+    const subscriptions = new Subscriptions(session)
+    this.#handlers = { access, subscriptions, sendHandler: new SendHandler(session, subscriptions) }
 
-    keepAlive(this.#socket, outlet, pace)
-    await outlet.send(encodeFrame('CONNECTED', { version, 'heart-beat': offeredHeartbeats }))
+    keepAlive(this.#socket, writer, intervals)
+    await writer.send(encodeFrame('CONNECTED', { version, 'heart-beat': offeredHeartbeats }))
   }
 
-  async #submitGathered(): Promise<void> {
-    const frames = this.#gathered.splice(0)
-    if (!this.#session || frames.length === 0) return
-    if (!(await this.#session.access.holds())) return
-    const receipts = await this.#session.sends.submit(frames)
+  async #submitPendingSends(): Promise<void> {
+    const frames = this.#pendingSends.splice(0)
+    if (!this.#handlers || frames.length === 0) return
+    if (!(await this.#handlers.access.waitUntilAllowed())) return
+    const receipts = await this.#handlers.sendHandler.submit(frames)
     for (const [index, frame] of frames.entries()) await this.#acknowledge(frame, receipts[index])
-    this.#inflow.served(this.#reader.unreadBytes)
+    this.#inbound.served(this.#reader.unreadBytes)
   }
 
-  async #acknowledge({ headers }: Frame, about?: FrameHeaders): Promise<void> {
+  async #acknowledge({ headers }: Frame, extraHeaders?: FrameHeaders): Promise<void> {
     const id = headers.get('receipt')
     if (id === undefined) return
-    await this.#link.outlet.send(encodeFrame('RECEIPT', { 'receipt-id': id, ...about }))
+    await this.#context.writer.send(encodeFrame('RECEIPT', { 'receipt-id': id, ...extraHeaders }))
   }
 
   #fail(error: unknown, frame?: Frame): void {
-    const { outlet, problemFor } = this.#link
+    const { writer, problemFor } = this.#context
     const problem = problemFor(error)
     const { headers, body } = problemContent(problem, {
       message: problem.detail.replaceAll('\0', ''),
       'receipt-id': frame?.headers.get('receipt'),
-      version: this.#session ? undefined : version,
+      version: this.#handlers ? undefined : version,
     })
-    void outlet.send(encodeFrame('ERROR', headers, body))
-    outlet.end(problem)
+    void writer.send(encodeFrame('ERROR', headers, body))
+    writer.end(problem)
   }
 }
 
-function whyUnserved(command: string): string {
+function explainUnsupported(command: string): string {
   if (['CONNECT', 'STOMP'].includes(command)) return 'This client is connected already.'
   if (['ACK', 'NACK'].includes(command))
     return `Subscriptions are ack:auto, and take no ${command}.`

@@ -1,19 +1,21 @@
 import { isUtf8 } from 'node:buffer'
 import { limits, ProblemError } from '@inturn/client'
-import { type Frame, protocolFault, unescapeHeader } from './frame.ts'
+import { type Frame, protocolError, unescapeHeader } from './frame.ts'
 
 const [nul, lineFeed, carriageReturn] = [0, 10, 13]
 const noBytes = Buffer.alloc(0)
 
 /**
- * Cuts STOMP 1.2 frames from bytes, however WebSocket messages split or join them. The parser of
- * @stomp/stompjs trusts its peer: it has no limits, and reports no malformed frame.
+ * Parses STOMP 1.2 frames from bytes, however WebSocket messages split or join them. The parser of
+ * @stomp/stompjs is not used because it has no size limits and does not report malformed frames.
  */
 export class FrameReader {
-  /** Ends where the bytes end. `#room` is the same memory, with what is spare behind it. */
+  /**
+   * The bytes not yet parsed. `#buffer` starts at the same memory, and includes the spare capacity.
+   */
   #unread: Buffer = noBytes
-  #room: Buffer = noBytes
-  /** How far `#unread` was searched in vain, so that a frame in many pieces is searched once. */
+  #buffer: Buffer = noBytes
+  /** How far `#unread` has been searched without a match, so that no byte is searched twice. */
   #searched = 0
   #frame: Frame | undefined
   #headBytes = 0
@@ -26,15 +28,18 @@ export class FrameReader {
   push(bytes: Buffer): void {
     const kept = this.#unread.length
     const length = kept + bytes.length
-    if (kept === 0) this.#room = bytes
+    if (kept === 0) this.#buffer = bytes
     else {
-      if (length > this.#room.length) this.#room = Buffer.concat([this.#unread], 2 * length)
-      bytes.copy(this.#room, kept)
+      if (length > this.#buffer.length) this.#buffer = Buffer.concat([this.#unread], 2 * length)
+      bytes.copy(this.#buffer, kept)
     }
-    this.#unread = this.#room.subarray(0, length)
+    this.#unread = this.#buffer.subarray(0, length)
   }
 
-  /** The next frame, if all of it is here. Throws a ProblemError if it cannot become one. */
+  /**
+   * Returns the next frame, or undefined if it is incomplete. Throws a ProblemError if it is
+   * malformed.
+   */
   next(): Frame | undefined {
     if (!this.#frame) this.#skipHeartbeats()
     while (!this.#isInBody) {
@@ -69,10 +74,10 @@ export class FrameReader {
       throw new ProblemError('too_large', detail)
     }
     if (line.includes(nul, from)) {
-      throw protocolFault('A frame is a command, headers, an empty line, a body and then NUL.')
+      throw protocolError('A frame is a command, headers, an empty line, a body and then NUL.')
     }
     if (end === undefined) return undefined
-    if (!isUtf8(line)) throw protocolFault("A frame's headers must be UTF-8.")
+    if (!isUtf8(line)) throw protocolError("A frame's headers must be UTF-8.")
     this.#headBytes += end + 1
     this.#advance(end + 1)
     return line.toString().replace(/\r$/, '')
@@ -80,7 +85,7 @@ export class FrameReader {
 
   #takeBody(declared: string | undefined): Buffer | undefined {
     if (declared !== undefined && !/^\s*\d+\s*$/.test(declared)) {
-      throw protocolFault('content-length must be a whole number of bytes.')
+      throw protocolError('content-length must be a whole number of bytes.')
     }
     const end = declared === undefined ? this.#find(nul) : Number(declared)
     if (this.#headBytes + (end ?? this.#unread.length) > limits.maxFrameBytes) {
@@ -89,7 +94,7 @@ export class FrameReader {
     }
     if (end === undefined || end >= this.#unread.length) return undefined
     if (this.#unread[end] !== nul) {
-      throw protocolFault('No NUL follows the body. content-length counts bytes, not characters.')
+      throw protocolError('No NUL follows the body. content-length counts bytes, not characters.')
     }
     const body = this.#unread.subarray(0, end)
     this.#advance(end + 1)
@@ -107,17 +112,18 @@ export class FrameReader {
     // An empty view would keep the last message in memory for as long as the client is idle.
     const isAll = count === this.#unread.length
     this.#unread = isAll ? noBytes : this.#unread.subarray(count)
-    this.#room = isAll ? noBytes : this.#room.subarray(count)
+    this.#buffer = isAll ? noBytes : this.#buffer.subarray(count)
     this.#searched = 0
   }
 }
 
 function addHeader({ command, headers }: Frame, line: string): void {
   const colon = line.indexOf(':')
-  if (colon < 1) throw protocolFault('A header is a name, a colon and a value.')
-  // CONNECT alone is not escaped, for the sake of STOMP 1.0. Its twin STOMP is younger, and is.
+  if (colon < 1) throw protocolError('A header is a name, a colon and a value.')
+  // Only CONNECT has unescaped headers, for compatibility with STOMP 1.0. Its newer synonym, the
+  // STOMP command, has escaped ones.
   const decode = command === 'CONNECT' ? String : unescapeHeader
-  // STOMP minds the case of names, but to ignore `Idempotency-Key` would let a job run twice.
+  // STOMP header names are case-sensitive, but ignoring `Idempotency-Key` could run a job twice.
   const name = decode(line.slice(0, colon)).toLowerCase()
   const value = decode(line.slice(colon + 1))
   if (!headers.has(name)) headers.set(name, value)

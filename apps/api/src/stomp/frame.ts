@@ -1,3 +1,5 @@
+// The type of a STOMP 1.2 frame, and the functions that encode frames and read their headers.
+
 import { type Problem, ProblemError } from '@inturn/client'
 
 export interface Frame {
@@ -30,14 +32,14 @@ export function encodeFrame(command: string, headers: FrameHeaders, body = ''): 
 export function unescapeHeader(text: string): string {
   return text.replace(/\\.?/gs, (escaped) => {
     const plain = unescapes.get(escaped)
-    if (plain === undefined) throw protocolFault('In a header, write a backslash as \\\\.')
+    if (plain === undefined) throw protocolError('In a header, write a backslash as \\\\.')
     return plain
   })
 }
 
 export function requiredHeader({ command, headers }: Frame, name: string): string {
   const value = headers.get(name)
-  if (value === undefined) throw protocolFault(`${command} needs the header ${name}.`)
+  if (value === undefined) throw protocolError(`${command} needs the header ${name}.`)
   return value
 }
 
@@ -52,6 +54,6 @@ export function problemContent(problem: Problem, headers: FrameHeaders = {}): Co
   }
 }
 
-export function protocolFault(detail: string): ProblemError {
+export function protocolError(detail: string): ProblemError {
   return new ProblemError('invalid_request', detail)
 }

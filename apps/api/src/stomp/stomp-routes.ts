@@ -1,20 +1,23 @@
+import type { IncomingHttpHeaders } from 'node:http'
 import type { Socket } from 'node:net'
 import websocket, { type WebSocket } from '@fastify/websocket'
 import { limits, ProblemError } from '@inturn/client'
-import type { Gateway } from '@inturn/core'
+import type { App, Gateway } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { authenticate } from '../callers/authenticate.ts'
 import { trustedHeaders } from '../callers/origins.ts'
-import { type Ending, outletsOf, type Wire } from '../events/outlet.ts'
+import { type CloseReason, type Transport, writerFactory } from '../events/connection-writer.ts'
 import { type Capacity, tooManyConnections } from '../limits/capacity.ts'
 import { onClosed } from '../limits/request-limits.ts'
 import { prefixOf } from '../paths.ts'
 import { problemFor } from '../problems.ts'
 import { Connection } from './connection.ts'
-import { headersToAuthenticate } from './credentials.ts'
 import { upgradesAt } from './upgrades.ts'
 
-/** Above the limit on a frame, so that most frames that are too large get an ERROR that says so. */
+/**
+ * This is above the frame limit, so that most oversized frames get an ERROR that explains the
+ * problem.
+ */
 const maxMessageBytes = 4 * limits.maxFrameBytes
 
 interface StompOptions {
@@ -23,13 +26,13 @@ interface StompOptions {
   allowedOrigins: string[]
 }
 
-/** STOMP 1.2 over WebSocket. */
+/** Serves STOMP 1.2 over WebSocket at `/stomp`, with one `Connection` for each client. */
 export async function stompRoutes(
   server: FastifyInstance,
   { gateway, capacity, allowedOrigins }: StompOptions,
 ): Promise<void> {
-  const openOutlet = outletsOf(server)
-  // A host's own copy already sends every upgrade through the router.
+  const openWriter = writerFactory(server)
+  // If the host server has registered @fastify/websocket, that already routes every upgrade.
   if (!server.hasDecorator('websocketServer')) {
     await server.register(websocket, {
       options: {
@@ -37,7 +40,8 @@ export async function stompRoutes(
         maxPayload: maxMessageBytes,
         handleProtocols: (offered) => offered.has('v12.stomp') && 'v12.stomp',
       },
-      // These are a client's faults, and ws has already closed with the code that names them.
+      // These errors are caused by the client, and ws has already closed the socket with a matching
+      // code.
       errorHandler: () => {},
     })
   }
@@ -55,7 +59,7 @@ export async function stompRoutes(
     },
     handler() {
       const detail =
-        'This is STOMP over WebSocket. If a proxy stands between, let it pass the Upgrade and Connection headers.'
+        'This route serves STOMP over WebSocket. If you use a proxy, make it forward the Upgrade and Connection headers.'
       throw new ProblemError('invalid_request', detail)
     },
     wsHandler(socket, request) {
@@ -63,7 +67,7 @@ export async function stompRoutes(
       new Connection(socket, request.raw.socket, {
         gateway,
         capacity,
-        outlet: openOutlet(wireOf(socket, request.raw.socket)),
+        writer: openWriter(transportOf(socket, request.raw.socket)),
         authenticate: (headers) =>
           authenticate(gateway, request, headersToAuthenticate(gateway.app, handshake, headers)),
         problemFor: (error) => problemFor(error, request, gateway),
@@ -72,7 +76,7 @@ export async function stompRoutes(
   })
 }
 
-function wireOf(socket: WebSocket, tcp: Socket | undefined): Wire {
+function transportOf(socket: WebSocket, tcp: Socket | undefined): Transport {
   return {
     write(text, onWritten) {
       // Frames that are sent together share one system call.
@@ -82,20 +86,51 @@ function wireOf(socket: WebSocket, tcp: Socket | undefined): Wire {
       }
       socket.send(text, onWritten)
     },
-    end(why) {
+    end(reason) {
       socket.resume()
-      socket.close(closeCodeFor(why))
+      socket.close(closeCodeFor(reason))
     },
     destroy: () => socket.terminate(),
     onClose: (listener) => socket.once('close', listener),
   }
 }
 
-/** The codes of RFC 6455 and its registry. */
-function closeCodeFor(why: Ending): number {
-  if (why === 'finished') return 1000
-  if (why === 'shutdown') return 1001
-  if (why.status === 401 || why.status === 403) return 1008
-  if (why.status === 503) return 1013
-  return why.status >= 500 ? 1011 : 1002
+/** Returns a WebSocket close code from RFC 6455 or the IANA registry. */
+function closeCodeFor(reason: CloseReason): number {
+  if (reason === 'finished') return 1000
+  if (reason === 'shutdown') return 1001
+  if (reason.status === 401 || reason.status === 403) return 1008
+  if (reason.status === 503) return 1013
+  return reason.status >= 500 ? 1011 : 1002
+}
+
+const credentialHeaders = ['authorization', 'cookie', 'login', 'passcode']
+
+/**
+ * Returns the headers to pass to `authenticate`. A proxy cannot see inside a CONNECT frame, so it
+ * cannot strip a header that the app trusts the proxy to set. A frame may therefore add only
+ * credentials and the headers that the app lists, and never replaces a header of the handshake.
+ */
+function headersToAuthenticate(
+  app: App,
+  handshake: IncomingHttpHeaders,
+  connect: ReadonlyMap<string, string>,
+): IncomingHttpHeaders {
+  const listed = [...credentialHeaders, ...(app.connectHeaders ?? [])]
+  const allowed = new Set(listed.map((name) => name.toLowerCase()))
+  const headers = { ...handshake }
+  for (const [name, value] of connect) {
+    if (name in headers) continue
+    // Reading an unlisted header throws. Silently omitting it would authenticate a client that
+    // relies on it as someone else, such as a guest.
+    const get = (): never => {
+      throw new ProblemError(
+        'unauthenticated',
+        `The header ${name} is not taken from CONNECT. Send it with the handshake, or list it in defineApp({ connectHeaders }).`,
+      )
+    }
+    if (allowed.has(name)) headers[name] = value
+    else Object.defineProperty(headers, name, { get })
+  }
+  return headers
 }

@@ -1,8 +1,8 @@
 import { limits, type Problem, ProblemError } from '@inturn/client'
 import type { Watch } from '@inturn/core'
-import { Access, inTime } from '../callers/access.ts'
-import { deliverEvents } from '../events/deliveries.ts'
-import { eventNumberOf } from '../events/event-number.ts'
+import { AccessMonitor, withCheckTimeout } from '../callers/access.ts'
+import { deliverEvents, eventNumberOf } from '../events/deliveries.ts'
+import type { SessionContext } from './context.ts'
 import {
   type Content,
   encodeFrame,
@@ -10,61 +10,69 @@ import {
   type FrameHeaders,
   jsonContent,
   problemContent,
-  protocolFault,
+  protocolError,
   requiredHeader,
 } from './frame.ts'
-import type { Peer } from './peer.ts'
 
 interface Subscription {
   id: string
   destination: string
-  ending: AbortController
+  abortController: AbortController
 }
 
 const jobsDestination = '/user/jobs'
 const keysPrefix = '/keys/'
 
-/** What one connection is subscribed to. */
+/**
+ * The subscriptions of one connection, each to a key's events or to the outcomes at `/user/jobs`.
+ */
 export class Subscriptions {
-  readonly #peer: Peer
+  readonly #session: SessionContext
   readonly #byId = new Map<string, Subscription>()
   #messagesSent = 0
 
-  constructor(peer: Peer) {
-    this.#peer = peer
-    peer.outlet.signal.addEventListener('abort', () => {
+  constructor(session: SessionContext) {
+    this.#session = session
+    session.writer.signal.addEventListener('abort', () => {
       for (const id of this.#byId.keys()) this.remove(id)
     })
   }
 
   get wantOutcomes(): boolean {
-    return this.#toJobs().length > 0
+    return this.#jobSubscriptions().length > 0
   }
 
-  /** Throws only for a fault of protocol. */
-  async add(frame: Frame, acknowledge: (about?: FrameHeaders) => Promise<void>): Promise<void> {
+  /**
+   * Handles a SUBSCRIBE. It throws only for a protocol error, and reports other problems in a
+   * MESSAGE.
+   */
+  async add(
+    frame: Frame,
+    acknowledge: (extraHeaders?: FrameHeaders) => Promise<void>,
+  ): Promise<void> {
     const id = requiredHeader(frame, 'id')
     const destination = requiredHeader(frame, 'destination')
-    if (this.#byId.has(id)) throw protocolFault(`The subscription id ${id} is in use.`)
-    const subscription = { id, destination, ending: new AbortController() }
+    if (this.#byId.has(id)) throw protocolError(`The subscription id ${id} is in use.`)
+    const subscription = { id, destination, abortController: new AbortController() }
     this.#byId.set(id, subscription)
     try {
       this.#check(frame)
       if (destination === jobsDestination) return await acknowledge()
       const { watch, access } = await this.#watch(subscription, frame.headers.get('after'))
-      // First, or a client that resumes from the receipt's `after` would be set back by it.
+      // The receipt goes before any event. Otherwise a client that tracks its position would be
+      // moved back by the receipt's `after`.
       await acknowledge({ after: watch.after })
       void this.#relay(subscription, watch, access)
     } catch (error) {
-      const problem = this.#peer.problemFor(error)
+      const problem = this.#session.problemFor(error)
       await this.#end(subscription, problem)
       await acknowledge({ problem: problem.code })
     }
   }
 
-  /** An unknown id is no fault: the server may just have ended that subscription. */
+  /** An unknown id is not an error, because the server may have just ended that subscription. */
   remove(id: string): void {
-    this.#byId.get(id)?.ending.abort()
+    this.#byId.get(id)?.abortController.abort()
     this.#byId.delete(id)
   }
 
@@ -72,17 +80,17 @@ export class Subscriptions {
     for (const subscription of this.#byId.values()) void this.#end(subscription, problem)
   }
 
-  async tellOfJob(content: Content): Promise<void> {
-    for (const subscription of this.#toJobs()) await this.#deliver(subscription, content)
+  async sendToJobSubscribers(content: Content): Promise<void> {
+    for (const subscription of this.#jobSubscriptions()) await this.#deliver(subscription, content)
   }
 
-  #toJobs(): Subscription[] {
+  #jobSubscriptions(): Subscription[] {
     return [...this.#byId.values()].filter(({ destination }) => destination === jobsDestination)
   }
 
   #check({ headers }: Frame): void {
     if (this.#byId.size > limits.maxSubscriptions) {
-      const detail = `A connection may have ${limits.maxSubscriptions} subscriptions.`
+      const detail = `A connection can have at most ${limits.maxSubscriptions} subscriptions.`
       throw new ProblemError('too_many_subscriptions', detail)
     }
     if ((headers.get('ack') ?? 'auto') !== 'auto') {
@@ -94,30 +102,31 @@ export class Subscriptions {
   async #watch(
     subscription: Subscription,
     after: string | undefined,
-  ): Promise<{ watch: Watch; access: Access }> {
-    const { destination, ending } = subscription
-    const { signal } = ending
-    const { gateway, problemFor } = this.#peer
+  ): Promise<{ watch: Watch; access: AccessMonitor }> {
+    const { destination, abortController } = subscription
+    const { signal } = abortController
+    const { gateway, problemFor } = this.#session
     if (!destination.startsWith(keysPrefix)) {
       throw new ProblemError('not_found', `Subscribe to ${keysPrefix}{key} or ${jobsDestination}.`)
     }
     const key = destination.slice(keysPrefix.length)
-    const check = (): Promise<void> => gateway.checkWatch(key, this.#peer.caller)
+    const check = (): Promise<void> => gateway.checkWatch(key, this.#session.caller)
     const onLost = (error: unknown): void => void this.#end(subscription, problemFor(error))
 
-    await inTime(check())
+    await withCheckTimeout(check())
     const watch = await gateway.watch(key, { after: eventNumberOf('after', after), signal })
-    return { watch, access: new Access(gateway, { check, onLost, signal }) }
+    return { watch, access: new AccessMonitor(gateway, { check, onLost, signal }) }
   }
 
-  async #relay(subscription: Subscription, watch: Watch, toKey: Access): Promise<void> {
-    const { access: asCaller, capacity } = this.#peer
-    const room = { budget: capacity.deliveries, signal: subscription.ending.signal }
+  async #relay(subscription: Subscription, watch: Watch, keyAccess: AccessMonitor): Promise<void> {
+    const { access: callerAccess, capacity } = this.#session
+    const room = { budget: capacity.deliveries, signal: subscription.abortController.signal }
     try {
       await deliverEvents(watch, room, async (events) => {
         for (const { id, type, dataJson } of events) {
-          while (asCaller.isSuspended || toKey.isSuspended) {
-            if (!(await asCaller.holds()) || !(await toKey.holds())) return false
+          while (callerAccess.isSuspended || keyAccess.isSuspended) {
+            if (!(await callerAccess.waitUntilAllowed()) || !(await keyAccess.waitUntilAllowed()))
+              return false
           }
           const content = jsonContent(dataJson, { 'event-id': id, 'event-type': type })
           await this.#deliver(subscription, content)
@@ -125,21 +134,24 @@ export class Subscriptions {
         return true
       })
     } catch (error) {
-      await this.#end(subscription, this.#peer.problemFor(error))
+      await this.#end(subscription, this.#session.problemFor(error))
     }
   }
 
   async #end(subscription: Subscription, problem: Problem): Promise<void> {
-    if (subscription.ending.signal.aborted) return
+    if (subscription.abortController.signal.aborted) return
     const delivered = this.#deliver(subscription, problemContent(problem))
     this.remove(subscription.id)
     await delivered
   }
 
-  async #deliver({ id, destination, ending }: Subscription, content: Content): Promise<void> {
-    if (ending.signal.aborted) return
+  async #deliver(
+    { id, destination, abortController }: Subscription,
+    content: Content,
+  ): Promise<void> {
+    if (abortController.signal.aborted) return
     const address = { subscription: id, destination, 'message-id': ++this.#messagesSent }
     const frame = encodeFrame('MESSAGE', { ...address, ...content.headers }, content.body)
-    await this.#peer.outlet.send(frame)
+    await this.#session.writer.send(frame)
   }
 }

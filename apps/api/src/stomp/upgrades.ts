@@ -3,34 +3,38 @@ import type { IncomingMessage, Server } from 'node:http'
 import type { Duplex } from 'node:stream'
 import { matches } from '../paths.ts'
 
-const takersOf = new WeakMap<Server, Map<string, EventEmitter>>()
+const emittersByServer = new WeakMap<Server, Map<string, EventEmitter>>()
 
 /**
- * Stands in for the server, and emits only the upgrades to WebSocket at one route. Given the server
- * itself, @fastify/websocket would take a host's other sockets, and break every request that merely
- * offers an upgrade, as those of Java's HTTP client do.
+ * Returns a stand-in for the server that emits only the WebSocket upgrades of one route. Given the
+ * real server, @fastify/websocket would take over a host's other WebSockets, and break every
+ * request that merely offers an upgrade, as those of Java's HTTP client do.
  */
 export function upgradesAt(server: Server, pattern: string): Server {
-  const taker = new EventEmitter()
-  const takers = takersOf.get(server) ?? shareOutUpgrades(server)
-  takers.set(pattern, taker)
-  return taker as Server
+  const emitter = new EventEmitter()
+  const emitters = emittersByServer.get(server) ?? routeUpgrades(server)
+  emitters.set(pattern, emitter)
+  return emitter as Server
 }
 
-function shareOutUpgrades(server: Server): Map<string, EventEmitter> {
-  const takers = new Map<string, EventEmitter>()
-  takersOf.set(server, takers)
+function routeUpgrades(server: Server): Map<string, EventEmitter> {
+  const emitters = new Map<string, EventEmitter>()
+  emittersByServer.set(server, emitters)
   server.on('upgrade', (request, socket, head) => {
     const isWebSocket = request.headers.upgrade?.toLowerCase() === 'websocket'
     const path = request.url?.split('?', 1)[0] as string
-    const taker = takers.get(path) ?? [...takers].find(([pattern]) => matches(pattern, path))?.[1]
-    if (isWebSocket && taker?.emit('upgrade', request, socket, head)) return
+    const emitter =
+      emitters.get(path) ?? [...emitters].find(([pattern]) => matches(pattern, path))?.[1]
+    if (isWebSocket && emitter?.emit('upgrade', request, socket, head)) return
     if (server.listenerCount('upgrade') === 1) decline(server, request, socket, head)
   })
-  return takers
+  return emitters
 }
 
-/** Node has stopped reading the request by now, so it gets it again, without the offer. */
+/**
+ * Serves an upgrade request as plain HTTP. Node has already stopped parsing the socket, so the
+ * request is pushed back without its Upgrade header, and the socket is handed to the server again.
+ */
 function decline(server: Server, request: IncomingMessage, socket: Duplex, rest: Buffer): void {
   const { method, url, httpVersion, rawHeaders } = request
   let head = `${method} ${url} HTTP/${httpVersion}\r\n`

@@ -1,4 +1,4 @@
-/** Markup that is safe to send. Anything else that goes into a page is text. */
+/** Markup that is safe to send. Any other value that goes into a page is escaped as text. */
 export class Html {
   readonly markup: string
 
@@ -9,7 +9,10 @@ export class Html {
 
 export type Content = Html | string | number | false | null | undefined | readonly Content[]
 
-/** Escapes each value, for an element or a double-quoted attribute. `false` and null give nothing. */
+/**
+ * A template tag that escapes each value for use in an element or a double-quoted attribute.
+ * `false`, null and undefined render as nothing.
+ */
 export function html(parts: TemplateStringsArray, ...values: Content[]): Html {
   return new Html(String.raw({ raw: parts }, ...values.map(markupOf)))
 }

@@ -6,7 +6,9 @@ import { facts, jobLink, keyLinks, statusBadge, table, when } from './parts.ts'
 
 const keysPerRow = 3
 
-/** On a key's page, `key` is that key. */
+/**
+ * Renders a table of jobs. On a key's page, pass that key, so that rows list only their other keys.
+ */
 export function jobTable(jobs: JobSummary[], links: Links, ifEmpty: string, key?: string): Html {
   const rows = jobs.map((job) => {
     const others = job.keys.filter((other) => other !== key)
@@ -38,7 +40,7 @@ function actionOn(job: JobSummary, links: Links, key?: string): Content {
   if (status === 'failed') {
     return html`<form method="post" action="${links.action('retry', { job: id, key })}"><button>Retry</button></form>`
   }
-  // In two steps, since it cannot be undone.
+  // Cancelling takes two clicks, because it cannot be undone.
   return (
     status === 'pending' &&
     html`<details><summary>Cancel…</summary><form method="post" action="${links.action('cancel', { job: id, key })}"><button>Cancel job</button></form></details>`
@@ -54,7 +56,7 @@ export function jobView(job: JobDetail, links: Links): View {
       <code>${job.id}</code>
       <p>On ${keyLinks(job.keys, links)}</p>
       ${isWaiting && html`<p class="faint">Open a key to see why it waits.</p>`}
-      ${job.parentId && html`<p>Follows up ${jobLink(job.parentId, links)}</p>`}
+      ${job.parentId && html`<p>Follow-up of ${jobLink(job.parentId, links)}</p>`}
       ${job.retryOf && html`<p>Retries ${jobLink(job.retryOf, links)}</p>`}
       ${forgotten && html`<p class="faint">Its input and outcome have been forgotten.</p>`}
     </section>

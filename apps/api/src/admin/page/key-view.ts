@@ -15,7 +15,8 @@ export async function keyView(
 ): Promise<View> {
   const [detail, latest] = await Promise.all([
     operator.key(query.key),
-    // Under an old snapshot this list may step over many dead rows, which the rest does not.
+    // While Postgres holds an old snapshot, this query may scan many dead rows and time out. The
+    // rest of the page does not depend on it, so it is still shown.
     operator.jobs({ ...query, limit: jobsPerPage }).catch((error: unknown) => {
       if (!isUnanswered(error)) throw error
     }),
@@ -31,7 +32,7 @@ export async function keyView(
       <h1><code>${key}</code></h1>
       ${!links.isReadOnly && pauseOrResume(detail, links)}
     </div>
-    ${why(detail, links)}
+    ${reasonCallout(detail, links)}
     ${facts({
       'In line': amount(backlog),
       'First job joined': oldest && when(oldest.since),
@@ -45,7 +46,7 @@ export async function keyView(
     </section>
     <section id="latest" aria-label="Latest jobs">
       <div class="bar"><h2>Latest jobs</h2>${tab('All')}${tab('Pending', 'pending')}${tab('Failed', 'failed')}</div>
-      ${jobTable(latest?.jobs ?? [], links, latest ? 'No such job is retained.' : 'Reading them took too long.', key)}
+      ${jobTable(latest?.jobs ?? [], links, latest ? 'No stored job matches.' : 'Loading this list took too long.', key)}
       ${older && html`<p><a href="${older}#latest">Older jobs</a></p>`}
     </section>`
   return { title: key, body }
@@ -57,7 +58,7 @@ function pauseOrResume({ key, paused }: KeyDetail, links: Links): Html {
   </form>`
 }
 
-function why({ reason, paused }: KeyDetail, links: Links): Html {
+function reasonCallout({ reason, paused }: KeyDetail, links: Links): Html {
   const [label, tone] = reasonLabels[reason.code]
   return callout(tone, label, [
     reason.message,

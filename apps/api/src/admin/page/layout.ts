@@ -8,7 +8,7 @@ export interface View {
   body: Content
 }
 
-/** The page runs no script and loads nothing. */
+/** The page's Content-Security-Policy. The page runs no script and loads no other file. */
 export const pagePolicy: string = [
   "default-src 'none'",
   `style-src 'sha256-${createHash('sha256').update(style).digest('base64')}'`,
@@ -18,7 +18,7 @@ export const pagePolicy: string = [
   "frame-ancestors 'none'",
 ].join('; ')
 
-export function layOut({ title, body }: View, links: Links): string {
+export function renderPage({ title, body }: View, links: Links): string {
   return html`<!doctype html>
 <html lang="en">
 <head>
@@ -42,7 +42,7 @@ export function layOut({ title, body }: View, links: Links): string {
   </div></header>
   <main>
     ${body}
-    <p class="faint">As of ${new Date().toISOString().slice(11, 19)} UTC. Reload for news.</p>
+    <p class="faint">As of ${new Date().toISOString().slice(11, 19)} UTC. Reload to refresh.</p>
   </main>
 </body>
 </html>`.markup

@@ -2,11 +2,13 @@ type Query = Record<string, string | undefined>
 
 export type Action = 'pause' | 'resume' | 'cancel' | 'retry'
 
-/** The page's addresses. Keys travel in the query: in a path, a browser would resolve `..`. */
+/**
+ * Builds the page's URLs. A key goes in the query, because a browser would resolve `..` in a path.
+ */
 export class Links {
   readonly home: string
   readonly board: string
-  /** The visitor may not act, so the page shows no buttons. */
+  /** True if the visitor has only the read-only token, in which case the page shows no buttons. */
   readonly isReadOnly: boolean
 
   constructor(home: string, isReadOnly: boolean) {
@@ -19,7 +21,10 @@ export class Links {
     return `${this.home}?${encode(query)}`
   }
 
-  /** With a key, the action returns to that key's page. */
+  /**
+   * Returns the URL that a form posts to. If a key is given, the action redirects to that key's
+   * page.
+   */
   action(action: Action, query: { key?: string | undefined; job?: string }): string {
     return `${this.home}/actions/${action}?${encode(query)}`
   }

@@ -6,12 +6,12 @@ import { isReadOnly } from '../admin-guard.ts'
 import { html } from './html.ts'
 import { jobView } from './job-view.ts'
 import { keyView } from './key-view.ts'
-import { layOut, pagePolicy, type View } from './layout.ts'
+import { pagePolicy, renderPage, type View } from './layout.ts'
 import { type Action, Links } from './links.ts'
 import { linesView, overview } from './overview.ts'
 import { callout } from './parts.ts'
 
-/** As the page's own links send it. The Operator refuses what is not. */
+/** The query as the page's own links send it. The `Operator` refuses values of any other form. */
 type Query = Pick<JobQuery, 'key' | 'status' | 'cursor'> &
   Pick<KeyQuery, 'by'> & { job?: string; search?: string }
 
@@ -21,7 +21,7 @@ interface PageOptions {
   homeOf(request: FastifyRequest): string
 }
 
-/** The keys page. It is plain HTML, whose forms post and then return to it. */
+/** Serves the keys page. It is plain HTML, and its forms post an action and redirect back to it. */
 export async function pageRoutes(
   server: FastifyInstance,
   { gateway, operator, homeOf }: PageOptions,
@@ -33,7 +33,7 @@ export async function pageRoutes(
     reply
       .type('text/html; charset=utf-8')
       .header('content-security-policy', pagePolicy)
-      .send(layOut(view, linksFor(reply.request)))
+      .send(renderPage(view, linksFor(reply.request)))
 
   server.setErrorHandler((error, request, reply) => {
     const problem = problemFor(error, request, gateway)
@@ -52,7 +52,7 @@ export async function pageRoutes(
     return show(reply, await overview(operator, links))
   })
 
-  // Each gives the job to show afterwards, if no key is to be shown.
+  // Each action returns the id of the job to show afterwards, unless the request names a key.
   const actions: Record<Action, (key: string, job: string) => Promise<string | undefined>> = {
     pause: (key) => operator.pause(key).then(() => undefined),
     resume: (key) => operator.resume(key).then(() => undefined),
@@ -68,7 +68,10 @@ export async function pageRoutes(
   }
 }
 
-/** Text that looks like a job's id is taken for a key only if jobs have that key. */
+/**
+ * Resolves a search. Text that looks like a job id is treated as a key only if no job has that id
+ * and some job has that key.
+ */
 async function find(
   search: string,
   operator: Operator,

@@ -1,3 +1,5 @@
+// Small HTML components and formatters that the views of the keys page share.
+
 import type { JobSummary, Reason } from '@inturn/core'
 import { type Content, type Html, html } from './html.ts'
 import type { Links } from './links.ts'
@@ -39,7 +41,7 @@ export function callout(tone: Tone, heading: string, text: Content): Html {
   return html`<section class="card ${tone}" role="status"><strong>${heading}</strong><p>${text}</p></section>`
 }
 
-/** Leaves out those that have no value. */
+/** Renders labelled values, and leaves out those that are null or false. */
 export function facts(values: Record<string, Content>): Html {
   const shown = Object.entries(values).filter(([, value]) => value !== null && value !== false)
   return html`<dl class="facts">${shown.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`

@@ -1,4 +1,4 @@
-/** In a module, so that the compiler ships it with the code. */
+/** The page's CSS. It is kept in a module so that the compiler ships it with the code. */
 export const style: string = `
 :root {
   color-scheme: light dark;

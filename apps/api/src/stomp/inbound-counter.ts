@@ -1,19 +1,20 @@
 import type { Socket } from 'node:net'
 import type { WebSocket } from '@fastify/websocket'
-import { Hold } from '../limits/budget.ts'
+import { Reservation } from '../limits/budget.ts'
 import type { Capacity } from '../limits/capacity.ts'
 
-/** A client's control frame has two bytes of head and four of mask. */
+/** A client's WebSocket control frame has a 2-byte header and a 4-byte mask. */
 const controlFrameBytes = 6
 
 /**
- * Counts the bytes that a client has sent and that have not been served. It listens to the TCP
- * socket, because ws gathers a whole message before it reports any of it.
+ * Counts the bytes that a client has sent, and the server has not yet handled, against a memory
+ * budget. It listens to the TCP socket, because ws buffers a whole message before it emits any of
+ * it.
  */
-export class Inflow {
+export class InboundCounter {
   readonly #capacity: Capacity
   readonly #onOverflow: () => void
-  #hold: Hold
+  #reservation: Reservation
   #arrivingBytes = 0
   #unservedBytes = 0
   #isClosed = false
@@ -26,7 +27,7 @@ export class Inflow {
   ) {
     this.#capacity = capacity
     this.#onOverflow = onOverflow
-    this.#hold = new Hold(capacity.logins)
+    this.#reservation = new Reservation(capacity.logins)
     tcp?.prependListener('data', ({ length }: Buffer) => {
       this.#arrivingBytes += length
       this.#count()
@@ -43,19 +44,21 @@ export class Inflow {
     socket.on('ping', onControlFrame).on('pong', onControlFrame)
     socket.once('close', () => {
       this.#isClosed = true
-      this.#hold.close()
+      this.#reservation.close()
     })
   }
 
-  /** From now on, the client shares the budget of HTTP requests. */
+  /**
+   * Moves the client from the budget for logins to the budget that it shares with HTTP requests.
+   */
   loggedIn(): void {
     if (this.#isClosed) return
-    this.#hold.close()
-    this.#hold = new Hold(this.#capacity.requests)
+    this.#reservation.close()
+    this.#reservation = new Reservation(this.#capacity.requests)
     this.#count()
   }
 
-  /** Everything has been served, except this many bytes. */
+  /** Records that all received bytes have been handled, except for `unreadBytes`. */
   served(unreadBytes: number): void {
     this.#unservedBytes = unreadBytes
     this.#count()
@@ -63,6 +66,6 @@ export class Inflow {
 
   #count(): void {
     const bytes = this.#arrivingBytes + this.#unservedBytes
-    if (!this.#hold.tryResize(bytes)) this.#onOverflow()
+    if (!this.#reservation.tryResize(bytes)) this.#onOverflow()
   }
 }

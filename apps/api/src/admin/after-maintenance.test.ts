@@ -48,7 +48,7 @@ test('a forgotten job is listed with its code, and the page offers no retry of i
   }
 })
 
-test('the status sees past a crowd of delayed jobs, and counts as the gauges do', async () => {
+test('the status is right despite many delayed jobs, and its counts match the gauges', async () => {
   const { api, db, submit, read } = await startScene()
   await db`
     insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id, due_at)
