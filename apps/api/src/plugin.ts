@@ -27,6 +27,7 @@ import { Capacity } from './limits/capacity.ts'
 import { limitRequests } from './limits/request-limits.ts'
 import { healthRoutes, metricsRoutes } from './monitoring/monitoring-routes.ts'
 import { docsRoutes } from './openapi/docs-routes.ts'
+import { collectOperations } from './openapi/operations.ts'
 import { problemFor, sendProblem } from './problems.ts'
 import { stompRoutes } from './stomp/stomp-routes.ts'
 
@@ -96,12 +97,14 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
   try {
     await allowOrigins(server, allowedOrigins)
     server.addHook('onRequest', normalizeRepeatedHeaders)
+    const paths = collectOperations(server)
     await server.register(jobRoutes, { gateway, polls, basePath })
     await server.register(eventRoutes, { gateway, capacity })
     await server.register(stompRoutes, { gateway, capacity, allowedOrigins })
     await server.register(healthRoutes, { gateway })
-    if (options.docs !== false) await server.register(docsRoutes, { app, hasAdmin, basePath })
     await server.register(metricsRoutes, { gateway, tokens })
+    if (options.docs !== false)
+      await server.register(docsRoutes, { app, paths, hasAdmin, basePath })
     if (hasAdmin) {
       const parts = { gateway, tokens, basePath, database, namespace }
       await server.register(adminRoutes, { prefix: '/admin', ...parts })

@@ -1,25 +1,127 @@
 import { ProblemError } from '@inturn/client'
-import type { JobQuery, KeyQuery, Operator } from '@inturn/core'
+import {
+  defaultPageSize,
+  type JobQuery,
+  type KeyQuery,
+  lineOrders,
+  maxPageSize,
+  type Operator,
+} from '@inturn/core'
+import { storedStatuses } from '@inturn/db'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { z } from 'zod'
+import { errorResponses, newJobHeaders, parameterRefs, response } from '../openapi/components.ts'
+import { documented, type Operation } from '../openapi/operations.ts'
+import {
+  adminJob,
+  adminJobSummary,
+  adminKey,
+  adminKeySummary,
+  adminStatus,
+  orNull,
+} from '../openapi/schemas.ts'
 
 type OfJob = { Params: { id: string } }
 // Routes for a key use a wildcard, because a named parameter allows no slash and at most 100
 // characters.
 type OfKey = { Params: { '*': string } }
 
+function operation(
+  name: string,
+  summary: string,
+  parameters: object[],
+  responses: object,
+): Operation {
+  return {
+    tags: ['admin'],
+    operationId: `_admin${name}`,
+    summary,
+    security: [{ adminToken: [] }],
+    parameters,
+    responses: { ...responses, ...errorResponses },
+  }
+}
+
+const currentState = (schema: z.ZodType) => ({ 200: response('The current state.', schema) })
+const pageOf = (items: z.ZodRawShape) => ({
+  200: response(
+    'One page, which may have fewer items than the limit. On the last page, `next` is null.',
+    z.object({ ...items, next: orNull(z.string()) }),
+  ),
+})
+const queryParameter = (name: string, schema: object) => ({ name, in: 'query', schema })
+const paging = [
+  {
+    ...queryParameter('cursor', { type: 'string' }),
+    description: 'The `next` of the previous page.',
+  },
+  queryParameter('limit', {
+    type: 'integer',
+    minimum: 1,
+    maximum: maxPageSize,
+    default: defaultPageSize,
+  }),
+]
+const jobOperation = (name: string, summary: string, responses: object = currentState(adminJob)) =>
+  operation(name, summary, parameterRefs('JobId'), responses)
+const keyOperation = (name: string, summary: string, suffix = ''): Operation => ({
+  ...operation(name, summary, parameterRefs('Key'), currentState(adminKey)),
+  path: `/admin/keys/{key}${suffix}`,
+})
+
+const getStatus = documented(
+  operation('Status', 'See stores, workers and the backlog', [], currentState(adminStatus)),
+)
+const listJobs = documented(
+  operation(
+    'ListJobs',
+    'List jobs, newest first',
+    [
+      queryParameter('status', { type: 'string', enum: storedStatuses }),
+      queryParameter('mutation', { type: 'string' }),
+      queryParameter('key', { type: 'string' }),
+      ...paging,
+    ],
+    pageOf({ jobs: z.array(adminJobSummary) }),
+  ),
+)
+const getJob = documented(jobOperation('GetJob', 'Read a job, with its input and its failure'))
+const cancelJob = documented(jobOperation('CancelJob', 'Cancel a pending job'))
+const retryJob = documented(
+  jobOperation('RetryJob', 'Retry a failed job, as a new one', {
+    200: response(
+      'The new job, which has ended. A repeated request returns the same job.',
+      adminJob,
+      newJobHeaders,
+    ),
+    202: response('The new job, which is pending.', adminJob, newJobHeaders),
+  }),
+)
+const listKeys = documented(
+  operation(
+    'ListKeys',
+    'List the longest or oldest lines, or the paused keys',
+    [queryParameter('by', { type: 'string', enum: lineOrders, default: 'longest' }), ...paging],
+    pageOf({ keys: z.array(adminKeySummary) }),
+  ),
+)
+const getKey = documented(keyOperation('GetKey', 'See why a key waits'))
+const pauseOrResumeKey = documented([
+  keyOperation('PauseKey', 'Pause a key', '/pause'),
+  keyOperation('ResumeKey', 'Resume a key', '/resume'),
+])
+
 /** Exposes the `Operator` as JSON routes. The `Operator` validates the parameters itself. */
 export async function operatorRoutes(
   server: FastifyInstance,
   { operator, homeOf }: { operator: Operator; homeOf(request: FastifyRequest): string },
 ): Promise<void> {
-  const hidden = { schema: { hide: true } }
+  server.get('/status', getStatus, () => operator.status())
 
-  server.get('/status', hidden, () => operator.status())
-
-  server.get<{ Querystring: JobQuery }>('/jobs', hidden, ({ query }) => operator.jobs(query))
-  server.get<OfJob>('/jobs/:id', hidden, ({ params }) => operator.job(params.id))
-  server.delete<OfJob>('/jobs/:id', hidden, ({ params }) => operator.cancel(params.id))
-  server.post<OfJob>('/jobs/:id/retry', hidden, async (request, reply) => {
+  server.get<{ Querystring: JobQuery }>('/jobs', listJobs, ({ query }) => operator.jobs(query))
+  server.get<OfJob>('/jobs/:id', getJob, ({ params }) => operator.job(params.id))
+  server.delete<OfJob>('/jobs/:id', cancelJob, ({ params }) => operator.cancel(params.id))
+  server.post<OfJob>('/jobs/:id/retry', retryJob, async (request, reply) => {
     const { job, duplicate } = await operator.retry(request.params.id)
     if (duplicate) reply.header('idempotent-replayed', 'true')
     reply.code(job.status === 'pending' ? 202 : 200)
@@ -27,9 +129,9 @@ export async function operatorRoutes(
     return job
   })
 
-  server.get<{ Querystring: KeyQuery }>('/keys', hidden, ({ query }) => operator.keys(query))
-  server.get<OfKey>('/keys/*', hidden, ({ params }) => operator.key(params['*']))
-  server.post<OfKey>('/keys/*', hidden, async ({ params }) => {
+  server.get<{ Querystring: KeyQuery }>('/keys', listKeys, ({ query }) => operator.keys(query))
+  server.get<OfKey>('/keys/*', getKey, ({ params }) => operator.key(params['*']))
+  server.post<OfKey>('/keys/*', pauseOrResumeKey, async ({ params }) => {
     const [, key, action] = /^(.*)\/(pause|resume)$/s.exec(params['*']) ?? []
     if (key === undefined) {
       throw new ProblemError(

@@ -7,11 +7,24 @@ import { AccessMonitor, withCheckTimeout } from '../callers/access.ts'
 import { authenticate } from '../callers/authenticate.ts'
 import { type Capacity, tooManyConnections } from '../limits/capacity.ts'
 import { onClosed } from '../limits/request-limits.ts'
+import { errorResponses, parameterRefs, responseRef } from '../openapi/components.ts'
+import { documented, type Operation } from '../openapi/operations.ts'
 import { problemFor } from '../problems.ts'
 import { maxUnsentChars, type Transport, writerFactory } from './connection-writer.ts'
 import { deliverEvents, eventNumberOf } from './deliveries.ts'
 
 const keepAliveMs = 15_000
+
+const watchOperation: Operation = {
+  path: '/keys/{key}/events',
+  tags: ['events'],
+  operationId: '_watchKey',
+  summary: "Follow a key's events",
+  description:
+    'The response does not end, so try it with `curl -N`. The same events are offered at `/stomp`, as STOMP 1.2 over WebSocket.',
+  parameters: parameterRefs('Key', 'After', 'LastEventId'),
+  responses: { 200: responseRef('Events'), 410: responseRef('Pruned'), ...errorResponses },
+}
 
 /** Serves a key's events as server-sent events. */
 export async function eventRoutes(
@@ -19,7 +32,11 @@ export async function eventRoutes(
   { gateway, capacity }: { gateway: Gateway; capacity: Capacity },
 ): Promise<void> {
   const openWriter = writerFactory(server)
-  const options = { schema: { hide: true }, exposeHeadRoute: false }
+  // An app without `canWatch` refuses every watch, so its document leaves the route out.
+  const options = {
+    ...documented(gateway.app.canWatch ? watchOperation : []),
+    exposeHeadRoute: false,
+  }
 
   // The route uses a wildcard, because a named parameter allows no slash and at most 100
   // characters.

@@ -11,16 +11,18 @@ import {
 import { z } from 'zod'
 import type { Reservation } from '../limits/budget.ts'
 import type { JsonBody } from './json-body.ts'
+import { documentedRules } from './submit-options.ts'
 
 const aBatch = z.strictObject({ jobs: z.array(z.unknown()) })
 
-const anItem = z.strictObject({
+/** This schema both parses an item and describes it in the OpenAPI document. */
+export const aBatchItem = z.strictObject({
   mutation: z.string(),
   input: z.custom((value) => value !== undefined, 'is missing; send null for none'),
   // Many languages write an absent member as null.
-  idempotencyKey: z.string().nullish(),
-  delayMs: z.number().nullish(),
-  expiresInMs: z.number().nullish(),
+  idempotencyKey: z.string().meta(documentedRules.idempotencyKey).nullish(),
+  delayMs: z.number().meta(documentedRules.delayMs).nullish(),
+  expiresInMs: z.number().meta(documentedRules.expiresInMs).nullish(),
 })
 
 const itemForm = '{ "mutation", "input", "idempotencyKey"?, "delayMs"?, "expiresInMs"? }'
@@ -35,7 +37,7 @@ export function readBatch({ value, assertExact }: JsonBody): (Submission | Probl
     throw new ProblemError('too_large', detail)
   }
   return jobs.map((job) => {
-    const item = anItem.safeParse(job)
+    const item = aBatchItem.safeParse(job)
     if (item.error) return malformed(itemForm, item.error)
     const { mutation, input, idempotencyKey, delayMs, expiresInMs } = item.data
     try {

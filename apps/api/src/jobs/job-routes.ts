@@ -1,10 +1,18 @@
 import { type Job, limits, ProblemError } from '@inturn/client'
-import type { Accepted, AcceptedInBatch, Gateway } from '@inturn/core'
+import {
+  type Accepted,
+  type AcceptedInBatch,
+  type App,
+  definitionOf,
+  type Gateway,
+} from '@inturn/core'
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { requireCaller } from '../callers/authenticate.ts'
 import { exposeJobHeaders } from '../callers/origins.ts'
 import { memoryLimitReached, overhead, smallBytes } from '../limits/capacity.ts'
 import { reservationOf } from '../limits/request-limits.ts'
+import { errorResponses, jsonBody, parameterRefs, responseRef } from '../openapi/components.ts'
+import { documented, type Operation } from '../openapi/operations.ts'
 import { publicPathOf } from '../paths.ts'
 import { problemFor, retryAfterSeconds } from '../problems.ts'
 import { batchReply, readBatch, submitValidItems } from './batch.ts'
@@ -29,9 +37,7 @@ export async function jobRoutes(
   { gateway, polls, basePath }: { gateway: Gateway; polls: LongPolls; basePath: string },
 ): Promise<void> {
   const publicPath = publicPathOf(server, basePath)
-  // Hidden from a host's OpenAPI document: ours describes them better.
-  const reading = { schema: { hide: true }, config: exposeJobHeaders }
-  const posting = { ...reading, bodyLimit: maxBodyBytes, errorHandler: explainBodyError }
+  const withBody = { bodyLimit: maxBodyBytes, errorHandler: explainBodyError }
 
   requireCaller(server, gateway)
   // Bodies of any content type are kept as bytes, so that `readJson` can say what is wrong with
@@ -41,7 +47,8 @@ export async function jobRoutes(
     done(null, bytes),
   )
 
-  server.post<Submitted>('/mutations/:name', posting, async (request, reply) => {
+  const submitOne = { ...withBody, ...documented(submitOperations(gateway.app), exposeJobHeaders) }
+  server.post<Submitted>('/mutations/:name', submitOne, async (request, reply) => {
     const accepted = await reservationOf(request).during(() => submit(request))
     let job = await waitIfPreferred(accepted.job, request, reply)
     const bytes = job.status === 'pending' ? 0 : JSON.stringify(job).length
@@ -58,7 +65,8 @@ export async function jobRoutes(
     return sendJob(reply, job)
   })
 
-  server.post<Posted>('/mutations', posting, async (request, reply) => {
+  const submitMany = { ...withBody, ...documented(batchOperation, exposeJobHeaders) }
+  server.post<Posted>('/mutations', submitMany, async (request, reply) => {
     const reservation = reservationOf(request)
     const { json, isComplete } = await reservation.during(async () =>
       batchReply(await submitBatch(request), reservation, (error) =>
@@ -69,12 +77,14 @@ export async function jobRoutes(
     return reply.code(202).header('cache-control', 'no-store').type('application/json').send(json)
   })
 
-  server.get<{ Params: { id: string } }>('/jobs/:id', reading, async (request, reply) => {
+  const getJob = documented(getOperation, exposeJobHeaders)
+  server.get<{ Params: { id: string } }>('/jobs/:id', getJob, async (request, reply) => {
     const job = await gateway.find(request.params.id, request.caller)
     return sendJob(reply, await waitIfPreferred(job, request, reply))
   })
 
-  server.delete<{ Params: { id: string } }>('/jobs/:id', reading, async (request, reply) =>
+  const cancelJob = documented(cancelOperation, exposeJobHeaders)
+  server.delete<{ Params: { id: string } }>('/jobs/:id', cancelJob, async (request, reply) =>
     sendJob(reply, await gateway.cancel(request.params.id, request.caller)),
   )
 
@@ -154,4 +164,45 @@ function explainBodyError(error: FastifyError, request: FastifyRequest): never {
     throw new ProblemError('too_large', detail)
   }
   throw error
+}
+
+/** The one submit route is documented once for each mutation that callers may submit. */
+function submitOperations(app: App): Operation[] {
+  return Object.entries(app.mutations).flatMap(([name, mutation]) => {
+    const { internal, dedupeBy } = definitionOf(mutation)
+    if (internal) return []
+    const keyHeader = dedupeBy ? [] : parameterRefs('IdempotencyKey')
+    return {
+      path: `/mutations/${name}`,
+      tags: ['mutations'],
+      operationId: name,
+      parameters: [...keyHeader, ...parameterRefs('Prefer', 'DelayMs', 'ExpiresInMs')],
+      requestBody: jsonBody(`${name}.input`),
+      responses: { 200: responseRef('Ended'), 202: responseRef('Pending'), ...errorResponses },
+    }
+  })
+}
+
+const batchOperation: Operation = {
+  tags: ['jobs'],
+  operationId: '_submitBatch',
+  summary: 'Submit many jobs, in order',
+  requestBody: jsonBody('Batch'),
+  responses: { 202: responseRef('Batch'), ...errorResponses },
+}
+
+const getOperation: Operation = {
+  tags: ['jobs'],
+  operationId: '_getJob',
+  summary: 'Read a job, or wait for it to end',
+  parameters: parameterRefs('JobId', 'Prefer'),
+  responses: { 200: responseRef('Found'), ...errorResponses },
+}
+
+const cancelOperation: Operation = {
+  tags: ['jobs'],
+  operationId: '_cancelJob',
+  summary: 'Cancel a pending job',
+  parameters: parameterRefs('JobId'),
+  responses: { 200: responseRef('Cancelled'), 409: responseRef('TooLate'), ...errorResponses },
 }

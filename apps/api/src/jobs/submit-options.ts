@@ -7,6 +7,13 @@ import { checkSpan, limits, ProblemError, type Timing, timingNames } from '@intu
 import { didYouMean } from '@inturn/common'
 import type { Frame } from '../stomp/frame.ts'
 
+/** The rules for these options, as JSON Schema for the OpenAPI document. */
+export const documentedRules = {
+  idempotencyKey: { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength },
+  delayMs: { type: 'integer', minimum: 0, maximum: limits.maxSpanMs },
+  expiresInMs: { type: 'integer', minimum: 1, maximum: limits.maxSpanMs },
+}
+
 /**
  * Reads the key as UTF-8. Node decodes headers as Latin-1, which would give a different key than
  * the same text in a frame or a batch.

@@ -1,141 +1,149 @@
-import { type JobStatus, limits, problemCodes } from '@inturn/client'
-import { count, id, list, object, ref, response, text, time } from './notation.ts'
+// The parameters and responses that have a name in the OpenAPI document, and the helpers with which
+// a route refers to them or describes its own.
 
-const idempotencyKey = { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength }
+import { limits } from '@inturn/client'
+import { z } from 'zod'
+import { documentedRules } from '../jobs/submit-options.ts'
+import { job, namedAdminSchemas, namedSchemas, problem } from './schemas.ts'
+
+const schemaNames = new Map<unknown, string>(
+  Object.entries({ ...namedSchemas, ...namedAdminSchemas }).map(([name, schema]) => [schema, name]),
+)
+
+export const schemaRef = (name: string) => ({ $ref: `#/components/schemas/${name}` })
+export const responseRef = (name: keyof typeof responses) => ({
+  $ref: `#/components/responses/${name}`,
+})
+export const parameterRefs = (...names: (keyof typeof parameters)[]): object[] =>
+  names.map((name) => ({ $ref: `#/components/parameters/${name}` }))
+
+/** Converts a zod schema. Named schemas become references, except the one called `defining`. */
+export function toJsonSchema(schema: z.ZodType, defining?: string): object {
+  const { $schema: _dialect, ...converted } = z.toJSONSchema(schema, {
+    // In this mode objects allow other members, so that a later version can add some.
+    io: 'input',
+    unrepresentable: 'any',
+    override({ zodSchema, jsonSchema }) {
+      // zod adds these keywords by default, and they would only clutter the document.
+      if (jsonSchema.format) delete jsonSchema.pattern
+      if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum
+      if (Object.keys(jsonSchema.properties ?? {}).length === 0) delete jsonSchema.properties
+      const name = schemaNames.get(zodSchema)
+      if (name === undefined || name === defining) return
+      for (const keyword of Object.keys(jsonSchema)) delete jsonSchema[keyword]
+      Object.assign(jsonSchema, schemaRef(name))
+    },
+  })
+  return converted
+}
+
+export function response(
+  description: string,
+  schema: z.ZodType,
+  headers?: object,
+  type = 'application/json',
+): object {
+  return { description, headers, content: { [type]: { schema: toJsonSchema(schema) } } }
+}
+
+export function jsonBody(schemaName: string): object {
+  return { required: true, content: { 'application/json': { schema: schemaRef(schemaName) } } }
+}
+
 const eventNumber = { type: 'integer', minimum: 0 }
-const delayMs = { type: 'integer', minimum: 0, maximum: limits.maxSpanMs }
-const expiresInMs = { ...delayMs, minimum: 1 }
-const job = ref('schemas', 'Job')
-const problem = ref('schemas', 'Problem')
 
-const statuses: JobStatus[] = ['pending', 'committed', 'rejected', 'failed', 'cancelled', 'expired']
-
-export const problemMembers: Record<string, object> = {
-  status: count,
-  code: {
-    ...text,
-    description: `One of ${problemCodes.join(', ')}. A later version may add some.`,
-  },
-  title: text,
-  detail: text,
-}
-
-export const schemas: Record<string, object> = {
-  Job: object(
-    {
-      id,
-      mutation: text,
-      keys: list(text),
-      status: { type: 'string', enum: statuses },
-      attempts: count,
-      acceptedAt: time,
-    },
-    {
-      result: { description: 'Any JSON value, if the job is committed.' },
-      error: object({ code: text }, { detail: { description: 'Any JSON value.' } }),
-      dueAt: time,
-      expiresAt: time,
-      finishedAt: time,
-    },
-  ),
-  Batch: object({
-    jobs: {
-      type: 'array',
-      maxItems: limits.maxBatchJobs,
-      items: object({ mutation: text, input: {} }, { idempotencyKey, delayMs, expiresInMs }),
-    },
-  }),
-  Problem: object(problemMembers, {
-    errors: list(object({ field: text, message: text })),
-  }),
-}
-
-export const parameters: Record<string, object> = {
-  JobId: { name: 'id', in: 'path', required: true, schema: id },
+export const parameters = {
+  JobId: { name: 'id', in: 'path', required: true, schema: { type: 'string', format: 'uuid' } },
   IdempotencyKey: {
     name: 'Idempotency-Key',
     in: 'header',
-    description: 'A repeat with the same key and input is the same job.',
-    schema: idempotencyKey,
+    description: 'A request that repeats this key with the same input gets the same job.',
+    schema: documentedRules.idempotencyKey,
   },
   Prefer: {
     name: 'Prefer',
     in: 'header',
     description: `\`wait=N\` waits up to N seconds, at most ${limits.maxWaitSeconds}, for the job to end.`,
-    schema: text,
+    schema: { type: 'string' },
     example: 'wait=5',
   },
   DelayMs: {
     name: 'delayMs',
     in: 'query',
-    description: 'The job joins its lines after this many milliseconds.',
-    schema: delayMs,
+    description: 'The job joins the lines of its keys after this many milliseconds.',
+    schema: documentedRules.delayMs,
   },
   ExpiresInMs: {
     name: 'expiresInMs',
     in: 'query',
-    description: 'The job ends `expired` unless it starts within this long of joining its lines.',
-    schema: expiresInMs,
+    description:
+      'The job ends as `expired` unless it starts within this many milliseconds of joining its lines.',
+    schema: documentedRules.expiresInMs,
   },
   Key: { name: 'key', in: 'path', required: true, schema: { type: 'string', minLength: 1 } },
   After: {
     name: 'after',
     in: 'query',
-    description: 'The last event that is known, or 0 for all. Without it, the stream starts now.',
+    description:
+      'The id of the last event that the client has seen, or 0 for all events. Without it, the stream has only new events.',
     schema: eventNumber,
   },
   LastEventId: {
     name: 'Last-Event-ID',
     in: 'header',
-    description: 'Takes the place of `after`.',
+    description: 'Means the same as `after`, and takes precedence over it.',
     schema: eventNumber,
   },
 }
 
-export const recorded: object = {
-  Location: { description: 'Where to read the job.', schema: text },
-  'Idempotent-Replayed': { description: '`true` for a repeat.', schema: text },
-}
-const waited = { 'Preference-Applied': { description: 'The wait that was granted.', schema: text } }
-const submitted = { ...recorded, ...waited }
-export const retryAfter: object = {
-  'Retry-After': { description: 'Seconds until it is worth asking again.', schema: text },
-}
+const header = (description: string): object => ({ description, schema: { type: 'string' } })
 
-export const responses: Record<string, object> = {
+export const newJobHeaders = {
+  Location: header('The URL at which the job can be read.'),
+  'Idempotent-Replayed': header('`true` if an earlier request created this job.'),
+}
+export const retryAfter = { 'Retry-After': header('The seconds to wait before asking again.') }
+const waitHeader = { 'Preference-Applied': header('The wait that the server granted.') }
+const submitHeaders = { ...newJobHeaders, ...waitHeader }
+
+const problemResponse = (description: string, headers?: object): object =>
+  response(description, problem, headers, 'application/problem+json')
+
+export const responses = {
   Pending: response('The job is recorded, and has not ended yet.', job, {
-    ...submitted,
+    ...submitHeaders,
     ...retryAfter,
   }),
-  Ended: response('The job has ended. Its status says how.', job, submitted),
-  Found: response('The job, whatever its status.', job, { ...waited, ...retryAfter }),
+  Ended: response('The job has ended. Its status says how.', job, submitHeaders),
+  Found: response('The job, whatever its status.', job, { ...waitHeader, ...retryAfter }),
   Cancelled: response('The job is cancelled, by this request or an earlier one.', job),
-  TooLate: problemResponse('The job has ended otherwise, or can no longer be stopped.'),
+  TooLate: problemResponse('The job has ended in another way, or can no longer be stopped.'),
   Batch: response(
     'A job or a problem for each item, in the order sent.',
-    object({ jobs: list({ oneOf: [job, problem] }) }),
+    z.object({ jobs: z.array(z.xor([job, problem])) }),
     retryAfter,
   ),
   Events: {
-    description: "Server-sent events: `id` is the event's number, `event` its type, `data` JSON.",
+    description:
+      "Server-sent events. `id` is the event's number, `event` is its type, and `data` is JSON.",
     content: {
       'text/event-stream': {
-        schema: text,
+        schema: { type: 'string' },
         example: 'id: 6\n\nid: 7\nevent: withdrawn\ndata: {"cents":100}\n\n',
       },
     },
   },
   Pruned: problemResponse('The events after that number have been pruned.'),
-  Refused: problemResponse('The request was turned down, and nothing was recorded.', {
+  Refused: problemResponse('The request was refused, and nothing was recorded.', {
     ...retryAfter,
-    'WWW-Authenticate': { description: 'With a 401 from /admin or /metrics.', schema: text },
+    'WWW-Authenticate': header('Sent with a 401 from /admin or /metrics.'),
   }),
   Fault: problemResponse(
-    'The request may have taken effect. Try again, and for a submit with the same idempotency key.',
+    'The server failed, and the request may have taken effect. Try again. When submitting, use the same idempotency key.',
     retryAfter,
   ),
 }
 
-function problemResponse(description: string, headers?: object): object {
-  return response(description, problem, headers, 'application/problem+json')
-}
+/** The responses that any operation on jobs or keys may give. */
+export const errorResponses = { '4XX': responseRef('Refused'), '5XX': responseRef('Fault') }

@@ -1,24 +1,37 @@
 import swagger, { type StaticDocumentSpec } from '@fastify/swagger'
 import swaggerUi from '@fastify/swagger-ui'
-import type { App } from '@inturn/core'
+import { type App, definitionOf } from '@inturn/core'
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { z } from 'zod'
 import { prefixOf, publicPathOf } from '../paths.ts'
-import { describeApi } from './openapi.ts'
+import { parameters, response, responses, schemaRef, toJsonSchema } from './components.ts'
+import { documented, type Paths } from './operations.ts'
+import { namedAdminSchemas, namedSchemas } from './schemas.ts'
 
-/** The OpenAPI document, and a page to read and try it, whose files all come from this server. */
+interface DocsOptions {
+  app: App
+  /** Routes that are registered after these still add their operations to this object. */
+  paths: Paths
+  hasAdmin: boolean
+  basePath: string
+}
+
+/** Serves the OpenAPI document, and Swagger UI at `/docs`, which loads nothing from other hosts. */
 export async function docsRoutes(
   server: FastifyInstance,
-  { app, hasAdmin, basePath }: { app: App; hasAdmin: boolean; basePath: string },
+  { app, paths, hasAdmin, basePath }: DocsOptions,
 ): Promise<void> {
   const publicPath = publicPathOf(server, basePath)
   const pattern = basePath + prefixOf(server)
-  const document = describeApi(app, pattern, hasAdmin)
+  const document = buildDocument(app, paths, pattern, hasAdmin)
   const documentFor = (request: FastifyRequest): object => ({
     ...document,
     servers: [{ url: publicPath(request) || '/' }],
   })
 
-  // Swagger UI writes its page at the start, when the prefix's parameters are not known.
+  // Swagger UI renders its page at startup, when the values of the prefix's parameters are unknown,
+  // so the links are corrected in each reply.
   server.addHook('onSend', async (request, reply, payload) => {
     const location = reply.getHeader('location')
     if (location) reply.header('location', `${basePath}${location}`)
@@ -27,7 +40,14 @@ export async function docsRoutes(
     return payload.replaceAll(`"${pattern}/docs/`, () => `"${publicPath(request)}/docs/`)
   })
 
-  server.get('/openapi.json', { schema: { hide: true } }, async (request) => documentFor(request))
+  const getDocument = documented({
+    tags: ['service'],
+    operationId: '_getDocument',
+    summary: 'Read this document',
+    security: [],
+    responses: { 200: response('An OpenAPI 3.1 document.', z.object({})) },
+  })
+  server.get('/openapi.json', getDocument, async (request) => documentFor(request))
   await server.register(swagger, {
     mode: 'static',
     specification: { document } as unknown as StaticDocumentSpec,
@@ -40,4 +60,68 @@ export async function docsRoutes(
     transformSpecification: (_document, request) => documentFor(request),
     transformSpecificationClone: false,
   })
+}
+
+function buildDocument(app: App, paths: Paths, prefix: string, hasAdmin: boolean): object {
+  const schemas: Record<string, object> = {}
+  for (const [name, mutation] of Object.entries(app.mutations)) {
+    const { input, internal } = definitionOf(mutation)
+    if (!internal) schemas[`${name}.input`] = describeInput(input, schemaRef(`${name}.input`).$ref)
+  }
+  for (const [name, schema] of Object.entries({
+    ...namedSchemas,
+    ...(hasAdmin && namedAdminSchemas),
+  })) {
+    schemas[name] = toJsonSchema(schema, name)
+  }
+  return {
+    openapi: '3.1.0',
+    info: {
+      title: 'inturn',
+      version: '1',
+      description: 'Jobs that share a key are applied one at a time, in order, once.',
+    },
+    servers: [{ url: prefix || '/' }],
+    // `authenticate` may read any header. The document offers a bearer token, which is the usual one.
+    ...(app.authenticate && { security: [{ bearer: [] }, {}] }),
+    paths,
+    components: {
+      schemas,
+      parameters,
+      responses,
+      securitySchemes: {
+        ...(app.authenticate && { bearer: { type: 'http', scheme: 'bearer' } }),
+        adminToken: {
+          type: 'http',
+          scheme: 'bearer',
+          description:
+            'The value of INTURN_ADMIN_TOKEN. A GET also accepts INTURN_ADMIN_READ_TOKEN.',
+        },
+      },
+    },
+  }
+}
+
+/** `location` is the schema's place in the document. Its own references must start from there. */
+function describeInput(schema: StandardSchemaV1, location: string): object {
+  const { jsonSchema } = schema['~standard'] as Partial<StandardJSONSchemaV1.Props>
+  const undescribed = {
+    description: 'This input has no JSON Schema. The server still validates it.',
+  }
+  if (!jsonSchema) return undescribed
+  try {
+    const { $schema: _dialect, ...described } = jsonSchema.input({
+      target: 'draft-2020-12',
+      // With this, zod allows anything for a field such as a date, and still describes the others.
+      libraryOptions: { unrepresentable: 'any' },
+    })
+    return JSON.parse(JSON.stringify(described), (member, value: unknown) =>
+      member === '$ref' && typeof value === 'string'
+        ? value.replace(/^#(?=\/|$)/, location)
+        : value,
+    )
+  } catch {
+    // The standard lets a library throw for a schema that it cannot express.
+    return undescribed
+  }
 }

@@ -1,8 +1,11 @@
+import swagger from '@fastify/swagger'
 import { defineApp, mutation } from '@inturn/core'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
-import { expect, test } from 'vitest'
+import { fastify } from 'fastify'
+import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { mutations, startApi } from '../api.fixture.ts'
+import { inturnApi } from '../index.ts'
 
 const taking = (input: StandardSchemaV1) => mutation({ input, key: () => 'k', run: () => null })
 
@@ -65,3 +68,24 @@ test('recursive schemas keep their references, and those that JSON Schema cannot
     expect.arrayContaining(['/mutations/bare', '/mutations/unwilling', '/keys/{key}/events']),
   )
 })
+
+test.for(['/v1', '/v1/', '/:tenant'])(
+  "under the prefix %s, the document has the same paths, and a host's schema tools see none of them",
+  async (prefix) => {
+    await using api = await startApi({ adminToken: 'token' })
+    const host = fastify()
+    onTestFinished(() => host.close())
+    const refuse = () => {
+      throw new Error('The host was asked to compile a schema.')
+    }
+    host.setValidatorCompiler(refuse).setSerializerCompiler(refuse)
+    await host.register(swagger, { openapi: {} })
+    await host.register(inturnApi, { ...api.stores, adminToken: 'token', prefix })
+
+    const { paths } = (await host.inject('/v1/openapi.json')).json()
+    expect(paths).toEqual((await api.get('/openapi.json')).body.paths)
+    expect(Object.keys(paths)).toContain('/admin/jobs/{id}/retry')
+    const hostPaths = Object.keys(host.swagger().paths)
+    expect(hostPaths.filter((path) => !path.includes('/admin/queues'))).toEqual([])
+  },
+)

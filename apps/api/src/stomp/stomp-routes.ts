@@ -9,6 +9,8 @@ import { trustedHeaders } from '../callers/origins.ts'
 import { type CloseReason, type Transport, writerFactory } from '../events/connection-writer.ts'
 import { type Capacity, tooManyConnections } from '../limits/capacity.ts'
 import { onClosed } from '../limits/request-limits.ts'
+import { responseRef } from '../openapi/components.ts'
+import { documented } from '../openapi/operations.ts'
 import { prefixOf } from '../paths.ts'
 import { problemFor } from '../problems.ts'
 import { Connection } from './connection.ts'
@@ -49,7 +51,13 @@ export async function stompRoutes(
   server.route({
     method: 'GET',
     url: '/stomp',
-    schema: { hide: true },
+    ...documented({
+      tags: ['service'],
+      operationId: '_openStomp',
+      summary: 'Open a WebSocket for STOMP 1.2, and log in with a CONNECT frame',
+      security: [],
+      responses: { 101: { description: 'The WebSocket is open.' }, '4XX': responseRef('Refused') },
+    }),
     async onRequest(request, reply) {
       trustedHeaders(request, allowedOrigins)
       const closeConnection = capacity.openConnection()

@@ -1,0 +1,120 @@
+// The shapes of the API's JSON bodies, as zod schemas. They only produce the OpenAPI document: no
+// reply is validated or serialized with them. test/surface/openapi.test.ts checks real replies
+// against the document.
+
+import { limits, problemCodes } from '@inturn/client'
+import { reasonCodes } from '@inturn/core'
+import { storedStatuses } from '@inturn/db'
+import { z } from 'zod'
+import { aBatchItem } from '../jobs/batch.ts'
+
+const timestamp = z.iso.datetime()
+const anyJson = z.unknown().describe('Any JSON value.')
+/** Unlike `.nullable()`, this is written as `oneOf`, as the published document has it. */
+export const orNull = (schema: z.ZodType): z.ZodType => z.xor([schema, z.null()])
+
+export const job = z.object({
+  id: z.uuid(),
+  mutation: z.string(),
+  keys: z.array(z.string()),
+  status: z.enum(storedStatuses),
+  attempts: z.int(),
+  acceptedAt: timestamp,
+  result: z.unknown().describe('Any JSON value. Only a committed job has one.').optional(),
+  error: z.object({ code: z.string(), detail: anyJson.optional() }).optional(),
+  dueAt: timestamp.optional(),
+  expiresAt: timestamp.optional(),
+  finishedAt: timestamp.optional(),
+})
+
+export const batch = z.object({ jobs: z.array(aBatchItem).max(limits.maxBatchJobs) })
+
+export const problem = z.object({
+  status: z.int(),
+  code: z.string().describe(`One of ${problemCodes.join(', ')}. A later version may add more.`),
+  title: z.string(),
+  detail: z.string(),
+  errors: z.array(z.object({ field: z.string(), message: z.string() })).optional(),
+})
+
+export const adminJobSummary = z.object({
+  id: z.uuid(),
+  mutation: z.string(),
+  version: z.int(),
+  keys: z.array(z.string()),
+  callerId: z.string(),
+  status: z.enum(storedStatuses),
+  attempts: z.int(),
+  code: orNull(z.string()),
+  lastError: orNull(z.string()),
+  acceptedAt: timestamp,
+  finishedAt: orNull(timestamp),
+  dueAt: orNull(timestamp),
+  expiresAt: orNull(timestamp),
+  nextAttemptAt: orNull(timestamp),
+  parentId: orNull(z.uuid()),
+  retryOf: orNull(z.uuid()),
+  retriedAs: orNull(z.uuid()),
+  forgotten: z.boolean(),
+})
+
+export const adminJob = adminJobSummary.extend({
+  input: anyJson,
+  caller: anyJson,
+  result: anyJson,
+  error: anyJson,
+  failure: orNull(z.string()),
+  followUps: z.array(adminJobSummary),
+})
+
+export const adminKeySummary = z.object({
+  key: z.string(),
+  backlog: z.int(),
+  oldest: orNull(z.object({ id: z.uuid(), since: timestamp })),
+  paused: orNull(z.object({ at: timestamp, jobId: orNull(z.uuid()) })),
+})
+
+const leaseHolder = z.object({
+  kind: z.enum(['worker', 'direct']),
+  host: z.string(),
+  pid: z.int(),
+  remainingMs: z.int(),
+})
+
+export const adminKey = adminKeySummary.extend({
+  reason: z.object({
+    code: z.enum(reasonCodes),
+    message: z.string(),
+    keys: z.array(z.string()).optional(),
+  }),
+  holders: orNull(z.array(leaseHolder)),
+  jobs: z.array(adminJobSummary),
+})
+
+const worker = z.object({
+  id: z.uuid(),
+  host: z.string(),
+  pid: z.int(),
+  startedAt: timestamp,
+  mutations: z.object({}).catchall(z.int()),
+})
+
+export const adminStatus = z.object({
+  stores: z.object({ postgres: z.boolean(), redis: z.boolean() }),
+  workers: orNull(z.array(worker)),
+  backlog: z.int(),
+  delayed: z.int(),
+  pausedKeys: z.int(),
+  oldest: orNull(adminKeySummary),
+  recentFailures: z.array(adminJobSummary),
+})
+
+/** The schemas that have a name in the document. Everywhere else, they appear as a `$ref`. */
+export const namedSchemas = { Job: job, Batch: batch, Problem: problem }
+export const namedAdminSchemas = {
+  AdminJobSummary: adminJobSummary,
+  AdminJob: adminJob,
+  AdminKeySummary: adminKeySummary,
+  AdminKey: adminKey,
+  AdminStatus: adminStatus,
+}
