@@ -51,7 +51,7 @@ test('a host may have its own @fastify/websocket and @fastify/cors', async () =>
   expect(headers.get('access-control-expose-headers')).toContain('Retry-After')
 })
 
-test('a host may take upgrades itself, and hold the plugin twice', async () => {
+test('a host may take upgrades itself, and register the plugin twice', async () => {
   const chat = new WebSocketServer({ noServer: true })
   const host = await hostWith(async (server) => {
     server.server.on('upgrade', (upgrade, socket, head) => {
