@@ -1,3 +1,5 @@
+// The errors that this package throws, and the checks that tell what a failure of Postgres means.
+
 import { constants } from 'node:os'
 import { DrizzleQueryError } from 'drizzle-orm'
 import postgres from 'postgres'
@@ -16,18 +18,22 @@ export class DatabaseUnreachableError extends Error {
   }
 }
 
-/** Postgres knows a later lease on one of the keys. */
+/** Postgres has seen a later lease on one of the keys. */
 export class StaleFenceError extends Error {
   override readonly name = 'StaleFenceError'
   readonly knownFence: number
 
   constructor(fence: number, knownFence: number) {
-    super(`The lease with fence ${fence} has given way to ${knownFence}. Acquire it again.`)
+    super(
+      `The lease with fence ${fence} was superseded by one with fence ${knownFence}. Acquire it again.`,
+    )
     this.knownFence = knownFence
   }
 }
 
-/** Postgres turned a commit down for what the transaction did, as a deferred check does. */
+/**
+ * Postgres refused a commit because of what the transaction did, as when a deferred check fails.
+ */
 export class CommitRefusedError extends Error {
   override readonly name = 'CommitRefusedError'
 
@@ -38,20 +44,21 @@ export class CommitRefusedError extends Error {
 
 /** Since a job was read, it has been cancelled, has expired, or has been run under another lease. */
 export class JobChangedError extends Error {
-  static readonly complaint = 'A job has changed since it was read.'
+  /** A statement raises this message, by which the transaction recognises the error. */
+  static readonly sqlMessage = 'A job has changed since it was read.'
   override readonly name = 'JobChangedError'
 
   constructor() {
-    super(JobChangedError.complaint)
+    super(JobChangedError.sqlMessage)
   }
 }
 
-/** drizzle's wrapper hides the SQLSTATE, and its message lists the query's parameters. */
-function unwrap(error: unknown): unknown {
+/** Removes drizzle's wrapper, which hides the SQLSTATE and lists the parameters in its message. */
+export function unwrapDrizzleError(error: unknown): unknown {
   return error instanceof DrizzleQueryError ? error.cause : error
 }
 
-/** The server's own error, however often it was wrapped. */
+/** Returns the server's own error, however often it was wrapped. */
 export function serverError(error: unknown): postgres.PostgresError | undefined {
   try {
     for (let depth = 0; error instanceof Error && depth < 8; depth++, error = error.cause) {
@@ -67,9 +74,9 @@ const lostServerStates = /^(08|28|53|57P|58|3D000|25006|25P03)/
 const lostConnectionCodes =
   /^(CONNECT|QUERY_TIMEOUT|QUEUE_TIMEOUT|CANCEL_UNANSWERED|SASL|SSL_NOT_|AUTH_(METHOD|TYPE)_|AUTHENTICATION_INCOMPLETE|CHANNEL_BINDING|UNABLE_TO_VERIFY|ERR_(TLS|SSL|SOCKET|STREAM)|EAI_|EHOSTDOWN$|ENOTFOUND$)|CERT/
 
-/** Whether a query failed for want of a working server, rather than for what it asked. */
+/** Whether a query failed because no working server was reached, and not for what it asked. */
 export function isUnreachable(error: unknown): boolean {
-  const cause = unwrap(error)
+  const cause = unwrapDrizzleError(error)
   if (cause instanceof postgres.PostgresError) {
     return cause.severity === 'FATAL' || lostServerStates.test(cause.code)
   }
@@ -113,15 +120,21 @@ export function isLockTimeout(error: unknown): boolean {
   return serverError(error)?.code === '55P03'
 }
 
-/** Whether a query got no answer: the server is lost, or it was cut short. */
+/**
+ * Whether a query got no answer, because the server is lost or the query was cancelled or timed
+ * out.
+ */
 export function isUnanswered(error: unknown): boolean {
   const wasCancelled = serverError(error)?.code === '57014'
   return wasCancelled || isLockTimeout(error) || isUnreachable(error)
 }
 
-/** One line that is fit for a log: no query parameters and no connection options. */
+/**
+ * Describes an error in one line that is safe to log, without query parameters or connection
+ * options.
+ */
 export function describeError(error: unknown): string {
-  const cause = unwrap(error)
+  const cause = unwrapDrizzleError(error)
   if (!(cause instanceof Error))
     return typeof cause === 'string' ? cause : `a thrown ${typeof cause}`
   return String(cause.message || ('code' in cause ? cause.code : cause.name)).split('\n')[0] ?? ''

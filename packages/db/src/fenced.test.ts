@@ -9,7 +9,7 @@ import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { NotMigratedError, StaleFenceError } from './errors.ts'
 import { fenced } from './fenced.ts'
-import { migrateDatabase } from './migrate.ts'
+import { migrateDatabase } from './migrations/migrate.ts'
 
 async function setUp({ migrated = true } = {}) {
   const url = await freshDatabase()

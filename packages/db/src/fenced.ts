@@ -3,7 +3,7 @@ import { is } from 'drizzle-orm/entity'
 import { type PgQueryResultHKT, PgTransaction } from 'drizzle-orm/pg-core'
 import { isLockTimeout, NotMigratedError, StaleFenceError, serverError } from './errors.ts'
 
-// An index entry takes 2 704 bytes.
+// A key must fit into an index entry, which holds at most 2 704 bytes.
 const maxKeyBytes = 2_048
 
 interface Grant {
@@ -15,15 +15,19 @@ interface Grant {
 /** What `fenced` needs of an exclusive lease from `inturn/locks`. */
 export interface Fenceable extends Grant {
   readonly signal: AbortSignal
-  /** Oldest first, if its keys were not all granted with one fence. */
+  /**
+   * The lease's grants, oldest first. It is set if the keys were not all granted with one fence.
+   */
   readonly grants?: readonly Grant[]
 }
 
 /**
- * Guards a transaction as a worker's is guarded. Call it first, and commit before you release.
+ * Guards a transaction in the way that a worker's is guarded. Call it first in the transaction, and
+ * commit before you release the lease.
  *
- * It throws if the lease is lost, or if a later lease on one of its keys has reached Postgres. Once it
- * has returned, a later holder cannot get in beside you: it ends your transaction first.
+ * It throws if the lease is lost, or if a later lease on one of its keys has reached Postgres. Once
+ * it has returned, a later holder cannot write at the same time as you, because it ends your
+ * transaction first.
  */
 export async function fenced<
   Result extends PgQueryResultHKT,

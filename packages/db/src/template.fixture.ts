@@ -1,7 +1,7 @@
 import { migratedTemplate } from '@inturn/test-support/global-setup'
 import postgres from 'postgres'
 import type { TestProject } from 'vitest/node'
-import { migrateDatabase } from './migrate.ts'
+import { migrateDatabase } from './migrations/migrate.ts'
 
 /** A global setup for vitest. It migrates the template that `migratedDatabase()` copies. */
 export default async function createMigratedTemplate(project: TestProject): Promise<void> {

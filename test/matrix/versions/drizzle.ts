@@ -11,7 +11,14 @@ const checkout = join(import.meta.dirname, '../../..')
 
 /** The tests of the code that uses drizzle: migrations, a handler's `tx`, resources and errors. */
 const testFiles = {
-  'packages/db': ['history.test', 'errors.test', 'fenced.test', 'schema.test', 'operations/'],
+  'packages/db': [
+    'history.test',
+    'errors.test',
+    'fenced.test',
+    'schema.test',
+    'query-builder.test',
+    'operations/',
+  ],
   'packages/core': ['migrate.test'],
   'apps/worker': [
     'handlers.test',

@@ -5,7 +5,7 @@ import { drizzle } from 'drizzle-orm/postgres-js'
 import { migrate } from 'drizzle-orm/postgres-js/migrator'
 import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
-import { migrateDatabase } from '../migrate.ts'
+import { migrateDatabase } from '../migrations/migrate.ts'
 
 export const create = 'create table if not exists items (price int); insert into items values (3)'
 export const raise = 'update items set price = price * 100'

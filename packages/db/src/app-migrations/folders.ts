@@ -1,3 +1,5 @@
+// Reads the app's migrations from the folders that drizzle-kit wrote.
+
 import { readMigrationFiles } from 'drizzle-orm/migrator'
 import { describeError } from '../errors.ts'
 import { type SqlStatement, splitStatements } from './statements.ts'
@@ -17,7 +19,7 @@ export interface TableName {
 export interface AppMigration {
   name: string
   hash: string
-  /** Its `when` in the folder's journal, which drizzle records as `created_at`. */
+  /** The migration's `when` in the folder's journal, which drizzle records as `created_at`. */
   millis: number
   /** The file's text, cut at drizzle's breakpoints. */
   chunks: string[]
@@ -64,7 +66,7 @@ function readMigrations(folder: string): AppMigration[] {
   }
 }
 
-/** The name as SQL. It is always quoted, so two names are equal if their tables are. */
+/** Returns the name as SQL. It is always quoted, so two names are equal if their tables are. */
 export function quoted({ schema, table }: TableName): string {
   return `${quotedName(schema)}.${quotedName(table)}`
 }

@@ -1,7 +1,7 @@
 import { freshDatabase, freshNamespace } from '@inturn/test-support/stores'
 import fc from 'fast-check'
 import { expect, onTestFinished, test } from 'vitest'
-import { migrateDatabase } from '../migrate.ts'
+import { migrateDatabase } from '../migrations/migrate.ts'
 import { create, open, raise, writeFolder } from './folders.fixture.ts'
 
 const both: [number, string][] = [

@@ -1,8 +1,8 @@
 // A history table has a row for each applied migration. It has drizzle's own format, so that what
 // either migrator has applied counts for the other.
 
-import { ensureSchema, hasTable } from '../migration.ts'
-import type { Connection } from '../pool.ts'
+import type { Connection } from '../connection/pool.ts'
+import { ensureSchema, hasTable } from '../migrations/step.ts'
 import { type AppMigration, type Folder, quoted, type TableName } from './folders.ts'
 
 export interface HistoryRow {
@@ -11,7 +11,7 @@ export interface HistoryRow {
 }
 
 export interface History extends TableName {
-  /** Undefined if this role may not read all of them. */
+  /** This is undefined if the role may not read all rows. */
   rows: HistoryRow[] | undefined
 }
 
@@ -56,8 +56,45 @@ export function createHistorySql(name: TableName): string {
   return `create table ${quoted(name)} (id serial primary key, hash text not null, created_at bigint)`
 }
 
-/** The SQL that records migrations as applied. Messages quote it for the user to run. */
+/** Returns the SQL that records migrations as applied. Messages quote it for the user to run. */
 export function recordSql({ history }: Folder, migrations: AppMigration[]): string {
   const values = migrations.map(({ hash, millis }) => `('${hash}', ${Number(millis)})`)
   return `insert into ${quoted(history)} (hash, created_at) values ${values.join(', ')}`
+}
+
+export interface FolderState {
+  folder: Folder
+  /** All rows of its history table, which other folders may share. */
+  rows: HistoryRow[]
+  /** The migrations that have no row there, in the journal's order. */
+  pending: AppMigration[]
+}
+
+/** Returns the folders that have pending migrations. */
+export async function findPending(sql: Connection, folders: Folder[]): Promise<FolderState[]> {
+  const states: FolderState[] = []
+  for (const folder of folders) {
+    const rows = await readHistory(sql, folder.history)
+    // A row that matches no file exactly belongs to a file that has changed since, if only in its
+    // line endings.
+    const files = new Set(migrationsIn(folders, folder.history).map(identity))
+    const edited = new Set(rows.filter((row) => !files.has(identity(row))).map((row) => row.millis))
+    const exact = new Set(rows.map(identity))
+    const pending = folder.migrations.filter(
+      (migration) => !exact.has(identity(migration)) && !edited.has(migration.millis),
+    )
+    if (pending.length > 0) states.push({ folder, rows, pending })
+  }
+  return states
+}
+
+/** Returns the migrations of the folders whose history is kept in this table. */
+export function migrationsIn(folders: Folder[], history: TableName): AppMigration[] {
+  return folders
+    .filter((folder) => quoted(folder.history) === quoted(history))
+    .flatMap((folder) => folder.migrations)
+}
+
+function identity({ millis, hash }: HistoryRow): string {
+  return `${millis} ${hash}`
 }

@@ -1,14 +1,22 @@
-import { type MigrationStep, whollyUndone } from '../migration.ts'
-import type { Connection } from '../pool.ts'
-import { findDoubt, hasBegun, progressOf } from './doubts.ts'
+import type { Connection } from '../connection/pool.ts'
+import { fullyUndoneMessage, type MigrationStep } from '../migrations/step.ts'
+import { findConflict, hasBegun, progressOf } from './conflicts.ts'
 import type { AppMigration, Folder } from './folders.ts'
-import { ensureHistory, findHistories, recordSql } from './history.ts'
+import {
+  ensureHistory,
+  type FolderState,
+  findHistories,
+  findPending,
+  recordSql,
+} from './history.ts'
 import { nextPart } from './parts.ts'
-import { type FolderState, findPending } from './pending.ts'
 import { clearProgress, progressAt, readProgress, saveProgress } from './progress.ts'
 import { createdIndex, createdTable, type SqlStatement } from './statements.ts'
 
-/** Gives the next step of the app's migrations. Throws if it is not safe to apply all that are pending. */
+/**
+ * Returns the next step of the app's migrations. Throws if it is not safe to apply all that are
+ * pending.
+ */
 export async function nextAppStep(
   sql: Connection,
   folders: Folder[],
@@ -21,9 +29,16 @@ export async function nextAppStep(
     const progress = await readProgress(sql, state.folder)
     const existingTable = hasBegun(state, progress)
       ? undefined
-      : await findCreated(sql, state, folders)
-    const doubt = findDoubt({ ...state, folders, histories, progress, existingTable, isFirstRun })
-    if (doubt) throw new Error(doubt)
+      : await findExistingTable(sql, state, folders)
+    const conflict = findConflict({
+      ...state,
+      folders,
+      histories,
+      progress,
+      existingTable,
+      isFirstRun,
+    })
+    if (conflict) throw new Error(conflict)
     const migration = state.pending[0] as AppMigration
     next ??= stepOf(state, migration, progressOf(progress, migration)?.done ?? 0)
   }
@@ -31,7 +46,7 @@ export async function nextAppStep(
 }
 
 /** Finds a table that exists already, and that this folder alone creates. */
-async function findCreated(
+async function findExistingTable(
   sql: Connection,
   { folder }: FolderState,
   folders: Folder[],
@@ -78,7 +93,7 @@ function stepOf(
     },
     async describeFailure(sql) {
       const kept = `The migration stays committed up to its statement ${done}, and the next run goes on from there.`
-      if (!outside) return done === 0 ? whollyUndone : `${kept} The rest was undone.`
+      if (!outside) return done === 0 ? fullyUndoneMessage : `${kept} The rest was undone.`
       const invalid = (await listInvalidIndexes(sql)).filter((it) => !invalidBefore.includes(it))
       return [
         'The statement that failed ran outside a transaction, so it was not undone.',

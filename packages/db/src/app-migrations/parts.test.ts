@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { assertDatabaseMigrated, migrateDatabase } from '../migrate.ts'
+import { assertDatabaseMigrated, migrateDatabase } from '../migrations/migrate.ts'
 import { create, open, raise, writeFolder } from './folders.fixture.ts'
 import { splitStatements } from './statements.ts'
 

@@ -30,7 +30,7 @@ const refusedInTransaction = [
   /^vacuum\b/,
 ]
 
-/** The part that follows the first `done` statements. */
+/** Returns the part that follows the first `done` statements. */
 export function nextPart(migration: AppMigration, done: number): Part {
   const statements = migration.statements()
   if (statements.some(({ head }) => rollback.test(head))) {
@@ -38,7 +38,7 @@ export function nextPart(migration: AppMigration, done: number): Part {
       `Did not start ${migration.name}, which ends its transaction without committing it. Remove that statement, or roll back to a savepoint instead.`,
     )
   }
-  const placements = place(statements)
+  const placements = placementsOf(statements)
   if (done === 0 && placements.every((placement) => placement === 'grouped')) {
     return { settings: [], texts: migration.chunks, outside: undefined, end: statements.length }
   }
@@ -57,7 +57,7 @@ export function nextPart(migration: AppMigration, done: number): Part {
   }
 }
 
-function place(statements: SqlStatement[]): Placement[] {
+function placementsOf(statements: SqlStatement[]): Placement[] {
   let transaction: 'implicit' | 'explicit' | 'none' = 'implicit'
   return statements.map((statement) => {
     const { head } = statement

@@ -5,8 +5,8 @@
 // whoever drops that schema to start afresh drops it too.
 
 import { createHash } from 'node:crypto'
-import { hasTable } from '../migration.ts'
-import type { Connection } from '../pool.ts'
+import type { Connection } from '../connection/pool.ts'
+import { hasTable } from '../migrations/step.ts'
 import { type AppMigration, type Folder, quoted } from './folders.ts'
 
 const table = 'inturn_unfinished_migrations'
@@ -15,7 +15,7 @@ export interface Progress {
   millis: number
   /** How many of the migration's statements are committed. */
   done: number
-  /** Of those statements. */
+  /** A hash of the committed statements. */
   checksum: string
 }
 
@@ -38,7 +38,7 @@ export async function readProgress(sql: Connection, folder: Folder): Promise<Pro
   )
 }
 
-/** A row never moves back. */
+/** Saves a migration's progress, unless more progress has been saved already. */
 export async function saveProgress(
   sql: Connection,
   folder: Folder,

@@ -3,11 +3,17 @@
 
 export interface SqlStatement {
   text: string
-  /** Its first tokens with single spaces between them: no comments, and keywords in lower case. */
+  /**
+   * The statement's first tokens, joined by single spaces, without comments and with keywords in
+   * lower case.
+   */
   head: string
 }
 
-/** Enough for the longest form that is recognised, `create unique index concurrently if not …`. */
+/**
+ * This is enough for the longest form that is recognised, `create unique index concurrently if not
+ * …`.
+ */
 const maxHeadTokens = 20
 
 const token =
@@ -43,7 +49,7 @@ export function splitStatements(text: string): SqlStatement[] {
   return statements
 }
 
-/** Every string constant is given as `''`. */
+/** Yields the tokens of a text, with every string constant replaced by `''`. */
 function* tokensOf(text: string): Generator<{ word: string; from: number; to: number }> {
   for (let from = 0, to = 0; from < text.length; from = to) {
     token.lastIndex = from
@@ -60,7 +66,7 @@ function foldCase(word: string): string {
   return word.startsWith('"') ? word : word.replace(/[A-Z]+/g, (letters) => letters.toLowerCase())
 }
 
-/** Where the comment or string ends whose content starts at `from`. */
+/** Returns the end of the comment or string whose content starts at `from`. */
 function endOfQuoted(text: string, from: number, opening: string): number {
   if (opening === "'" || opening.startsWith('$')) {
     const closing = text.indexOf(opening, from)
@@ -84,12 +90,12 @@ const createIndex = RegExp(
   `^create (?:unique )?index concurrently (?:if not exists )?(${name}) on (?:only )?(${qualified})`,
 )
 
-/** The name of the table that the statement creates, as SQL. */
+/** Returns the name of the table that the statement creates, as SQL. */
 export function createdTable({ head }: SqlStatement): string | undefined {
   return createTable.exec(head)?.[1]?.replace(' . ', '.')
 }
 
-/** The names in a `create index concurrently`, as SQL. */
+/** Returns the names in a `create index concurrently`, as SQL. */
 export function createdIndex({ head }: SqlStatement): { index: string; table: string } | undefined {
   const [, index, table] = createIndex.exec(head) ?? []
   return index && table ? { index, table } : undefined

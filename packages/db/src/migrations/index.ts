@@ -5,7 +5,7 @@ import { retention } from './0004-retention.ts'
 import { lineMarks } from './0005-line-marks.ts'
 import { jobTransactions } from './0006-job-transactions.ts'
 
-/** A migration's place in this list is its version. A released one never changes. */
+/** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
   jobs,
   jobControl,

@@ -1,16 +1,19 @@
-import { countOrphans, firstJob, rowsOfAllLines, rowsOfLine } from '../line-rows.ts'
-import { runPinned, type Statement } from '../planner.ts'
-import type { Pool } from '../pool.ts'
-import { entryColumns, type JobEntry } from './dossiers.ts'
+// Reads lines as operators see them: how long each is, which job is first, and what that job waits
+// for.
+
+import type { Pool } from '../connection/pool.ts'
+import { runPinned, type Statement } from '../connection/statements.ts'
+import { countOrphans, firstJob, rowsOfAllLines, rowsOfLine } from '../lines/fragments.ts'
+import { entryColumns, type JobEntry } from './job-details.ts'
 
 export interface StoredLine {
   key: string
   backlog: number
-  /** Of its first job. Null if it has none. */
+  /** The id of the line's first job, or null if the line is empty. */
   firstId: string | null
   firstJoinedAt: Date | null
   pausedAt: Date | null
-  /** The job whose failure paused it. */
+  /** The job whose failure paused the key. */
   pausedBy: string | null
 }
 
@@ -23,7 +26,7 @@ export interface LineRank {
 }
 
 /** How many of the oldest rows are searched for the oldest lines, before all lines are. */
-const glanceAtRows = 500
+const oldestRowsToTryFirst = 500
 
 export async function listLines(
   sql: Pool,
@@ -51,14 +54,14 @@ export async function listLines(
   if (order === 'oldest') {
     const lines = await page(sql`
       select key, seq as rank, null::bigint as backlog
-      from (${rowsOfAllLines(sql, rank)} fetch first (${glanceAtRows}::int) rows with ties) place
-      where job_id = (select job_id from (${rowsOfLine(sql, sql`place.key`)} limit 1) head)`)
+      from (${rowsOfAllLines(sql, rank)} fetch first (${oldestRowsToTryFirst}::int) rows with ties) entry
+      where job_id = (select job_id from (${rowsOfLine(sql, sql`entry.key`)} limit 1) head)`)
     if (lines.length === limit) return lines
   }
-  // This reads every place in line once. Keeping count instead would cost every job.
+  // This reads every row of every line once. Keeping a count instead would slow every job.
   return await page(sql`
     select key, ${order === 'longest' ? sql`-count(*)` : sql`min(seq)`} as rank, count(job_id) as backlog
-    from (${rowsOfAllLines(sql)}) place group by key`)
+    from (${rowsOfAllLines(sql)}) entry group by key`)
 }
 
 export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
@@ -71,7 +74,7 @@ function describeLines(sql: Pool, listed: Statement): Statement {
   const rows = (): Statement => rowsOfLine(sql, sql`listed.key`)
   return sql`
     listed.key, head.id as "firstId", head.since as "firstJoinedAt",
-    (coalesce(listed.backlog, (select count(*) from (${rows()}) place))
+    (coalesce(listed.backlog, (select count(*) from (${rows()}) entry))
       - (${countOrphans(sql, rows())}))::int as backlog,
     pause.paused_at as "pausedAt", pause.job_id as "pausedBy"
     from (${listed}) listed
@@ -97,8 +100,8 @@ export async function readLineHead(sql: Pool, key: string, limit: number): Promi
       ) as "heldUpOn"
       from (
         select *, row_number() over (order by seq) as number from (
-          select job.* from (${rowsOfLine(sql, sql`${key}::text`)}) place,
-            lateral (select * from inturn.jobs where id = place.job_id limit 1) job
+          select job.* from (${rowsOfLine(sql, sql`${key}::text`)}) entry,
+            lateral (select * from inturn.jobs where id = entry.job_id limit 1) job
           limit ${limit}
         ) front
       ) job

@@ -1,8 +1,8 @@
 import { freshDatabase } from '@inturn/test-support/stores'
 import { afterAll, beforeAll, expect, test } from 'vitest'
-import { migrateDatabase } from '../migrate.ts'
-import { closePool, openAppPool, type Pool } from '../pool.ts'
-import { countJobs, listJobDetails } from './browse-jobs.ts'
+import { closePool, openAppPool, type Pool } from '../connection/pool.ts'
+import { migrateDatabase } from '../migrations/migrate.ts'
+import { countJobs, listJobDetails } from './job-details.ts'
 import { listLines, readLineHead } from './lines.ts'
 import { type JobSearch, listJobs } from './list-jobs.ts'
 
@@ -64,7 +64,7 @@ test('every filter lists what a scan of the table finds, page after page', async
       .filter((job) => job.mutation === (mutation ?? job.mutation))
       .filter((job) => key === undefined || job.keys.includes(key))
       .map(({ seq }) => seq)
-    // From the top, and from just above the place where one stretch of numbers meets the next.
+    // The search starts from the top, and from just above the border between two ranges of numbers.
     for (const start of [60_001, 2 * 16_384 + 20]) {
       const listed: number[] = []
       let before: number | null = start
@@ -86,7 +86,8 @@ test.each(['before', 'after'])(
   async (when) => {
     if (when === 'after') await sql`analyze inturn.jobs, inturn.line`
     for (const search of searches) {
-      // A busy second key costs its share of a stretch for each kind, and a line its hops.
+      // A busy second key costs its share of a range for each status and mutation. A search of a
+      // line for a mutation that it lacks runs until it gives up.
       const isCostly =
         search.key === 'second' || (search.key === 'hot' && search.mutation === 'deposit')
       const touched = await rowsTouchedBy(() => listJobs(sql, { ...search, limit: 20 }))
@@ -94,13 +95,13 @@ test.each(['before', 'after'])(
     }
     expect(await rowsTouchedBy(() => readLineHead(sql, 'hot', 20))).toBeLessThan(100)
     const page = { offset: 0, limit: 10 }
-    const shelves = ['pending', 'committed', 'failed', 'delayed'] as const
-    expect(await rowsTouchedBy(() => listJobDetails(sql, shelves, page))).toBeLessThan(300)
+    const filters = ['pending', 'committed', 'failed', 'delayed'] as const
+    expect(await rowsTouchedBy(() => listJobDetails(sql, filters, page))).toBeLessThan(300)
   },
   60_000,
 )
 
-test('the oldest lines are the same, whether a glance finds them or all lines are read', async () => {
+test('the oldest lines are the same, whether the oldest rows reveal them or all lines are read', async () => {
   const expected = await sql`
     select key, count(*)::int as backlog from inturn.line group by key order by min(seq), key`
   const listed = []

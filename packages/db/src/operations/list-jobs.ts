@@ -1,8 +1,11 @@
-import { lineStart } from '../line-marks.ts'
-import { runPinned, type Statement } from '../planner.ts'
-import type { Pool } from '../pool.ts'
-import type { StoredStatus } from '../read-jobs.ts'
-import { type JobEntry, readEntries } from './dossiers.ts'
+// Searches jobs by status, mutation and key. Each combination is written as probes of the indexes
+// in schema.ts, so that a page costs about the same however many jobs are retained.
+
+import type { Pool } from '../connection/pool.ts'
+import { runPinned, type Statement } from '../connection/statements.ts'
+import { lineStart } from '../lines/fragments.ts'
+import type { StoredStatus } from '../schema.ts'
+import { type JobEntry, readEntries } from './job-details.ts'
 
 export const storedStatuses = [
   'pending',
@@ -17,15 +20,15 @@ export interface JobSearch {
   status?: StoredStatus | undefined
   mutation?: string | undefined
   key?: string | undefined
-  /** Only jobs with a lower `seq`. */
+  /** Only jobs with a lower `seq` than this are listed. */
   before?: number | undefined
   limit: number
 }
 
-type Bounded = Omit<JobSearch, 'status'> & { statuses: readonly string[]; before: number }
+type ResolvedSearch = Omit<JobSearch, 'status'> & { statuses: readonly string[]; before: number }
 
-export interface Found {
-  /** Null marks where a search gave up: nothing is known below this `seq`. */
+export interface JobMatch {
+  /** A null id marks where a search gave up. Nothing is known about the jobs below this `seq`. */
   id: string | null
   seq: number
 }
@@ -33,7 +36,10 @@ export interface Found {
 /** Bounds the search of one line for one mutation, for which there is no index. */
 const maxHops = 2_000
 
-/** Newest first. A page may be short although more follow: `next` is the `before` of the next. */
+/**
+ * Lists jobs newest first. A page may be short although more jobs follow. Pass `next` as `before`
+ * to get the next page.
+ */
 export async function listJobs(
   sql: Pool,
   search: JobSearch,
@@ -49,37 +55,41 @@ export async function listJobs(
     page.map(({ id }) => id as string),
   )
   return {
-    // One may have ended between the two reads.
+    // A job may have ended between the two reads.
     jobs: jobs.filter((job) => job.status === (status ?? job.status)),
     next: last?.seq ?? null,
   }
 }
 
-/** Newest first. Only a search for both a key and a mutation can give up. */
-export async function findJobs(sql: Pool, search: Bounded): Promise<Found[]> {
+/**
+ * Finds the ids of matching jobs, newest first. Only a search for both a key and a mutation can
+ * give up.
+ */
+export async function findJobs(sql: Pool, search: ResolvedSearch): Promise<JobMatch[]> {
   return await runPinned(
     sql,
-    sql<Found[]>`
+    sql<JobMatch[]>`
       select id, found.seq::float8 as seq from (${candidates(sql, search)}) found
       order by found.seq desc, id nulls last limit ${search.limit}`,
   )
 }
 
-function candidates(sql: Pool, search: Bounded): Statement {
+function candidates(sql: Pool, search: ResolvedSearch): Statement {
   const { statuses, mutation, key, before, limit } = search
-  const kinds = sql`
+  const statusesAndMutations = sql`
     unnest(${[...statuses]}::text[]) wanted,
     ${mutation === undefined ? sql`inturn.mutations_with(wanted)` : sql`unnest(array[${mutation}::text])`} name`
   const latest = sql`seq < ${before} order by seq desc limit ${limit}`
   if (key === undefined) {
     return sql`
-      select job.* from ${kinds}, lateral (
+      select job.* from ${statusesAndMutations}, lateral (
         select id, seq from inturn.jobs where status = wanted and mutation = name and ${latest}
       ) job`
   }
-  // Hashes can collide. The texts are compared as arrays, which tempts the planner to no other index.
+  // Hashes can collide, so the texts are compared too. They are compared as arrays, so that the
+  // planner cannot choose another index.
   const outOfLine = sql`
-    select job.* from ${kinds}, lateral (
+    select job.* from ${statusesAndMutations}, lateral (
       (select id, seq from inturn.jobs
         where inturn.key_hash(keys[1], status, mutation) = inturn.key_hash(${key}, wanted, name)
           and array[keys[1], status, mutation] = array[${key}, wanted, name]
@@ -90,8 +100,11 @@ function candidates(sql: Pool, search: Bounded): Statement {
   return sql`${outOfLine} union all (${inLine(sql, key, search)})`
 }
 
-/** Walks back through the stretches that have a job of this kind, until it has enough. */
-function byOtherKey(sql: Pool, key: string, { before, limit }: Bounded): Statement {
+/**
+ * Finds jobs that have the key, but not as their first. It goes back through the ranges of 16 384
+ * sequence numbers that hold a job of this status and mutation, until it has enough.
+ */
+function byOtherKey(sql: Pool, key: string, { before, limit }: ResolvedSearch): Statement {
   return sql`
     with recursive walk as (
       select ${before}::bigint as start
@@ -101,26 +114,26 @@ function byOtherKey(sql: Pool, key: string, { before, limit }: Bounded): Stateme
         order by seq desc limit 1
       ) latest
     )
-    select job.* from (select start from walk offset 1) stretch, lateral (
+    select job.* from (select start from walk offset 1) seq_range, lateral (
       select id, seq from inturn.jobs_with_other_key(${key}, wanted || ' ' || name, start >> 14)
       where seq < ${before} order by seq desc
     ) job
     limit ${limit}`
 }
 
-function inLine(sql: Pool, key: string, { mutation, before, limit }: Bounded): Statement {
+function inLine(sql: Pool, key: string, { mutation, before, limit }: ResolvedSearch): Statement {
   const start = (): Statement => lineStart(sql, sql`${key}::text`)
   if (mutation === undefined) {
     return sql`
       select job_id, seq from inturn.line where key = ${key} and seq >= ${start()} and seq < ${before}
       order by seq desc limit ${limit}`
   }
-  // Hops between the mutation's jobs and the key's, so it is quick if either has few.
+  // This alternates between the mutation's jobs and the key's, so it is quick if either has few.
   return sql`
     with recursive hop as (
       select null::uuid as id, ${before}::bigint as seq, 0 as hops, 0 as hits
       union all
-      select job.id, place.seq, hops + 1, hits + (job.id is not null)::int
+      select job.id, entry.seq, hops + 1, hits + (job.id is not null)::int
       from hop cross join lateral (
         select seq from inturn.jobs
         where status = 'pending' and mutation = ${mutation} and seq >= ${start()} and seq < hop.seq
@@ -128,9 +141,9 @@ function inLine(sql: Pool, key: string, { mutation, before, limit }: Bounded): S
       ) latest cross join lateral (
         select job_id, seq from inturn.line where key = ${key} and seq >= ${start()} and seq <= latest.seq
         order by seq desc limit 1
-      ) place cross join lateral (
+      ) entry cross join lateral (
         select case when mutation = ${mutation} then id end as id
-        from inturn.jobs where id = place.job_id limit 1
+        from inturn.jobs where id = entry.job_id limit 1
       ) job
       where hops < ${maxHops} and hits < ${limit}
     )

@@ -1,29 +1,32 @@
-import { runPinned } from '../planner.ts'
-import type { Pool } from '../pool.ts'
+import type { Pool } from '../connection/pool.ts'
+import { runQuery } from '../connection/query-builder.ts'
+import { runPinned } from '../connection/statements.ts'
+import { pauses } from '../schema.ts'
 
-/** A key that is paused already stays as it is. */
-export async function pauseKey(sql: Pool, key: string): Promise<void> {
-  await runPinned(sql, sql`insert into inturn.pauses (key) values (${key}) on conflict do nothing`)
+/** Pauses a key. A key that is already paused keeps its pause. */
+export async function pauseKey(pool: Pool, key: string): Promise<void> {
+  await runQuery(pool, (db) => db.insert(pauses).values({ key }).onConflictDoNothing())
 }
 
 /**
- * Gives the keys that were freed. A pause that a failure caused is lifted from all of that job's
- * keys, and the job starts afresh.
+ * Resumes a key, and returns the keys that were resumed. If a job's failure caused the pause, all
+ * of that job's keys are resumed, and its attempts start again from zero.
  */
 export async function resumeKey(sql: Pool, key: string): Promise<string[]> {
-  // The job's row comes first, as in a cancel. The other order could deadlock with one.
+  // The job's row is locked first, as it is in a cancel. The other order could deadlock with a
+  // cancel.
   const lifted = await runPinned(
     sql,
     sql<{ key: string }[]>`
       with cause as (
         select job_id from inturn.pauses where key = ${key}
-      ), afresh as (
+      ), reset_job as (
         update inturn.jobs set attempts = 0, retry_at = null, suspicion = 0, started = false
         where id = (select job_id from cause) and finished_at is null
         returning keys
       )
       delete from inturn.pauses
-      where key = any(array(select unnest(keys) from afresh) || ${key}::text)
+      where key = any(array(select unnest(keys) from reset_job) || ${key}::text)
         and exists (select from cause)
         and job_id is not distinct from (select job_id from cause)
       returning key`,

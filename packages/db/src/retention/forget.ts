@@ -1,27 +1,35 @@
+// Forgetting erases the personal data in the jobs and events of one caller or one key, which is
+// called the subject. The rows stay, so that ids still deduplicate and event numbers have no gaps.
+
+import { sql as drizzleSql } from 'drizzle-orm'
 import type postgres from 'postgres'
-import { asText, runAllPinned, runPinned, type Statement } from '../planner.ts'
-import type { Pool } from '../pool.ts'
-import { errorCodeJson } from '../read-jobs.ts'
-import { jobsOf, type Subject } from './jobs-of.ts'
+import type { Pool } from '../connection/pool.ts'
+import { runQuery } from '../connection/query-builder.ts'
+import { asText, runAllPinned, runPinned, type Statement } from '../connection/statements.ts'
+import { errorCodeJson } from '../jobs/read-jobs.ts'
+import { findJobs, storedStatuses } from '../operations/list-jobs.ts'
+import * as schema from '../schema.ts'
 import { StepSize } from './step-size.ts'
 
-export type { Subject }
+export type Subject = { caller: string } | { key: string }
 
 export interface Forgotten {
-  /** Rows that this run blanked. */
+  /** The first three fields count the rows that this run blanked. */
   jobs: number
   repeats: number
   events: number
-  /** Jobs that have not ended, and so were left as they are. */
+  /** Counts the jobs that have not ended, and so were left as they are. */
   pending: number
 }
 
-/** Beyond this many, one walk over all events is made, and not one for each key. */
+/**
+ * With more keys than this, all events are scanned once, instead of each key's events separately.
+ */
 const maxListedKeys = 1_000
 
 /**
- * Blanks what the ended jobs of a caller or key hold, and their events' data. Each step commits,
- * so a run that was cut short is finished by the next.
+ * Blanks the data in the ended jobs of a caller or key, and in their events. Each step commits, so
+ * the next run finishes one that was interrupted.
  */
 export async function forgetSubject(pool: Pool, subject: Subject): Promise<Forgotten> {
   const { keys, ...counts } = await blankJobs(pool, subject)
@@ -57,27 +65,29 @@ async function blankJobs(
   return { jobs, repeats, pending: pending.size, keys }
 }
 
-// Apart from the step, whose answer must be short: it holds its locks until a reader has taken that.
+// This read is separate from the step that blanks the jobs. That step's reply must be short,
+// because Postgres holds its locks until the client has read the reply.
 function readJobs(
   pool: Pool,
   ids: string[],
 ): Promise<{ id: string; keys: string[]; hasEnded: boolean }[]> {
-  return runPinned(
-    pool,
-    pool`
-      select id, keys, finished_at is not null as "hasEnded" from inturn.jobs
-      where id = any(${ids}::uuid[])`,
+  const { id, keys, finishedAt } = schema.jobs
+  return runQuery(pool, (db) =>
+    db
+      .select({ id, keys, hasEnded: drizzleSql<boolean>`${finishedAt} is not null` })
+      .from(schema.jobs)
+      .where(drizzleSql`${id} = any(${drizzleSql.param(ids)}::uuid[])`),
   )
 }
 
 function blankEndedJobs(sql: Pool, ids: string[]): Statement<JobsStep> {
-  // One may have been pruned since it was read, and its id be a pending job's again.
+  // A job may have been pruned since it was read, and its id may now belong to a pending job.
   return sql<JobsStep[]>`
     with blanked as (
       update inturn.jobs job
       set input = null, failure = null, caller = json_build_object('id', caller_id),
         outcome = case when status = 'committed' then 'null'::json
-          else ('{"code":' || ${errorCodeJson(sql)} || '}')::json end
+          else ('{"code":' || ${sql.unsafe(errorCodeJson)} || '}')::json end
       where id = any(${asText(sql, `{${ids}}`)}::uuid[]) and status <> 'pending'
         and (input is not null or caller::text <> json_build_object('id', caller_id)::text)
       returning status
@@ -93,7 +103,9 @@ interface EventsStep {
   blanked: number
 }
 
-/** Among the events of one key, or of all. */
+/**
+ * Blanks the subject's events among those of one key, or among all events if `key` is undefined.
+ */
 async function blankEvents(pool: Pool, subject: Subject, key: string | undefined): Promise<number> {
   const size = new StepSize()
   let blanked = 0
@@ -119,14 +131,14 @@ function blankSomeEvents(
 ): Statement<EventsStep> {
   return sql<EventsStep[]>`
     with page as materialized (
-      select ctid as place, key, id, job_id from inturn.events
+      select ctid as row_id, key, id, job_id from inturn.events
       where ${rest} order by key, id limit ${asText(sql, rows)}::int
     ), blanked as (
       update inturn.events set data = 'null'
       where ctid = any(array(
-        select place from page
+        select row_id from page
         where ${'key' in subject ? sql`key = ${asText(sql, subject.key)}` : sql`false`}
-          or (select ${concerns(sql, subject)} from inturn.jobs job where job.id = page.job_id)))
+          or (select ${belongsToSubject(sql, subject)} from inturn.jobs job where job.id = page.job_id)))
         and (bytes <> 4 or data::text <> 'null')
       returning true
     )
@@ -134,7 +146,7 @@ function blankSomeEvents(
     from page order by page.key desc, page.id desc limit 1`
 }
 
-function concerns(sql: Pool, subject: Subject): Statement {
+function belongsToSubject(sql: Pool, subject: Subject): Statement {
   return 'key' in subject
     ? sql`${asText(sql, subject.key)} = any(job.keys)`
     : sql`job.caller_id = ${asText(sql, subject.caller)}`
@@ -142,9 +154,53 @@ function concerns(sql: Pool, subject: Subject): Statement {
 
 async function runStep<Row extends postgres.Row>(pool: Pool, step: Statement<Row>): Promise<Row> {
   const [, rows] = await runAllPinned(pool, [
-    // The pruner's lock: the two would otherwise meet on the same rows, in different orders.
+    // This takes the pruner's lock. Otherwise the two could lock the same rows in different orders.
     pool`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('prune'))`,
     step,
   ])
   return rows[0] as Row
+}
+
+const rowsPerRead = 2_000
+
+/**
+ * Yields the ids of a subject's jobs and repeats, a page at a time. A job that falls due meanwhile
+ * may be yielded twice.
+ */
+export function jobsOf(pool: Pool, subject: Subject): AsyncIterable<string[]> {
+  return 'key' in subject ? jobsOfKey(pool, subject.key) : jobsOfCaller(pool, subject.caller)
+}
+
+// There is no index on the caller, because every job would pay for it. So this reads all jobs in
+// the order of their ids, which never change.
+async function* jobsOfCaller(pool: Pool, caller: string): AsyncIterable<string[]> {
+  for (let after = '00000000-0000-0000-0000-000000000000'; ; ) {
+    const [page]: { last: string; ids: string[] }[] = await runPinned(
+      pool,
+      pool<{ last: string; ids: string[] }[]>`
+        with page as materialized (
+          select id, caller_id from inturn.jobs where id > ${after}::uuid order by id limit ${rowsPerRead}
+        )
+        select id as last, to_json(array(select id from page where caller_id = ${caller})) as ids
+        from page order by id desc limit 1`,
+    )
+    if (!page) return
+    yield page.ids
+    after = page.last
+  }
+}
+
+async function* jobsOfKey(pool: Pool, key: string): AsyncIterable<string[]> {
+  const search = { key, statuses: [...storedStatuses, 'repeat'], limit: rowsPerRead }
+  let highestSeen = 0
+  // A delayed job gets a new number when it falls due, so the first pass may miss it.
+  for (let pass = 1; pass <= 2; pass++) {
+    const floor = highestSeen
+    for (let before = Number.MAX_SAFE_INTEGER; before > floor; ) {
+      const found = await findJobs(pool, { ...search, before })
+      yield found.filter(({ seq }) => seq > floor).map(({ id }) => id as string)
+      highestSeen = Math.max(highestSeen, found[0]?.seq ?? 0)
+      before = found.at(-1)?.seq ?? 0
+    }
+  }
 }

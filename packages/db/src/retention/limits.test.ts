@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto'
 import { expect, onTestFinished, test } from 'vitest'
+import { fenceOf, hourMs, retentionDatabase } from './database.fixture.ts'
 import { pruneNextKeys } from './prune.ts'
-import { fenceOf, hourMs, records } from './records.fixture.ts'
 
 test('a step names no more idle keys than a socket holds, and the next steps name the rest', async () => {
-  const { sql } = await records()
+  const { sql } = await retentionDatabase()
   await sql`
     insert into inturn.keys (key, fence)
     select lpad(n::text, 500, '0'), ${fenceOf(2)} from generate_series(1, 300) n`
@@ -18,8 +18,8 @@ test('a step names no more idle keys than a socket holds, and the next steps nam
   expect(named.size).toBe(300)
 })
 
-test('the documented grants let a role claim keys and meet the floor, and prune', async () => {
-  const { sql, claim, prune, column } = await records()
+test('the documented grants let a role claim keys, read the fence floor and prune', async () => {
+  const { sql, claim, prune, column } = await retentionDatabase()
   const role = sql(`role_${randomUUID().slice(0, 8)}`)
   await sql`create role ${role}`
   onTestFinished(async () => {

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { readEvents } from '../read-events.ts'
-import { readJobs } from '../read-jobs.ts'
-import { storeEvents } from '../store-outcomes.ts'
+import { storeEvents } from '../execution/store-outcomes.ts'
+import { readEvents } from '../jobs/read-events.ts'
+import { readJobs } from '../jobs/read-jobs.ts'
+import { fenceOf, hourMs, retentionDatabase } from './database.fixture.ts'
 import { pruneJobs, pruneNextKeys } from './prune.ts'
-import { fenceOf, hourMs, records } from './records.fixture.ts'
 
-test('jobs go by when they ended, and pending or delayed ones stay however old', async () => {
-  const { sql, submit, end, prune, column } = await records()
+test('jobs are pruned by when they ended, and pending or delayed ones stay however old', async () => {
+  const { sql, submit, end, prune, column } = await retentionDatabase()
   const [pending, delayed, endedLately] = [
     await submit(),
     await submit({ delayMs: hourMs }),
@@ -21,7 +21,7 @@ test('jobs go by when they ended, and pending or delayed ones stay however old',
 })
 
 test('a window and its repeats last as long as their job, and no longer', async () => {
-  const { sql, submit, end, prune, column } = await records()
+  const { sql, submit, end, prune, column } = await retentionDatabase()
   const window = { windowId: randomUUID(), windowMs: 99 * hourMs }
   const first = await submit(window)
   const repeats = []
@@ -39,7 +39,7 @@ test('a window and its repeats last as long as their job, and no longer', async 
 })
 
 test('a job whose window a submit holds is left for later, without a wait', async () => {
-  const { sql, submit, end, prune, column } = await records()
+  const { sql, submit, end, prune, column } = await retentionDatabase()
   const held = await submit({ windowId: randomUUID(), windowMs: 99 * hourMs })
   await end(held, 3)
   for (let n = 0; n < 7; n++) await end(await submit(), 2)
@@ -53,7 +53,7 @@ test('a job whose window a submit holds is left for later, without a wait', asyn
 })
 
 test('one process prunes at a time, also where transactions are serializable', async () => {
-  const { sql, submit, end, prune, column } = await records()
+  const { sql, submit, end, prune, column } = await retentionDatabase()
   await end(await submit(), 2)
   await sql.begin(async (tx) => {
     await tx`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('prune'))`
@@ -68,8 +68,8 @@ test('one process prunes at a time, also where transactions are serializable', a
   expect(await column('jobs', 'id')).toEqual([])
 })
 
-test('events go from the oldest on, and their numbers are never used again', async () => {
-  const { sql, claim, prune, column } = await records()
+test('events are pruned oldest first, and their numbers are never used again', async () => {
+  const { sql, claim, prune, column } = await retentionDatabase()
   const emit = (key, count) =>
     storeEvents(sql, [
       { job: { id: randomUUID() }, events: Array(count).fill({ key, type: 't', dataJson: '1' }) },
@@ -94,8 +94,8 @@ test('events go from the oldest on, and their numbers are never used again', asy
   ])
 })
 
-test('only the rows of idle keys that never emitted go', async () => {
-  const { sql, submit, claim, prune, column } = await records()
+test('only the rows of idle keys that never emitted are pruned', async () => {
+  const { sql, submit, claim, prune, column } = await retentionDatabase()
   const oneOff = Array.from({ length: 10 }, () => randomUUID())
   await claim([...oneOff, 'emitted', 'in line', 'locked'], fenceOf(2))
   await claim(['recent'], fenceOf(0.5))
@@ -108,8 +108,8 @@ test('only the rows of idle keys that never emitted go', async () => {
   expect(await column('keys', 'key')).toEqual(['emitted', 'in line', 'locked', 'recent'])
 })
 
-test('a stale fence stays out after its key is pruned, however often it tries', async () => {
-  const { claim, prune, column } = await records()
+test('a stale fence is refused after its key is pruned, however often it tries', async () => {
+  const { claim, prune, column } = await retentionDatabase()
   const [stale, later, fresh] = [fenceOf(3), fenceOf(2), fenceOf(0)]
   await claim(['k'], later)
   await prune()
@@ -118,8 +118,8 @@ test('a stale fence stays out after its key is pruned, however often it tries', 
   expect(await claim(['k', 'other'], fresh)).toBe(fresh)
 })
 
-test('a stale fence stays out from a snapshot that is older than the pruning', async () => {
-  const { sql, claim, prune } = await records()
+test('a stale fence is refused from a snapshot that is older than the pruning', async () => {
+  const { sql, claim, prune } = await retentionDatabase()
   const [stale, later] = [fenceOf(3), fenceOf(2)]
   await sql.begin('isolation level repeatable read', async (tx) => {
     await tx`select from inturn.keys`
@@ -129,8 +129,8 @@ test('a stale fence stays out from a snapshot that is older than the pruning', a
   })
 })
 
-test('a stale fence stays out if it meets the row as it is being deleted', async () => {
-  const { sql, claim } = await records()
+test('a stale fence is refused if it meets the row as it is being deleted', async () => {
+  const { sql, claim } = await retentionDatabase()
   const [stale, later] = [fenceOf(3), fenceOf(2)]
   await claim(['k'], later)
   let claiming: Promise<number> | undefined

@@ -1,9 +1,9 @@
 import type postgres from 'postgres'
-import { runPinned, type Statement } from '../planner.ts'
-import type { Pool } from '../pool.ts'
+import type { Pool } from '../connection/pool.ts'
+import { runPinned, type Statement } from '../connection/statements.ts'
 
-// The steps themselves are functions, in migrations/0004-retention.ts. While another process is
-// in one, they do nothing and say that nothing is due.
+// Pruning runs in small steps, which are SQL functions in migrations/0004-retention.ts. While
+// another process runs a step, they do nothing and report that nothing is due.
 
 /** Prunes some jobs that ended before the retention, with their windows and repeats. */
 export async function pruneJobs(
@@ -17,19 +17,19 @@ export async function pruneJobs(
   )
 }
 
-export interface LapStep {
+export interface KeyScanStep {
   more: boolean
-  /** Keys whose rows may go, unless they are leased. */
+  /** The keys whose rows may be deleted, unless they are leased. */
   idle: string[]
 }
 
-/** Visits the next keys of a lap over all of them, and prunes their old events. */
+/** Continues the scan over all keys with the next few, and prunes their old events. */
 export async function pruneNextKeys(
   pool: Pool,
   retentionMs: number,
   rows: number,
-): Promise<LapStep> {
-  return await runStep<LapStep>(
+): Promise<KeyScanStep> {
+  return await runStep<KeyScanStep>(
     pool,
     pool`
       select more, to_json(idle) as idle

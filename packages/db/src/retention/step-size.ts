@@ -9,7 +9,7 @@ export class StepSize {
   async take<Result>(step: (rows: number) => Promise<Result>): Promise<Result> {
     const rows = this.#rows
     const began = performance.now()
-    // It stays so if the step fails, as by a timeout.
+    // The size stays at the minimum if the step fails, for example by a timeout.
     this.#rows = minRows
     const result = await step(rows)
     const next = performance.now() - began > slowStepMs ? rows >> 1 : rows * 2

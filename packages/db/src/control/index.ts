@@ -1,6 +1,0 @@
-export * from './backlogs.ts'
-export * from './deadline-cursor.ts'
-export * from './deadlines.ts'
-export * from './end-unrun.ts'
-export * from './line-up-due.ts'
-export * from './user-transaction.ts'

@@ -1,2 +1,0 @@
-export * from './read-gauges.ts'
-export * from './snapshots.ts'

@@ -1,5 +1,0 @@
-export * from './browse-jobs.ts'
-export * from './dossiers.ts'
-export * from './lines.ts'
-export * from './list-jobs.ts'
-export * from './pauses.ts'

@@ -1,3 +1,0 @@
-export * from './forget.ts'
-export * from './prune.ts'
-export * from './step-size.ts'

@@ -1,0 +1,251 @@
+// All of inturn's tables, as they stand after the last migration. The SQL in migrations/ creates
+// them, and schema.test.ts holds this file to the result. The migrations also hold what drizzle
+// cannot describe: the SQL functions, the grants and the tables' storage settings.
+//
+// No table has a foreign key, because accepting a job must never wait for a worker's locks.
+
+import { sql } from 'drizzle-orm'
+import {
+  bigint,
+  boolean,
+  check,
+  customType,
+  index,
+  integer,
+  pgSchema,
+  primaryKey,
+  smallint,
+  text,
+  timestamp,
+  uuid,
+} from 'drizzle-orm/pg-core'
+
+/** Text that is compared byte by byte, whatever the database's locale is. */
+const bytewiseText = customType<{ data: string }>({ dataType: () => 'text collate "C"' })
+const bytewiseTexts = customType<{ data: string[] }>({ dataType: () => 'text[] collate "C"' })
+
+/**
+ * Postgres's `json` keeps the text as it came, and accepts the escapes that `jsonb` refuses.
+ * drizzle's own `json()` would parse a stored string a second time, and turn "123" into a number.
+ */
+const json = customType<{ data: unknown }>({ dataType: () => 'json' })
+
+const timestamptz = (name: string) => timestamp(name, { withTimezone: true })
+const int8 = (name: string) => bigint(name, { mode: 'number' })
+const clockTimestamp = sql`clock_timestamp()`
+
+export type StoredStatus = 'pending' | 'committed' | 'rejected' | 'failed' | 'cancelled' | 'expired'
+
+const inturn = pgSchema('inturn')
+
+/** Gives each job the sequence number that orders it in its lines. */
+export const jobSeq = inturn.sequence('job_seq')
+
+/**
+ * Holds the highest fence of any key whose row was pruned, and stands in for those rows. It is a
+ * sequence because a transaction sees a sequence's latest value, however old its snapshot is.
+ */
+export const fenceFloor = inturn.sequence('fence_floor', { minValue: 0 })
+
+/** Holds every accepted job and its outcome, until it is pruned. */
+export const jobs = inturn.table(
+  'jobs',
+  {
+    id: uuid('id').primaryKey(),
+    /** The job's position in its lines. A delayed job gets a new number when it falls due. */
+    seq: int8('seq').notNull(),
+    mutation: bytewiseText('mutation').notNull(),
+    /** The version that the mutation had when the job was accepted. */
+    version: integer('version').notNull().default(1),
+    keys: bytewiseTexts('keys').notNull(),
+    /** The input is null in a repeat, and in a job that has been forgotten. */
+    input: json('input'),
+    /** A hash of the input, which tells a true repeat from an id that is reused with other input. */
+    fingerprint: text('fingerprint').notNull(),
+    caller: json('caller').notNull(),
+    callerId: text('caller_id').notNull(),
+    /** The size of `input` and `caller`, so that a worker can bound a read before making it. */
+    bytes: integer('bytes').notNull().default(0),
+    /** The W3C traceparent of the submit. */
+    trace: text('trace'),
+
+    /** A 'repeat' is not a job. It keeps the id of a submit that fell into a job's dedupe window. */
+    status: bytewiseText('status').$type<StoredStatus | 'repeat'>().notNull().default('pending'),
+    /** The job that a repeat stands for. */
+    repeatOf: uuid('repeat_of'),
+    /** The job whose handler submitted this one as a follow-up. */
+    parentId: uuid('parent_id'),
+    /** The job that an operator retried by creating this one. */
+    retryOf: uuid('retry_of'),
+
+    attempts: integer('attempts').notNull().default(0),
+    /** Counts the runs that ended in a deadlock or a similar conflict. They cost no attempt. */
+    freeRetries: smallint('free_retries').notNull().default(0),
+    /** Counts the runs that lost their connection to Postgres. They cost no attempt. */
+    disconnects: smallint('disconnects').notNull().default(0),
+    /** Counts the worker crashes that this job may have caused. */
+    suspicion: smallint('suspicion').notNull().default(0),
+    /** Whether a run is in progress. It is recorded only for effects and for suspects of a crash. */
+    started: boolean('started').notNull().default(false),
+    /** Whether an effect has ever been started, so that its outside work may have happened. */
+    began: boolean('began').notNull().default(false),
+    /** The result or the error, as callers see it. */
+    outcome: json('outcome'),
+    /** The message and stack of the last failed attempt, which only operators see. */
+    failure: text('failure'),
+
+    acceptedAt: timestamptz('accepted_at').notNull().default(clockTimestamp),
+    /** When a delayed job falls due. While this is set, the job is in no line. */
+    dueAt: timestamptz('due_at'),
+    /** When a delayed job fell due. Its wait in line counts from then. */
+    joinedAt: timestamptz('joined_at'),
+    /** The job expires if it has not started by this time. */
+    expiresAt: timestamptz('expires_at'),
+    /** When the backoff before the next run ends. */
+    retryAt: timestamptz('retry_at'),
+    /** This is null for exactly as long as the job is pending. */
+    finishedAt: timestamptz('finished_at'),
+  },
+  // Every job pays for each index that it enters, so most of the indexes are partial.
+  (job) => [
+    index('jobs_by_status').on(job.status, job.mutation, job.seq),
+    index('jobs_by_due').on(job.dueAt, job.seq).where(sql`due_at is not null`),
+    index('jobs_by_expiry')
+      .on(job.expiresAt)
+      .where(sql`expires_at is not null and finished_at is null and attempts = 0 and not began`),
+    index('jobs_by_parent').on(job.parentId).where(sql`parent_id is not null`),
+    index('repeats_by_job').on(job.repeatOf).where(sql`repeat_of is not null`),
+    // Pruning reads the oldest ended jobs from this index.
+    index('jobs_by_end')
+      .on(job.finishedAt)
+      .where(sql`finished_at is not null and repeat_of is null`),
+    // The last two find a key's ended and delayed jobs. Its other jobs are found through `line`.
+    index('jobs_by_first_key')
+      .on(sql`inturn.key_hash(keys[1], status, mutation)`, job.seq)
+      .where(sql`finished_at is not null or due_at is not null`),
+    // GIN gives no order, so each job also names its range of 16 384 sequence numbers.
+    index('jobs_by_other_keys')
+      .using('gin', sql`(keys[2:] || (status || ' ' || mutation || ' ' || (seq >> 14)::text))`)
+      .with({ fastupdate: 'off' })
+      .where(sql`cardinality(keys) > 1 and (finished_at is not null or due_at is not null)`),
+  ],
+)
+
+/**
+ * Holds one row for each key of each pending job that is not delayed. A key's rows, in the order of
+ * `seq`, are its line. The transaction that ends a job deletes its rows.
+ */
+export const line = inturn.table(
+  'line',
+  {
+    key: bytewiseText('key').notNull(),
+    seq: int8('seq').notNull(),
+    jobId: uuid('job_id').notNull(),
+  },
+  (row) => [
+    primaryKey({ name: 'line_pkey', columns: [row.key, row.seq] }),
+    // The expression keeps the planner from using this index to read the line of one key.
+    index('line_by_seq').on(sql`(seq + 0)`),
+  ],
+)
+
+/**
+ * Says where reads of `line` may start, so that they skip the deleted rows that Postgres cannot
+ * remove yet. The row with the highest `settled` counts. Without a row, both marks are zero.
+ */
+export const lineMarks = inturn.table('line_marks', {
+  /** Every transaction that drew a sequence number up to this one has ended. */
+  settled: int8('settled').primaryKey(),
+  /** Every row of `line` below this sequence number is gone for good. */
+  floor: int8('floor').notNull(),
+  /** This number becomes `settled` once the transactions in `nextAwaits` have ended. */
+  nextSettled: int8('next_settled').notNull().default(0),
+  nextAwaits: text('next_awaits').array().notNull().default(sql`'{}'`),
+})
+
+/** Holds a row for each key that has been claimed. Every job's transaction writes its keys' rows. */
+export const keys = inturn.table('keys', {
+  key: bytewiseText('key').primaryKey(),
+  /** The highest fence that has claimed the key. A lease with a lower fence may not write. */
+  fence: int8('fence').notNull(),
+  /** The number of the key's latest event. */
+  lastEvent: int8('last_event').notNull().default(0),
+  /** Every row of the key's line below this sequence number is gone for good. */
+  lineFrom: int8('line_from').notNull().default(0),
+  /** No statement reads or writes this column. */
+  slowAt: timestamptz('slow_at'),
+})
+
+/** Lists the paused keys. It is apart from `keys`, so that pausing never waits for a worker. */
+export const pauses = inturn.table('pauses', {
+  key: bytewiseText('key').primaryKey(),
+  /** The job whose failure paused the key. It is null if an operator paused the key. */
+  jobId: uuid('job_id'),
+  pausedAt: timestamptz('paused_at').notNull().default(clockTimestamp),
+})
+
+/** Holds the dedupe windows. Until one closes, a submit with its id repeats the job that opened it. */
+export const dedupeWindows = inturn.table(
+  'dedupe_windows',
+  {
+    id: uuid('id').primaryKey(),
+    jobId: uuid('job_id').notNull(),
+    closesAt: timestamptz('closes_at').notNull(),
+  },
+  (window) => [index('dedupe_windows_by_job').on(window.jobId)],
+)
+
+/** Holds the events that committed jobs have emitted. */
+export const events = inturn.table(
+  'events',
+  {
+    key: bytewiseText('key').notNull(),
+    /** Each key numbers its events from 1, without gaps. */
+    id: int8('id').notNull(),
+    type: text('type').notNull(),
+    data: json('data').notNull(),
+    /** The size of `data`, so that a reader can bound a read before making it. */
+    bytes: integer('bytes').generatedAlwaysAs(sql`octet_length(data::text)`),
+    jobId: uuid('job_id').notNull(),
+    emittedAt: timestamptz('emitted_at').notNull().default(clockTimestamp),
+  },
+  (event) => [primaryKey({ name: 'events_pkey', columns: [event.key, event.id] })],
+)
+
+/**
+ * Says how far each key's events have been pruned. It is apart from `keys`, because a worker keeps
+ * the row of a busy key locked nearly all the time.
+ */
+export const prunedEvents = inturn.table('pruned_events', {
+  key: bytewiseText('key').primaryKey(),
+  /** The number of the last event that was pruned. */
+  through: int8('through').notNull(),
+})
+
+/**
+ * Holds, in its only row, the position from which pruning continues. Pruning scans all keys again
+ * and again, for old events and idle keys. The column names call one such scan a lap.
+ */
+export const pruning = inturn.table(
+  'pruning',
+  {
+    onlyRow: boolean('only_row').primaryKey().default(true),
+    /** The search for old jobs starts at this `finished_at`, past the dead index entries. */
+    jobsFrom: timestamptz('jobs_from').notNull().default(sql`'-infinity'`),
+    /** The key at which the current scan continues. It is null between scans. */
+    scanFrom: bytewiseText('lap_from'),
+    scanBeganAt: timestamptz('lap_began_at').notNull().defaultNow(),
+    /** The current scan prunes what is older than this time. */
+    scanCutoff: timestamptz('lap_cutoff').notNull().default(sql`'-infinity'`),
+    scanEndedAt: timestamptz('lap_ended_at').notNull().defaultNow(),
+    /** The cutoff of the last complete scan. No older event is left. */
+    eventsBefore: timestamptz('events_before').notNull().default(sql`'-infinity'`),
+  },
+  () => [check('pruning_only_row_check', sql`only_row`)],
+)
+
+/** Records which of inturn's own migrations have been applied. The app's are recorded elsewhere. */
+export const migrations = inturn.table('migrations', {
+  version: integer('version').primaryKey(),
+  appliedAt: timestamptz('applied_at').notNull().defaultNow(),
+})
