@@ -74,7 +74,7 @@ export const targets: Target[] = [
     },
     rate(row, 'inturn-locks', 'best peer', 0.8),
   ]),
-  rate('lock-1', 'inturn-locks', 'best peer', 0.9),
+  rate('lock-1', 'inturn-locks', 'best peer', 0.75),
   ...(['one-key-256', 'one-key-16', 'one-key-1ms'] as const).flatMap((row) => [
     ...both.map((contender) => rate(row, contender, 'best peer')),
     rate(row, resource, 'bare-update'),

@@ -16,14 +16,15 @@ import { TablesRelationalConfig } from 'drizzle-orm';
 declare interface AcquireOptions {
     /** How long to wait for keys that are taken. Defaults to 30 000, but 0 for `tryAcquire`. */
     waitMs?: number | undefined;
+    /** How long the lease lasts without a renewal. Defaults to the client's `leaseMs`. */
     leaseMs?: number | undefined;
-    /** With false the lease ends after `leaseMs`. Defaults to true: it is renewed until released. */
+    /** By default the lease is renewed until it is released. With false, it ends after `leaseMs`. */
     renew?: boolean | undefined;
     /** Ends the wait, with the signal's reason. It has no effect on a lease once granted. */
     signal?: AbortSignal | undefined;
     /** Any number of shared leases hold a key together. Defaults to `'exclusive'`. */
     mode?: 'exclusive' | 'shared' | undefined;
-    /** Shares the key with those who give the same number, up to that many at once. */
+    /** Lets up to this many leases hold the key together, if they all give the same number. */
     permits?: number | undefined;
 }
 
@@ -47,10 +48,10 @@ declare interface ApiOptions extends ConnectOptions {
     }): Promise<void>;
 }
 
-/** What `defineApp` gives. */
+/** An app, as `defineApp` returns it. */
 declare interface App<Defined extends Mutations = Mutations> extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
     readonly kind: 'app';
-    /** With absolute paths. */
+    /** The migration folders, with absolute paths. */
     readonly migrations: readonly (string | MigrationFolder<string>)[];
 }
 
@@ -59,20 +60,23 @@ declare interface ApplyContext<Events extends EventSchemas = never> {
     job: JobInfo;
     emit: Emit<Events>;
     submit: SubmitFollowUp;
-    /** Adds a row or several, such as ledger lines, if the job commits. */
+    /** Inserts one or more rows, such as ledger entries, if the job commits. */
     insert<Table extends PgTable>(table: Table, rows: Table['$inferInsert'] | readonly Table['$inferInsert'][]): void;
 }
 
 declare interface AppOptions<Defined extends Mutations = Mutations> {
-    /** By the names that callers submit and that jobs are stored under. */
+    /** The app's mutations by name. Callers submit these names, and jobs are stored under them. */
     mutations: Defined;
     /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
     migrations?: string | URL | MigrationFolder | readonly (string | URL | MigrationFolder)[];
-    /** drizzle's, for `tx.query`. */
+    /** Your drizzle schema, which `tx.query` needs. */
     schema?: Record<string, unknown>;
-    /** drizzle's, for columns that are declared without a name. */
+    /** The same as drizzle's `casing`. It applies to columns that are declared without a name. */
     casing?: 'snake_case' | 'camelCase';
-    /** Gives the caller, or nothing for 401. Without it, everyone is one anonymous caller. */
+    /**
+     * Returns the caller of a request, or nothing to answer 401. Without this function, all requests
+     * come from one anonymous caller.
+     */
     authenticate?(headers: IncomingHttpHeaders, context: {
         db: Db;
     }): Authenticated | Promise<Authenticated>;
@@ -81,9 +85,15 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
      * `cookie`, `login` and `passcode`. Never list one that you trust because a proxy sets it.
      */
     connectHeaders?: readonly string[];
-    /** Lets an app without `authenticate` be served beyond loopback, to anyone who can reach it. */
+    /**
+     * Set this to serve an app without `authenticate` on an address other than loopback. Anyone who
+     * can reach the address can then use the app.
+     */
     anonymous?: boolean;
-    /** Whether a caller may see a key's events. Without it, no key can be watched over HTTP. */
+    /**
+     * Decides whether a caller may see a key's events. Without this function, no key can be watched
+     * over HTTP.
+     */
     canWatch?(key: string, context: {
         caller: Caller;
         db: Db;
@@ -92,7 +102,10 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
 
 declare type AsJobError<Returned> = Returned extends Refusal<infer Code, infer Detail> ? JobError<Code, Detail extends undefined ? undefined : AsJson<Detail>> : never;
 
-/** What a value becomes on the wire: bigint and Date as strings, nothing as `null`. */
+/**
+ * The type of a value after it is sent as JSON. Bigints and Dates become strings, and `undefined`
+ * becomes `null`.
+ */
 declare type AsJson<Value> = unknown extends Value ? Json : Value extends void ? null : Sent<Value>;
 
 declare type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
@@ -103,7 +116,7 @@ declare type Awaitable<Value> = Value | Promise<Value>;
 
 declare const brand: unique symbol;
 
-/** Who sent a job. It is stored with the job as JSON. */
+/** The caller who submitted a job. It is stored with the job as JSON. */
 declare type Caller = Register extends {
     caller: infer Who extends {
         id: string | number;
@@ -118,54 +131,71 @@ declare type CancelledJob = JobRecord & {
     finishedAt: string;
 };
 
-/** The state of one id that jobs have changed, for `save`. */
+/** The state of one id that jobs have changed. `save` receives a list of these. */
 declare interface Change<State> {
     id: string;
-    /** As it was loaded. */
+    /** The state as it was loaded. */
     before: State;
     after: State;
 }
 
-/** What is offered both over HTTP and, by `connect`, without it. */
+/** Causes a type error unless the key function accepts the method's arguments. */
+declare type CheckArguments<Method extends AsyncMethod, Args extends unknown[]> = ((...args: Args) => void) extends (...args: Parameters<Method>) => void ? unknown : {
+    error: 'The key function must take the same arguments as the method.';
+};
+
+/** The methods that the HTTP client and the client from `connect` have in common. */
 declare interface Client<App extends TypedApp = TypedApp, Options = SubmitOptions, Emitted = EventOf<App>> {
-    /** Resolves once the job is recorded. Throws a ProblemError if it is turned down. */
+    /**
+     * Submits a job, and resolves once it is recorded. Throws a ProblemError if it is not accepted.
+     */
     submit<Name extends NameIn<App>>(name: Name, input: InputOf<App['mutations'][Name]>, options?: Options): Promise<Ticket<OutcomeOf<App['mutations'][Name]>>>;
-    /** Submits, and waits for the outcome. */
+    /** Submits a job, and waits for its outcome. */
     call<Name extends NameIn<App>>(name: Name, input: InputOf<App['mutations'][Name]>, options?: Options & WaitOptions & {
         tx?: undefined;
     }): Promise<OutcomeOf<App['mutations'][Name]>>;
-    /** Resumes a job that was submitted earlier. */
+    /** Returns a ticket for a job that was submitted earlier. */
     ticket<Name extends NameIn<App>>(name: Name, id: string): Ticket<OutcomeOf<App['mutations'][Name]>>;
-    /** A key's committed events, each once and in order. */
+    /** Yields a key's committed events in order, each exactly once. */
     watch(key: string, options?: WatchOptions): AsyncIterable<Emitted>;
 }
 
 declare type ClientHeaders = Record<string, string> | Headers;
 
 declare interface ClientOptions {
-    /** Where the API is, with its prefix if it has one. In a browser it may be relative. */
+    /**
+     * The API's base URL, including its path prefix if it has one. In a browser it may be relative.
+     */
     url: string | URL;
-    /** Sent with every request. A function is called for each try, so it can refresh a token. */
+    /**
+     * These headers are sent with every request. A function is called before each attempt, so it can
+     * refresh a token.
+     */
     headers?: ClientHeaders | (() => ClientHeaders | Promise<ClientHeaders>) | undefined;
     /** How long to retry a submit, or the first request of a ticket or watch. Defaults to 30 000. */
     retryForMs?: number | undefined;
 }
 
-/** The client for server code, without HTTP or `canWatch`. It connects when it is first used. */
+/**
+ * Creates a client for server code. It uses the stores directly instead of HTTP, and does not check
+ * `canWatch`. It connects when it is first used.
+ */
 declare function connect<Defined extends Mutations>(options: ConnectOptions<Defined>): Inturn<App<Defined>>;
 
 declare interface ConnectOptions<Defined extends Mutations = Mutations> extends StoreOptions<Defined> {
-    /** About how many jobs may stand in one key's line. Defaults to 100 000. */
+    /** The approximate limit on the number of jobs in one key's line. Defaults to 100 000. */
     maxBacklog?: number | undefined;
 }
 
-/** A client of the HTTP API. Give it the app's type, as in `createClient<typeof app>({ url })`. */
+/**
+ * Creates a client of the HTTP API. Pass the app's type, as in `createClient<typeof app>({ url })`.
+ */
 declare function createClient<App extends TypedApp = UntypedApp>(options: ClientOptions): HttpClient<App>;
 
-/** Fair, fenced and renewed locks on Redis: the same leases that workers take. */
+/** Creates a client for fair, fenced and renewed locks on Redis. Workers take the same locks. */
 declare function createLocks(options: LocksOptions): Locks;
 
-/** A URL, or postgres.js options with one. */
+/** A database is given as a URL, or as postgres.js options that include a URL. */
 declare type DatabaseSource = string | (PoolOptions & {
     url: string;
 });
@@ -179,7 +209,7 @@ declare type Db = PostgresJsDatabase<Schema>;
 
 declare type DedupeScope = 'caller' | 'everyone';
 
-/** Gathers mutations under their names. The app module exports the result as its default. */
+/** Defines an app from its mutations. Make the result the default export of the app module. */
 declare function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined>;
 
 declare interface DrainOptions {
@@ -187,7 +217,7 @@ declare interface DrainOptions {
     timeoutMs?: number | undefined;
 }
 
-/** The refusal that a scope adds to a mutation. */
+/** The refusal code that a `dedupeScope` adds to a mutation's type. */
 declare type DuplicateCode<Scope> = Scope extends 'everyone' ? 'duplicate' : never;
 
 declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? TakesStrings extends true ? Value : {
@@ -197,8 +227,8 @@ declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? T
 };
 
 /**
- * Defines work outside the database. It holds no transaction while it runs, so it runs at least
- * once. Its outcome, events and follow-ups are stored once.
+ * Defines work outside the database. An effect holds no transaction while it runs, so it runs at
+ * least once and may run again. Its outcome, events and follow-ups are stored exactly once.
  */
 declare function effect<InputSchema extends StandardSchemaV1, Returned, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: EffectOptions<InputSchema, Returned, Events, Internal> & {
     dedupeScope?: Scope;
@@ -207,27 +237,38 @@ declare function effect<InputSchema extends StandardSchemaV1, Returned, Events e
 declare type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>;
 
 declare interface EffectOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, Events extends EventSchemas = never, Internal extends boolean = boolean> extends Omit<JobOptions<InputSchema, never, Events, Internal>, 'refusals' | 'groupCommit' | 'isolation'> {
-    /** Jobs that share a key run one at a time, in order. Without one, the job waits for no other. */
+    /**
+     * Returns the job's keys. Jobs that share a key run one at a time, in order. Without a key, the
+     * job waits for no other job.
+     */
     key?(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[];
-    /** May run more than once for a job: give `job.id` to the other side as an idempotency key. */
+    /**
+     * Does the work. It may run more than once for a job, so pass `job.id` to the external service as
+     * an idempotency key.
+     */
     run(input: StandardSchemaV1.InferOutput<InputSchema>, context: EffectContext<Events>): Returned;
 }
 
-/** Adds an event, which watchers get if the job commits. Without `events`, any type and data go. */
+/**
+ * Emits an event, which watchers receive if the job commits. Without the `events` option, any type
+ * and data are allowed.
+ */
 declare type Emit<Schemas extends EventSchemas = never> = [Schemas] extends [never] ? (type: string, data?: unknown, options?: EmitOptions) => void : <Type extends keyof Schemas & string>(type: Type, data: StandardSchemaV1.InferInput<Schemas[Type]>, options?: EmitOptions) => void;
 
 declare interface EmitOptions {
-    /** One of the job's keys. Defaults to its first. */
+    /** The key to emit the event on. It must be one of the job's keys, and defaults to the first. */
     key?: string | undefined;
 }
 
-/** The events that the mutations declare, or any event if none does. */
+/**
+ * The events that the app's mutations declare. If none declares any, this type allows any event.
+ */
 declare type EventOf<App extends TypedApp> = OrAnyEvent<TypesOf<App['mutations'][NameIn<App>]>['event']>;
 
 /** A schema for each type of event that a mutation emits. */
 declare type EventSchemas = Record<string, StandardSchemaV1>;
 
-/** The events as watchers get them. */
+/** The declared events, as watchers receive them. */
 declare type EventsFrom<Schemas extends EventSchemas> = [Schemas] extends [never] ? never : {
     [Type in keyof Schemas & string]: KeyEvent<Type, AsJson<StandardSchemaV1.InferOutput<Schemas[Type]>>>;
 }[keyof Schemas & string];
@@ -243,20 +284,27 @@ declare type FailureCode = 'handler_error' | 'timeout' | 'crashed' | 'invalid_in
 /** What `fenced` needs of an exclusive lease from `inturn/locks`. */
 declare interface Fenceable extends Grant {
     readonly signal: AbortSignal;
-    /** Oldest first, if its keys were not all granted with one fence. */
+    /**
+     * The lease's grants, oldest first. It is set if the keys were not all granted with one fence.
+     */
     readonly grants?: readonly Grant[];
 }
 
 /**
- * Guards a transaction as a worker's is guarded. Call it first, and commit before you release.
+ * Guards a transaction in the way that a worker's is guarded. Call it first in the transaction, and
+ * commit before you release the lease.
  *
- * It throws if the lease is lost, or if a later lease on one of its keys has reached Postgres. Once it
- * has returned, a later holder cannot get in beside you: it ends your transaction first.
+ * It throws if the lease is lost, or if a later lease on one of its keys has reached Postgres. Once
+ * it has returned, a later holder cannot write at the same time as you, because it ends your
+ * transaction first.
  */
 declare function fenced<Result extends PgQueryResultHKT, Schema extends Record<string, unknown>, Tables extends TablesRelationalConfig>(tx: PgTransaction<Result, Schema, Tables>, lease: Fenceable): Promise<void>;
 
 declare interface FieldError {
-    /** A path into the input, such as `nights[2].date`. Empty for the input as a whole. */
+    /**
+     * A path into the input, such as `nights[2].date`. It is empty if the error concerns the whole
+     * input.
+     */
     field: string;
     message: string;
 }
@@ -280,14 +328,19 @@ declare type FinalJob<Result = Json, Refused = JobError> = JobRecord & {
 });
 
 declare interface FollowUpOptions {
-    /** It joins its lines this long after the commit. */
+    /** The follow-up joins its lines this long after the commit. */
     delayMs?: number | undefined;
 }
 
-/** Tries kept failing for `retryForMs`, or a retry was turned down. `cause` is the last fault. */
+/**
+ * Thrown when a request kept failing for `retryForMs`, or when the API refused a retry. `cause` is
+ * the last error.
+ */
 declare class GaveUpError extends Error {
     readonly name = "GaveUpError";
-    /** After a submit, whose job may exist: submit with this key again to get that job. */
+    /**
+     * This is set after a submit, whose job may exist. Submit again with this key to get that job.
+     */
     readonly idempotencyKey: string | undefined;
     constructor(cause: Error, idempotencyKey?: string);
 }
@@ -300,34 +353,42 @@ declare interface Grant {
 
 /** The second argument of `run`. */
 declare interface HandlerContext<Events extends EventSchemas = never> {
-    /** Closes when the job ends: a query that comes later is refused. */
+    /** The job's transaction. It closes when the job ends, and refuses any later query. */
     tx: Transaction;
-    /** Aborts on a timeout, a lost lease or a forced shutdown. */
+    /** This signal aborts on a timeout, a lost lease or a forced shutdown. */
     signal: AbortSignal;
     job: JobInfo;
     emit: Emit<Events>;
     submit: SubmitFollowUp;
 }
 
-/** A store is true if it answers, and allows all that a job needs. */
+/** A store's member is true if the store answers and allows everything that a job needs. */
 declare interface Health {
     postgres: boolean;
     redis: boolean;
-    /** What is wrong with the stores that answer but would not let a job run. Absent if nothing is. */
+    /**
+     * The problems of stores that answer but would not let a job run. It is absent if there are none.
+     */
     problems?: string[];
 }
 
-/** What `createClient` gives. It cannot submit internal mutations, but does see their events. */
+/**
+ * The client that `createClient` returns. It cannot submit internal mutations, but it does see
+ * their events.
+ */
 declare type HttpClient<App extends TypedApp = UntypedApp> = Client<PublicApp<App>, SubmitOptions, EventOf<App>>;
 
-/** What a submit of a mutation takes, as in `InputOf<typeof withdraw>`. */
+/** The input type of a mutation, as in `InputOf<typeof withdraw>`. */
 declare type InputOf<Defined extends TypedMutation> = TypesOf<Defined>['input'];
 
-/** What `connect` gives: the client for server code. */
+/** The client for server code, which `connect` returns. */
 declare interface Inturn<Served extends App = App, Emitted = EventOf<Served>> extends Client<Served, SubmitOptions_2, Emitted>, AsyncDisposable {
-    /** Reads state and the key's last event from one database snapshot, to watch from without a gap. */
+    /**
+     * Reads your state and the number of the key's last event from one database snapshot, so that a
+     * watch can continue from that state without a gap.
+     */
     snapshot<State>(key: string, read: (tx: Transaction) => State | Promise<State>): Promise<Snapshot<State>>;
-    /** Closes its connections. Jobs that were recorded go on. */
+    /** Closes the client's connections. Jobs that were already recorded still run. */
     close(): Promise<void>;
 }
 
@@ -412,21 +473,21 @@ export declare namespace inturn_api {
 export declare namespace inturn_client {
     export {
         Client,
+        EventOf,
+        InputOf,
+        OutcomeOf,
         SubmitOptions,
         Ticket,
+        TypedApp,
+        TypedMutation,
         WaitOptions,
         WatchOptions,
         ClientOptions,
         createClient,
         HttpClient,
         UntypedApp,
-        KeyEvent,
         ClientHeaders,
-        EventOf,
-        InputOf,
-        OutcomeOf,
-        TypedApp,
-        TypedMutation,
+        GaveUpError,
         CancelledJob,
         FailureCode,
         FinalJob,
@@ -434,12 +495,12 @@ export declare namespace inturn_client {
         JobError,
         JobStatus,
         Json,
+        KeyEvent,
         PendingJob,
         FieldError,
         Problem,
         ProblemCode,
-        ProblemError,
-        GaveUpError
+        ProblemError
     }
 }
 
@@ -460,10 +521,10 @@ export declare namespace inturn_locks {
         LockTimeoutError,
         RedisUnreachableError,
         TooManyWaitersError,
-        LockHolder,
-        LockState,
         Lease,
         LeaseGrant,
+        LockHolder,
+        LockState,
         SharedLease,
         createLocks,
         Locks,
@@ -507,59 +568,85 @@ declare interface JobError<Code extends string = string, Detail = Json | undefin
 
 /** The job that a handler is applying. */
 declare interface JobInfo {
-    /** The same in every attempt. In an operator's retry of an effect, it is the first job's id. */
+    /**
+     * The id is the same in every attempt. When an operator retries an effect, it is the original
+     * job's id.
+     */
     id: string;
-    /** Counts from 1. */
+    /** The number of this attempt, starting at 1. */
     attempt: number;
     caller: Caller;
     acceptedAt: Date;
 }
 
-/** What every kind of mutation takes. */
+/** The options that every kind of mutation takes. */
 declare interface JobOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, ConstraintCode extends string = string, Events extends EventSchemas = EventSchemas, Internal extends boolean = boolean> {
-    /** Any Standard Schema. It gets the input as JSON, in which a Date or a bigint is a string. */
+    /**
+     * The input's schema, which may be any Standard Schema. It receives the input as JSON, in which a
+     * Date or a bigint is a string.
+     */
     input: InputSchema;
-    /** A schema for each type of event. It types `emit` and clients' `watch`, and checks the data. */
+    /**
+     * A schema for each type of event. The schemas check the events' data, and give `emit` and the
+     * clients' `watch` their types.
+     */
     events?: Events;
-    /** False answers 403. Repeats are checked too. */
+    /**
+     * Decides whether the caller may submit this input. Returning false answers 403. It is also
+     * called for repeats.
+     */
     authorize?(input: StandardSchemaV1.InferOutput<InputSchema>, context: {
         caller: Caller;
         db: Db;
     }): Awaitable<boolean>;
-    /** A natural idempotency key, such as a webhook's event id. It replaces the caller's. */
+    /**
+     * Returns a natural idempotency key, such as a webhook's event id, which replaces the caller's
+     * key.
+     */
     dedupeBy?(input: StandardSchemaV1.InferOutput<InputSchema>): string | number;
     /**
-     * Whose submits `dedupeBy` compares, and required with it. With `'everyone'`, another caller's repeat
-     * ends as the refusal `duplicate`, and does not show the first caller's result.
+     * Chooses whose submits `dedupeBy` compares, and is required with `dedupeBy`. With `'everyone'`,
+     * a repeat from another caller ends as the refusal `duplicate`, and does not show the first
+     * caller's result.
      */
     dedupeScope?: DedupeScope;
-    /** The same caller and input within this time of the first is a repeat. Not for toggles. */
+    /**
+     * A submit with the same caller and input within this time of the first counts as a repeat. Do
+     * not use it for toggles, where the same input twice is intended.
+     */
     dedupeWindowMs?: number;
-    /** Reachable only from server code. */
+    /** If true, only server code can submit the mutation. */
     internal?: Internal;
-    /** Defaults to 5, and to 12 for an effect. */
+    /** How many times a job is attempted. Defaults to 5, and to 12 for an effect. */
     maxAttempts?: number;
-    /** The wait before the second attempt, which doubles each time. Defaults to 100, and to 1 000 for an effect. */
+    /**
+     * The wait before the second attempt. It doubles for each later attempt. Defaults to 100, and to
+     * 1 000 for an effect.
+     */
     backoffMs?: number;
-    /** For each attempt. Defaults to 30 000. */
+    /** The time limit of each attempt. Defaults to 30 000. */
     timeoutMs?: number;
-    /** With `'pause'`, a job that would fail stays first in line, and its keys wait for an operator. */
+    /**
+     * With `'pause'`, a job that would fail stays first in line, and its keys are paused until an
+     * operator acts.
+     */
     onFailure?: 'continue' | 'pause';
-    /** Makes a violated constraint a refusal: `{ constraintName: code }`. */
+    /** Turns constraint violations into refusals. Write it as `{ constraintName: code }`. */
     refusals?: Record<string, ConstraintCode>;
     /**
-     * True lets quick jobs share a transaction, and with it `now()` and row locks. Defaults to false
-     * for `mutation`, and to true for a resource's mutations.
+     * If true, quick jobs may share a transaction, and therefore also `now()` and row locks. Defaults
+     * to false for `mutation`, and to true for a resource's mutations.
      */
     groupCommit?: boolean;
     /**
-     * Defaults to repeatable read, or to serializable if the role or the database asks for that. A
-     * `table` resource locks its rows as it reads them, and so uses read committed for repeatable read.
+     * The transaction's isolation level. Defaults to repeatable read, or to serializable if the role
+     * or the database asks for that. A `table` resource locks its rows as it reads them, so it uses
+     * read committed in place of repeatable read.
      */
     isolation?: 'read committed' | 'repeatable read' | 'serializable';
-    /** Raise it when the input changes shape. Defaults to 1. */
+    /** The version of the input. Raise it when the input changes shape. Defaults to 1. */
     version?: number;
-    /** Gives today's input for the JSON of a job that an earlier version accepted. */
+    /** Converts the JSON input of a job that an earlier version accepted into the current input. */
     upgrade?(input: unknown, fromVersion: number): Awaitable<StandardSchemaV1.InferInput<InputSchema>>;
 }
 
@@ -567,7 +654,10 @@ declare interface JobRecord {
     id: string;
     mutation: string;
     keys: string[];
-    /** Runs of the handler that counted. A run that a fault cut short does not. */
+    /**
+     * The number of times that the handler ran. A run that an infrastructure fault interrupted is not
+     * counted.
+     */
     attempts: number;
     acceptedAt: string;
 }
@@ -578,9 +668,12 @@ declare type Json = string | number | boolean | null | Json[] | {
     [member: string]: Json;
 };
 
-/** Something that a committed job emitted on a key. */
+/** An event that a committed job emitted on a key. */
 declare interface KeyEvent<Type extends string = string, Data = Json> {
-    /** The key's event number: gapless from 1, and never reused. Watch `after` it to resume. */
+    /**
+     * The event's number within its key. Numbers start at 1, have no gaps and are never reused. Pass
+     * one as `after` to resume a watch.
+     */
     id: number;
     type: Type;
     data: Data;
@@ -588,28 +681,28 @@ declare interface KeyEvent<Type extends string = string, Data = Json> {
 
 declare type Keys = string | readonly string[];
 
-/** Fixed keys, or a function that is called as the method is. */
+/** Fixed keys, or a function that is called with the method's arguments and `this`. */
 declare type KeysOfCall<Args extends unknown[], This> = Keys | ((this: This, ...args: Args) => Keys);
 
-/** The exclusive hold on some keys. Its own `fence` and `yieldTo` are those of its newest grant. */
+/** An exclusive hold on some keys. Its own `fence` and `yieldTo` are those of its newest grant. */
 declare interface Lease extends SharedLease, LeaseGrant {
-    /** Oldest first. Only a nested `withLock` can have more than one. */
+    /** The grants, oldest first. Only a nested `withLock` can have more than one. */
     readonly grants: readonly LeaseGrant[];
 }
 
-/** Keys that were granted together, and the fence that vouches for them. */
+/** Keys that were granted together, and the fence that protects them. */
 declare interface LeaseGrant {
     readonly keys: readonly string[];
-    /** Higher than that of any earlier grant in the namespace. */
+    /** The fence is higher than that of any earlier grant in the namespace. */
     readonly fence: number;
     /**
-     * For a store that has seen the higher `fence`: gives this lease up as lost, and makes later
-     * grants exceed that fence. The lease must still be released. Never rejects.
+     * Call this when your store has seen the higher `fence`. It marks this lease as lost, and makes later
+     * grants exceed that fence. The lease must still be released. It never rejects.
      */
     yieldTo(fence: number): Promise<void>;
 }
 
-/** The lease ended without its holder letting go. Someone else may hold its keys by now. */
+/** The lease ended before its holder released it. Someone else may hold its keys by now. */
 declare class LeaseLostError extends Error {
     readonly name = "LeaseLostError";
     readonly keys: readonly string[];
@@ -617,15 +710,18 @@ declare class LeaseLostError extends Error {
 }
 
 declare interface LoadedResourceOptions<State extends object = object> {
-    /** Keys are `<name>:<id>`. */
+    /** The resource's name. Its keys have the form `<name>:<id>`. */
     name: string;
-    /** The state of each id that exists. Lock what you read if anything else may write it. */
+    /**
+     * Returns the state of each id that exists. Lock the rows that you read if anything else may
+     * write them.
+     */
     load(tx: Transaction, ids: string[], jobs: LoadingJob[]): Promise<Map<string, State>>;
-    /** Writes what changed, in the transaction that loaded it. */
+    /** Writes the changed states, in the transaction that loaded them. */
     save(tx: Transaction, changed: Change<State>[]): Promise<unknown>;
 }
 
-/** A job that is about to be applied to what `load` gives. */
+/** A job that is about to be applied to the state that `load` returns. */
 declare interface LoadingJob {
     mutation: string;
     ids: string[];
@@ -633,24 +729,28 @@ declare interface LoadingJob {
     caller: Caller;
 }
 
-/** Works as a standard decorator, and under `experimentalDecorators`. */
+/** It works as a standard decorator, and under `experimentalDecorators`. */
 declare interface LockedDecorator<Args extends unknown[], This> {
-    <Method extends AsyncMethod, Self extends This>(method: Method & Suited<Method, Args>, context: ClassMethodDecoratorContext<Self>): Method;
-    <Method extends AsyncMethod>(target: This, name: string | symbol, descriptor: TypedPropertyDescriptor<Method> & Suited<Method, Args>): TypedPropertyDescriptor<Method>;
+    <Method extends AsyncMethod, Self extends This>(method: Method & CheckArguments<Method, Args>, context: ClassMethodDecoratorContext<Self>): Method;
+    <Method extends AsyncMethod>(target: This, name: string | symbol, descriptor: TypedPropertyDescriptor<Method> & CheckArguments<Method, Args>): TypedPropertyDescriptor<Method>;
 }
 
-declare interface LockHolder extends Party {
-    /** Until its lease ends, unless it is renewed. */
+declare interface LockHolder {
+    /** The holder is an inturn worker that runs the key's jobs, or a caller of `createLocks`. */
+    readonly kind: 'worker' | 'direct';
+    readonly host: string;
+    readonly pid: number;
+    /** The time until its lease ends, unless it is renewed. */
     readonly remainingMs: number;
 }
 
-/** What `createLocks` gives. */
+/** The lock client that `createLocks` returns. */
 declare interface Locks extends AsyncDisposable {
     /** Takes all the keys or none, in arrival order. Throws LockTimeoutError after `waitMs`. */
     acquire(keys: Keys, options?: ExclusiveOptions): Promise<Lease>;
     /** With `mode: 'shared'` or `permits`, others may hold the keys too, and there is no fence. */
     acquire(keys: Keys, options?: AcquireOptions): Promise<SharedLease>;
-    /** As `acquire`, but gives null instead of a timeout, and by default does not wait. */
+    /** Works like `acquire`, but returns null instead of timing out, and by default does not wait. */
     tryAcquire(keys: Keys, options?: ExclusiveOptions): Promise<Lease | null>;
     tryAcquire(keys: Keys, options?: AcquireOptions): Promise<SharedLease | null>;
     /**
@@ -661,7 +761,7 @@ declare interface Locks extends AsyncDisposable {
     withLock<T>(keys: Keys, work: Work<SharedLease, T>, options?: AcquireOptions): Promise<T>;
     /** Decorates an async method, so that each call of it runs inside `withLock`. */
     locked<Args extends unknown[] = [], This = unknown>(keys: KeysOfCall<Args, This>, options?: AcquireOptions): LockedDecorator<Args, NoInfer<This>>;
-    /** Who holds the key, for how much longer, and how many wait for it. */
+    /** Returns who holds the key, for how much longer, and how many wait for it. */
     inspect(key: string): Promise<LockState>;
     /**
      * Takes the key from whoever holds it, and says whether anyone did. They learn of it at their next
@@ -689,14 +789,14 @@ declare interface LocksOptions {
     leaseMs?: number | undefined;
 }
 
-/** A key at one moment. */
+/** The state of a key at one moment. */
 declare interface LockState {
     readonly mode: 'free' | 'exclusive' | 'shared';
-    /** Of an exclusive holder. */
+    /** The holder's fence, if the key is held exclusively. */
     readonly fence?: number;
-    /** Of holders that asked with `permits`. */
+    /** The limit on holders, if they asked with `permits`. */
     readonly permits?: number;
-    /** The one whose lease ends soonest comes first. */
+    /** The holder whose lease ends soonest comes first. */
     readonly holders: readonly LockHolder[];
     readonly waiters: number;
 }
@@ -709,7 +809,7 @@ declare class LockTimeoutError extends Error {
     constructor(keys: readonly string[], waitMs: number);
 }
 
-/** A pino logger fits, and so does Fastify's. */
+/** The logger that inturn writes to. A pino logger and Fastify's logger both fit this type. */
 declare interface Logger {
     debug?: LogMethod;
     info: LogMethod;
@@ -725,7 +825,7 @@ declare function migrate({ app, database }: MigrateOptions): Promise<{
 }>;
 
 declare interface MigrateOptions {
-    /** Without an app, only inturn's own tables are meant. */
+    /** Without an app, only inturn's own tables are migrated. */
     app?: App | undefined;
     database: DatabaseSource;
 }
@@ -733,16 +833,18 @@ declare interface MigrateOptions {
 /** A drizzle-kit folder whose history is not in `drizzle.__drizzle_migrations`. */
 declare interface MigrationFolder<Path extends string | URL = string | URL> {
     folder: Path;
-    /** drizzle's `migrationsTable`. The default is `__drizzle_migrations`. */
+    /** The same as drizzle's `migrationsTable`. The default is `__drizzle_migrations`. */
     table?: string | undefined;
-    /** drizzle's `migrationsSchema`. The default is `drizzle`. */
+    /** The same as drizzle's `migrationsSchema`. The default is `drizzle`. */
     schema?: string | undefined;
 }
 
-/** What `mutation`, `effect` and a resource's `mutation` give. List it in `defineApp`. */
+/**
+ * The value that `mutation`, `effect` and a resource's `mutation` return. List it in `defineApp`.
+ */
 declare interface Mutation<Input = unknown, Result = unknown, Refused = unknown, Emits = unknown, Internal extends boolean = boolean> {
     readonly kind: 'mutation';
-    /** Carries types to clients, and is never set. */
+    /** This member only carries types to clients. It is never set at run time. */
     readonly '~types'?: {
         input: Input;
         result: Result;
@@ -752,18 +854,26 @@ declare interface Mutation<Input = unknown, Result = unknown, Refused = unknown,
     };
 }
 
-/** Defines a change that runs as any code, in a drizzle transaction. */
+/** Defines a mutation whose handler runs any code in a drizzle transaction. */
 declare function mutation<InputSchema extends StandardSchemaV1, Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
     dedupeScope?: Scope;
 }): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
 
-/** What a definition infers. Exported so that a project that emits declarations can name it. */
+/**
+ * The type that is inferred for a definition. It is exported so that a project that emits
+ * declarations can name it.
+ */
 declare type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode, Events extends EventSchemas, Internal extends boolean> = Mutation<Sendable<StandardSchemaV1.InferInput<InputSchema>>, AsJson<Exclude<Returned, Refusal>>, AsJobError<Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)>, EventsFrom<Events>, Internal>;
 
 declare interface MutationOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, ConstraintCode extends string = string, Events extends EventSchemas = never, Internal extends boolean = boolean> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
-    /** The resources that the job changes. Jobs that share a key run one at a time, in order. */
+    /**
+     * Returns the keys of the resources that the job changes. Jobs that share a key run one at a
+     * time, in order.
+     */
     key(input: StandardSchemaV1.InferOutput<InputSchema>): string | readonly string[];
-    /** Return a result to commit, return `reject(…)` to refuse, or throw to try again. */
+    /**
+     * Applies the job. Return a result to commit, return `reject(…)` to refuse, or throw to retry.
+     */
     run(input: StandardSchemaV1.InferOutput<InputSchema>, context: HandlerContext<Events>): Returned;
 }
 
@@ -784,20 +894,12 @@ declare type OrAnyEvent<Declared> = [Declared] extends [never] ? KeyEvent : unkn
 /** A mutation's job once it has ended, with its result and its refusals typed. */
 declare type OutcomeOf<Defined extends TypedMutation> = FinalJob<TypesOf<Defined>['result'], TypesOf<Defined>['refused']>;
 
-/** Who is behind a lease. */
-declare interface Party {
-    /** An inturn worker that applies the key's jobs, or a caller of `createLocks`. */
-    readonly kind: 'worker' | 'direct';
-    readonly host: string;
-    readonly pid: number;
-}
-
 /** A job that is recorded, and has not ended yet. */
 declare interface PendingJob extends JobRecord {
     status: 'pending';
-    /** While it is delayed: when it joins its lines. */
+    /** The time when a delayed job joins its lines. It is present only while the job is delayed. */
     dueAt?: string;
-    /** It ends `expired` unless it has started by then. */
+    /** The job ends as `expired` unless it has started by this time. */
     expiresAt?: string;
 }
 
@@ -812,10 +914,13 @@ declare interface Problem {
     errors?: FieldError[];
 }
 
-/** Why a request was turned down. A code keeps its meaning, and a later version may add some. */
+/**
+ * The reason why a request was refused. A code never changes its meaning, but a later version may
+ * add codes.
+ */
 declare type ProblemCode = keyof typeof statusOfCode;
 
-/** A request that was turned down. Below status 500, nothing was recorded. */
+/** The error for a request that was refused. If its status is below 500, nothing was recorded. */
 declare class ProblemError extends Error {
     readonly name = "ProblemError";
     readonly code: ProblemCode;
@@ -829,7 +934,7 @@ declare class ProblemError extends Error {
     get statusCode(): number;
 }
 
-/** The app as HTTP clients see it: without its internal mutations. */
+/** The app as HTTP clients see it, which is without its internal mutations. */
 declare interface PublicApp<App extends TypedApp> {
     readonly mutations: {
         [Name in keyof App['mutations'] as TypesOf<App['mutations'][Name]> extends {
@@ -867,16 +972,19 @@ declare interface Register {
 }
 
 /**
- * Refuses a job: return it (or throw it) from a handler, and all that the handler wrote is undone.
- * A refusal that is made but not returned fails the job.
+ * Refuses a job. Return the refusal from a handler, or throw it, and everything that the handler
+ * wrote is rolled back. A refusal that is created but not returned fails the job.
  */
 declare function reject<const Code extends string>(code: Code): Refusal<Code, undefined>;
 
 declare function reject<const Code extends string, Detail>(code: Code, detail: Detail): Refusal<Code, Detail>;
 
-/** What `resource` gives. */
+/** A resource, as `resource` returns it. */
 declare interface Resource<State> {
-    /** Defines a change to this state. An id that does not exist is the refusal `not_found`. */
+    /**
+     * Defines a mutation of this resource. A job for an id that does not exist ends as the refusal
+     * `not_found`.
+     */
     mutation<InputSchema extends StandardSchemaV1, const Ids extends ResourceId | readonly ResourceId[], Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events, Internal> & {
         dedupeScope?: Scope;
     }): MutationOf<InputSchema, Returned | NotFound, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
@@ -894,9 +1002,15 @@ declare function resource<State extends object>(options: LoadedResourceOptions<S
 declare type ResourceId = string | number | bigint;
 
 declare interface ResourceMutationOptions<State = object, InputSchema extends StandardSchemaV1 = StandardSchemaV1, Ids extends ResourceId | readonly ResourceId[] = ResourceId | readonly ResourceId[], Returned = unknown, ConstraintCode extends string = string, Events extends EventSchemas = never, Internal extends boolean = boolean> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
-    /** One id, which gives `apply` one state; or an array, which gives it an array. */
+    /**
+     * Returns the id that the job changes, or an array of ids. `apply` then receives one state or an
+     * array of states.
+     */
     on(input: StandardSchemaV1.InferOutput<InputSchema>): Ids;
-    /** Changes the state in place, synchronously. Returns, refuses and throws as `run` does. */
+    /**
+     * Changes the state in place, synchronously. It returns, refuses and throws in the same way as
+     * `run`.
+     */
     apply(state: StateFor<Ids, State>, input: StandardSchemaV1.InferOutput<InputSchema>, context: ApplyContext<Events>): Returned;
 }
 
@@ -914,7 +1028,9 @@ declare type Schema = Register extends {
     schema: infer Tables extends Record<string, unknown>;
 } ? Tables : Record<string, never>;
 
-/** An input is stored as JSON, so a Date or a bigint passes only where a string does. */
+/**
+ * An input is stored as JSON, so this type allows a Date or a bigint only where it allows a string.
+ */
 declare type Sendable<Input> = [Input] extends [Json | undefined] ? Input : unknown extends Input ? Input : EachSendable<Input, string extends Input ? true : false>;
 
 declare type Sent<Value> = Value extends bigint ? string : Value extends {
@@ -925,17 +1041,20 @@ declare type Sent<Value> = Value extends bigint ? string : Value extends {
     -readonly [Member in keyof Value]: Sent<Value[Member]>;
 } : Value;
 
-/** A hold on some keys, until it is released or lost. Others may hold them too, so it has no fence. */
+/** A hold on some keys, until it is released or lost. It has no fence, since others may share them. */
 declare interface SharedLease extends AsyncDisposable {
     readonly keys: readonly string[];
-    /** Aborts with LeaseLostError, by a local deadline if Redis is silent. Not on release. */
+    /**
+     * Aborts with LeaseLostError when the lease is lost. If Redis does not answer, a local deadline
+     * decides. Releasing the lease does not abort it.
+     */
     readonly signal: AbortSignal;
     /**
-     * Makes the lease last at least `ms` from now, renewed or not. It never shortens one.
-     * Rejects with LeaseLostError if the lease has ended.
+     * Makes the lease last at least `ms` from now, and never shortens it. Rejects with LeaseLostError
+     * if the lease has ended.
      */
     extend(ms: number): Promise<void>;
-    /** Never rejects, and never frees another's lease. Calling it twice is fine. */
+    /** Frees the keys. It never rejects, never frees someone else's lease, and may be called twice. */
     release(): Promise<void>;
 }
 
@@ -945,7 +1064,7 @@ declare interface Snapshot<State> {
     after: number;
 }
 
-/** Postgres knows a later lease on one of the keys. */
+/** Postgres has seen a later lease on one of the keys. */
 declare class StaleFenceError extends Error {
     readonly name = "StaleFenceError";
     readonly knownFence: number;
@@ -999,51 +1118,55 @@ declare interface StoreOptions<Defined extends Mutations = Mutations> {
 }
 
 /**
- * Adds a job that exists only if this one commits, and gives its id. It inherits the caller, and
- * skips `authorize`, `dedupeWindowMs` and the backlog limit.
+ * Submits a follow-up job, and returns its id. The follow-up exists only if the current job
+ * commits. It inherits the caller, and skips `authorize`, `dedupeWindowMs` and the backlog limit.
  */
 declare type SubmitFollowUp = <Defined extends Mutation>(definition: Defined, input: InputOf<Defined>, options?: FollowUpOptions) => string;
 
 declare interface SubmitOptions extends WaitOptions, Timing {
-    /** Submits with the same key are one job. Without one, each submit is a new job. */
+    /**
+     * Submits with the same idempotency key share one job. Without a key, each submit creates a new
+     * job.
+     */
     idempotencyKey?: string | undefined;
 }
 
 declare interface SubmitOptions_2 extends SubmitOptions {
-    /** Anonymous if left out. `authorize` runs either way. */
+    /** Who submits the job. The default is the anonymous caller. `authorize` runs in either case. */
     caller?: Caller | undefined;
-    /** Your own drizzle transaction, on the same database. The job exists only if that commits. */
+    /**
+     * Your own drizzle transaction, on the same database. The job exists only if that transaction
+     * commits.
+     */
     tx?: (UserTransaction & {
         rollback(): never;
     }) | undefined;
 }
 
-/** The method, if its arguments suit the function that names its keys. */
-declare type Suited<Method extends AsyncMethod, Args extends unknown[]> = ((...args: Args) => void) extends (...args: Parameters<Method>) => void ? unknown : {
-    error: 'The key function must take the same arguments as the method.';
-};
-
 declare interface TableResourceOptions<Table extends PgTable = PgTable> {
-    /** Keys are `<name>:<id>`. */
+    /** The resource's name. Its keys have the form `<name>:<id>`. */
     name: string;
-    /** Its primary key is one column, and is the id. */
+    /** The table's primary key must be a single column, which is the resource's id. */
     table: Table;
 }
 
 declare interface TestApp<Served extends App = App, Emitted = EventOf<Served>> extends Inturn<Served, Emitted> {
-    /** For seeding and asserting. */
+    /** A drizzle client for seeding data and making assertions. */
     db: Db;
-    /** Waits until every job has ended but the delayed ones, and skips backoffs. Throws if one cannot end. */
+    /**
+     * Waits until all jobs except delayed ones have ended, and skips retry backoffs. Throws if a job
+     * can never end.
+     */
     drain(options?: DrainOptions): Promise<void>;
-    /** Drains as if this much time passed for delays, expiries and dedupe windows. Clocks stay as they are. */
+    /** Drains as if `ms` had passed for delays, expiries and dedupe windows. No clock is changed. */
     fastForward(ms: number, options?: DrainOptions): Promise<void>;
-    /** Lets a paused key go on, as an operator would. */
+    /** Resumes a paused key, as an operator would. */
     resume(key: string): Promise<void>;
-    /** What has been emitted on a key so far. */
+    /** Returns the events that have been emitted on a key so far. */
     events(key: string): Promise<Emitted[]>;
-    /** Every job so far, follow-ups included, oldest first. */
+    /** Returns every job so far, including follow-ups, oldest first. */
     jobs(): Promise<TestJob[]>;
-    /** Serves the HTTP API on a free port of loopback, and gives its URL. */
+    /** Serves the HTTP API on a free loopback port, and returns its URL. */
     listen(): Promise<string>;
 }
 
@@ -1051,13 +1174,19 @@ declare interface TestAppOptions<Defined extends Mutations = Mutations> {
     app: App<Defined>;
     /** The app module's `routes`, for `listen`. */
     routes?: Routes<App<NoInfer<Defined>>> | undefined;
-    /** The URL of a server to make a database on. Defaults to `INTURN_TEST_POSTGRES_URL`, or a private one. */
+    /**
+     * The Postgres server to create a database on. Defaults to `INTURN_TEST_POSTGRES_URL`, or to a
+     * private server.
+     */
     postgres?: string | undefined;
-    /** The URL of a server to use a namespace on. Defaults to `INTURN_TEST_REDIS_URL`, or a private one. */
+    /**
+     * The Redis server to use a namespace on. Defaults to `INTURN_TEST_REDIS_URL`, or to a private
+     * server.
+     */
     redis?: string | undefined;
 }
 
-/** A job as its caller sees it, and what only operators do. */
+/** A job as its caller sees it, plus the fields that only operators can normally see. */
 declare type TestJob = Job & {
     input: Json;
     /** The message and stack of the last attempt that failed. */
@@ -1068,18 +1197,21 @@ declare type TestJob = Job & {
 declare interface Ticket<Outcome = FinalJob> {
     /** The job's id. Keep it to resume with `ticket(name, id)`. */
     readonly id: string;
-    /** The job existed before this ticket. */
+    /** True if the job already existed before this ticket was created. */
     readonly duplicate: boolean;
-    /** The job once it has ended. A refusal or a failure is an outcome, and is not thrown. */
+    /** Waits for the job to end, and returns it. A refusal or a failure is returned, not thrown. */
     outcome(options?: WaitOptions): Promise<Outcome>;
-    /** Ends the job unapplied, and gives it. Throws the ProblemError `too_late` if it cannot. */
+    /**
+     * Cancels the job before it is applied, and returns it. Throws the ProblemError `too_late` if the
+     * job can no longer be cancelled.
+     */
     cancel(options?: WaitOptions): Promise<CancelledJob>;
 }
 
 declare interface Timing {
-    /** The job joins its lines after this long, and holds nothing up until then. */
+    /** The job joins its lines after this delay. Until then it blocks no other job. */
     delayMs?: number | undefined;
-    /** The job ends `expired` unless it starts within this long of joining its lines. */
+    /** The job ends as `expired` unless it starts within this time of joining its lines. */
     expiresInMs?: number | undefined;
 }
 
@@ -1091,12 +1223,15 @@ declare class TooManyWaitersError extends Error {
 
 declare type Transaction = PostgresJsTransaction<Schema, ExtractTablesWithRelations<Schema>>;
 
-/** As much of an app as a client needs. It is the constraint for code that suits any app. */
+/**
+ * The part of an app's type that a client needs. Use it as the constraint in code that works with
+ * any app.
+ */
 declare interface TypedApp {
     readonly mutations: Record<string, TypedMutation>;
 }
 
-/** As much of a mutation as a client needs, so that no server type is named here. */
+/** The part of a mutation's type that a client needs. It refers to no server types. */
 declare interface TypedMutation<Result = unknown, Refused = unknown, Emits = unknown> {
     readonly kind: 'mutation';
     readonly '~types'?: {
@@ -1109,7 +1244,9 @@ declare interface TypedMutation<Result = unknown, Refused = unknown, Emits = unk
 
 declare type TypesOf<Defined extends TypedMutation> = NonNullable<Defined['~types']>;
 
-/** Stands in for an app's type: any name and input go, and JSON comes back. */
+/**
+ * The default for an app's type. It allows any mutation name and input, and types results as JSON.
+ */
 declare interface UntypedApp {
     mutations: Record<string, TypedMutation<Json, JobError, never>>;
 }
@@ -1120,14 +1257,17 @@ declare interface UserTransaction {
 }
 
 declare interface WaitOptions {
-    /** Ends the wait, not the job. */
+    /** Aborting the signal ends the wait. It does not cancel the job. */
     signal?: AbortSignal | undefined;
 }
 
 declare interface WatchOptions {
-    /** The last event that is known, or 0 for all. Without it, the watch starts when iteration does. */
+    /**
+     * The watch starts after the event with this number, so 0 returns all events. By default, it
+     * starts at the moment when iteration begins.
+     */
     after?: number | undefined;
-    /** Ends the iteration, without an error. */
+    /** Aborting the signal ends the iteration without an error. */
     signal?: AbortSignal | undefined;
 }
 
@@ -1135,16 +1275,19 @@ declare type Work<Held, T> = (lease: Held) => T | PromiseLike<T>;
 
 declare interface Worker_2 extends AsyncDisposable {
     health(): Promise<Health>;
-    /** This worker's metrics, in Prometheus's text format. Resolves even with a store down. */
+    /** Returns this worker's metrics in Prometheus's text format, even if a store is down. */
     metrics(): Promise<string>;
-    /** Takes no more work, and lets running jobs finish. After `drainMs` they are undone, at no cost. */
+    /**
+     * Stops taking work, and lets running jobs finish. Jobs that are still running after `drainMs`
+     * are rolled back, which does not use up an attempt.
+     */
     close(): Promise<void>;
 }
 
 declare interface WorkerOptions_2 extends StoreOptions {
     /** How long a dead worker keeps its keys. Defaults to 10 000. */
     leaseMs?: number | undefined;
-    /** Keys worked on at once, each on a connection of its own. Defaults to 16. */
+    /** How many keys are worked on at once, each on its own connection. Defaults to 16. */
     concurrency?: number | undefined;
     /** How long `close` lets running jobs finish. Defaults to 25 000. */
     drainMs?: number | undefined;

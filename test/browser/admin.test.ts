@@ -1,7 +1,7 @@
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
 import { inturnApi } from '@inturn/api'
-import { adminToken, startScene } from '@inturn/api/admin/admin.fixture'
+import { adminToken, startAdminFixture } from '@inturn/api/admin/admin.fixture'
 import { createLocks } from '@inturn/locks'
 import { fastify } from 'fastify'
 import type { Locator, Page } from 'playwright-core'
@@ -33,7 +33,9 @@ function expectReason(page: Page, key: string) {
 }
 
 test('the page says why each key waits', async () => {
-  const { api, submit, work, stores, world, redis } = await startScene({ withRedisDetour: true })
+  const { api, submit, work, stores, world, redis } = await startAdminFixture({
+    withRedisProxy: true,
+  })
   const page = await open(api)
   await expectReason(page, 'busy').toMatch(/^Idle/)
   await submit('hang', 'busy')
@@ -79,7 +81,7 @@ test('the page says why each key waits', async () => {
 })
 
 test('the page pauses, resumes, cancels and retries, and finds a job by its id', async () => {
-  const { api, submit, work, ended, world } = await startScene()
+  const { api, submit, work, ended, world } = await startAdminFixture()
   await work()
   const page = await open(api)
   await search(page, 'a')
@@ -111,7 +113,7 @@ test('the page pauses, resumes, cancels and retries, and finds a job by its id',
 })
 
 test('keys, inputs and errors stay text, and fit a phone', async () => {
-  const { api, submit, work, ended } = await startScene()
+  const { api, submit, work, ended } = await startAdminFixture()
   const markup = `"'><img src=x><script>throw 1</script>&amp;${'w'.repeat(200)}`
   await work()
   const id = await submit('fail', [markup, '..'], markup)
@@ -130,7 +132,7 @@ test('keys, inputs and errors stay text, and fit a phone', async () => {
 })
 
 test('under a prefix, the page and Bull Board lead to each other', async () => {
-  const { stores, submit } = await startScene()
+  const { stores, submit } = await startAdminFixture()
   const id = await submit('work', 'a')
   const host = fastify({ forceCloseConnections: true })
   onTestFinished(() => host.close())
@@ -146,7 +148,7 @@ test('under a prefix, the page and Bull Board lead to each other', async () => {
 })
 
 test('in Bull Board, removing the first in line frees the rest, and a retry runs', async () => {
-  const { api, submit, work, ended, world, read } = await startScene()
+  const { api, submit, work, ended, world, read } = await startAdminFixture()
   await work()
   const [first, second] = [await submit('halt', 'a'), await submit('fail', 'a', 'second')]
   await expect.poll(async () => (await read('/keys/a')).reason.code, soon).toBe('paused')
@@ -175,7 +177,7 @@ test('in Bull Board, removing the first in line frees the rest, and a retry runs
 })
 
 test('a page on another port or site can neither act nor read with the credentials of the browser', async () => {
-  const { api, submit, read } = await startScene()
+  const { api, submit, read } = await startAdminFixture()
   const id = await submit('work', 'a')
   const answered: string[] = []
   api.server.server.on('request', (request, response) =>

@@ -1,5 +1,5 @@
 import { freshStores, startApi } from '@inturn/api/api.fixture'
-import { detour } from '@inturn/api/outage.fixture'
+import { proxyStore } from '@inturn/api/outage.fixture'
 import { Validator } from '@seriousme/openapi-schema-validator'
 import { fastify } from 'fastify'
 import { inturnApi } from 'inturn/api'
@@ -43,7 +43,7 @@ test('every route is in the document, except the pages for people', async () => 
 
 test('each status of each route is really given, and as the document says', async () => {
   const stores = { ...(await freshStores()), app }
-  await using toPostgres = await detour(stores.database)
+  await using toPostgres = await proxyStore(stores.database)
   await using api = await startApi({ adminToken, maxBacklog: 3, database: toPostgres.url }, stores)
   const { ask, operations, unseen } = await checkReplies(api.url, `Bearer ${adminToken}`)
   const wait = { prefer: 'wait=20' }

@@ -1,4 +1,11 @@
-import { type App, type Caller, clientOf, type Db, type Gateway, type Inturn } from '@inturn/core'
+import {
+  type App,
+  type Caller,
+  createServerClient,
+  type Db,
+  type Gateway,
+  type Inturn,
+} from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { requireCaller } from './callers/authenticate.ts'
 
@@ -28,5 +35,5 @@ export async function appRoutes(
   { gateway, routes }: { gateway: Gateway; routes: Routes },
 ): Promise<void> {
   requireCaller(server, gateway)
-  await server.register(routes, { db: gateway.db, inturn: clientOf(gateway) })
+  await server.register(routes, { db: gateway.db, inturn: createServerClient(gateway) })
 }

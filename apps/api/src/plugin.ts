@@ -3,16 +3,16 @@
 
 import { checkOptions } from '@inturn/common'
 import {
-  aBasePath,
-  aFunction,
-  anOrigin,
   assertMigrated,
+  basePathSchema,
   type ConnectOptions,
   connectOptionShape,
   type Db,
   defaultMaxConnections,
+  functionSchema,
   Gateway,
   type Inturn,
+  originSchema,
 } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
@@ -54,11 +54,11 @@ const optionShape: z.ZodRawShape = {
   ...connectOptionShape,
   adminToken: z.string().optional(),
   adminReadToken: z.string().optional(),
-  basePath: aBasePath.optional(),
+  basePath: basePathSchema.optional(),
   docs: z.boolean().optional(),
   maxConnections: z.int().min(1).optional(),
-  allowedOrigins: z.array(anOrigin).optional(),
-  routes: aFunction.optional(),
+  allowedOrigins: z.array(originSchema).optional(),
+  routes: functionSchema.optional(),
   // Fastify also passes its own registration options to a plugin.
   prefix: z.unknown().optional(),
   logLevel: z.unknown().optional(),
@@ -68,8 +68,8 @@ const optionShape: z.ZodRawShape = {
 /** inturn's routes, as a Fastify plugin. It keeps to its own scope, and closes with the server. */
 export async function inturnApi(server: FastifyInstance, options: ApiOptions): Promise<void> {
   checkOptions('inturnApi', optionShape, options)
-  const allowedOrigins = z.array(anOrigin).parse(options.allowedOrigins ?? [])
-  const basePath = aBasePath.parse(options.basePath ?? '')
+  const allowedOrigins = z.array(originSchema).parse(options.allowedOrigins ?? [])
+  const basePath = basePathSchema.parse(options.basePath ?? '')
   const { app, database, namespace, routes, adminToken, adminReadToken } = options
   if (adminToken && adminToken === adminReadToken) {
     throw new TypeError('Wrong options for inturnApi: adminReadToken must differ from adminToken.')

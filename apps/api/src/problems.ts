@@ -3,7 +3,7 @@
 
 import { STATUS_CODES } from 'node:http'
 import { type Problem, type ProblemCode, ProblemError } from '@inturn/client'
-import { framesOf, type Gateway, nameError } from '@inturn/core'
+import { type Gateway, safeErrorName, stackFramesOf } from '@inturn/core'
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify'
 
 export const problemType = 'application/problem+json; charset=utf-8'
@@ -47,7 +47,7 @@ export function problemFor(thrown: unknown, request: FastifyRequest, gateway: Ga
 }
 
 function explainOrLog(thrown: unknown, request: FastifyRequest, gateway: Gateway): Problem {
-  const error = thrown instanceof ProblemError ? thrown : gateway.explain(thrown)
+  const error = thrown instanceof ProblemError ? thrown : gateway.toProblem(thrown)
   if (error instanceof ProblemError) return problemOf(error)
   const { statusCode = 500 } = error as FastifyError
   if (statusCode >= 400 && statusCode < 500) return problemOfStatus(statusCode, error.message)
@@ -55,9 +55,9 @@ function explainOrLog(thrown: unknown, request: FastifyRequest, gateway: Gateway
   // Log only the route's pattern and the error's name, because a URL or a message may contain
   // inputs.
   const route = `${request.method} ${request.routeOptions.url}`
-  const cause = thrown instanceof LoggableError ? thrown.message : nameError(thrown)
+  const cause = thrown instanceof LoggableError ? thrown.message : safeErrorName(thrown)
   gateway.stores.logger.error(
-    { reqId: request.id, route, cause, frames: framesOf(error) },
+    { reqId: request.id, route, cause, frames: stackFramesOf(error) },
     'A request failed',
   )
   const detail = `An internal error occurred. The server logged it with the request id ${request.id}.`

@@ -5,7 +5,7 @@ import { sql } from 'drizzle-orm'
 import { expect, test } from 'vitest'
 import { type app, freshStores, startApi } from './api.fixture.ts'
 import type { Routes } from './app-routes.ts'
-import { detour } from './outage.fixture.ts'
+import { proxyStore } from './outage.fixture.ts'
 
 const routes: Routes<typeof app> = async (server, { db, inturn }) => {
   server.get('/sum', async () => (await db.execute(sql`select 1 + 1 as sum`))[0])
@@ -56,7 +56,7 @@ test('malformed HTTP and oversized headers get problems', async () => {
 
 test('without Postgres the API is alive but not ready, and answers 503 until it is back', async () => {
   const stores = await freshStores()
-  await using postgres = await detour(stores.database)
+  await using postgres = await proxyStore(stores.database)
   await using api = await startApi({ database: postgres.url, routes }, stores)
   const { body: job } = await api.post('/mutations/echo', 1)
   postgres.down()
@@ -82,7 +82,7 @@ test('without Postgres the API is alive but not ready, and answers 503 until it 
 
 test('without Redis the API is ready, says so, and accepts jobs', async () => {
   const stores = await freshStores()
-  await using redis = await detour(stores.redis)
+  await using redis = await proxyStore(stores.redis)
   redis.down()
   await using api = await startApi({ redis: redis.url }, stores)
   expect(await api.get('/readyz')).toMatchObject({

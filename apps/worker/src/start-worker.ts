@@ -4,10 +4,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { checkOptions } from '@inturn/common'
 import {
-  aDurationMs,
   assertMigrated,
   createScraper,
   defaultRetentionMs,
+  durationMsSchema,
   type Health,
   maxRetentionMs,
   type StoreOptions,
@@ -54,9 +54,9 @@ export interface Worker extends AsyncDisposable {
 
 const optionShape: z.ZodRawShape = {
   ...storeOptionShape,
-  leaseMs: aDurationMs.int().min(100).optional(),
+  leaseMs: durationMsSchema.int().min(100).optional(),
   concurrency: z.int().min(1).max(1_000).optional(),
-  drainMs: aDurationMs.optional(),
+  drainMs: durationMsSchema.optional(),
   retentionMs: z.int().min(1_000).max(maxRetentionMs).optional(),
 }
 
@@ -102,7 +102,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     redis,
     namespace,
     onTurn: (turn) => scheduler.takeTurn(turn),
-    onError: (error) => stores.redisOutage.failed(error),
+    onError: (error) => stores.redisOutage.recordFailure(error),
   })
   const maintenance = new AbortController()
   const onFault = (error: unknown): void => reporter.fault(error)

@@ -13,7 +13,7 @@ import {
   wrongUrlHint,
 } from './http.ts'
 import type { CancelledJob, FinalJob, Job } from './job.ts'
-import { checkSpan, type Timing, timingNames } from './limits.ts'
+import { checkDuration, type Timing, timingNames } from './limits.ts'
 import { ProblemError } from './problem.ts'
 
 /** This stays below the 30 s after which many proxies end an idle request. */
@@ -52,7 +52,7 @@ export async function postJob(
 
 function queryOf(timing: Timing): string {
   const given = timingNames.filter((name) => timing[name] !== undefined)
-  const query = given.map((name) => `${name}=${checkSpan(name, timing[name])}`).join('&')
+  const query = given.map((name) => `${name}=${checkDuration(name, timing[name])}`).join('&')
   return query && `?${query}`
 }
 

@@ -17,7 +17,7 @@ export const limits = {
   maxBatchBytes: 8 * 1024 * 1024,
   maxWaitSeconds: 60,
   /** The longest delay, and the longest time until expiry. */
-  maxSpanMs: 3_653 * 24 * 60 * 60 * 1_000,
+  maxDurationMs: 3_653 * 24 * 60 * 60 * 1_000,
   maxFrameBytes: 1024 * 1024,
   maxFrameHeaderBytes: 16 * 1024,
   maxSubscriptions: 100,
@@ -41,11 +41,12 @@ const minMs = { delayMs: 0, expiresInMs: 1 }
  * Returns the duration in whole milliseconds, rounded up. Throws a ProblemError if it is out of
  * range.
  */
-export function checkSpan(name: keyof Timing, ms: unknown): number {
-  if (typeof ms === 'number' && ms >= minMs[name] && ms <= limits.maxSpanMs) return Math.ceil(ms)
+export function checkDuration(name: keyof Timing, ms: unknown): number {
+  if (typeof ms === 'number' && ms >= minMs[name] && ms <= limits.maxDurationMs)
+    return Math.ceil(ms)
   const given = typeof ms === 'number' ? ms : JSON.stringify(String(ms).slice(0, 40))
   throw new ProblemError(
     'invalid_request',
-    `${name} takes a number of milliseconds from now, between ${minMs[name]} and ${limits.maxSpanMs} (ten years), not ${given}.`,
+    `${name} takes a number of milliseconds from now, between ${minMs[name]} and ${limits.maxDurationMs} (ten years), not ${given}.`,
   )
 }

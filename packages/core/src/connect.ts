@@ -53,10 +53,12 @@ export function connect<Defined extends Mutations>(
   options: ConnectOptions<Defined>,
 ): Inturn<App<Defined>> {
   checkOptions('connect()', connectOptionShape, options)
-  return clientOf<Defined>(new Gateway(options))
+  return createServerClient<Defined>(new Gateway(options))
 }
 
-export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<App<Defined>> {
+export function createServerClient<Defined extends Mutations>(
+  gateway: Gateway,
+): Inturn<App<Defined>> {
   function ticketFor(id: string, duplicate: boolean, find: () => Promise<Job> | Job): Ticket {
     function findUnlessAborted(signal: AbortSignal | undefined): Promise<Job> | Job {
       return signal ? unlessAborted(find(), signal) : find()
@@ -81,7 +83,7 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
       const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }
       const sender = { caller, trusted: true }
       if (tx !== undefined) {
-        const { id, duplicate, committedJob } = await gateway.submitIn(
+        const { id, duplicate, committedJob } = await gateway.submitInTransaction(
           checkTransaction(tx),
           submission,
           sender,
@@ -93,7 +95,7 @@ export function clientOf<Defined extends Mutations>(gateway: Gateway): Inturn<Ap
       return ticketFor(job.id, duplicate, () => job)
     },
     async call(mutation, input, options) {
-      refuseCallInTransaction(options)
+      assertNoTransaction(options)
       const ticket = await client.submit(mutation, input, options)
       return await ticket.outcome(options)
     },
@@ -125,7 +127,7 @@ function checkTransaction(tx: UserTransaction): UserTransaction {
   throw new TypeError('The option tx takes the tx of db.transaction(), not db or a connection.')
 }
 
-export function refuseCallInTransaction(options: { tx?: unknown } | undefined): void {
+export function assertNoTransaction(options: { tx?: unknown } | undefined): void {
   if (!options?.tx) return
   throw new TypeError(
     'call takes no tx: it would wait for a job that cannot start before tx commits. Submit in the transaction, and await outcome() after it.',

@@ -20,7 +20,7 @@ import { prepareJob, type Sender, type Submission } from './intake/prepare-job.t
 import { isJobId } from './jobs/identity.ts'
 import { cancelJob } from './jobs/job-control.ts'
 import { type Accepted, type AcceptedInBatch, JobReader } from './jobs/job-reader.ts'
-import { unknownJob, viewOf } from './jobs/job-view.ts'
+import { toJobView, unknownJob } from './jobs/job-view.ts'
 import { watchedKey } from './jobs/keys.ts'
 import { listenFor } from './listening/announcements.ts'
 import { Feeds, type Watch } from './listening/feeds.ts'
@@ -102,7 +102,7 @@ export class Gateway {
       if (answer instanceof Error) throw answer
       return answer
     } catch (error) {
-      throw this.explain(error)
+      throw this.toProblem(error)
     }
   }
 
@@ -113,7 +113,7 @@ export class Gateway {
   async submitAll(submissions: Submission[], sender: Sender): Promise<(AcceptedInBatch | Error)[]> {
     const prepared = await Promise.all(
       submissions.map((submission) =>
-        prepareJob(this.app, this.db, submission, sender).catch((error) => this.explain(error)),
+        prepareJob(this.app, this.db, submission, sender).catch((error) => this.toProblem(error)),
       ),
     )
     const jobs = prepared.filter((job): job is NewJob => !(job instanceof Error))
@@ -137,7 +137,7 @@ export class Gateway {
    * Accepts a job inside the user's transaction. An error from that transaction is thrown
    * unchanged, so that the user's own retry logic can recognize it.
    */
-  async submitIn(
+  async submitInTransaction(
     tx: UserTransaction,
     submission: Submission,
     sender: Sender,
@@ -150,13 +150,13 @@ export class Gateway {
   async find(id: string, caller?: Caller): Promise<Job> {
     const stored = isJobId(id) ? await this.#guard(this.#reader.read(id.toLowerCase())) : undefined
     if (!stored || (caller && stored.callerId !== String(caller.id))) throw unknownJob()
-    return viewOf(stored)
+    return toJobView(stored)
   }
 
   /** Cancels a job. If `caller` is given, other callers' jobs are reported as unknown. */
   async cancel(id: string, caller?: Caller): Promise<CancelledJob> {
     const by = { callerId: caller && String(caller.id) }
-    return viewOf(await this.#guard(cancelJob(this.stores, id, by))) as CancelledJob
+    return toJobView(await this.#guard(cancelJob(this.stores, id, by))) as CancelledJob
   }
 
   /** Waits until the job ends or the signal aborts, even through an outage of either store. */
@@ -174,7 +174,7 @@ export class Gateway {
     try {
       if (await app.canWatch(watched, { caller, db })) return
     } catch (error) {
-      throw this.explain(error)
+      throw this.toProblem(error)
     }
     throw new ProblemError('forbidden', 'You may not watch this key.')
   }
@@ -200,13 +200,13 @@ export class Gateway {
         async (tx) => ({ after: await readLastEventIn(tx, watched), state: await read(tx) }),
         { isolationLevel: 'repeatable read', accessMode: 'read only' },
       )
-      .catch((error: unknown) => Promise.reject(this.explain(error)))
+      .catch((error: unknown) => Promise.reject(this.toProblem(error)))
   }
 
   /**
    * Converts a database outage into the problem `unavailable`, and returns other errors unchanged.
    */
-  explain(error: unknown): Error {
+  toProblem(error: unknown): Error {
     // The app's own code may fail to reach a file or another service, with the same error codes.
     const { syscall, port } = Object(error)
     const isOtherService =
@@ -216,8 +216,8 @@ export class Gateway {
         ? error
         : new Error('The app threw a value that is not an Error.', { cause: error })
     }
-    if (isUnreachable(error)) this.stores.postgresOutage.failed(error)
-    else this.stores.postgresOutage.cutShort(error)
+    if (isUnreachable(error)) this.stores.postgresOutage.recordFailure(error)
+    else this.stores.postgresOutage.recordInterruptedQuery(error)
     return new ProblemError(
       'unavailable',
       'The database did not answer. A job may have been recorded: try again with the same idempotency key.',
@@ -239,10 +239,10 @@ export class Gateway {
   async #guard<Result>(query: Promise<Result>): Promise<Result> {
     try {
       const result = await query
-      this.stores.postgresOutage.worked()
+      this.stores.postgresOutage.recordSuccess()
       return result
     } catch (error) {
-      throw this.explain(error)
+      throw this.toProblem(error)
     }
   }
 }

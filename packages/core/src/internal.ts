@@ -55,13 +55,13 @@ export {
   stopRequested,
 } from './service/run-service.ts'
 export {
-  aBasePath,
-  anOrigin,
+  basePathSchema,
   defaultKeepAliveMs,
   defaultMaxBacklog,
   defaultMaxConnections,
   defaultRetentionMs,
   maxRetentionMs,
+  originSchema,
   readSettings,
   type Settings,
 } from './service/settings.ts'

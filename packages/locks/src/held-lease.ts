@@ -14,7 +14,7 @@ const maxRaisedFence = 8e15
 export class HeldLease implements WorkerLease {
   readonly keys: readonly string[]
   readonly fence: number
-  readonly followsLapse: boolean
+  readonly followsExpiredLease: boolean
   readonly #store: LeaseStore
   readonly #request: LeaseRequest
   readonly #watchdog: Watchdog
@@ -31,7 +31,7 @@ export class HeldLease implements WorkerLease {
   ) {
     this.keys = request.keys
     this.fence = grant.fence
-    this.followsLapse = grant.followsLapse
+    this.followsExpiredLease = grant.followsExpiredLease
     this.#store = store
     this.#request = request
     this.#onEnded = options.onEnded
@@ -60,9 +60,9 @@ export class HeldLease implements WorkerLease {
     return new LeaseLostError(this.keys, 'Redis no longer had it when it was released')
   }
 
-  get overslept(): boolean {
+  get expiredWhileBlocked(): boolean {
     this.#watchdog.checkDeadline()
-    return this.#watchdog.overslept
+    return this.#watchdog.expiredWhileBlocked
   }
 
   get isReleased(): boolean {
@@ -119,7 +119,7 @@ export class HeldLease implements WorkerLease {
     )
   }
 
-  giveBack(): Promise<void> {
+  releaseUnused(): Promise<void> {
     return this.#releasing ?? this.#end(this.#store.cancel(this.#request))
   }
 

@@ -73,7 +73,7 @@ export class LeaseManager {
         granted: true,
         fence,
         askedAt,
-        followsLapse: states.includes('lapsed'),
+        followsExpiredLease: states.includes('lapsed'),
       }
       return {
         lease:
@@ -87,9 +87,9 @@ export class LeaseManager {
 
   /** Replaces a lease with one for each part of its keys. They keep its owner, so Redis is not told. */
   split(lease: HeldLease, parts: readonly (readonly string[])[]): HeldLease[] {
-    const { fence, followsLapse, signal } = lease
+    const { fence, followsExpiredLease, signal } = lease
     const { request, askedAt } = lease.detach()
-    const grant: Grant = { granted: true, fence, followsLapse, askedAt }
+    const grant: Grant = { granted: true, fence, followsExpiredLease, askedAt }
     return parts.map((keys) => {
       const part = this.#createLease({ ...request, keys }, grant, true)
       if (signal.aborted) part.lose('the lease that it was a part of was lost')

@@ -37,7 +37,7 @@ export interface LeaseRequest {
 export interface Grant {
   readonly granted: true
   readonly fence: number
-  readonly followsLapse: boolean
+  readonly followsExpiredLease: boolean
   /** The lease counts from when it was asked for, because Redis starts it before the reply arrives. */
   readonly askedAt: number
 }
@@ -134,7 +134,8 @@ export class LeaseStore {
     const { reply, askedAt } = await this.#attempt(request, 'acquire', args)
     // A user's client may be set to return numbers as strings.
     const [isGranted, number, detail] = reply.map(Number) as [number, number, number]
-    if (isGranted) return { granted: true, fence: number, followsLapse: detail === 1, askedAt }
+    if (isGranted)
+      return { granted: true, fence: number, followsExpiredLease: detail === 1, askedAt }
     request.ticket = number
     return { granted: false, blockedMs: detail }
   }

@@ -37,16 +37,16 @@ export interface Lease extends SharedLease, LeaseGrant {
 
 export interface WorkerLease extends SharedLease, LeaseGrant {
   /** Whether the previous worker lease on one of these keys expired without being released. */
-  readonly followsLapse: boolean
+  readonly followsExpiredLease: boolean
   /** Whether this lease expired because this process was blocked or suspended. */
-  readonly overslept: boolean
+  readonly expiredWhileBlocked: boolean
   /**
    * Rejects with LeaseLostError unless the lease is still held. If Redis does not answer, the local
    * deadline decides.
    */
   confirm(): Promise<void>
-  /** Releases a lease under which nothing was done. The next worker sees the same `followsLapse`. */
-  giveBack(): Promise<void>
+  /** Releases a lease under which nothing was done. The next worker sees the same `followsExpiredLease`. */
+  releaseUnused(): Promise<void>
 }
 
 export interface LockHolder {

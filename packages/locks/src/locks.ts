@@ -28,7 +28,7 @@ import {
   resolveOptions,
   type Settings,
 } from './options.ts'
-import { createRedis, dropRedis, type RedisSource } from './redis-client.ts'
+import { createRedis, disconnectRedis, type RedisSource } from './redis-client.ts'
 import { openRedis } from './redis-link.ts'
 import { Reentry } from './reentry.ts'
 
@@ -89,7 +89,7 @@ export function createLocks(options: LocksOptions): Locks {
 
   const link = openRedis(options.redis)
   // A function that cannot make a second client would otherwise fail only when someone has to wait.
-  if (typeof options.redis === 'function') dropRedis(createRedis(options.redis))
+  if (typeof options.redis === 'function') disconnectRedis(createRedis(options.redis))
   const store = new LeaseStore(link, options.namespace, 'direct')
   const manager = new LeaseManager(store, options.redis)
   const reentry = new Reentry()

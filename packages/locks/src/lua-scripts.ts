@@ -31,15 +31,15 @@ end
 
 local function grant(holders)
   if sharing ~= '' then return grantShared(holders) end
-  local fence, followsLapse = nextNumber(), '0'
+  local fence, followsExpiredLease = nextNumber(), '0'
   if isWorker(owner) then
     for _, key in ipairs(keys) do
-      if markWorker(owner, key) == '1' then followsLapse = '1' end
+      if markWorker(owner, key) == '1' then followsExpiredLease = '1' end
     end
   end
-  local holder = owner .. ' ' .. fence .. ' ' .. followsLapse
+  local holder = owner .. ' ' .. fence .. ' ' .. followsExpiredLease
   for _, held in ipairs(names('held:')) do redis.call('SET', held, holder, 'PX', leaseMs) end
-  return {1, fence, followsLapse}
+  return {1, fence, followsExpiredLease}
 end
 
 local function joinQueues()
@@ -175,7 +175,7 @@ return 1
 const release = `${helpers(2)}
 local owner, usedGrant = ARGV[1], ARGV[2] == '1'
 
-local function clientOf(someOwner)
+local function createServerClient(someOwner)
   return string.match(someOwner, '^.*/')
 end
 
@@ -187,7 +187,7 @@ local function handOver(key)
   local channel, leaseMs, attempt = string.match(place, '^([^ ]*) (%d+) (%d+)$')
   if not channel then return wake(waiter, place) end
   -- A killed waiter would keep the key for a whole lease. It can be told by its missing subscription.
-  local isSameClient = clientOf(waiter) == clientOf(owner)
+  local isSameClient = createServerClient(waiter) == createServerClient(owner)
   if not isSameClient and (redis.pcall('PUBSUB', 'NUMSUB', channel)[2] or 0) == 0 then
     return wake(waiter, place)
   end
@@ -319,9 +319,9 @@ end
 local fence = next(taken) and nextNumber() or '0'
 for i, key in ipairs(keys) do
   if taken[i] then
-    local followsLapse = holders[i] and string.sub(holders[i], -1) or markWorker(owner, key)
-    redis.call('SET', prefix .. 'held:' .. key, owner .. ' ' .. fence .. ' ' .. followsLapse, 'PX', leaseMs)
-    states[i] = followsLapse == '1' and 'lapsed' or 'taken'
+    local followsExpiredLease = holders[i] and string.sub(holders[i], -1) or markWorker(owner, key)
+    redis.call('SET', prefix .. 'held:' .. key, owner .. ' ' .. fence .. ' ' .. followsExpiredLease, 'PX', leaseMs)
+    states[i] = followsExpiredLease == '1' and 'lapsed' or 'taken'
   elseif isOurWorker(holders[i]) then
     redis.call('SET', prefix .. 'worker:' .. key, 'wanted', 'XX', 'KEEPTTL')
   end

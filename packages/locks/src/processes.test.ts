@@ -123,9 +123,9 @@ test('the lapse of a killed worker is reported once to the next worker, even aft
   victim.kill('SIGKILL')
   await client().withLock('a', () => {})
   const leases = worker()
-  for (const followsLapse of [true, false]) {
+  for (const followsExpiredLease of [true, false]) {
     await using lease = await leases.tryAcquire(['z', 'a'])
-    expect(lease?.followsLapse).toBe(followsLapse)
+    expect(lease?.followsExpiredLease).toBe(followsExpiredLease)
   }
   expect(await leftovers()).toEqual([])
 })

@@ -34,7 +34,7 @@ export function createRedis(
 }
 
 /** Ends the connection at once. By itself, ioredis would give a silent server two more seconds. */
-export function dropRedis(client: Redis | Cluster): void {
+export function disconnectRedis(client: Redis | Cluster): void {
   if (client.status === 'end') return
   const nodes = isCluster(client) ? client.nodes() : [client]
   client.disconnect()
@@ -92,7 +92,7 @@ function fromFunction(make: () => Redis | Cluster, forBlocking: boolean): Redis 
   // A Cluster keeps the user's own `redisOptions` object, which their other clients may share.
   const redisOptions = { ...client.options.redisOptions, ...blockingOptions }
   const blocking = client.duplicate([], { redisOptions, enableOfflineQueue: true })
-  dropRedis(client)
+  disconnectRedis(client)
   return ignoreErrorEvents(blocking)
 }
 

@@ -2,7 +2,7 @@ import type { Cluster, Redis } from 'ioredis'
 import { RedisUnreachableError } from './errors.ts'
 import {
   createRedis,
-  dropRedis,
+  disconnectRedis,
   isCluster,
   isFromReplica,
   type RedisSource,
@@ -98,7 +98,7 @@ export function openRedis(source: RedisSource): RedisLink {
         client.quit().then(done, done)
       })
     }
-    dropRedis(client)
+    disconnectRedis(client)
   }
 
   return { client, source, run, close: () => (closing ??= quit()) }

@@ -8,7 +8,7 @@ import type { Cluster, Redis } from 'ioredis'
 import { RedisUnreachableError } from './errors.ts'
 import type { Blocked, Grant, LeaseRequest, LeaseStore } from './lease-store.ts'
 import { heartbeatEveryMs, waiterTtlMs } from './lua-helpers.ts'
-import { createRedis, dropRedis, type RedisSource } from './redis-client.ts'
+import { createRedis, disconnectRedis, type RedisSource } from './redis-client.ts'
 
 const retryOutageMs = 100
 const idleSubscriberMs = 2_000
@@ -83,7 +83,7 @@ export class Waiters {
         const isFresh = performance.now() - askedAt < request.leaseMs * maxElapsedFraction
         const isAnswered = answeredAt !== undefined && answeredAt >= askedAt
         if (handedFence && isFresh && isAnswered) {
-          return { granted: true, fence: handedFence, followsLapse: false, askedAt }
+          return { granted: true, fence: handedFence, followsExpiredLease: false, askedAt }
         }
         isWoken = false
         handedFence = undefined
@@ -97,7 +97,7 @@ export class Waiters {
 
   close(): void {
     clearInterval(this.#checkTimer)
-    if (this.#subscriber) dropRedis(this.#subscriber)
+    if (this.#subscriber) disconnectRedis(this.#subscriber)
     this.#subscriber = undefined
     this.#checkTimer = undefined
   }

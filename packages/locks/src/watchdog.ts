@@ -18,7 +18,7 @@ const roundingMs = 2
  */
 export class Watchdog {
   /** Whether the lease expired because this process was blocked, and not because Redis was silent. */
-  overslept = false
+  expiredWhileBlocked = false
   /** When Redis was last asked for the lease and agreed, by `performance.now()`. */
   askedAt = 0
   readonly #lease: WatchedLease
@@ -51,8 +51,8 @@ export class Watchdog {
     const now = performance.now()
     if (now < this.#deadline || this.#isStopped) return
     const { renew, leaseMs } = this.#lease
-    this.overslept = now - this.#renewAt > leaseMs / 2
-    const cause = this.overslept ? ', because this process was blocked or suspended' : ''
+    this.expiredWhileBlocked = now - this.#renewAt > leaseMs / 2
+    const cause = this.expiredWhileBlocked ? ', because this process was blocked or suspended' : ''
     this.#lose(renew ? `it was not renewed within ${leaseMs} ms${cause}` : 'its time ran out')
   }
 

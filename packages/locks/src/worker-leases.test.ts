@@ -61,7 +61,7 @@ test('a lease that grows gets a higher fence, and remembers which of its keys we
   const small = await leases.tryAcquire(['a'])
   await worker().takeFree([['a']])
   const { lease } = await leases.takeFree([['a', 'b']], small)
-  expect(lease).toMatchObject({ keys: ['a', 'b'], followsLapse: false })
+  expect(lease).toMatchObject({ keys: ['a', 'b'], followsExpiredLease: false })
   expect(lease.fence).toBeGreaterThan(small.fence)
   expect(await leases.release([lease])).toEqual(['a'])
 })
@@ -87,9 +87,9 @@ test('a lease that was waited for and given back leaves a lapse for the next wor
   const waiting = worker().waitFor(['a'], 60_000, new AbortController().signal)
   await queued('a', 1)
   await direct.release()
-  await (await waiting)?.giveBack()
+  await (await waiting)?.releaseUnused()
   expect(await leftovers()).toEqual(['worker:a'])
-  expect((await worker().tryAcquire(['a']))?.followsLapse).toBe(true)
+  expect((await worker().tryAcquire(['a']))?.followsExpiredLease).toBe(true)
 })
 
 test('confirm asks Redis, and relies on the local deadline when Redis is down', async () => {
@@ -116,7 +116,7 @@ test('a resent acquire neither invents a lapse nor hides one', async () => {
   await redis.del(`${prefix}held:lapsed`)
   for (const key of ['clean', 'lapsed']) {
     const [, lease] = await Promise.all([network.dropReplyTo(/eval/), leases.tryAcquire([key])])
-    expect(lease?.followsLapse).toBe(key === 'lapsed')
+    expect(lease?.followsExpiredLease).toBe(key === 'lapsed')
   }
 })
 
@@ -130,5 +130,5 @@ test('a grant that no worker saw leaves an earlier lapse for the next one', asyn
   await leases.close()
   expect(await unseen).toMatch(/closed/)
   await eventually(leftovers).toEqual(['worker:a'])
-  expect((await worker().tryAcquire(['a']))?.followsLapse).toBe(true)
+  expect((await worker().tryAcquire(['a']))?.followsExpiredLease).toBe(true)
 })

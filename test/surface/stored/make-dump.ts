@@ -6,10 +6,10 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { forget, Operator } from '@inturn/core'
 import { closePool, openAppPool } from '@inturn/db'
 import {
-  companion,
   findProgram,
   postgresProgram,
   run,
+  siblingExecutable,
   startPostgres,
   startRedis,
 } from '@inturn/servers'
@@ -38,7 +38,7 @@ try {
   await fill(postgres.url, redis.url)
   const executable = await findProgram(postgresProgram)
   const flags = ['--column-inserts', '--rows-per-insert=100', '--no-owner', '--no-privileges']
-  const { stdout } = await run(companion(executable, 'pg_dump'), [...flags, postgres.url], {
+  const { stdout } = await run(siblingExecutable(executable, 'pg_dump'), [...flags, postgres.url], {
     env: { ...process.env, ...executable.env },
   })
   await writeFile(path, toDump(stdout, manifest.version))

@@ -5,7 +5,7 @@ import { Redis } from 'ioredis'
 import { OpenAPIBackend } from 'openapi-backend'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
-import { adminToken, bearer, startScene } from './admin.fixture.ts'
+import { adminToken, bearer, startAdminFixture } from './admin.fixture.ts'
 
 const soon = { timeout: 15_000 }
 const anId = '00000000-0000-4000-8000-000000000000'
@@ -23,7 +23,7 @@ const routes = [
 ]
 
 test('every route needs the token, and turns away other origins even with it', async () => {
-  const { api, read } = await startScene()
+  const { api, read } = await startAdminFixture()
   const basic = { authorization: `Basic ${btoa(`x:${adminToken}`)}` }
   const foreign = [
     { 'sec-fetch-site': 'cross-site' },
@@ -49,7 +49,7 @@ test('every route needs the token, and turns away other origins even with it', a
 })
 
 test('jobs are listed by filter, newest first and a page at a time', async () => {
-  const { submit, read } = await startScene()
+  const { submit, read } = await startAdminFixture()
   const a = await submit('work', 'a')
   const both = await submit('fail', ['b', 'a'])
   const later = await submit('work', ['c', 'a'], '', '?delayMs=60000')
@@ -74,7 +74,7 @@ test('jobs are listed by filter, newest first and a page at a time', async () =>
 })
 
 test('a listed refusal has its code, whatever characters that holds', async () => {
-  const { submit, ended, work, read } = await startScene()
+  const { submit, ended, work, read } = await startAdminFixture()
   await work()
   const code = 'no "room" \\ 없음\n'
   await ended(await submit('refuse', 'a', code))
@@ -82,7 +82,7 @@ test('a listed refusal has its code, whatever characters that holds', async () =
 })
 
 test('wrong parameters are problems that name them', async () => {
-  const { admin } = await startScene()
+  const { admin } = await startAdminFixture()
   for (const [path, code, named] of [
     ['/jobs?status=done', 'invalid_request', 'status'],
     ['/jobs?status=failed&status=pending', 'invalid_request', 'status'],
@@ -104,7 +104,7 @@ test('wrong parameters are problems that name them', async () => {
 })
 
 test('a retry is one new job with the same input and caller, at the back of the line', async () => {
-  const { submit, ended, work, admin, read, world } = await startScene()
+  const { submit, ended, work, admin, read, world } = await startAdminFixture()
   await work()
   const failed = await submit('fail', ['a', 'b'], 'again')
   await ended(failed)
@@ -140,7 +140,7 @@ test('a retry is one new job with the same input and caller, at the back of the 
 })
 
 test('a retry keeps the version, and is refused unless the job failed and has its input', async () => {
-  const { submit, admin, db } = await startScene()
+  const { submit, admin, db } = await startAdminFixture()
   const [old, forgotten] = [await submit('work', 'a'), await submit('work', 'a')]
   const retry = async (id) => (await admin('POST', `/jobs/${id}/retry`)).body
   for (const status of ['pending', 'committed', 'rejected', 'cancelled', 'expired']) {
@@ -154,7 +154,7 @@ test('a retry keeps the version, and is refused unless the job failed and has it
 })
 
 test('a job and its follow-ups name each other, and the retry of one is a follow-up too', async () => {
-  const { submit, ended, work, admin, read, api } = await startScene()
+  const { submit, ended, work, admin, read, api } = await startAdminFixture()
   await work()
   const parent = await submit('chain', 'a')
   await ended(parent)
@@ -172,7 +172,7 @@ test('a job and its follow-ups name each other, and the retry of one is a follow
 })
 
 test('the page shows what it can while lines cannot be read, and names a wrong parameter', async () => {
-  const { api, db } = await startScene()
+  const { api, db } = await startAdminFixture()
   // As with a huge backlog, only the query that ranks every line is slow.
   await db.unsafe(`
     alter table inturn.line rename to places;
@@ -186,7 +186,7 @@ test('the page shows what it can while lines cannot be read, and names a wrong p
 })
 
 test('a cancel ends a pending job, and comes too late for one that has ended', async () => {
-  const { submit, admin, work, ended, world } = await startScene()
+  const { submit, admin, work, ended, world } = await startAdminFixture()
   const [dropped, kept] = [await submit('work', 'a', 'dropped'), await submit('work', 'a', 'kept')]
   expect((await admin('DELETE', `/jobs/${dropped}`)).body.status).toBe('cancelled')
   await work()
@@ -196,7 +196,7 @@ test('a cancel ends a pending job, and comes too late for one that has ended', a
 })
 
 test('keys are listed by length, by age and if paused, a page at a time', async () => {
-  const { submit, admin, read } = await startScene()
+  const { submit, admin, read } = await startAdminFixture()
   for (const key of ['old', 'long', 'long', ['y', 'x'], 'long']) await submit('work', key)
   for (const key of ['old', 'idle']) await admin('POST', `/keys/${key}/pause`)
   async function all(by: string) {
@@ -214,7 +214,7 @@ test('keys are listed by length, by age and if paused, a page at a time', async 
 })
 
 test('the OpenAPI document is valid, and each route answers as it says', async () => {
-  const { api, admin, submit, work, ended } = await startScene()
+  const { api, admin, submit, work, ended } = await startAdminFixture()
   await work()
   const failed = await submit('fail', 'a')
   await ended(failed)
@@ -242,7 +242,7 @@ test('the OpenAPI document is valid, and each route answers as it says', async (
 })
 
 test('a key may have any characters', async () => {
-  const { submit, admin, read } = await startScene()
+  const { submit, admin, read } = await startAdminFixture()
   for (const key of ['a/b/pause', '%2F ?#&+;\\"\'{,}\n', '한'.repeat(170), 'NULL']) {
     const id = await submit('work', ['first', key])
     const spelled = encodeURIComponent(key)
@@ -256,7 +256,7 @@ test('a key may have any characters', async () => {
 })
 
 test('where the app is known, a key is paused as its jobs spell it', async () => {
-  const { stores } = await startScene()
+  const { stores } = await startAdminFixture()
   const room = resource({ name: 'room', table: pgTable('rooms', { id: uuid().primaryKey() }) })
   const book = room.mutation({ input: z.string(), on: (id) => id, apply() {} })
   await using operator = new Operator({ ...stores, app: defineApp({ mutations: { book } }) })
@@ -266,7 +266,7 @@ test('where the app is known, a key is paused as its jobs spell it', async () =>
 })
 
 test('resuming one key of a job that paused frees all of them, with fresh attempts', async () => {
-  const { submit, admin, read, work, db, world, ended } = await startScene()
+  const { submit, admin, read, work, db, world, ended } = await startAdminFixture()
   const worker = await work()
   const halted = await submit('halt', ['a', 'b'], 'halted')
   const next = await submit('work', 'b', 'next')
@@ -287,7 +287,7 @@ test('resuming one key of a job that paused frees all of them, with fresh attemp
 })
 
 test('workers are listed again after Redis is emptied, and no longer once they stop', async () => {
-  const { read, work, stores } = await startScene()
+  const { read, work, stores } = await startAdminFixture()
   const redis = new Redis(stores.redis)
   onTestFinished(() => redis.disconnect())
   const key = `{${stores.namespace}}:workers`
@@ -309,7 +309,7 @@ test('workers are listed again after Redis is emptied, and no longer once they s
 test.each(['down', 'frozen'])(
   'all but holders and workers is known while Redis is %s',
   async (fault) => {
-    const { submit, admin, read, redis } = await startScene({ withRedisDetour: true })
+    const { submit, admin, read, redis } = await startAdminFixture({ withRedisProxy: true })
     const id = await submit('work', 'a')
     expect((await read('/keys/a')).holders).toEqual([])
     if (fault === 'down') redis.down()
@@ -330,7 +330,7 @@ test.each(['down', 'frozen'])(
 )
 
 test('a read that Postgres cancels is unavailable, and neither an error nor an outage', async () => {
-  const { admin, api, db } = await startScene()
+  const { admin, api, db } = await startAdminFixture()
   await using outsider = await db.reserve()
   await outsider`begin`
   await outsider`lock table inturn.jobs`

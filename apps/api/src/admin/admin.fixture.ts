@@ -4,13 +4,13 @@ import postgres from 'postgres'
 import { onTestFinished } from 'vitest'
 import { z } from 'zod'
 import { freshStores, startApi } from '../api.fixture.ts'
-import { detour } from '../outage.fixture.ts'
+import { proxyStore } from '../outage.fixture.ts'
 
 export const adminToken = 'open-sesame'
 export const bearer = { authorization: `Bearer ${adminToken}` }
 
 /** A server with `/admin`, on an app whose jobs fail or hang as long as the test wants. */
-export async function startScene({ withRedisDetour = false } = {}) {
+export async function startAdminFixture({ withRedisProxy = false } = {}) {
   const world = { isBroken: true, ran: [] as unknown[], release: () => {} }
   const released = new Promise<void>((resolve) => {
     world.release = resolve
@@ -42,7 +42,7 @@ export async function startScene({ withRedisDetour = false } = {}) {
     authenticate: ({ 'x-user': id = 'ann' }) => ({ id: String(id), plan: 'gold' }),
   })
   const stores = { ...(await freshStores()), app }
-  const redis = withRedisDetour ? await detour(stores.redis) : undefined
+  const redis = withRedisProxy ? await proxyStore(stores.redis) : undefined
   const api = await startApi(
     { adminToken, allowedOrigins: ['*'], redis: redis?.url ?? stores.redis },
     stores,

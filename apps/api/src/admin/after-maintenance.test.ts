@@ -1,9 +1,9 @@
 import { forgetSubject } from '@inturn/db'
 import { expect, test } from 'vitest'
-import { bearer, startScene } from './admin.fixture.ts'
+import { bearer, startAdminFixture } from './admin.fixture.ts'
 
 test('a job that takes the id of a pruned one inherits neither its retry nor its follow-ups', async () => {
-  const { api, db, admin, read, ended, work } = await startScene()
+  const { api, db, admin, read, ended, work } = await startAdminFixture()
   await work()
   async function twice(name, between) {
     const send = async (text) => {
@@ -26,7 +26,7 @@ test('a job that takes the id of a pruned one inherits neither its retry nor its
 })
 
 test('a forgotten job is listed with its code, and the page offers no retry of it', async () => {
-  const { api, db, submit, read, ended, work } = await startScene()
+  const { api, db, submit, read, ended, work } = await startAdminFixture()
   await work()
   const { id } = await ended(await submit('fail', 'a', 'secret'))
   const pages = () =>
@@ -49,7 +49,7 @@ test('a forgotten job is listed with its code, and the page offers no retry of i
 })
 
 test('the status is right despite many delayed jobs, and its counts match the gauges', async () => {
-  const { api, db, submit, read } = await startScene()
+  const { api, db, submit, read } = await startAdminFixture()
   await db`
     insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id, due_at)
     select gen_random_uuid(), nextval('inturn.job_seq'), 'work', '{later}', '', '{}', '',
@@ -69,7 +69,7 @@ test('the status is right despite many delayed jobs, and its counts match the ga
 })
 
 test('a pending job that was deleted by hand is neither counted nor shown', async () => {
-  const { db, submit, read } = await startScene()
+  const { db, submit, read } = await startAdminFixture()
   const deleted = [await submit('work', ['a', 'b']), await submit('work', 'c')]
   const next = await submit('work', ['b', 'a'])
   await db`delete from inturn.jobs where id in ${db(deleted)}`

@@ -77,7 +77,7 @@ export async function boardRoutes(
     },
   })
   serverAdapter.setErrorHandler((thrown) => {
-    const error = thrown instanceof ProblemError ? thrown : gateway.explain(thrown)
+    const error = thrown instanceof ProblemError ? thrown : gateway.toProblem(thrown)
     const status = statusOf(error)
     return {
       status,

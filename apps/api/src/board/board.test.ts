@@ -1,7 +1,7 @@
 import { appRoutes } from '@bull-board/api/dist/routes.js'
 import { expect, test } from 'vitest'
 import { type Api, freshStores, startApi } from '../api.fixture.ts'
-import { detour } from '../outage.fixture.ts'
+import { proxyStore } from '../outage.fixture.ts'
 import { workOn } from '../worker.fixture.ts'
 
 const adminToken = 'open:sesame'
@@ -118,7 +118,7 @@ test('every change but the retry or removal of one job is refused, with a reason
 
 test.each(['down', 'frozen'])('jobs still show promptly while Redis is %s', async (fault) => {
   const stores = await freshStores()
-  await using redis = await detour(stores.redis)
+  await using redis = await proxyStore(stores.redis)
   await using api = await startApi({ adminToken, redis: redis.url }, stores)
   const { body } = await api.post('/mutations/echo', 1)
   await expect.poll(() => readQueues(api), { timeout: 5_000 }).toHaveLength(2)
@@ -141,7 +141,7 @@ test("a client's fault keeps its status", async () => {
 
 test('the Redis panel blames Redis while that is down, and not Postgres', async () => {
   const stores = await freshStores()
-  await using redis = await detour(stores.redis)
+  await using redis = await proxyStore(stores.redis)
   redis.down()
   await using api = await startApi({ adminToken, redis: redis.url }, stores)
   const { status, body } = await api.get('/admin/queues/api/redis/stats', admin)

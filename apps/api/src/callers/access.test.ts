@@ -7,7 +7,7 @@ import postgres from 'postgres'
 import { expect, onTestFinished, test } from 'vitest'
 import { startApi } from '../api.fixture.ts'
 import { controlIntervals, liveApp, say, shareLiveApi } from '../live.fixture.ts'
-import { detour } from '../outage.fixture.ts'
+import { proxyStore } from '../outage.fixture.ts'
 
 const api = shareLiveApi()
 
@@ -19,7 +19,7 @@ function startWith(checks) {
 
 /** A stream and a STOMP client, whose checks have just found the app's own database away. */
 async function suspended(check: 'authenticate' | 'canWatch', key: string) {
-  const route = await detour(api.stores.database as string)
+  const route = await proxyStore(api.stores.database as string)
   const sessions = postgres(route.url, { max: 2, backoff: () => 0 })
   const faults = new Inbox<unknown>()
   const state = { isAllowed: true }

@@ -92,7 +92,7 @@ export class AccessMonitor {
       await this.#recheck.check()
       return false
     } catch (error) {
-      const explained = this.#gateway.explain(error)
+      const explained = this.#gateway.toProblem(error)
       if (explained instanceof ProblemError && explained.code === 'unavailable') return true
       throw error
     }

@@ -4,7 +4,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { ProblemError } from '@inturn/client'
 import type { Gateway } from '@inturn/core'
-import { anonymous, type Caller, framesOf } from '@inturn/core'
+import { anonymous, type Caller, stackFramesOf } from '@inturn/core'
 import { serverError } from '@inturn/db'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { memoryLimitReached, overhead } from '../limits/capacity.ts'
@@ -24,10 +24,10 @@ export async function authenticate(
       : anonymous
     if (caller) return caller
   } catch (thrown) {
-    // Only database errors go to `explain`, because it logs an outage together with the error's
+    // Only database errors go to `toProblem`, because it logs an outage together with the error's
     // message.
     const mayBeOutage = 'query' in Object(thrown) || serverError(thrown)
-    const error = mayBeOutage ? gateway.explain(thrown) : thrown
+    const error = mayBeOutage ? gateway.toProblem(thrown) : thrown
     throw error instanceof ProblemError ? error : withoutMessage(thrown)
   }
   throw new ProblemError('unauthenticated', 'The credentials are missing or wrong.')
@@ -41,7 +41,7 @@ function withoutMessage(thrown: unknown): Error {
   if (!(thrown instanceof Error)) return new LoggableError(`authenticate threw a ${typeof thrown}`)
   const { code = serverError(thrown)?.code, statusCode } = Object(thrown)
   const message = `authenticate threw ${thrown.name}${code === undefined ? '' : ` (${code})`}`
-  const stack = [message, ...framesOf(thrown)].join('\n    at ')
+  const stack = [message, ...stackFramesOf(thrown)].join('\n    at ')
   return Object.assign(new LoggableError(message), { stack, statusCode })
 }
 

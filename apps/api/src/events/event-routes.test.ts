@@ -11,7 +11,7 @@ import {
   shareLiveApi,
   undecided,
 } from '../live.fixture.ts'
-import { detour } from '../outage.fixture.ts'
+import { proxyStore } from '../outage.fixture.ts'
 
 const api = shareLiveApi()
 
@@ -107,7 +107,7 @@ test('a stream ends if a check of its access hangs', async () => {
 
 test('a stream stays open if Postgres is down during an access check', async () => {
   const stores = { ...(await freshStores()), database: api.stores.database as string }
-  await using postgres = await detour(stores.database)
+  await using postgres = await proxyStore(stores.database)
   await using other = await startApi({ app: liveApp, database: postgres.url }, stores)
   const skip = controlIntervals()
   const stream = await openStream(other.url + eventsPath('outage'))

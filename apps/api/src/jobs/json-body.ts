@@ -5,7 +5,7 @@
 import type { IncomingHttpHeaders } from 'node:http'
 import { MIMEType, TextDecoder } from 'node:util'
 import { limits, ProblemError } from '@inturn/client'
-import { findJsonFault } from '@inturn/core'
+import { findJsonError } from '@inturn/core'
 import type { Reservation } from '../limits/budget.ts'
 import { memoryLimitReached, overhead } from '../limits/capacity.ts'
 
@@ -133,7 +133,7 @@ function markUnsafeIntegers(json: string): string {
 function acceptAll(): void {}
 
 function refuseMarked(part: unknown): void {
-  const fault = findJsonFault(part, (text) =>
+  const fault = findJsonError(part, (text) =>
     text === mark
       ? `is an integer beyond ±${Number.MAX_SAFE_INTEGER}, which would lose digits. Send it as a string`
       : undefined,

@@ -3,15 +3,15 @@
 
 import { isUtf8 } from 'node:buffer'
 import type { IncomingHttpHeaders } from 'node:http'
-import { checkSpan, limits, ProblemError, type Timing, timingNames } from '@inturn/client'
+import { checkDuration, limits, ProblemError, type Timing, timingNames } from '@inturn/client'
 import { didYouMean } from '@inturn/common'
 import type { Frame } from '../stomp/frame.ts'
 
 /** The rules for these options, as JSON Schema for the OpenAPI document. */
 export const documentedRules = {
   idempotencyKey: { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength },
-  delayMs: { type: 'integer', minimum: 0, maximum: limits.maxSpanMs },
-  expiresInMs: { type: 'integer', minimum: 1, maximum: limits.maxSpanMs },
+  delayMs: { type: 'integer', minimum: 0, maximum: limits.maxDurationMs },
+  expiresInMs: { type: 'integer', minimum: 1, maximum: limits.maxDurationMs },
 }
 
 /**
@@ -95,5 +95,5 @@ export function timingOfFrame({ headers }: Frame): Timing {
 // `Number` alone would read an empty value as 0, and `0x10` as 16.
 function spanOf(name: keyof Timing, text: unknown): number {
   const isDecimal = typeof text === 'string' && /^\s*\d+(\.\d+)?\s*$/.test(text)
-  return checkSpan(name, isDecimal ? Number(text) : text)
+  return checkDuration(name, isDecimal ? Number(text) : text)
 }

@@ -42,7 +42,7 @@ export class SendHandler {
     return await submitValidItems(items, (submissions) =>
       gateway
         .submitAll(submissions, { caller, trusted: false })
-        .catch((error: unknown) => submissions.map(() => gateway.explain(error))),
+        .catch((error: unknown) => submissions.map(() => gateway.toProblem(error))),
     )
   }
 

@@ -5,7 +5,7 @@ import type { IFrame } from '@stomp/stompjs'
 import { expect, test } from 'vitest'
 import { startApi } from '../api.fixture.ts'
 import { controlIntervals, revoked, say, shareLiveApi } from '../live.fixture.ts'
-import { detour } from '../outage.fixture.ts'
+import { proxyStore } from '../outage.fixture.ts'
 
 const api = shareLiveApi()
 
@@ -126,7 +126,7 @@ test('subscriptions over the limit are refused, until one ends', async () => {
 
 test('jobs in flight over the limit are refused, and an outage is a problem for each SEND', async () => {
   await using idle = await startApi()
-  await using postgres = await detour(idle.stores.database as string)
+  await using postgres = await proxyStore(idle.stores.database as string)
   await using other = await startApi({ ...idle.stores, database: postgres.url, logger: undefined })
   const stomp = await openStomp(other.url)
   await stomp.subscribe('/user/jobs')

@@ -9,7 +9,7 @@ import {
   endBackoffs,
   listDueJobs,
   msUntilNextDue,
-  type UnendedJob,
+  type PendingJobRow,
 } from '@inturn/db'
 
 const pollMs = 10
@@ -37,7 +37,7 @@ export async function drain({ app, stores }: Gateway, deadline: Deadline): Promi
     const blocked = findBlockedJobs(app, jobs)
     if (blocked.size === jobs.length) throw new Error(printable([...blocked.values()][0] ?? ''))
     if (performance.now() > deadline.endsAt) throw timeoutError(jobs, deadline)
-    stores.turns.forKeys('retry', await endBackoffs(stores.pool))
+    stores.turns.sendForKeys('retry', await endBackoffs(stores.pool))
     await sleep(pollMs)
   }
 }
@@ -71,7 +71,7 @@ export async function rejectIfBlocked(
 /**
  * Maps the id of each blocked job to the reason. A job behind a blocked job gets the same reason.
  */
-function findBlockedJobs(app: App, jobs: UnendedJob[]): Map<string, string> {
+function findBlockedJobs(app: App, jobs: PendingJobRow[]): Map<string, string> {
   const byJob = new Map<string, string>()
   const byKey = new Map<string, string>()
   for (const job of jobs) {
@@ -83,7 +83,7 @@ function findBlockedJobs(app: App, jobs: UnendedJob[]): Map<string, string> {
   return byJob
 }
 
-function whyBlocked(app: App, job: UnendedJob): string | undefined {
+function whyBlocked(app: App, job: PendingJobRow): string | undefined {
   if (job.pausedKey !== null) {
     const key = JSON.stringify(job.pausedKey)
     return `The key ${key} is paused. Until resume(${key}), it holds up ${describe(job)}`
@@ -93,7 +93,7 @@ function whyBlocked(app: App, job: UnendedJob): string | undefined {
   return `The app has no version ${job.version} of ${job.mutation}, so nothing will run ${describe(job)}`
 }
 
-function timeoutError(jobs: UnendedJob[], { timeoutMs }: Deadline): Error {
+function timeoutError(jobs: PendingJobRow[], { timeoutMs }: Deadline): Error {
   return new Error(
     [
       `Jobs are still pending after ${timeoutMs} ms. Look for a handler that hangs or an endless chain of follow-ups, or raise timeoutMs. The oldest of ${jobs.length}:`,
@@ -104,7 +104,7 @@ function timeoutError(jobs: UnendedJob[], { timeoutMs }: Deadline): Error {
   )
 }
 
-function describe({ id, mutation, keys, failure }: UnendedJob): string {
+function describe({ id, mutation, keys, failure }: PendingJobRow): string {
   const name = `the ${mutation} job ${id} on ${keys.join(', ')}`
   return failure ? `${name}, which last failed with ${failure}` : `${name}.`
 }

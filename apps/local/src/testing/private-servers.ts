@@ -3,7 +3,7 @@ import { mkdtemp } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import type { Store } from '@inturn/servers'
-import { afterThisProcess, startPostgres, startRedis } from '@inturn/servers'
+import { runAfterExit, startPostgres, startRedis } from '@inturn/servers'
 
 // This script gives Postgres ten seconds to stop, so that it frees its shared memory. It tries the
 // removal twice, because an initdb that is still writing can make the first attempt fail.
@@ -36,7 +36,7 @@ function lazyServer(
   }
   async function launch(): Promise<string> {
     const directory = await mkdtemp(join(tmpdir(), 'inturn-testing-'))
-    afterThisProcess(removeFolder, directory)
+    runAfterExit(removeFolder, directory)
     const store = await start(directory, randomBytes(16).toString('hex'))
     store.unref()
     void store.exited.then(forget)

@@ -8,7 +8,7 @@ import {
   openAppPool,
   type Pool,
 } from '@inturn/db'
-import { createRedis, dropRedis, redisPrefix } from '@inturn/locks'
+import { createRedis, disconnectRedis, redisPrefix } from '@inturn/locks'
 import { LocalError } from '@inturn/servers'
 
 export interface Servers {
@@ -66,7 +66,7 @@ async function remove(servers: Servers, name: string): Promise<void> {
       cursor = next
     } while (cursor !== '0')
   } finally {
-    dropRedis(redis)
+    disconnectRedis(redis)
   }
   await withPostgres(servers.postgres, (sql) => dropTestDatabase(sql, name))
 }
@@ -85,7 +85,7 @@ async function assertRedisReachable(url: string): Promise<void> {
   } catch (error) {
     throw new LocalError(`Redis did not answer (${Object(cause ?? error).message}). Check its URL.`)
   } finally {
-    dropRedis(redis)
+    disconnectRedis(redis)
   }
 }
 

@@ -4,17 +4,17 @@ import type { EventOf } from '@inturn/client'
 import { checkOptions, printable } from '@inturn/common'
 import {
   type App,
-  aDurationMs,
-  aFunction,
-  anApp,
-  clientOf,
+  appSchema,
+  assertNoTransaction,
+  createServerClient,
   type Db,
+  durationMsSchema,
+  functionSchema,
   Gateway,
   type Inturn,
   type Logger,
   type Mutations,
   migrate,
-  refuseCallInTransaction,
   watchedKey,
 } from '@inturn/core'
 import { listAllEvents, listAllJobs, resumeKey } from '@inturn/db'
@@ -68,12 +68,17 @@ export interface TestApp<Served extends App = App, Emitted = EventOf<Served>>
 }
 
 const aUrl = z.string('expected a URL').optional()
-const optionShape = { app: anApp, routes: aFunction.optional(), postgres: aUrl, redis: aUrl }
-const aSpanMs = z
+const optionShape = {
+  app: appSchema,
+  routes: functionSchema.optional(),
+  postgres: aUrl,
+  redis: aUrl,
+}
+const advanceMsSchema = z
   .number()
   .min(0)
   .max(100 * 365 * 86_400_000, 'expected at most 100 years')
-const drainShape = { timeoutMs: aDurationMs.optional() }
+const drainShape = { timeoutMs: durationMsSchema.optional() }
 
 /** Runs an app and a worker in this process, on a database and a Redis namespace of their own. */
 export async function startTestApp<Defined extends Mutations>(
@@ -96,7 +101,7 @@ export async function startTestApp<Defined extends Mutations>(
     })
   const gateway = new Gateway(connection)
   const { pool, turns } = gateway.stores
-  const client: Inturn = clientOf(gateway)
+  const client: Inturn = createServerClient(gateway)
   let serving: ReturnType<typeof serve> | undefined
   let closing: Promise<void> | undefined
 
@@ -113,7 +118,7 @@ export async function startTestApp<Defined extends Mutations>(
     ...client,
     db: gateway.db,
     async call(name, input, options) {
-      refuseCallInTransaction(options)
+      assertNoTransaction(options)
       const ticket = await client.submit(name, input, options)
       const ended = new AbortController()
       const outcome = ticket.outcome(options).finally(() => ended.abort())
@@ -127,11 +132,11 @@ export async function startTestApp<Defined extends Mutations>(
       await drain(gateway, deadlineAfter(options.timeoutMs))
     },
     async fastForward(ms, options = {}) {
-      checkOptions('fastForward()', { ms: aSpanMs, ...drainShape }, { ms, ...options })
+      checkOptions('fastForward()', { ms: advanceMsSchema, ...drainShape }, { ms, ...options })
       await fastForward(gateway, ms, deadlineAfter(options.timeoutMs))
     },
     async resume(key) {
-      turns.forKeys('resumed', await resumeKey(pool, watchedKey(app, key)))
+      turns.sendForKeys('resumed', await resumeKey(pool, watchedKey(app, key)))
     },
     async events(key) {
       const events = await listAllEvents(pool, watchedKey(app, key))

@@ -1,5 +1,5 @@
 import type { Job, Json } from '@inturn/client'
-import { viewOf } from '@inturn/core'
+import { toJobView } from '@inturn/core'
 import type { InspectedJob } from '@inturn/db'
 
 /** A job as its caller sees it, plus the fields that only operators can normally see. */
@@ -11,5 +11,5 @@ export type TestJob = Job & {
 
 export function testJobOf(job: InspectedJob): TestJob {
   const { inputJson, failure } = job
-  return { ...viewOf(job), input: JSON.parse(inputJson), ...(failure && { failure }) }
+  return { ...toJobView(job), input: JSON.parse(inputJson), ...(failure && { failure }) }
 }

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { EffectDefinition } from '@inturn/core'
 import {
   beginEffect,
+  type CommitResult,
   commitOutcomes,
   isLockTimeout,
   isTransient,
@@ -9,7 +10,6 @@ import {
   type JobTransaction,
   type Outcome,
   type QueuedJob,
-  type Stored,
 } from '@inturn/db'
 import { briefLockWaitMs } from '../tuning.ts'
 import { type BatchResult, definitionOf, type Execution } from './batch.ts'
@@ -52,7 +52,7 @@ export async function commitEffect(
   transaction: JobTransaction,
   outcomes: readonly Outcome[],
   leaseSignal: AbortSignal,
-): Promise<Stored> {
+): Promise<CommitResult> {
   let giveUpAt = performance.now() + storeForMs
   for (;;) {
     try {

@@ -7,8 +7,8 @@ import {
   encodeJson,
   eventTypeRule,
   fieldErrorsOf,
+  formatFieldErrors,
   isEventType,
-  listFaults,
 } from '@inturn/core'
 import type { NewEvent, QueuedJob } from '@inturn/db'
 import { JobEndedError } from './stray-work.ts'
@@ -66,7 +66,7 @@ export class EmittedEvents {
     const ifAsync = `The schema of the event ${type} must not be async.`
     const checked = validateSync(schema, data, ifAsync)
     if (!checked.issues) return checked.value
-    const faults = listFaults(fieldErrorsOf(checked.issues), 'data')
+    const faults = formatFieldErrors(fieldErrorsOf(checked.issues), 'data')
     throw new TypeError(`The event ${type} does not fit its schema (${faults}).`)
   }
 }

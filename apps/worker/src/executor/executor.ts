@@ -1,6 +1,7 @@
 import { type App, type Definition, findDefinition, matchRepeats } from '@inturn/core'
 import {
   CommitRefusedError,
+  type CommitResult,
   clearStart,
   commitOutcomes,
   endBackend,
@@ -18,7 +19,6 @@ import {
   recordStart,
   StaleFenceError,
   type StartingJob,
-  type Stored,
 } from '@inturn/db'
 import type { Reporter } from '../reporting/reporter.ts'
 import { quickMs } from '../tuning.ts'
@@ -138,7 +138,7 @@ export class Executor {
     transaction: JobTransaction,
     outcomes: Outcome[],
     startedAt: number,
-  ): Promise<Stored | undefined> {
+  ): Promise<CommitResult | undefined> {
     if (!outcomes[0]) return undefined
     const { app, ownPool } = this.#parts
     const { effect, timeoutMs } = definitionOf(app, outcomes[0].job)
@@ -195,7 +195,7 @@ export class Executor {
       // its lease, the start stays, because such a freeze does count as a crash.
       const hasStart = first.suspicion > 0 || definitionOf(app, first).effect
       await transaction.close()
-      if (hasStart && !lease.overslept) {
+      if (hasStart && !lease.expiredWhileBlocked) {
         await clearStart(ownPool, first.id, transaction.claim).catch(() => {})
       }
       if (fault instanceof StaleFenceError) await lease.yieldTo(fault.knownFence)

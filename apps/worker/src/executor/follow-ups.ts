@@ -2,15 +2,15 @@ import { limits, ProblemError } from '@inturn/client'
 import { checkOptions } from '@inturn/common'
 import {
   type App,
+  buildJob,
   type Definition,
   definitionOf,
   encodeInput,
   type FollowUpOptions,
   fieldErrorsOf,
   findName,
+  formatFieldErrors,
   isMutation,
-  jobFor,
-  listFaults,
   type SubmitFollowUp,
   traceOfFollowUp,
 } from '@inturn/core'
@@ -40,7 +40,7 @@ export class FollowUps {
     if (name === undefined) throw notInApp(mutation)
     checkOptions("A handler's submit()", ['delayMs'], options)
     try {
-      return this.#add(this.#jobFor(name, definitionOf(mutation), input, options))
+      return this.#add(this.#buildJob(name, definitionOf(mutation), input, options))
     } catch (error) {
       if (!(error instanceof ProblemError)) throw error
       throw new TypeError(`The follow-up ${name} cannot be submitted (${error.message}).`)
@@ -51,7 +51,7 @@ export class FollowUps {
     this.#closed = true
   }
 
-  #jobFor(name: string, definition: Definition, raw: unknown, options: FollowUpOptions): NewJob {
+  #buildJob(name: string, definition: Definition, raw: unknown, options: FollowUpOptions): NewJob {
     const parent = this.#parent
     const inputJson = encodeInput(raw)
     const given = { inputJson, input: parseSync(name, definition, inputJson) }
@@ -59,7 +59,7 @@ export class FollowUps {
     // The dedupe window is meant for a client's double click. If two jobs submit the same
     // follow-up, both are intended.
     const withoutWindow = { ...definition, dedupeWindowMs: 0 }
-    const job = jobFor(this.#app, withoutWindow, { ...options, mutation: name }, given, caller)
+    const job = buildJob(this.#app, withoutWindow, { ...options, mutation: name }, given, caller)
     return { ...job, parentId: parent.id, trace: traceOfFollowUp(parent) }
   }
 
@@ -79,7 +79,7 @@ function parseSync(name: string, definition: Definition, inputJson: string): unk
   const ifAsync = `To be a follow-up, ${name} needs an input schema that is not async.`
   const parsed = validateSync(definition.input, JSON.parse(inputJson), ifAsync)
   if (!parsed.issues) return parsed.value
-  throw new ProblemError('invalid_input', listFaults(fieldErrorsOf(parsed.issues), 'input'))
+  throw new ProblemError('invalid_input', formatFieldErrors(fieldErrorsOf(parsed.issues), 'input'))
 }
 
 function notInApp(mutation: unknown): TypeError {

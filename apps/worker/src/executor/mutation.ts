@@ -20,7 +20,7 @@ import { decideOutcome } from './outcome.ts'
 export async function runMutations(execution: Execution): Promise<BatchResult> {
   const { app, jobs, transaction } = execution
   const isShared = jobs.length > 1
-  if (isShared) transaction.share()
+  if (isShared) transaction.prepareForBatch()
   const outcomes: Outcome[] = []
   const deadline = performance.now() + batchBudgetMs(jobs[0] as QueuedJob)
 
@@ -35,7 +35,7 @@ export async function runMutations(execution: Execution): Promise<BatchResult> {
     )
     const runMs = performance.now() - startedAt
     const outcome = decideOutcome(job, run, definition)
-    if (outcome.status !== 'committed') transaction.undo()
+    if (outcome.status !== 'committed') transaction.rollBackHandler()
 
     if (
       outcome.status === 'committed' ||

@@ -31,14 +31,14 @@ export async function runHeartbeat({
     mutations: Object.fromEntries(versions),
   }
   // Deregister immediately, while the connection is open. If that fails, the heartbeat expires.
-  stopped.addEventListener('abort', () => heartbeats.leave(worker).catch(() => {}))
+  stopped.addEventListener('abort', () => heartbeats.remove(worker).catch(() => {}))
   let hasWarned = false
   for (let beats = 0; !stopped.aborted; beats++) {
     // The refresh is not awaited, so that heartbeats continue while Postgres does not respond.
     void stores.databaseId.refresh()
     await heartbeats.send(worker).catch(onFault)
     if (!hasWarned && beats % beatsPerNamespaceCheck === 0) {
-      const [other] = await heartbeats.foreign().catch(() => [])
+      const [other] = await heartbeats.listOnOtherDatabases().catch(() => [])
       if (other)
         stores.logger.warn({ host: other.host, otherPid: other.pid }, sharedNamespaceWarning)
       hasWarned = other !== undefined

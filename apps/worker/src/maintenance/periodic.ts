@@ -30,7 +30,7 @@ export async function runPeriodically(
     const claim = `${redisPrefix(stores.namespace)}:${stores.databaseId.last}:${name}`
     try {
       if (await stores.link.run((client) => client.set(claim, '', 'PX', everyMs, 'NX'))) {
-        stores.redisOutage.worked()
+        stores.redisOutage.recordSuccess()
         await work()
       }
     } catch (error) {

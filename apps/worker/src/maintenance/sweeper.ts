@@ -67,13 +67,13 @@ class Sweeper {
   async sweep(): Promise<void> {
     const { stores } = this.#parts
     const marks = await advanceLineMarks(stores.pool, maxFloorStep)
-    stores.postgresOutage.worked()
-    // Jobs from `coveredFrom` on have a turn that is still waiting in BullMQ. That means that no
+    stores.postgresOutage.recordSuccess()
+    // Jobs from `firstQueuedSeq` on have a turn that is still waiting in BullMQ. That means that no
     // worker is free, so offering their keys again would only pile up work.
-    const coveredFrom = await stores.turns.coveredFrom()
-    if (coveredFrom === 0) return
-    await this.#search(marks, Math.min(marks.drawn, coveredFrom - 1))
-    await this.#check(coveredFrom)
+    const firstQueuedSeq = await stores.turns.firstQueuedSeq()
+    if (firstQueuedSeq === 0) return
+    await this.#search(marks, Math.min(marks.drawn, firstQueuedSeq - 1))
+    await this.#check(firstQueuedSeq)
   }
 
   async #search({ settled, floor, drawn }: LineMarks, top: number): Promise<void> {
@@ -111,7 +111,7 @@ class Sweeper {
     this.#toSearchAgain = { from: Math.min(from, known.from), to: Math.max(to, known.to) }
   }
 
-  async #check(coveredFrom: number): Promise<void> {
+  async #check(firstQueuedSeq: number): Promise<void> {
     const { scheduler, leases, reader } = this.#parts
     const endsAt = performance.now() + budgetMs
     while (this.#unchecked.size > 0 && performance.now() < endsAt) {
@@ -121,7 +121,7 @@ class Sweeper {
       const isHeld = await leases.held(unqueued)
       const idle = unqueued.filter((_, index) => !isHeld[index])
       const fronts = idle.length > 0 ? await reader.peek(idle) : undefined
-      if (fronts) scheduler.offerHeads(fronts, coveredFrom)
+      if (fronts) scheduler.offerHeads(fronts, firstQueuedSeq)
 
       for (const key of keys) {
         this.#unchecked.delete(key)

@@ -2,19 +2,19 @@ import {
   announce,
   batched,
   type Commit,
-  framesOf,
-  nameError,
   type Stores,
+  safeErrorName,
+  stackFramesOf,
   traceIdOf,
 } from '@inturn/core'
 import {
+  type CommitResult,
   describeError,
   followUpsOf,
   isUnreachable,
   type Outcome,
   type QueuedJob,
   StaleFenceError,
-  type Stored,
   serverError,
 } from '@inturn/db'
 import { LeaseLostError, LocksClosedError, RedisUnreachableError } from '@inturn/locks'
@@ -61,7 +61,7 @@ export class Reporter {
   /** Reports the outcomes of a batch. `stored` is undefined if nothing was committed. */
   publish(
     { outcomes, conflict }: { outcomes: readonly Outcome[]; conflict?: QueuedJob | undefined },
-    stored: Stored | undefined,
+    stored: CommitResult | undefined,
   ): void {
     if (conflict) this.#conflicted(conflict)
     if (!stored) return
@@ -89,11 +89,11 @@ export class Reporter {
       this.#metrics.leasesLost.inc()
       logger.warn({ ...context }, 'A lease was lost, and its transaction undone')
     } else if (error instanceof RedisUnreachableError || Object(error).name === 'ReplyError') {
-      redisOutage.failed(error)
+      redisOutage.recordFailure(error)
     } else if (isUnreachable(error)) {
-      postgresOutage.failed(error)
+      postgresOutage.recordFailure(error)
     } else {
-      const cause = serverError(error) ? nameError(error) : describeError(error)
+      const cause = serverError(error) ? safeErrorName(error) : describeError(error)
       logger.error({ ...context, cause }, 'Work was put off by a fault')
     }
   }
@@ -101,7 +101,7 @@ export class Reporter {
   lateError(job: QueuedJob, error: unknown): void {
     let details = {}
     try {
-      details = { cause: nameError(error), frames: framesOf(error) }
+      details = { cause: safeErrorName(error), frames: stackFramesOf(error) }
     } catch {
       // A handler can throw anything, even an object whose getters throw.
     }
@@ -141,7 +141,7 @@ export class Reporter {
     this.#stores.logger.warn(fields, message)
   }
 
-  #sendFollowUps(outcomes: readonly Outcome[], { inserted }: Stored): void {
+  #sendFollowUps(outcomes: readonly Outcome[], { inserted }: CommitResult): void {
     const { metrics, turns } = this.#stores
     const seqOfNew = new Map(inserted.map(({ id, seq }) => [id, seq]))
     const inLine = followUpsOf(outcomes).flatMap(({ id, mutation, keys, delayMs }) => {
@@ -150,7 +150,7 @@ export class Reporter {
       metrics.submitted(mutation, seq === undefined)
       return seq === undefined || delayMs ? [] : [{ id, keys, seq }]
     })
-    turns.forJobs(inLine)
+    turns.sendForJobs(inLine)
   }
 
   /** Logs an outcome without the failure's message and stack, which may quote the job's input. */

@@ -86,17 +86,17 @@ export class Leaser {
       const wanted = this.#withinLimits(fronts.runnable, first)
       const groups = wanted.map(({ keys }) => keys).filter((keys) => keys.length > 1)
       if (
-        !first.followsLapse &&
+        !first.followsExpiredLease &&
         groups.some((keys) => keys.some((key) => !fronts.lines.has(key)))
       ) {
         ;({ lease, states } = await leases.takeFree(groups, first))
       }
       if (!lease) return []
-      if (lease.followsLapse) return await this.#markSuspects(lease, fronts, states)
+      if (lease.followsExpiredLease) return await this.#markSuspects(lease, fronts, states)
       return this.#divide(lease, fronts, wanted, states)
     } catch (error) {
-      // Unlike a release, `giveBack` lets the next holder see that an earlier lease had expired.
-      await lease?.giveBack()
+      // Unlike a release, `releaseUnused` lets the next holder see that an earlier lease had expired.
+      await lease?.releaseUnused()
       throw error
     }
   }

@@ -99,7 +99,7 @@ export class Scheduler {
   /** Queues keys that may have work. A key that is waiting already keeps its place. */
   offer(keys: readonly string[], name?: LaneName): void {
     if (this.#isDraining) {
-      this.#parts.stores.turns.forKeys('passed on', keys)
+      this.#parts.stores.turns.sendForKeys('passed on', keys)
       return
     }
     for (const key of keys) {
@@ -132,7 +132,7 @@ export class Scheduler {
     this.#parts.slots.close()
     this.#onRoom?.()
     for (const lane of this.#lanes.values())
-      this.#parts.stores.turns.handBack(lane.takeAll(), undefined)
+      this.#parts.stores.turns.requeue(lane.takeAll(), undefined)
     while (this.#underWay.size > 0) await Promise.all(this.#underWay)
   }
 
@@ -214,7 +214,7 @@ export class Scheduler {
       const tasks = unstarted.filter((it) => it.lane === lane).map(({ task }) => task)
       lane.putBack(tasks.flatMap(({ lease }) => lease.keys))
       const since = Math.min(...tasks.map(({ jobs }) => (jobs[0] as QueuedJob).seq))
-      if (lane.name === 'fresh' || this.#isDraining) this.#handBack(lane, since)
+      if (lane.name === 'fresh' || this.#isDraining) this.#requeue(lane, since)
       this.#wake(lane)
     }
     return unstarted.map(() => undefined)
@@ -222,14 +222,14 @@ export class Scheduler {
 
   #onNoSlot(lane: Lane): void {
     if (lane.name === 'busy') this.#parts.slots.serve()
-    if (lane.name === 'fresh') this.#handBack(lane, undefined)
+    if (lane.name === 'fresh') this.#requeue(lane, undefined)
     const mutation = /^conflict:(.*)/s.exec(lane.name)?.[1]
     if (mutation !== undefined && !this.#conflicts.isActive(mutation)) this.offer(lane.takeAll())
   }
 
-  #handBack(lane: Lane, since: number | undefined): void {
+  #requeue(lane: Lane, since: number | undefined): void {
     lane.isStalled = true
-    this.#parts.stores.turns.handBack(lane.takeAll(), since)
+    this.#parts.stores.turns.requeue(lane.takeAll(), since)
   }
 
   async #waitForLockedKeys(keys: readonly string[]): Promise<void> {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { queuePrefix, type Turn, turnQueueName } from '@inturn/core'
-import { createRedis, dropRedis, type RedisSource } from '@inturn/locks'
+import { createRedis, disconnectRedis, type RedisSource } from '@inturn/locks'
 import { Worker } from 'bullmq'
 
 export interface TurnConsumerOptions {
@@ -43,7 +43,7 @@ export function consumeTurns(options: TurnConsumerOptions): () => Promise<void> 
       .catch(onError)
     await Promise.race([paused, sleep(closeWithinMs, null, { ref: false })])
     const closed = worker.close(true)
-    dropRedis(connection)
+    disconnectRedis(connection)
     await Promise.race([closed, sleep(closeWithinMs, null, { ref: false })])
   }
 }

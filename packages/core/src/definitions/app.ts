@@ -6,7 +6,7 @@ import callsites from 'callsites'
 import { z } from 'zod'
 import type { EffectDefinition } from './effect.ts'
 import { isMutation, type Mutation, type PlainDefinition } from './mutation.ts'
-import { aFunction } from './options.ts'
+import { functionSchema } from './options.ts'
 import type { Caller, Db } from './register.ts'
 import type { ResourceDefinition } from './resource.ts'
 
@@ -100,10 +100,10 @@ const optionShape: z.ZodRawShape = {
     .optional(),
   schema: z.custom((value) => typeof value === 'object', 'expected the tables by name').optional(),
   casing: z.enum(['snake_case', 'camelCase']).optional(),
-  authenticate: aFunction.optional(),
+  authenticate: functionSchema.optional(),
   connectHeaders: z.array(z.string().min(1)).optional(),
   anonymous: z.boolean().optional(),
-  canWatch: aFunction.optional(),
+  canWatch: functionSchema.optional(),
 }
 
 /** Defines an app from its mutations. Make the result the default export of the app module. */
@@ -129,7 +129,7 @@ export function isApp(value: unknown): value is App {
   return Object(value).kind === 'app' && 'mutations' in Object(value)
 }
 
-export const anApp: z.ZodType = z.custom(isApp, 'expected what defineApp() returns')
+export const appSchema: z.ZodType = z.custom(isApp, 'expected what defineApp() returns')
 
 /** A mutation as the API and the workers see it, with its defaults filled in and its types erased. */
 export type Definition = PlainDefinition | ResourceDefinition | EffectDefinition

@@ -9,9 +9,9 @@ import {
   toMutation,
 } from './mutation.ts'
 import {
-  aFunction,
   type DedupeScope,
   type DuplicateCode,
+  functionSchema,
   type JobOptions,
   jobOptionShape,
   withDefaults,
@@ -53,7 +53,7 @@ const {
   isolation: _isolation,
   ...withoutTransaction
 } = jobOptionShape
-const optionShape = { ...withoutTransaction, key: aFunction.optional(), run: aFunction }
+const optionShape = { ...withoutTransaction, key: functionSchema.optional(), run: functionSchema }
 
 /**
  * Defines work outside the database. An effect holds no transaction while it runs, so it runs at

@@ -6,9 +6,9 @@ import { checkOptions } from '@inturn/common'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { Emit, EventSchemas, EventsFrom } from './emit.ts'
 import {
-  aFunction,
   type DedupeScope,
   type DuplicateCode,
+  functionSchema,
   type JobOptions,
   type JobOptionsWithDefaults,
   jobOptionShape,
@@ -160,6 +160,10 @@ export function mutation<
   Events,
   NoInfer<Internal>
 > {
-  checkOptions('mutation()', { ...jobOptionShape, key: aFunction, run: aFunction }, options)
+  checkOptions(
+    'mutation()',
+    { ...jobOptionShape, key: functionSchema, run: functionSchema },
+    options,
+  )
   return toMutation(withDefaults(options) as PlainDefinition)
 }

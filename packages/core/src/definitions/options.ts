@@ -7,13 +7,13 @@ import { z } from 'zod'
 import { type EventSchemas, eventTypeRule, isEventType } from './emit.ts'
 import type { Caller, Db } from './register.ts'
 
-export const aFunction: z.ZodType = z.custom(
+export const functionSchema: z.ZodType = z.custom(
   (value) => typeof value === 'function',
   'expected a function',
 )
 
 /** A duration that is no longer than a Node timer can wait. */
-export const aDurationMs: z.ZodNumber = z
+export const durationMsSchema: z.ZodNumber = z
   .number()
   .min(0)
   .max(2 ** 31 - 1)
@@ -124,20 +124,20 @@ export const jobOptionShape: z.ZodRawShape = {
       error: ({ code }) => (code === 'invalid_key' ? eventTypeRule : undefined),
     })
     .optional(),
-  authorize: aFunction.optional(),
-  dedupeBy: aFunction.optional(),
+  authorize: functionSchema.optional(),
+  dedupeBy: functionSchema.optional(),
   dedupeScope: z.enum(['caller', 'everyone']).optional(),
-  dedupeWindowMs: aDurationMs.optional(),
+  dedupeWindowMs: durationMsSchema.optional(),
   internal: z.boolean().optional(),
   maxAttempts: z.int32().min(1).optional(),
-  backoffMs: aDurationMs.optional(),
-  timeoutMs: aDurationMs.min(1).optional(),
+  backoffMs: durationMsSchema.optional(),
+  timeoutMs: durationMsSchema.min(1).optional(),
   onFailure: z.enum(['continue', 'pause']).optional(),
   refusals: z.record(z.string(), z.string().min(1)).optional(),
   groupCommit: z.boolean().optional(),
   isolation: z.enum(isolationLevels).optional(),
   version: z.int32().min(1).optional(),
-  upgrade: aFunction.optional(),
+  upgrade: functionSchema.optional(),
 }
 
 export function withDefaults<Options extends JobOptions>(

@@ -13,9 +13,9 @@ import {
   toMutation,
 } from './mutation.ts'
 import {
-  aFunction,
   type DedupeScope,
   type DuplicateCode,
+  functionSchema,
   type JobOptions,
   jobOptionShape,
   withDefaults,
@@ -151,9 +151,9 @@ export type ResourceDefinition = BaseDefinition & ResourceHandler & { effect?: n
 
 const name = z.string().regex(/^[^:]+$/, 'expected a name with no colon')
 const tableShape = { name, table: z.custom((value) => is(value, PgTable), 'expected a pgTable') }
-const loadedShape = { name, load: aFunction, save: aFunction }
+const loadedShape = { name, load: functionSchema, save: functionSchema }
 
-const aSyncFunction = aFunction.refine(
+const aSyncFunction = functionSchema.refine(
   (value) => Object(value).constructor.name !== 'AsyncFunction',
   'must not be async. For queries, use mutation()',
 )
@@ -183,7 +183,7 @@ export function resource(source: ResourceSource): Resource<object> {
 
   return {
     mutation(options) {
-      const shape = { ...jobOptionShape, on: aFunction, apply: aSyncFunction }
+      const shape = { ...jobOptionShape, on: functionSchema, apply: aSyncFunction }
       checkOptions(`${source.name}.mutation()`, shape, options)
       const on = (input: unknown): string | string[] => {
         const ids = options.on(input)

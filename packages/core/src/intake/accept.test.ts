@@ -205,5 +205,5 @@ test('migration folders are relative to the module that defines the app', () => 
 test('a failure to reach a file or another service is not reported as a database outage', async () => {
   const { gateway } = await setUp()
   const missing = await readFile(join(await freshFolder(), 'key.pem')).catch((error) => error)
-  expect(gateway.explain(missing)).toBe(missing)
+  expect(gateway.toProblem(missing)).toBe(missing)
 })

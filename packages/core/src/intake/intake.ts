@@ -14,7 +14,7 @@ import {
   isUnreachable,
   type NewJob,
   type Pool,
-  readOtherInput,
+  readConflictingInput,
   type StoredJob,
   statementTimeoutMs,
   type UserTransaction,
@@ -22,7 +22,7 @@ import {
 import { batched } from '../batched.ts'
 import { type App, findDefinition } from '../definitions/app.ts'
 import type { Accepted } from '../jobs/job-reader.ts'
-import { newView, viewOf } from '../jobs/job-view.ts'
+import { newView, toJobView } from '../jobs/job-view.ts'
 import type { QueryGuard, Stores } from '../stores/stores.ts'
 import { Backlogs } from './backlogs.ts'
 import { hasSameParsedInput } from './repeats.ts'
@@ -73,9 +73,9 @@ export class Intake {
     this.#backlogs = new Backlogs(insertPool, maxBacklog)
     this.#transactionWatcher = new TransactionWatcher(stores.pool)
     const sendTurn = (jobs: RecordedJob[]): void => {
-      stores.postgresOutage.worked()
+      stores.postgresOutage.recordSuccess()
       onRecorded(jobs.map(({ id }) => id))
-      stores.turns.forJobs(jobs.filter(({ delayMs }) => !delayMs))
+      stores.turns.sendForJobs(jobs.filter(({ delayMs }) => !delayMs))
     }
     this.#record = createRecorder(insertPool, sendTurn, this.#backlogs)
   }
@@ -120,7 +120,7 @@ export class Intake {
       if (!original) return this.#notRecordedProblem(job, result === 'backlog full')
       if (reused.has(job)) return this.#keyReusedProblem(job)
       stores.metrics.submitted(job.mutation, true)
-      return { job: viewOf(original), duplicate: true }
+      return { job: toJobView(original), duplicate: true }
     })
   }
 
@@ -139,7 +139,7 @@ export class Intake {
       const differs = original.fingerprint !== job.fingerprint
       if (differs && !(await guard(this.#matchesOriginal(job)))) throw this.#keyReusedProblem(job)
       stores.metrics.submitted(job.mutation, true)
-      return { id: original.id, duplicate: true, committedJob: async () => viewOf(original) }
+      return { id: original.id, duplicate: true, committedJob: async () => toJobView(original) }
     }
     const isOverLimit = (await guard(this.#backlogs.findOverLimit([job]))).size > 0
     const found = await insertJobIn(tx, isOverLimit ? { ...job, onlyAsRepeat: true } : job)
@@ -152,7 +152,7 @@ export class Intake {
     const committedJob = async (): Promise<Job> => {
       await this.#transactionWatcher.waitForEnd(transactionId)
       const stored = await guard(this.#options.read(id))
-      if (stored?.fingerprint === found.fingerprint) return viewOf(stored)
+      if (stored?.fingerprint === found.fingerprint) return toJobView(stored)
       const detail = 'There is no such job: the transaction that submitted it was rolled back.'
       throw new ProblemError('unknown_job', detail)
     }
@@ -168,7 +168,7 @@ export class Intake {
   async #matchesOriginal(job: NewJob): Promise<boolean> {
     const { app, stores } = this.#options
     if (!findDefinition(app, job.mutation)?.dedupeBy) return false
-    return await hasSameParsedInput(app, job, await readOtherInput(stores.pool, job))
+    return await hasSameParsedInput(app, job, await readConflictingInput(stores.pool, job))
   }
 
   // This looks for an original job outside the user's transaction. Inside it, a repeat would keep
@@ -186,7 +186,7 @@ export class Intake {
     const start = (): void => {
       this.#backlogs.add([job])
       metrics.submitted(job.mutation, false)
-      if (!job.delayMs) turns.forKeys('submitted', job.keys.slice(0, 1))
+      if (!job.delayMs) turns.sendForKeys('submitted', job.keys.slice(0, 1))
     }
     committedJob.then(start, () => {})
   }

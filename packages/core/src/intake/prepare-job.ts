@@ -1,7 +1,7 @@
 // The first step of a submit. It turns what a caller sent into a job that is ready to insert, with
 // validated input, keys, and an id under which a repeat finds the original job.
 
-import { checkSpan, limits, ProblemError, type Timing } from '@inturn/client'
+import { checkDuration, limits, ProblemError, type Timing } from '@inturn/client'
 import { didYouMean } from '@inturn/common'
 import type { NewJob } from '@inturn/db'
 import { type App, type Definition, findDefinition } from '../definitions/app.ts'
@@ -44,7 +44,7 @@ export async function prepareJob(
   const storedCaller = encodeCaller(caller)
   const inputJson = encodeInput(submission.input)
   const input = await parseInput(definition.input, inputJson)
-  const job = jobFor(app, definition, submission, { input, inputJson }, storedCaller)
+  const job = buildJob(app, definition, submission, { input, inputJson }, storedCaller)
   if (definition.authorize && !(await definition.authorize(input, { caller, db }))) {
     throw new ProblemError('forbidden', `You may not run ${mutation} with this input.`)
   }
@@ -56,7 +56,7 @@ export async function prepareJob(
  * Builds the job for input that has passed its schema. Throws a ProblemError. It does not check
  * access.
  */
-export function jobFor(
+export function buildJob(
   app: App,
   definition: Definition,
   { mutation, idempotencyKey, delayMs, expiresInMs }: Omit<Submission, 'input'>,
@@ -81,8 +81,8 @@ export function jobFor(
     job.windowId = deriveId('window', callerId, mutation, fingerprint)
     job.windowMs = definition.dedupeWindowMs
   }
-  if (delayMs !== undefined) job.delayMs = checkSpan('delayMs', delayMs)
-  if (expiresInMs !== undefined) job.expiresInMs = checkSpan('expiresInMs', expiresInMs)
+  if (delayMs !== undefined) job.delayMs = checkDuration('delayMs', delayMs)
+  if (expiresInMs !== undefined) job.expiresInMs = checkDuration('expiresInMs', expiresInMs)
   return job
 }
 

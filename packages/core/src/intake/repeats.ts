@@ -1,5 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
-import { type FirstInput, type NewJob, type Pool, readOtherInput, withOtherInput } from '@inturn/db'
+import {
+  findInputConflicts,
+  type NewJob,
+  type OriginalInput,
+  type Pool,
+  readConflictingInput,
+} from '@inturn/db'
 import { type App, findDefinition } from '../definitions/app.ts'
 import { encodeInput, parseInput } from '../jobs/encoding.ts'
 
@@ -10,7 +16,7 @@ import { encodeInput, parseInput } from '../jobs/encoding.ts'
 export async function hasSameParsedInput(
   app: App,
   job: NewJob,
-  original: FirstInput | undefined,
+  original: OriginalInput | undefined,
 ): Promise<boolean> {
   const definition = findDefinition(app, job.mutation)
   if (!definition?.dedupeBy || !original?.inputJson) return false
@@ -36,8 +42,8 @@ export async function hasSameParsedInput(
  */
 export async function matchRepeats(app: App, pool: Pool, followUps: NewJob[]): Promise<void> {
   const withDedupeBy = followUps.filter(({ mutation }) => findDefinition(app, mutation)?.dedupeBy)
-  for (const job of withDedupeBy.length > 0 ? await withOtherInput(pool, withDedupeBy) : []) {
-    const original = await readOtherInput(pool, job)
+  for (const job of withDedupeBy.length > 0 ? await findInputConflicts(pool, withDedupeBy) : []) {
+    const original = await readConflictingInput(pool, job)
     if (original && (await hasSameParsedInput(app, job, original)))
       job.fingerprint = original.fingerprint
   }

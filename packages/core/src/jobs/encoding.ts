@@ -11,7 +11,7 @@ const maxDetailedErrors = 5
 
 /** Returns the input as the JSON text that is stored with the job. Throws a ProblemError. */
 export function encodeInput(input: unknown): string {
-  const fault = findJsonFault(input, findTextFault)
+  const fault = findJsonError(input, findTextFault)
   if (fault) throw invalidInput([fault])
   const json = toJson(input)
   const bytes = Buffer.byteLength(json)
@@ -36,7 +36,7 @@ export function fieldErrorsOf(issues: readonly StandardSchemaV1.Issue[]): FieldE
   }))
 }
 
-export function listFaults(errors: readonly FieldError[], whole: string): string {
+export function formatFieldErrors(errors: readonly FieldError[], whole: string): string {
   return errors
     .slice(0, maxDetailedErrors)
     .map(({ field, message }) => `${field || whole}: ${message}`)
@@ -44,7 +44,7 @@ export function listFaults(errors: readonly FieldError[], whole: string): string
 }
 
 function invalidInput(errors: FieldError[]): ProblemError {
-  return new ProblemError('invalid_input', listFaults(errors, 'input'), { errors })
+  return new ProblemError('invalid_input', formatFieldErrors(errors, 'input'), { errors })
 }
 
 /** No authenticated caller can have this id, so none can read the anonymous caller's jobs. */
@@ -90,7 +90,7 @@ export function toJson(value: unknown): string {
  * it `what`.
  */
 export function encodeJson(value: unknown, what: string, maxBytes: number): string {
-  const fault = findJsonFault(value)
+  const fault = findJsonError(value)
   if (fault) throw new TypeError(`${what}${fault.field && ` at ${fault.field}`} ${fault.message}.`)
   const json = toJson(value)
   if (Buffer.byteLength(json) <= maxBytes) return json
@@ -108,7 +108,7 @@ export function findTextFault(text: string): string | undefined {
 }
 
 /** Returns the first part of a value that JSON would change, or whose text fails `checkText`. */
-export function findJsonFault(
+export function findJsonError(
   root: unknown,
   checkText: (text: string) => string | undefined = () => undefined,
 ): FieldError | undefined {

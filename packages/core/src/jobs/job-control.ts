@@ -12,10 +12,10 @@ import {
   enqueueDueJobs,
   expireOverdue,
   findFirstDeadline,
+  type JobEndedWithoutRun,
   readFence,
   readJobs,
   type StoredJob,
-  type UnrunJob,
 } from '@inturn/db'
 import { createWorkerLeases } from '@inturn/locks'
 import { announceEnded } from '../listening/announcements.ts'
@@ -111,7 +111,7 @@ export async function processDeadlines(
   afterJobsEnded(stores, 'expired', expired)
   const dueFrom = fromStart ? 0 : await due.advance()
   const joined = dueFrom === undefined ? [] : await enqueueDueJobs(pool, jobsPerStep, dueFrom)
-  stores.turns.forJobs(joined)
+  stores.turns.sendForJobs(joined)
   return expired.length === jobsPerStep || joined.length === jobsPerStep
 }
 
@@ -126,9 +126,13 @@ function cursorsOf(stores: Stores): Record<Deadline, DeadlineCursor> {
 }
 
 /** Notifies the jobs' waiters, and sends a turn for the jobs that were queued behind them. */
-function afterJobsEnded(stores: Stores, status: 'cancelled' | 'expired', jobs: UnrunJob[]): void {
+function afterJobsEnded(
+  stores: Stores,
+  status: 'cancelled' | 'expired',
+  jobs: JobEndedWithoutRun[],
+): void {
   for (const { mutation } of jobs) stores.metrics.ended(mutation, status)
   announceEnded(stores, jobs)
   const freed = new Set(jobs.flatMap(({ keys, wasDelayed }) => (wasDelayed ? [] : keys)))
-  stores.turns.forKeys(status, [...freed])
+  stores.turns.sendForKeys(status, [...freed])
 }

@@ -2,7 +2,7 @@ import { type Job, limits, ProblemError } from '@inturn/client'
 import { type Pool, readJobs, type StoredJob } from '@inturn/db'
 import { batched } from '../batched.ts'
 import type { QueryGuard } from '../stores/stores.ts'
-import { viewOf } from './job-view.ts'
+import { toJobView } from './job-view.ts'
 
 type Read = (id: string) => Promise<StoredJob | undefined>
 
@@ -64,7 +64,7 @@ export class JobReader {
 
   async #readInFull(id: string): Promise<Job> {
     const job = await this.#guard(this.#readLarge(id))
-    if (job) return viewOf(job)
+    if (job) return toJobView(job)
     throw new ProblemError(
       'unavailable',
       'This submit repeats a job that has just been removed. Try again.',

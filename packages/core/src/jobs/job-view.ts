@@ -45,7 +45,7 @@ export function finalView(
   return job as FinalJob
 }
 
-export function viewOf(stored: StoredJob): Job {
+export function toJobView(stored: StoredJob): Job {
   const { status, attempts, outcomeJson, acceptedAt, dueAt, expiresAt, finishedAt } = stored
   const pending = pendingView(stored, attempts, acceptedAt.getTime())
   if (finishedAt === null) {

@@ -2,7 +2,7 @@
 // events. They only make delivery faster. Listeners also poll Postgres, so a lost one does no harm.
 
 import type { Outcome } from '@inturn/db'
-import { createRedis, dropRedis, redisPrefix } from '@inturn/locks'
+import { createRedis, disconnectRedis, redisPrefix } from '@inturn/locks'
 import type { StoredOutcome } from '../jobs/job-view.ts'
 import type { Stores } from '../stores/stores.ts'
 
@@ -94,7 +94,7 @@ export function listenFor<Topic extends keyof Topics>(
     })
     client.on('ready', subscribe)
     subscribe()
-    return () => dropRedis(client)
+    return () => disconnectRedis(client)
   }
 }
 
@@ -116,6 +116,6 @@ const isValidMessage: Record<keyof Topics, (payload: unknown) => boolean> = {
 /** Logs only the errors that Redis replies with. Other code reports that Redis is down. */
 function logReplyError({ redisOutage }: Stores): (error: unknown) => void {
   return (error) => {
-    if (Object(error).name === 'ReplyError') redisOutage.failed(error)
+    if (Object(error).name === 'ReplyError') redisOutage.recordFailure(error)
   }
 }

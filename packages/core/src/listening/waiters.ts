@@ -1,7 +1,7 @@
 import { type FinalJob, type PendingJob, ProblemError } from '@inturn/client'
 import { onAbort } from '@inturn/common'
 import type { StoredJob } from '@inturn/db'
-import { finalView, unknownJob, viewOf } from '../jobs/job-view.ts'
+import { finalView, toJobView, unknownJob } from '../jobs/job-view.ts'
 import type { DatabaseId } from '../stores/database-id.ts'
 import type { Ended, Listen } from './announcements.ts'
 
@@ -110,7 +110,7 @@ export class Waiters {
     const stored = await this.#read(id).catch(() => 'unread' as const)
     if (stored === 'unread' || stored?.status === 'pending') return
     for (const waiter of this.#byJob.get(id) ?? []) {
-      if (stored) waiter.resolve(viewOf(stored) as FinalJob)
+      if (stored) waiter.resolve(toJobView(stored) as FinalJob)
       else waiter.reject(unknownJob())
     }
   }

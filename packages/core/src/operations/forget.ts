@@ -1,10 +1,10 @@
 import {
   closePool,
   type DatabaseSource,
-  type Forgotten,
+  type ForgetCounts,
+  type ForgetSubject,
   forgetSubject,
   openAppPool,
-  type Subject,
 } from '@inturn/db'
 import { type App, defineApp } from '../definitions/app.ts'
 import { watchedKey } from '../jobs/keys.ts'
@@ -18,8 +18,8 @@ export async function forget(
     app = defineApp({ mutations: {} }),
     database,
   }: { app?: App | undefined; database: DatabaseSource },
-  subject: Subject,
-): Promise<Forgotten> {
+  subject: ForgetSubject,
+): Promise<ForgetCounts> {
   const canonical = 'key' in subject ? { key: watchedKey(app, subject.key) } : subject
   const pool = openAppPool(database, 1)
   try {

@@ -46,17 +46,17 @@ export class Heartbeats {
     )
   }
 
-  async leave(worker: WorkerHeartbeat): Promise<void> {
+  async remove(worker: WorkerHeartbeat): Promise<void> {
     await this.#stores.link.run((client) => client.zrem(this.#key, this.#encode(worker)))
   }
 
   /** Returns the workers of this database, with the longest running first. */
-  async present(): Promise<WorkerHeartbeat[]> {
+  async list(): Promise<WorkerHeartbeat[]> {
     return (await this.#read()).ours.sort((a, b) => a.startedAt.localeCompare(b.startedAt))
   }
 
   /** Returns the workers of other databases that use this namespace. */
-  async foreign(): Promise<WorkerHeartbeat[]> {
+  async listOnOtherDatabases(): Promise<WorkerHeartbeat[]> {
     const { ours, others } = await this.#read()
     // Just after a restart of Postgres, a worker is listed under both of its database's ids.
     return others.filter(({ id }) => !ours.some((worker) => worker.id === id))

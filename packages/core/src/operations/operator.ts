@@ -95,7 +95,7 @@ export class Operator implements AsyncDisposable {
     this.#ownsStores = !sharedStores
     this.pool = openOwnPool(options.database, 4)
     this.#redis = new RedisInspector(this.#stores)
-    this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.forJobs(jobs))
+    this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.sendForJobs(jobs))
   }
 
   /** Throws if Postgres is unreachable. */
@@ -124,7 +124,7 @@ export class Operator implements AsyncDisposable {
    */
   async jobs(query: JobQuery = {}): Promise<{ jobs: JobSummary[]; next: string | null }> {
     const { cursor, key, ...search } = checkJobQuery(query)
-    const canonical = key === undefined ? key : this.spell(key)
+    const canonical = key === undefined ? key : this.canonicalKey(key)
     const { jobs, next } = await listJobs(this.pool, { ...search, key: canonical, before: cursor })
     const retries = await retriesOf(this.pool, jobs)
     return {
@@ -180,7 +180,7 @@ export class Operator implements AsyncDisposable {
 
   /** Describes a key. A key that no job has ever used is reported as idle. */
   async key(given: string): Promise<KeyDetail> {
-    const key = this.spell(given)
+    const key = this.canonicalKey(given)
     const [line, front] = await Promise.all([
       readLine(this.pool, key).then(keySummaryOf),
       readLineHead(this.pool, key, shownLineJobs),
@@ -197,7 +197,7 @@ export class Operator implements AsyncDisposable {
 
   /** Pauses a key. New jobs are still accepted, and running jobs finish. */
   async pause(key: string): Promise<KeyDetail> {
-    await pauseKey(this.pool, this.spell(key))
+    await pauseKey(this.pool, this.canonicalKey(key))
     return await this.key(key)
   }
 
@@ -206,12 +206,12 @@ export class Operator implements AsyncDisposable {
    * resets its attempts.
    */
   async resume(key: string): Promise<KeyDetail> {
-    this.#stores.turns.forKeys('resumed', await resumeKey(this.pool, this.spell(key)))
+    this.#stores.turns.sendForKeys('resumed', await resumeKey(this.pool, this.canonicalKey(key)))
     return await this.key(key)
   }
 
   /** Returns the key as jobs spell it. */
-  spell(key: string): string {
+  canonicalKey(key: string): string {
     return watchedKey(this.#app, key)
   }
 

@@ -36,7 +36,7 @@ const aText = z
 const aLimit = z.coerce.number().int().min(1).max(maxPageSize).default(defaultPageSize)
 const badCursor = 'expected the `next` of an earlier page'
 
-const aJobQuery = z.strictObject({
+const jobQuerySchema = z.strictObject({
   status: z.enum(storedStatuses).optional(),
   mutation: aText.optional(),
   key: z.string().optional(),
@@ -48,7 +48,7 @@ const aJobQuery = z.strictObject({
   limit: aLimit,
 })
 
-const aKeyQuery = z.strictObject({
+const keyQuerySchema = z.strictObject({
   by: z.enum(lineOrders).default('longest'),
   cursor: z
     .string()
@@ -59,12 +59,12 @@ const aKeyQuery = z.strictObject({
   limit: aLimit,
 })
 
-export function checkJobQuery(query: JobQuery): z.output<typeof aJobQuery> {
-  return check(aJobQuery, query)
+export function checkJobQuery(query: JobQuery): z.output<typeof jobQuerySchema> {
+  return check(jobQuerySchema, query)
 }
 
-export function checkKeyQuery(query: KeyQuery): z.output<typeof aKeyQuery> {
-  return check(aKeyQuery, query)
+export function checkKeyQuery(query: KeyQuery): z.output<typeof keyQuerySchema> {
+  return check(keyQuerySchema, query)
 }
 
 export function cursorOf({ rank, key }: LineRank): string {

@@ -115,7 +115,7 @@ export class RedisInspector {
   }
 
   workers(): Promise<WorkerHeartbeat[] | undefined> {
-    return orUndefinedAfterTimeout(this.#heartbeats.present())
+    return orUndefinedAfterTimeout(this.#heartbeats.list())
   }
 
   locks(keys: readonly string[]): Promise<LockState[] | undefined> {

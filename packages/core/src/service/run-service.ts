@@ -4,7 +4,7 @@
 import type { DatabaseSource } from '@inturn/db'
 import type { RedisSource } from '@inturn/locks'
 import { type Logger, pino } from 'pino'
-import { framesOf, nameError, safeLogOptions } from '../telemetry/log.ts'
+import { safeErrorName, safeLogOptions, stackFramesOf } from '../telemetry/log.ts'
 import { type AppModule, loadAppModule } from './app-module.ts'
 import { chooseDatabase, chooseRedis } from './connections.ts'
 import { readSettings, type Settings } from './settings.ts'
@@ -100,7 +100,7 @@ export function createServiceLogger(name: string, settings: Settings): Logger {
     // The worker has already logged this error with its job, and keeps running.
     if (Object(error).name === 'JobEndedError') return
     // The message is left out, since it may hold a job's input.
-    logger.fatal({ cause: nameError(error), frames: framesOf(error) }, 'crashed')
+    logger.fatal({ cause: safeErrorName(error), frames: stackFramesOf(error) }, 'crashed')
     process.exit(1)
   })
   return logger

@@ -8,7 +8,7 @@ import { StartError } from './failure.ts'
  * Parses a path such as `/orders`. The result has no trailing slash, so the root is an empty
  * string.
  */
-export const aBasePath: z.ZodType<string, string> = z
+export const basePathSchema: z.ZodType<string, string> = z
   .string()
   .regex(/^(\/(?!\.\.?(\/|$))[\w.~%@+-]+)*\/?$/, 'must be a path such as /orders')
   .transform((path) => path.replace(/\/$/, ''))
@@ -17,7 +17,7 @@ export const aBasePath: z.ZodType<string, string> = z
  * Parses `*` or an origin. The result is spelled as browsers send it: in lower case, with no
  * trailing slash or default port.
  */
-export const anOrigin: z.ZodType<string, string> = z
+export const originSchema: z.ZodType<string, string> = z
   .string()
   .refine(
     (text) => text === '*' || (/^[\w+.-]+:\/\/[^/?#@*\s]+\/?$/.test(text) && URL.canParse(text)),
@@ -67,7 +67,7 @@ const variables = z.object({
   INTURN_WORKER_PORT: port.optional(),
   INTURN_ADMIN_TOKEN: token.optional(),
   INTURN_ADMIN_READ_TOKEN: token.optional(),
-  INTURN_BASE_PATH: aBasePath.default(''),
+  INTURN_BASE_PATH: basePathSchema.default(''),
   INTURN_DOCS: z.enum(['on', 'off'], 'must be on or off').default('on'),
   INTURN_MAX_CONNECTIONS: wholeNumber(1, 1_000_000).default(defaultMaxConnections),
   INTURN_KEEP_ALIVE_MS: wholeNumber(1_000, maxDurationMs, ' of milliseconds').default(
@@ -76,7 +76,7 @@ const variables = z.object({
   INTURN_ALLOWED_ORIGINS: z
     .string()
     .transform((list) => list.split(/[\s,]+/).filter(Boolean))
-    .pipe(z.array(anOrigin))
+    .pipe(z.array(originSchema))
     .default([]),
   INTURN_LEASE_MS: wholeNumber(100, maxDurationMs, ' of milliseconds').default(10_000),
   INTURN_CONCURRENCY: wholeNumber(1, 1_000).default(16),

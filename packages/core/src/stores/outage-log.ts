@@ -31,7 +31,7 @@ export class OutageLog {
     this.#isClosed = true
   }
 
-  failed(error: unknown): void {
+  recordFailure(error: unknown): void {
     if (this.#isClosed) return
     if (this.#lastFailedAt === undefined) {
       this.#logger.error({ cause: describeError(error) }, `${this.#store} is unavailable`)
@@ -52,12 +52,12 @@ export class OutageLog {
    * Logs that the store itself ended a query, which shows that it is up. During an outage, this
    * logs nothing.
    */
-  cutShort(error: unknown): void {
+  recordInterruptedQuery(error: unknown): void {
     if (this.#isClosed || this.#lastFailedAt !== undefined) return
     this.#logger.warn({ cause: describeError(error) }, 'A query was cut short')
   }
 
-  worked(): void {
+  recordSuccess(): void {
     if (this.#lastFailedAt === undefined) return
     if (performance.now() - this.#lastFailedAt < quietBeforeRecoveryMs) return
     this.#lastFailedAt = undefined

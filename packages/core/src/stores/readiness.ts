@@ -12,7 +12,7 @@ import {
 } from '@inturn/db'
 import {
   createRedis,
-  dropRedis,
+  disconnectRedis,
   type RedisLink,
   RedisUnreachableError,
   redisPrefix,
@@ -228,7 +228,7 @@ class RedisCheck {
     } catch (error) {
       if (Object(error).name === 'ReplyError') throw error
     } finally {
-      dropRedis(client)
+      disconnectRedis(client)
     }
   }
 

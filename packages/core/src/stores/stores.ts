@@ -1,9 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { closePool, type DatabaseSource, openOwnPool, type Pool, SnapshotWatch } from '@inturn/db'
-import { dropRedis, openRedis, type RedisLink, type RedisSource, redisPrefix } from '@inturn/locks'
+import { closePool, type DatabaseSource, openOwnPool, type Pool, SnapshotMonitor } from '@inturn/db'
+import {
+  disconnectRedis,
+  openRedis,
+  type RedisLink,
+  type RedisSource,
+  redisPrefix,
+} from '@inturn/locks'
 import { z } from 'zod'
-import { type App, anApp, type Mutations } from '../definitions/app.ts'
-import { aFunction } from '../definitions/options.ts'
+import { type App, appSchema, type Mutations } from '../definitions/app.ts'
+import { functionSchema } from '../definitions/options.ts'
 import { defaultLogger, type Logger } from '../telemetry/log.ts'
 import { Metrics } from '../telemetry/metrics.ts'
 import { DatabaseId } from './database-id.ts'
@@ -22,13 +28,13 @@ export interface StoreOptions<Defined extends Mutations = Mutations> {
 }
 
 export const storeOptionShape: z.ZodRawShape = {
-  app: anApp,
+  app: appSchema,
   database: z.union(
     [z.string(), z.looseObject({ url: z.string() })],
     'expected a URL, or postgres.js options with url',
   ),
   redis: z.union(
-    [z.string(), aFunction],
+    [z.string(), functionSchema],
     'expected a URL, or a function that makes an ioredis client',
   ),
   namespace: z.string().optional(),
@@ -56,7 +62,7 @@ export class Stores {
   readonly turns: Turns
   readonly postgresOutage: OutageLog
   readonly redisOutage: OutageLog
-  readonly snapshots: SnapshotWatch = new SnapshotWatch()
+  readonly snapshots: SnapshotMonitor = new SnapshotMonitor()
 
   constructor(options: Omit<StoreOptions, 'app'> & { app?: App | undefined }) {
     const { app, database, redis, namespace, logger = defaultLogger() } = options
@@ -93,7 +99,7 @@ export class Stores {
 function assertNoKeyPrefix({ client }: RedisLink): void {
   const { options } = client
   if (!options.keyPrefix && !('redisOptions' in options && options.redisOptions?.keyPrefix)) return
-  dropRedis(client)
+  disconnectRedis(client)
   throw new TypeError(
     'The Redis client has a keyPrefix, which BullMQ cannot work with. Remove it, and give inturn a `namespace` (INTURN_NAMESPACE) instead.',
   )

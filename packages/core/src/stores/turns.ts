@@ -48,7 +48,7 @@ export class Turns {
       // Without these two options, a queue that is opened while Redis is down hangs forever.
       skipWaitingForReady: true,
       skipVersionCheck: true,
-    }).on('error', (error) => outage.failed(error))
+    }).on('error', (error) => outage.recordFailure(error))
   }
 
   /**
@@ -56,7 +56,7 @@ export class Turns {
    * that line finds the job's other keys. The key that most jobs share is chosen, so that one read
    * finds them all.
    */
-  forJobs(jobs: readonly { id: string; keys: readonly string[]; seq: number }[]): void {
+  sendForJobs(jobs: readonly { id: string; keys: readonly string[]; seq: number }[]): void {
     if (jobs.length === 0) return
     const uses = new Map<string, number>()
     for (const { keys } of jobs) for (const key of keys) uses.set(key, (uses.get(key) ?? 0) + 1)
@@ -75,13 +75,13 @@ export class Turns {
     this.#send(() => this.queue.add('submitted', { lines, since }))
   }
 
-  forKeys(reason: string, keys: readonly string[]): void {
+  sendForKeys(reason: string, keys: readonly string[]): void {
     if (keys.length === 0) return
     this.#send(() => this.queue.add(reason, { lines: keys.map((key) => ({ key })) }))
   }
 
   /** Returns keys that a worker could not start to the front of the queue, for other workers. */
-  handBack(keys: readonly string[], since: number | undefined): void {
+  requeue(keys: readonly string[], since: number | undefined): void {
     const lines = keys.map((key) => ({ key }))
     // Each turn goes before the one that was added last, so the first keys are added last.
     for (let end = lines.length; end > 0; end -= maxKeysPerTurn) {
@@ -91,7 +91,7 @@ export class Turns {
   }
 
   /** Returns the `seq` from which jobs can expect a turn that is still waiting in the queue. */
-  async coveredFrom(): Promise<number> {
+  async firstQueuedSeq(): Promise<number> {
     const [next] = await this.#link.run(() => this.queue.getJobs('wait', 0, 0, true))
     return next ? (next.data.since ?? 0) : Number.POSITIVE_INFINITY
   }
@@ -105,8 +105,8 @@ export class Turns {
     const sending: Promise<void> = this.#link
       .run(add)
       .then(
-        () => this.#outage.worked(),
-        (error: unknown) => this.#outage.failed(error),
+        () => this.#outage.recordSuccess(),
+        (error: unknown) => this.#outage.recordFailure(error),
       )
       .finally(() => this.#sending.delete(sending))
     this.#sending.add(sending)

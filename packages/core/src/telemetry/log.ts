@@ -35,7 +35,7 @@ const statesWithoutValues = /^(08|25|28|3D|3F|40|53|55|57|58|IT|42(501|703|P01))
  * Names an error from the app's code or queries without its message, which may quote an input or a
  * token.
  */
-export function nameError(error: unknown): string {
+export function safeErrorName(error: unknown): string {
   const postgresError = serverError(error)
   if (postgresError) {
     const { code, message } = postgresError
@@ -47,7 +47,7 @@ export function nameError(error: unknown): string {
 }
 
 /** Returns an error's stack frames without its message. */
-export function framesOf(error: unknown): string[] {
+export function stackFramesOf(error: unknown): string[] {
   if (!(error instanceof Error)) return []
   const stack = String(error.stack).replace(error.message, '')
   return stack.match(/(?<=^ {4}at ).*/gm) ?? []

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { type Gauges, isUnreachable, readGauges } from '@inturn/db'
 import { collectDefaultMetrics, Gauge, Registry } from 'prom-client'
 import type { Stores } from '../stores/stores.ts'
-import { nameError } from './log.ts'
+import { safeErrorName } from './log.ts'
 
 export const metricsContentType: string = Registry.PROMETHEUS_CONTENT_TYPE
 
@@ -92,7 +92,7 @@ async function readStores(stores: Stores): Promise<Registry> {
 
   function warn(error: unknown): void {
     if (isUnreachable(error)) return
-    stores.logger.warn({ cause: nameError(error) }, 'The gauges could not be read')
+    stores.logger.warn({ cause: safeErrorName(error) }, 'The gauges could not be read')
   }
 
   const reads = Promise.allSettled([

@@ -114,7 +114,7 @@ export async function readTableRules(tx: Tx, table: PgTable): Promise<TableRules
 }
 
 /** Values that a row might be given, by the names of their columns, as the driver would send them. */
-export type TrialRow = Record<string, string | null>
+export type CandidateRow = Record<string, string | null>
 
 export interface Trial {
   table: PgTable
@@ -125,7 +125,7 @@ export interface Trial {
   /** The columns whose values are to be returned, by the names of their fields. */
   wanted: ReadonlyMap<string, { name: string; column: PgColumn }>
   checks: TableRules['checks']
-  rows: readonly TrialRow[]
+  rows: readonly CandidateRow[]
 }
 
 export type TrialResult = { passes: boolean; values: Record<string, unknown> }
@@ -134,7 +134,7 @@ export type TrialResult = { passes: boolean; values: Record<string, unknown> }
  * Finds out in one statement, and without writing, what each row would hold if it were saved and
  * read again, and whether it would pass the checks. It throws for a value that does not fit its type.
  */
-export async function tryRows(tx: Tx, trial: Trial): Promise<TrialResult[]> {
+export async function dryRunRows(tx: Tx, trial: Trial): Promise<TrialResult[]> {
   const { table, rules, idColumn, changed, wanted, checks, rows } = trial
   const given = (name: string): SQL => {
     const { type } = rules.columns.find((column) => column.name === name) as ColumnRules

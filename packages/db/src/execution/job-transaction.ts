@@ -113,7 +113,7 @@ export class JobTransaction implements AsyncDisposable {
   }
 
   /** Prepares for several handlers, each of which must find the constraints as they are defined. */
-  share(): void {
+  prepareForBatch(): void {
     const statement = listDeferredConstraints(this.sql)
     this.#queued.push(statement)
     // The statement's own `then` method would run it at once.
@@ -134,7 +134,7 @@ export class JobTransaction implements AsyncDisposable {
   }
 
   /** Undoes the app's queries since the savepoint, or all of them if there is no savepoint. */
-  undo(): void {
+  rollBackHandler(): void {
     if (!this.#hasAppQueries) return
     if (this.#hasSavepoint) {
       this.#queued.push(this.sql`rollback to savepoint "inturn's job"`)

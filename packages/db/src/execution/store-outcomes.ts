@@ -38,7 +38,7 @@ export type Outcome = {
     }
 )
 
-export interface Stored {
+export interface CommitResult {
   finishedAtMs: number
   /** The follow-ups that are new. The others repeat a job. */
   inserted: InsertedJob[]
@@ -56,7 +56,7 @@ export async function commitOutcomes(
   transaction: JobTransaction,
   outcomes: readonly Outcome[],
   timeoutMs?: number,
-): Promise<Stored> {
+): Promise<CommitResult> {
   const { sql } = transaction
   const followUps = followUpsOf(outcomes)
   // Follow-ups come first, because their insert may wait for another transaction, and must not lock

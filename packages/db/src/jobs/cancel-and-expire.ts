@@ -5,7 +5,7 @@ import { asText, runAllPinned, type Statement } from '../connection/statements.t
 import { mayExpire, timeAt } from './deadlines.ts'
 
 /** A job that ended without a worker. */
-export interface UnrunJob {
+export interface JobEndedWithoutRun {
   id: string
   mutation: string
   keys: string[]
@@ -26,7 +26,7 @@ export async function cancelPending(
   sql: Pool,
   id: string,
   byOperator: boolean,
-): Promise<UnrunJob | CancelObstacle | undefined> {
+): Promise<JobEndedWithoutRun | CancelObstacle | undefined> {
   const job = (): Statement => sql`id = ${asText(sql, id)}::uuid and finished_at is null`
   const obstacle = (): Statement => sql`
     case when ${asText(sql, byOperator)}::boolean then case when began and started then 'began' end
@@ -45,7 +45,11 @@ export async function cancelPending(
  * Ends up to `limit` jobs that did not start in time. A job that a worker has locked counts as
  * started.
  */
-export async function expireOverdue(sql: Pool, limit: number, fromMs = 0): Promise<UnrunJob[]> {
+export async function expireOverdue(
+  sql: Pool,
+  limit: number,
+  fromMs = 0,
+): Promise<JobEndedWithoutRun[]> {
   const [expired] = await endWithoutRunning(
     sql,
     'expired',
@@ -65,12 +69,12 @@ async function endWithoutRunning(
   status: 'cancelled' | 'expired',
   selection: Statement,
   afterwards: Statement,
-): Promise<[UnrunJob[], Record<string, CancelObstacle>[]]> {
+): Promise<[JobEndedWithoutRun[], Record<string, CancelObstacle>[]]> {
   const [, ended, after] = await runAllPinned(sql, [
     sql`
       select set_config('inturn.ending', array(
         select id from inturn.jobs ${selection})::text, true) is null`,
-    sql<UnrunJob[]>`
+    sql<JobEndedWithoutRun[]>`
       with chosen as materialized (
         select id, mutation, keys, seq, due_at, caller_id from inturn.jobs
         where id = any((select current_setting('inturn.ending'))::uuid[])

@@ -80,14 +80,14 @@ function asItsCallerSees(job: JobRow): StoredJob {
 }
 
 /** The input of a job that another repeats. It is null once it has been forgotten. */
-export interface FirstInput {
+export interface OriginalInput {
   inputJson: string | null
   version: number
   fingerprint: string
 }
 
 /** Returns those of the jobs that repeat one with another fingerprint. */
-export async function withOtherInput(sql: Pool, jobs: readonly NewJob[]): Promise<NewJob[]> {
+export async function findInputConflicts(sql: Pool, jobs: readonly NewJob[]): Promise<NewJob[]> {
   const rows = await runPinned(
     sql,
     sql`select number from (${repeatedJobsWithOtherInput(sql, jobs)}) first`,
@@ -96,10 +96,13 @@ export async function withOtherInput(sql: Pool, jobs: readonly NewJob[]): Promis
 }
 
 /** Reads the input of the job that this one repeats, unless their fingerprints are equal. */
-export async function readOtherInput(sql: Pool, job: NewJob): Promise<FirstInput | undefined> {
+export async function readConflictingInput(
+  sql: Pool,
+  job: NewJob,
+): Promise<OriginalInput | undefined> {
   const [first] = await runPinned(
     sql,
-    sql<FirstInput[]>`
+    sql<OriginalInput[]>`
       select input::text as "inputJson", version, fingerprint from (${repeatedJobsWithOtherInput(sql, [job])}) first`,
   )
   return first

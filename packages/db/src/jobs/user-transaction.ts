@@ -4,7 +4,7 @@
 import { type SQL, sql } from 'drizzle-orm'
 import type { Pool } from '../connection/pool.ts'
 import { buildInsertStatements, type NewJob } from './insert-jobs.ts'
-import type { FirstInput } from './read-jobs.ts'
+import type { OriginalInput } from './read-jobs.ts'
 
 /** A drizzle transaction on any Postgres driver. */
 export interface UserTransaction {
@@ -12,7 +12,7 @@ export interface UserTransaction {
 }
 
 /** The job that an id leads to, as a transaction sees it. */
-export interface JobInTransaction extends FirstInput {
+export interface JobInTransaction extends OriginalInput {
   id: string
   isNew: boolean
   transactionId: string
@@ -32,7 +32,7 @@ export async function insertJobIn(
   const [insert, ...others] = buildInsertStatements<SQL>(sql, [job])
   const inserted = rowsOf(await tx.execute(insert as SQL))
   for (const statement of others) await tx.execute(statement)
-  const [found] = rowsOf<FirstInput & { id: string; xid: string }>(
+  const [found] = rowsOf<OriginalInput & { id: string; xid: string }>(
     await tx.execute(sql`
       select (case when job.caller_id = named.caller_id then job.id else named.id end)::text as id,
         case when job.fingerprint <> ${job.fingerprint}::text then job.input::text end as "inputJson",

@@ -58,7 +58,7 @@ export function snapshotHolders(sql: Pool): Statement {
  * Finds what holds snapshots. Postgres hides when another role's transaction began, unless this
  * role has pg_read_all_stats, so this remembers when it first saw each one.
  */
-export class SnapshotWatch {
+export class SnapshotMonitor {
   #firstSeenAt = new Map<string, number>()
 
   /** Returns the holders, oldest first. */

@@ -11,9 +11,9 @@ import { findJobs, storedStatuses } from '../operations/list-jobs.ts'
 import * as schema from '../schema.ts'
 import { StepSize } from './step-size.ts'
 
-export type Subject = { caller: string } | { key: string }
+export type ForgetSubject = { caller: string } | { key: string }
 
-export interface Forgotten {
+export interface ForgetCounts {
   /** The first three fields count the rows that this run blanked. */
   jobs: number
   repeats: number
@@ -31,19 +31,19 @@ const maxListedKeys = 1_000
  * Blanks the data in the ended jobs of a caller or key, and in their events. Each step commits, so
  * the next run finishes one that was interrupted.
  */
-export async function forgetSubject(pool: Pool, subject: Subject): Promise<Forgotten> {
+export async function forgetSubject(pool: Pool, subject: ForgetSubject): Promise<ForgetCounts> {
   const { keys, ...counts } = await blankJobs(pool, subject)
   let events = 0
   for (const key of keys ?? [undefined]) events += await blankEvents(pool, subject, key)
   return { ...counts, events }
 }
 
-type JobsStep = Pick<Forgotten, 'jobs' | 'repeats'>
+type JobsStep = Pick<ForgetCounts, 'jobs' | 'repeats'>
 
 async function blankJobs(
   pool: Pool,
-  subject: Subject,
-): Promise<Omit<Forgotten, 'events'> & { keys: Set<string> | undefined }> {
+  subject: ForgetSubject,
+): Promise<Omit<ForgetCounts, 'events'> & { keys: Set<string> | undefined }> {
   const size = new StepSize()
   const pending = new Set<string>()
   let [jobs, repeats] = [0, 0]
@@ -106,7 +106,11 @@ interface EventsStep {
 /**
  * Blanks the subject's events among those of one key, or among all events if `key` is undefined.
  */
-async function blankEvents(pool: Pool, subject: Subject, key: string | undefined): Promise<number> {
+async function blankEvents(
+  pool: Pool,
+  subject: ForgetSubject,
+  key: string | undefined,
+): Promise<number> {
   const size = new StepSize()
   let blanked = 0
   for (let after = { key: key ?? '', id: 0 }; ; ) {
@@ -125,7 +129,7 @@ async function blankEvents(pool: Pool, subject: Subject, key: string | undefined
 
 function blankSomeEvents(
   sql: Pool,
-  subject: Subject,
+  subject: ForgetSubject,
   rest: Statement,
   rows: number,
 ): Statement<EventsStep> {
@@ -146,7 +150,7 @@ function blankSomeEvents(
     from page order by page.key desc, page.id desc limit 1`
 }
 
-function belongsToSubject(sql: Pool, subject: Subject): Statement {
+function belongsToSubject(sql: Pool, subject: ForgetSubject): Statement {
   return 'key' in subject
     ? sql`${asText(sql, subject.key)} = any(job.keys)`
     : sql`job.caller_id = ${asText(sql, subject.caller)}`
@@ -167,7 +171,7 @@ const rowsPerRead = 2_000
  * Yields the ids of a subject's jobs and repeats, a page at a time. A job that falls due meanwhile
  * may be yielded twice.
  */
-export function jobsOf(pool: Pool, subject: Subject): AsyncIterable<string[]> {
+export function jobsOf(pool: Pool, subject: ForgetSubject): AsyncIterable<string[]> {
   return 'key' in subject ? jobsOfKey(pool, subject.key) : jobsOfCaller(pool, subject.caller)
 }
 

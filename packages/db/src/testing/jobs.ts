@@ -11,7 +11,7 @@ import { events, jobs, pauses, type StoredStatus } from '../schema.ts'
 const now = sql`clock_timestamp()`
 const isPending = eq(jobs.status, 'pending')
 
-export interface UnendedJob {
+export interface PendingJobRow {
   id: string
   mutation: string
   version: number
@@ -22,7 +22,7 @@ export interface UnendedJob {
 }
 
 /** Returns the pending jobs that wait for no delay, oldest first and from one snapshot. */
-export async function listDueJobs(pool: Pool): Promise<UnendedJob[]> {
+export async function listDueJobs(pool: Pool): Promise<PendingJobRow[]> {
   const { id, mutation, version, keys, failure } = jobs
   const pausedKey = sql<string | null>`(
     select min(${pauses.key}) from ${pauses} where ${pauses.key} = any(${keys}))`

@@ -39,7 +39,9 @@ export async function isUsable(
   account: Account | undefined,
 ): Promise<boolean> {
   if (!existsSync(executable.path)) return false
-  if (!(program.companions ?? []).every((name) => existsSync(companion(executable, name)))) {
+  if (
+    !(program.companions ?? []).every((name) => existsSync(siblingExecutable(executable, name)))
+  ) {
     return false
   }
   // Only running the program reveals missing libraries, or a folder that the account cannot enter.
@@ -56,7 +58,7 @@ export async function isUsable(
 /**
  * Returns the path of a sibling executable. Resolves symlinks, so both come from the same release.
  */
-export function companion(executable: Executable, name: string): string {
+export function siblingExecutable(executable: Executable, name: string): string {
   return join(dirname(realpathSync(executable.path)), name)
 }
 

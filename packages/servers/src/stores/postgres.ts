@@ -9,7 +9,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { findProgram } from '../programs/find-program.ts'
 import { type Account, type Executable, LocalError, type Program } from '../programs/program.ts'
 import { run } from '../programs/run.ts'
-import { companion } from '../programs/search.ts'
+import { siblingExecutable } from '../programs/search.ts'
 import { freePort } from './free-port.ts'
 import { launchServer, type Server, type Store, serverEnv, stopLeftover } from './server.ts'
 
@@ -119,7 +119,7 @@ async function initialize(
     } else {
       args.push('--auth', 'trust')
     }
-    const initdb = spawn(companion(executable, 'initdb'), args, {
+    const initdb = spawn(siblingExecutable(executable, 'initdb'), args, {
       ...account,
       cwd: '/',
       env: serverEnv(executable),

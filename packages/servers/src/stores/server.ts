@@ -7,7 +7,7 @@ import { open, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Account, type Executable, LocalError } from '../programs/program.ts'
-import { afterThisProcess } from './after-this-process.ts'
+import { runAfterExit } from './after-this-process.ts'
 import { describeProcess, livePid } from './pid-file.ts'
 
 const startTimeoutMs = 120_000
@@ -62,7 +62,7 @@ export async function launchServer(launch: Launch): Promise<Server> {
   const exited = new Promise<void>((resolve) => child.once('exit', () => resolve()))
   await once(child, 'spawn').finally(() => log.close())
   const pid = child.pid as number
-  const guard = afterThisProcess('kill -INT $1; kill -CONT $1', String(pid))
+  const guard = runAfterExit('kill -INT $1; kill -CONT $1', String(pid))
   void exited.then(() => guard.kill('SIGKILL'))
 
   const server: Server = {

@@ -68,7 +68,7 @@ export async function runResourceJobs(execution: Execution): Promise<BatchResult
     return { kind: 'returned', result: undefined }
   }).finally(() => waitsLong && waitingLong.delete(transaction.sql))
 
-  if (run.kind !== 'returned') transaction.undo()
+  if (run.kind !== 'returned') transaction.rollBackHandler()
   const result =
     run.kind === 'returned'
       ? { outcomes: (steps as Step[]).map(({ outcome }) => outcome) }

@@ -2,10 +2,10 @@ import type { Transaction } from '@inturn/core'
 import {
   type AppRow,
   type AppRows,
+  type CandidateRow,
   type ColumnRules,
+  dryRunRows,
   type TableRules,
-  type TrialRow,
-  tryRows,
 } from '@inturn/db'
 import { getTableColumns, isSQLWrapper } from 'drizzle-orm'
 import type { PgColumn, PgTable } from 'drizzle-orm/pg-core'
@@ -179,9 +179,9 @@ class ChangedTable {
     if (checks.length === 0 && wanted.size === 0) return { kept: steps }
 
     const idColumn = this.#own.rows.nameOf(this.#own.idField)
-    const latestRows = new Map<string, TrialRow>()
+    const latestRows = new Map<string, CandidateRow>()
     const rows = trials.map(({ id, patch }) => {
-      const row: TrialRow = { ...latestRows.get(id), [idColumn]: id }
+      const row: CandidateRow = { ...latestRows.get(id), [idColumn]: id }
       for (const field in patch) {
         const { name, column, rules } = this.#fields.get(field) as Field
         const value = patch[field]
@@ -192,7 +192,7 @@ class ChangedTable {
       return row
     })
     const { table } = this.#own
-    const results = await tryRows(tx, {
+    const results = await dryRunRows(tx, {
       table,
       rules: this.#rules,
       idColumn,
