@@ -19,7 +19,6 @@ export const connections = poolSize ? { database: { url, max: Number(poolSize) }
 let collectGarbage: () => void
 
 process.on('SIGUSR2', () => {
-  // Not sooner: once a flag has changed, V8 turns down all the compiled code that was cached.
   setFlagsFromString('--expose-gc')
   collectGarbage ??= runInNewContext('gc')
   // The second pass frees the buffers whose owners died in the first.

@@ -57,7 +57,10 @@ export interface PartialGrant extends Pick<Grant, 'fence' | 'askedAt'> {
 /** Who holds a key or waits for it. If both a worker and a direct lease do, it is `'worker'`. */
 export type Taker = LockHolder['kind'] | 'nobody'
 
-/** A `'lapsed'` key was taken too, but its previous worker lease expired without being released. */
+/**
+ * `'taken'` and `'lapsed'` both mean that this request got the key. With `'lapsed'`, the previous
+ * worker lease on it had expired without being released. Any other state means that it did not.
+ */
 export type KeyState = 'taken' | 'lapsed' | Taker
 
 type ScriptName = keyof typeof scripts

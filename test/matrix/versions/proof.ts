@@ -18,7 +18,6 @@ test('Node and both stores report the versions that were asked for', async () =>
   })
 })
 
-// The other tests run bundles, which hide how Node itself loads the dependencies.
 test('this Node loads the built package, and the dependencies that require an ES module', () => {
   const script = `
     require('inturn')

@@ -64,7 +64,8 @@ export class Executor {
 
   /**
    * Takes a batch through its whole life: begin, run, commit and publish. Throws on a fault that no
-   * job caused, such as a lost lease. Such a fault does not use up an attempt.
+   * job caused, such as a lost lease. Such a fault does not use up an attempt. `prepare` says
+   * whether the handler's queries run as prepared statements.
    */
   async execute(batch: Batch, prepare = true): Promise<BatchResult> {
     const { app, reporter } = this.#parts
@@ -73,7 +74,7 @@ export class Executor {
     await using transaction = this.#begin(batch)
     using monitor = this.#monitor.watch(batch, transaction)
     try {
-      const { ended, jobs } = await this.#start(batch, transaction)
+      const { ended, jobs } = await this.#selectJobsToRun(batch, transaction)
       const result = await run({
         app,
         jobs,
@@ -107,8 +108,9 @@ export class Executor {
 
   /**
    * Separates out the jobs that end without running: expired jobs, and one that crashes workers.
+   * It also records the start of a job that is only suspected of crashing them.
    */
-  async #start(
+  async #selectJobsToRun(
     { jobs }: Batch,
     transaction: JobTransaction,
   ): Promise<{ ended: Outcome[]; jobs: readonly QueuedJob[] }> {
@@ -151,6 +153,7 @@ export class Executor {
     return await commitOutcomes(transaction, outcomes, timeoutMs)
   }
 
+  /** Runs a batch again after an error that a prepared statement on a changed table can cause. */
   async #executeUnprepared(batch: Batch, failed: JobTransaction): Promise<BatchResult> {
     await failed.close()
     const result = await this.execute(batch, false)

@@ -42,7 +42,8 @@ export class Leaser {
   readonly #parts: LeaserParts
   readonly #release: (released: { lease: WorkerLease; lingerMs: number }) => Promise<void>
   /**
-   * The number of keys in all tasks. Each takes a lock, and they must fit in Postgres's lock table.
+   * The number of keys in all tasks. Each key takes an advisory lock, and those locks must fit in
+   * Postgres's lock table.
    */
   #leasedKeys = 0
 
@@ -84,6 +85,7 @@ export class Leaser {
     try {
       const fronts = await reader.read(first.keys, sizes.depths())
       const wanted = this.#withinLimits(fronts.runnable, first)
+      // A job with several keys needs all of them, so extend the lease to those that are free.
       const groups = wanted.map(({ keys }) => keys).filter((keys) => keys.length > 1)
       if (
         !first.followsExpiredLease &&
@@ -138,6 +140,7 @@ export class Leaser {
     })
   }
 
+  /** Makes tasks of the jobs whose keys are all leased, and releases the keys that no task uses. */
   #divide(
     lease: WorkerLease,
     fronts: LineFronts,
@@ -155,11 +158,11 @@ export class Leaser {
 
     // If a key has work but got no task, make sure that this worker or another will come back to
     // it.
-    const has = (job: QueuedJob, state: KeyState): boolean =>
+    const hasKeyHeldBy = (job: QueuedJob, state: KeyState): boolean =>
       job.keys.some((key) => states?.get(key) === state)
     const unblocked = keepInOrder(
       fronts.runnable,
-      (job) => !has(job, 'worker') && !has(job, 'direct'),
+      (job) => !hasKeyHeldBy(job, 'worker') && !hasKeyHeldBy(job, 'direct'),
     )
     const hasWork = new Set([...keysOf(unblocked), ...fronts.toReadAgain])
     const ready = unused.keys.filter((key) => hasWork.has(key))
@@ -168,7 +171,7 @@ export class Leaser {
       if (!head || hasWork.has(key) || head.isPaused || head.isBackingOff || !reader.isKnown(head))
         continue
       if (isNewInLine(head)) ready.push(...head.keys.filter((_, index) => head.ahead[index]))
-      if (has(head, 'direct') && !has(head, 'worker')) onLockedDirectly([key])
+      if (hasKeyHeldBy(head, 'direct') && !hasKeyHeldBy(head, 'worker')) onLockedDirectly([key])
     }
     void this.release(unused).then(() => onReady(ready))
     return tasks

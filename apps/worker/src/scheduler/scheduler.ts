@@ -143,7 +143,8 @@ export class Scheduler {
   }
 
   /**
-   * Leases a lane's keys until it is empty. Each lease's tasks get slots before the next is taken.
+   * Runs until the lane is empty: waits for a slot, leases the lane's first keys, and starts their
+   * tasks. One task takes that slot, and the others wait for slots ahead of the next round.
    */
   async #serve(lane: Lane): Promise<void> {
     do {

@@ -95,7 +95,8 @@ export class TaskRunner {
   }
 
   /**
-   * Marks the keys that all the jobs share as busy. Keys that only filled a slice together are not.
+   * Marks the keys that all the task's jobs share as busy, after the task has used up its time
+   * slice. If the jobs share no key, then no single key is to blame, and none is marked.
    */
   #markBusy({ jobs, lease }: Task): void {
     if (spansKeys(jobs)) return

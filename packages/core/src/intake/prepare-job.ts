@@ -73,8 +73,8 @@ export function buildJob(
   const { version } = definition
   const job: NewJob = { id, mutation, version, keys, inputJson, fingerprint, callerId, callerJson }
   if (definition.dedupeScope === 'everyone') {
-    // Each caller's job has its own id. A dedupe window that lasts as long as the first job links
-    // them.
+    // The id above includes the caller, so it cannot detect another caller's repeat. All callers
+    // therefore share one dedupe window, which stays open for as long as the first job is kept.
     job.windowId = deriveId('everyone', mutation, dedupeKey as string)
     job.windowMs = maxRetentionMs
   } else if (definition.dedupeWindowMs) {

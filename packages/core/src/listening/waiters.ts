@@ -22,6 +22,7 @@ export class Waiters {
   readonly #listen: Listen<Ended>
   readonly #databaseId: DatabaseId
   readonly #byJob = new Map<string, Set<Waiter>>()
+  /** New jobs whose announcement cannot have been missed, because it was listened for in time. */
   readonly #unannounced = new Set<string>()
   #stopListening: (() => void) | undefined
   #pollTimer: NodeJS.Timeout | undefined

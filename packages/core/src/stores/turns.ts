@@ -12,7 +12,7 @@ export interface Turn {
    * submit.
    */
   lines: { key: string; jobs?: string[] }[]
-  /** The lowest `seq` among those jobs. */
+  /** The lowest `seq` among the jobs that this turn was sent for. */
   since?: number | undefined
 }
 
@@ -90,7 +90,10 @@ export class Turns {
     }
   }
 
-  /** Returns the `seq` from which jobs can expect a turn that is still waiting in the queue. */
+  /**
+   * Returns the `since` of the next turn in the queue, or Infinity if the queue is empty. Jobs from
+   * that `seq` on can still expect a turn.
+   */
   async firstQueuedSeq(): Promise<number> {
     const [next] = await this.#link.run(() => this.queue.getJobs('wait', 0, 0, true))
     return next ? (next.data.since ?? 0) : Number.POSITIVE_INFINITY

@@ -33,7 +33,7 @@ export interface AppQuery {
   asArrays: boolean
 }
 
-/** These states say that the server or the connection failed, whatever the transaction did. */
+/** These SQLSTATE codes blame the server, the connection or a lock wait, and not the job. */
 const serverFailureStates = /^(08|53|57|58|25006|25P0[23]|55P03)/
 
 /**
@@ -112,7 +112,10 @@ export class JobTransaction implements AsyncDisposable {
     this.#queued.push(this.sql`select set_config('lock_timeout', ${`${ms}ms`}, true)`)
   }
 
-  /** Prepares for several handlers, each of which must find the constraints as they are defined. */
+  /**
+   * Prepares for several handlers. It reads which constraints start out deferred, so that they can
+   * be deferred again after they have been checked for each job.
+   */
   prepareForBatch(): void {
     const statement = listDeferredConstraints(this.sql)
     this.#queued.push(statement)
@@ -123,7 +126,7 @@ export class JobTransaction implements AsyncDisposable {
     Promise.prototype.then.call(statement, note, () => {})
   }
 
-  /** Keeps what the app has done so far, cleans up after it, and makes `undo` go back to here. */
+  /** Resets the session after the app's queries so far, and sets the point for `rollBackHandler`. */
   savepoint(): void {
     if (this.#hasSavepoint && !this.#hasAppQueries) return
     this.#queued.push(

@@ -13,8 +13,8 @@ export interface NewJob {
   callerJson: string
   callerId: string
   /**
-   * For `windowMs`, submits with the same window id repeat the first one, whatever their own ids
-   * are.
+   * Identifies the job's dedupe window. The first job with this id opens the window. For the next
+   * `windowMs`, other jobs with this id are repeats of that job, whatever their own ids are.
    */
   windowId?: string
   windowMs?: number
