@@ -1,7 +1,9 @@
 import { Cluster } from 'ioredis';
+import type { Duplex } from 'node:stream';
 import type { ExtractTablesWithRelations } from 'drizzle-orm';
 import type { FastifyInstance } from 'fastify';
 import type { IncomingHttpHeaders } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { PgQueryResultHKT } from 'drizzle-orm/pg-core';
 import { PgTable } from 'drizzle-orm/pg-core';
 import { PgTransaction } from 'drizzle-orm/pg-core';
@@ -9,6 +11,7 @@ import postgres from 'postgres';
 import type { PostgresJsDatabase } from 'drizzle-orm/postgres-js';
 import type { PostgresJsTransaction } from 'drizzle-orm/postgres-js';
 import { Redis } from 'ioredis';
+import type { ServerResponse } from 'node:http';
 import { SQL } from 'drizzle-orm';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { TablesRelationalConfig } from 'drizzle-orm';
@@ -192,6 +195,9 @@ declare interface ConnectOptions<Defined extends Mutations = Mutations> extends 
  */
 declare function createClient<App extends TypedApp = UntypedApp>(options: ClientOptions): HttpClient<App>;
 
+/** Connects to the stores, and returns the API as functions that any server can call. */
+declare function createHandler(options: HandlerOptions): Promise<Handler>;
+
 /** Creates a client for fair, fenced and renewed locks on Redis. Workers take the same locks. */
 declare function createLocks(options: LocksOptions): Locks;
 
@@ -351,6 +357,21 @@ declare interface Grant {
     yieldTo(fence: number): Promise<void>;
 }
 
+/** inturn's routes, for a server of your own. The functions need no `this`. */
+declare interface Handler extends AsyncDisposable {
+    /**
+     * A `node:http` request listener, and Express middleware. A request that matches no route goes to
+     * `next`, or is answered with 404 if there is none.
+     */
+    node(request: IncomingMessage, response: ServerResponse, next?: () => void): void;
+    /** Answers a request of the Fetch API. The response's body streams. */
+    fetch(request: Request): Promise<Response>;
+    /** An `upgrade` listener that serves STOMP. Returns false if the request is left to the host. */
+    upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): boolean;
+    /** Answers long polls, ends streams and WebSockets, and closes the connections to the stores. */
+    close(): Promise<void>;
+}
+
 /** The second argument of `run`. */
 declare interface HandlerContext<Events extends EventSchemas = never> {
     /** The job's transaction. It closes when the job ends, and refuses any later query. */
@@ -360,6 +381,20 @@ declare interface HandlerContext<Events extends EventSchemas = never> {
     job: JobInfo;
     emit: Emit<Events>;
     submit: SubmitFollowUp;
+}
+
+declare interface HandlerOptions extends ApiOptions {
+    /** The path under which the routes are served, such as `/inturn`. */
+    prefix?: string | undefined;
+    /**
+     * Replaces the app's `authenticate`. It also gets the request that was given to the handler, with
+     * whatever your middleware put on it. `request` is undefined for a WebSocket from an origin that
+     * only `*` allows, because that page may not use the user's cookies.
+     */
+    authenticate?(headers: IncomingHttpHeaders, context: {
+        db: Db;
+        request: IncomingMessage | Request | undefined;
+    }): Caller | null | undefined | Promise<Caller | null | undefined>;
 }
 
 /** A store's member is true if the store answers and allows everything that a job needs. */
@@ -464,6 +499,9 @@ export declare namespace inturn {
 export declare namespace inturn_api {
     export {
         Routes,
+        createHandler,
+        Handler,
+        HandlerOptions,
         ApiOptions,
         inturnApi,
         inturnApi as default

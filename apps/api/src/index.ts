@@ -1,2 +1,3 @@
 export type { Routes } from './app-routes.ts'
+export { createHandler, type Handler, type HandlerOptions } from './handler/create-handler.ts'
 export { type ApiOptions, inturnApi, inturnApi as default } from './plugin.ts'

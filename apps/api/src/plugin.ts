@@ -18,6 +18,7 @@ import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
 import { adminRoutes } from './admin/admin-routes.ts'
 import { appRoutes } from './app-routes.ts'
+import { assertNotBundled } from './bundled.ts'
 import { allowOrigins } from './callers/origins.ts'
 import { normalizeRepeatedHeaders } from './callers/repeated-headers.ts'
 import { eventRoutes } from './events/event-routes.ts'
@@ -26,7 +27,6 @@ import { LongPolls } from './jobs/long-polls.ts'
 import { Capacity } from './limits/capacity.ts'
 import { limitRequests } from './limits/request-limits.ts'
 import { healthRoutes, metricsRoutes } from './monitoring/monitoring-routes.ts'
-import { docsRoutes } from './openapi/docs-routes.ts'
 import { collectOperations } from './openapi/operations.ts'
 import { problemFor, sendProblem } from './problems.ts'
 import { stompRoutes } from './stomp/stomp-routes.ts'
@@ -50,7 +50,7 @@ export interface ApiOptions extends ConnectOptions {
   routes?(server: FastifyInstance, options: { db: Db; inturn: Inturn }): Promise<void>
 }
 
-const optionShape: z.ZodRawShape = {
+export const apiOptionShape: z.ZodRawShape = {
   ...connectOptionShape,
   adminToken: z.string().optional(),
   adminReadToken: z.string().optional(),
@@ -59,6 +59,10 @@ const optionShape: z.ZodRawShape = {
   maxConnections: z.int().min(1).optional(),
   allowedOrigins: z.array(originSchema).optional(),
   routes: functionSchema.optional(),
+}
+
+const optionShape: z.ZodRawShape = {
+  ...apiOptionShape,
   // Fastify also passes its own registration options to a plugin.
   prefix: z.unknown().optional(),
   logLevel: z.unknown().optional(),
@@ -76,6 +80,9 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
   }
   const tokens = { adminToken, adminReadToken }
   const hasAdmin = Boolean(adminToken || adminReadToken)
+  const hasDocs = options.docs !== false
+  if (hasDocs) assertNotBundled('/docs', 'Swagger UI', 'Pass `docs: false`')
+  if (hasAdmin) assertNotBundled('/admin', 'Bull Board', 'Leave out adminToken and adminReadToken')
   await assertMigrated(options)
   const gateway = new Gateway({ ...options, logger: options.logger ?? server.log })
   const capacity = new Capacity(options.maxConnections ?? defaultMaxConnections)
@@ -103,8 +110,11 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
     await server.register(stompRoutes, { gateway, capacity, allowedOrigins })
     await server.register(healthRoutes, { gateway })
     await server.register(metricsRoutes, { gateway, tokens })
-    if (options.docs !== false)
+    if (hasDocs) {
+      // Swagger UI is imported only here, because loading it fails in a bundle.
+      const { docsRoutes } = await import('./openapi/docs-routes.ts')
       await server.register(docsRoutes, { app, paths, hasAdmin, basePath })
+    }
     if (hasAdmin) {
       const parts = { gateway, tokens, basePath, database, namespace }
       await server.register(adminRoutes, { prefix: '/admin', ...parts })

@@ -32,12 +32,23 @@ export interface ServerOptions extends ApiOptions {
 
 /** Creates a server that serves only inturn. The caller must still call `listen`. */
 export async function createServer({
-  keepAliveMs = defaultKeepAliveMs,
+  keepAliveMs,
   ...options
 }: ServerOptions): Promise<FastifyInstance> {
   collectProcessMetrics()
+  const server = createFastify({ logger: options.logger, keepAliveMs })
+  limitSockets(server, options.maxConnections ?? defaultMaxConnections)
+  await server.register(inturnApi, options)
+  return server
+}
+
+/** Creates a Fastify instance without routes, which answers every error with a problem. */
+export function createFastify({
+  logger = defaultLogger(),
+  keepAliveMs = defaultKeepAliveMs,
+}: Pick<ApiOptions, 'logger'> & Pick<ServerOptions, 'keepAliveMs'>): FastifyInstance {
   const server = fastify({
-    loggerInstance: options.logger ?? (defaultLogger() as FastifyBaseLogger),
+    loggerInstance: logger as FastifyBaseLogger,
     logController: new LogController({ disableRequestLogging: true }),
     requestTimeout: receiveWithinMs,
     keepAliveTimeout: keepAliveMs,
@@ -57,8 +68,6 @@ export async function createServer({
   // A request to an unknown route can fail in the body parser even if its body is empty.
   server.setErrorHandler((_error, request, reply) => refuseUnknownRoute(request, reply))
   server.setNotFoundHandler(refuseUnknownRoute)
-  limitSockets(server, options.maxConnections ?? defaultMaxConnections)
-  await server.register(inturnApi, options)
   return server
 }
 

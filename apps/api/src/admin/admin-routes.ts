@@ -1,7 +1,7 @@
 import { ProblemError } from '@inturn/client'
 import { type DatabaseSource, type Gateway, Operator } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
-import { hasParameters, publicPathOf } from '../paths.ts'
+import { hasFixedPath, publicPathOf } from '../paths.ts'
 import { type AdminTokens, adminGuard, sameOriginOnly } from './admin-guard.ts'
 import { operatorRoutes } from './operator-routes.ts'
 import { pageRoutes } from './page/page-routes.ts'
@@ -42,8 +42,8 @@ export async function adminRoutes(
   await server.register(pageRoutes, { gateway, operator, homeOf })
   // Bull Board is imported only here, because it is slow to load and only `/admin` needs it.
   const { boardRoutes } = await import('../board/board-routes.ts')
-  // Bull Board's links are fixed at startup, when the values of prefix parameters are unknown. In
+  // Bull Board's links are fixed at startup, when mount paths and parameters are unknown. In
   // that case the link is relative, and the browser resolves it against the page's <base>.
-  const home = hasParameters(server.prefix) ? '../' : basePath + server.prefix
+  const home = hasFixedPath(server) ? basePath + server.prefix : '../'
   await server.register(boardRoutes, { prefix: '/queues', gateway, operator, home, basePath })
 }

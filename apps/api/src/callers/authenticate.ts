@@ -12,15 +12,26 @@ import { reservationOf } from '../limits/request-limits.ts'
 import { LoggableError } from '../problems.ts'
 import { guardConflicts } from './repeated-headers.ts'
 
+const hostRequests = new WeakMap<object, Request>()
+
+/** Records the Fetch API request for which a connection in memory was opened. */
+export function setHostRequest(socket: object, request: Request): void {
+  hostRequests.set(socket, request)
+}
+
+/** With `isTrusted` false, `authenticate` cannot reach the cookies by way of the host's request. */
 export async function authenticate(
   gateway: Gateway,
   request: FastifyRequest,
   headers: IncomingHttpHeaders = request.headers,
+  isTrusted = true,
 ): Promise<Caller> {
   const { app, db } = gateway
+  const { raw } = request
+  const context = { db, request: isTrusted ? (hostRequests.get(raw.socket) ?? raw) : undefined }
   try {
     const caller = app.authenticate
-      ? await app.authenticate(guardConflicts(request, headers), { db })
+      ? await app.authenticate(guardConflicts(request, headers), context)
       : anonymous
     if (caller) return caller
   } catch (thrown) {

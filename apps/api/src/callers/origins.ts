@@ -51,15 +51,20 @@ export async function allowOrigins(server: FastifyInstance, allowed: string[]): 
  * and adds the user's cookies.
  */
 export function trustedHeaders(request: FastifyRequest, allowed: string[]): IncomingHttpHeaders {
-  const { headers, host } = request
-  const { origin } = headers
-  if (origin === undefined || allowed.includes(origin) || isSameOrigin(origin, host)) return headers
+  const { headers } = request
+  if (isTrustedOrigin(request, allowed)) return headers
   if (!allowed.includes('*')) {
-    const detail = `Pages of ${origin} may not connect. To allow them, add the origin to INTURN_ALLOWED_ORIGINS or to the option allowedOrigins.`
+    const detail = `Pages of ${headers.origin} may not connect. To allow them, add the origin to INTURN_ALLOWED_ORIGINS or to the option allowedOrigins.`
     throw new ProblemError('forbidden', detail)
   }
   const { cookie: _cookie, authorization: _authorization, ...others } = headers
   return others
+}
+
+/** Whether the page that sent a request, if any, may act with the user's cookies. */
+export function isTrustedOrigin({ headers, host }: FastifyRequest, allowed: string[]): boolean {
+  const { origin } = headers
+  return origin === undefined || allowed.includes(origin) || isSameOrigin(origin, host)
 }
 
 // The scheme is not compared, because a proxy that terminates TLS hides it.

@@ -52,6 +52,19 @@ export function guardConflicts(
 }
 
 /**
+ * Returns the values of a header that the Fetch API may have joined with commas. Different values
+ * cannot be told from one value that has a comma, so they are split only for an idempotency key,
+ * where a wrong guess would apply a job twice.
+ */
+export function splitJoinedHeader(name: string, joined: string): string | string[] {
+  if (listHeaders.has(name)) return joined
+  const isKey = name === 'idempotency-key'
+  if (isKey && /^"([^"\\]|\\.)*"$/.test(joined)) return joined
+  const values = joined.split(', ')
+  return isKey || new Set(values).size === 1 ? values : joined
+}
+
+/**
  * Finds the repeated headers, except lists and those that a host's hook has replaced or removed.
  */
 function repeatedHeaders({ raw, headers }: FastifyRequest): [name: string, values: string[]][] {

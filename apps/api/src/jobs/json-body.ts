@@ -54,12 +54,8 @@ export function readJson(
 }
 
 function decode(headers: IncomingHttpHeaders, bytes: Buffer | undefined): string {
-  const { 'content-type': contentType, 'content-encoding': coding = 'identity' } = headers
-  const decoder = decoderFor(contentType)
-  if (coding !== 'identity') {
-    const detail = `Content-Encoding: ${coding} is not supported. Send the body uncompressed.`
-    throw new ProblemError('unsupported_media_type', detail)
-  }
+  const decoder = decoderFor(headers['content-type'])
+  assertUncompressed(headers)
   try {
     // Without `stream`, Node 20 decodes windows-1252 as Latin-1, which loses the euro sign.
     return decoder.decode(bytes, { stream: decoder.encoding === 'windows-1252' })
@@ -71,9 +67,17 @@ function decode(headers: IncomingHttpHeaders, bytes: Buffer | undefined): string
   }
 }
 
+export function assertUncompressed(headers: IncomingHttpHeaders): void {
+  const { 'content-encoding': coding = 'identity' } = headers
+  if (coding === 'identity') return
+  const detail = `Content-Encoding: ${coding} is not supported. Send the body uncompressed.`
+  throw new ProblemError('unsupported_media_type', detail)
+}
+
 const utf8 = new TextDecoder('utf-8', { fatal: true })
 
-function decoderFor(contentType: string | undefined): TextDecoder {
+/** Throws unless the content type is JSON, in a known charset. */
+export function decoderFor(contentType: string | undefined): TextDecoder {
   if (contentType === 'application/json') return utf8
   if (!contentType || !/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(contentType)) {
     throw wrongContentType(contentType)

@@ -5,7 +5,7 @@ import { limits, ProblemError } from '@inturn/client'
 import type { App, Gateway } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { authenticate } from '../callers/authenticate.ts'
-import { trustedHeaders } from '../callers/origins.ts'
+import { isTrustedOrigin, trustedHeaders } from '../callers/origins.ts'
 import { type CloseReason, type Transport, writerFactory } from '../events/connection-writer.ts'
 import { type Capacity, tooManyConnections } from '../limits/capacity.ts'
 import { onClosed } from '../limits/request-limits.ts'
@@ -72,12 +72,18 @@ export async function stompRoutes(
     },
     wsHandler(socket, request) {
       const handshake = trustedHeaders(request, allowedOrigins)
+      const isTrusted = isTrustedOrigin(request, allowedOrigins)
       new Connection(socket, request.raw.socket, {
         gateway,
         capacity,
         writer: openWriter(transportOf(socket, request.raw.socket)),
         authenticate: (headers) =>
-          authenticate(gateway, request, headersToAuthenticate(gateway.app, handshake, headers)),
+          authenticate(
+            gateway,
+            request,
+            headersToAuthenticate(gateway.app, handshake, headers),
+            isTrusted,
+          ),
         problemFor: (error) => problemFor(error, request, gateway),
       }).listen()
     },

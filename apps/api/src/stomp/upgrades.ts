@@ -17,16 +17,23 @@ export function upgradesAt(server: Server, pattern: string): Server {
   return emitter as Server
 }
 
+export function isWebSocketAt(path: string, request: IncomingMessage): boolean {
+  return isWebSocket(request) && request.url?.split('?', 1)[0] === path
+}
+
+function isWebSocket({ headers }: IncomingMessage): boolean {
+  return headers.upgrade?.toLowerCase() === 'websocket'
+}
+
 function routeUpgrades(server: Server): Map<string, EventEmitter> {
   const emitters = new Map<string, EventEmitter>()
   emittersByServer.set(server, emitters)
   server.on('upgrade', (request, socket, head) => {
-    const isWebSocket = request.headers.upgrade?.toLowerCase() === 'websocket'
     const path = request.url?.split('?', 1)[0] as string
     const emitter =
       emitters.get(path) ?? [...emitters].find(([pattern]) => matches(pattern, path))?.[1]
-    if (isWebSocket && emitter?.emit('upgrade', request, socket, head)) return
-    if (server.listenerCount('upgrade') === 1) decline(server, request, socket, head)
+    if (isWebSocket(request) && emitter?.emit('upgrade', request, socket, head)) return
+    if (server.listenerCount('upgrade') === 1) declineUpgrade(server, request, socket, head)
   })
   return emitters
 }
@@ -35,7 +42,12 @@ function routeUpgrades(server: Server): Map<string, EventEmitter> {
  * Serves an upgrade request as plain HTTP. Node has already stopped parsing the socket, so the
  * request is pushed back without its Upgrade header, and the socket is handed to the server again.
  */
-function decline(server: Server, request: IncomingMessage, socket: Duplex, rest: Buffer): void {
+export function declineUpgrade(
+  server: Server,
+  request: IncomingMessage,
+  socket: Duplex,
+  rest: Buffer,
+): void {
   const { method, url, httpVersion, rawHeaders } = request
   let head = `${method} ${url} HTTP/${httpVersion}\r\n`
   for (let index = 0; index < rawHeaders.length; index += 2) {
