@@ -36,6 +36,8 @@ declare interface ApiOptions extends ConnectOptions {
     adminToken?: string | undefined;
     /** Opens `/metrics`, and `/admin` without its actions. */
     adminReadToken?: string | undefined;
+    /** False drops `/admin`, so that the tokens open only `/metrics`. */
+    admin?: boolean | undefined;
     /** The path that a proxy strips, such as `/orders`. Links and `Location` start with it. */
     basePath?: string | undefined;
     /** False drops `/docs` and `/openapi.json`. */
@@ -196,7 +198,7 @@ declare interface ConnectOptions<Defined extends Mutations = Mutations> extends 
 declare function createClient<App extends TypedApp = UntypedApp>(options: ClientOptions): HttpClient<App>;
 
 /** Connects to the stores, and returns the API as functions that any server can call. */
-declare function createHandler(options: HandlerOptions): Promise<Handler>;
+declare function createHandler<HostRequest = IncomingMessage | Request>(options: HandlerOptions<HostRequest>): Promise<Handler>;
 
 /** Creates a client for fair, fenced and renewed locks on Redis. Workers take the same locks. */
 declare function createLocks(options: LocksOptions): Locks;
@@ -383,7 +385,8 @@ declare interface HandlerContext<Events extends EventSchemas = never> {
     submit: SubmitFollowUp;
 }
 
-declare interface HandlerOptions extends ApiOptions {
+/** `HostRequest` is the type of your server's requests, such as Express's `Request`. */
+declare interface HandlerOptions<HostRequest = IncomingMessage | Request> extends ApiOptions {
     /** The path under which the routes are served, such as `/inturn`. */
     prefix?: string | undefined;
     /**
@@ -393,7 +396,7 @@ declare interface HandlerOptions extends ApiOptions {
      */
     authenticate?(headers: IncomingHttpHeaders, context: {
         db: Db;
-        request: IncomingMessage | Request | undefined;
+        request: HostRequest | undefined;
     }): Caller | null | undefined | Promise<Caller | null | undefined>;
 }
 

@@ -59,6 +59,7 @@ describe.for([
       platform: 'node',
       format,
       banner: { js: banner },
+      minify: format === 'esm',
       write: false,
       logLevel: 'error',
     })
@@ -74,12 +75,15 @@ describe.for([
   }
 
   test('serves and runs jobs, and exits after close while streams are open', async () => {
-    const server = await start({ docs: false })
+    const server = await start({ docs: false, admin: false, adminToken: 'secret' })
     const url = `http://127.0.0.1:${(await server.printed(/port (\d+)\./))[1]}`
     const stream = await openStream(url + eventsPath('numbers'))
     const stomp = await openStomp(url)
     expect(await createClient({ url }).call('double', 21)).toMatchObject({ result: 42 })
     expect(await stream.events.atLeast(1)).toMatchObject([{ event: 'doubled', data: '21' }])
+    const headers = { authorization: 'Bearer secret' }
+    expect((await fetch(`${url}/metrics`, { headers })).status).toBe(200)
+    expect((await fetch(`${url}/admin`, { headers })).status).toBe(404)
 
     server.signal('SIGTERM')
     expect(await server.ended).toMatchObject({ code: 0, stderr: '' })

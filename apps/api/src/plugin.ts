@@ -18,7 +18,7 @@ import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
 import { adminRoutes } from './admin/admin-routes.ts'
 import { appRoutes } from './app-routes.ts'
-import { assertNotBundled } from './bundled.ts'
+import { assertNotBundled } from './assert-not-bundled.ts'
 import { allowOrigins } from './callers/origins.ts'
 import { normalizeRepeatedHeaders } from './callers/repeated-headers.ts'
 import { eventRoutes } from './events/event-routes.ts'
@@ -36,6 +36,8 @@ export interface ApiOptions extends ConnectOptions {
   adminToken?: string | undefined
   /** Opens `/metrics`, and `/admin` without its actions. */
   adminReadToken?: string | undefined
+  /** False drops `/admin`, so that the tokens open only `/metrics`. */
+  admin?: boolean | undefined
   /** The path that a proxy strips, such as `/orders`. Links and `Location` start with it. */
   basePath?: string | undefined
   /** False drops `/docs` and `/openapi.json`. */
@@ -54,6 +56,7 @@ export const apiOptionShape: z.ZodRawShape = {
   ...connectOptionShape,
   adminToken: z.string().optional(),
   adminReadToken: z.string().optional(),
+  admin: z.boolean().optional(),
   basePath: basePathSchema.optional(),
   docs: z.boolean().optional(),
   maxConnections: z.int().min(1).optional(),
@@ -79,10 +82,10 @@ export async function inturnApi(server: FastifyInstance, options: ApiOptions): P
     throw new TypeError('Wrong options for inturnApi: adminReadToken must differ from adminToken.')
   }
   const tokens = { adminToken, adminReadToken }
-  const hasAdmin = Boolean(adminToken || adminReadToken)
+  const hasAdmin = options.admin !== false && Boolean(adminToken || adminReadToken)
   const hasDocs = options.docs !== false
   if (hasDocs) assertNotBundled('/docs', 'Swagger UI', 'Pass `docs: false`')
-  if (hasAdmin) assertNotBundled('/admin', 'Bull Board', 'Leave out adminToken and adminReadToken')
+  if (hasAdmin) assertNotBundled('/admin', 'Bull Board', 'Pass `admin: false`')
   await assertMigrated(options)
   const gateway = new Gateway({ ...options, logger: options.logger ?? server.log })
   const capacity = new Capacity(options.maxConnections ?? defaultMaxConnections)

@@ -6,6 +6,7 @@ import { eventsPath, openSocket, openStomp, openStream } from '@inturn/test-supp
 import express from 'express'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { WebSocket, WebSocketServer } from 'ws'
+import { maxBodyBytes } from '../jobs/json-body.ts'
 import type { liveApp } from '../live.fixture.ts'
 import type { Handler } from './create-handler.ts'
 import { jsonOf, post, serve, shareStores } from './handler.fixture.ts'
@@ -282,6 +283,22 @@ describe('as a fetch handler', () => {
     const body = new ReadableStream({ pull: (queue) => queue.enqueue(Buffer.alloc(65_536, ' ')) })
     const response = call('/mutations/echo', { ...post(0), body, duplex: 'half' })
     expect(await jsonOf(response)).toMatchObject({ code: 'too_large' })
+  })
+
+  test('unfinished uploads reach the memory limit, and free it when they are aborted', async () => {
+    const call = caller(await open())
+    const controller = new AbortController()
+    const spaces = Buffer.alloc(maxBodyBytes - 1, ' ')
+    const uploads = Array.from({ length: Math.ceil(2 ** 26 / maxBodyBytes) }, () => {
+      const body = new ReadableStream({ start: (queue) => queue.enqueue(spaces) })
+      const { signal } = controller
+      return call('/mutations/echo', { ...post(0), body, duplex: 'half', signal })
+    })
+    expect(await jsonOf(Promise.race(uploads))).toMatchObject({ code: 'overloaded' })
+    controller.abort()
+    await Promise.allSettled(uploads)
+    const large = { ...post(0), body: `${spaces}1` }
+    await expect.poll(async () => (await call('/mutations/echo', large)).status).toBe(202)
   })
 
   test('a header that was sent twice is read once, and two idempotency keys are refused', async () => {

@@ -16,7 +16,8 @@ import { fetchFrom } from './fetch.ts'
 import { mountOn } from './mount.ts'
 import { restoreParsedBodies } from './parsed-body.ts'
 
-export interface HandlerOptions extends ApiOptions {
+/** `HostRequest` is the type of your server's requests, such as Express's `Request`. */
+export interface HandlerOptions<HostRequest = IncomingMessage | Request> extends ApiOptions {
   /** The path under which the routes are served, such as `/inturn`. */
   prefix?: string | undefined
   /**
@@ -26,7 +27,7 @@ export interface HandlerOptions extends ApiOptions {
    */
   authenticate?(
     headers: IncomingHttpHeaders,
-    context: { db: Db; request: IncomingMessage | Request | undefined },
+    context: { db: Db; request: HostRequest | undefined },
   ): Caller | null | undefined | Promise<Caller | null | undefined>
 }
 
@@ -55,7 +56,9 @@ const optionShape = {
 }
 
 /** Connects to the stores, and returns the API as functions that any server can call. */
-export async function createHandler(options: HandlerOptions): Promise<Handler> {
+export async function createHandler<HostRequest = IncomingMessage | Request>(
+  options: HandlerOptions<HostRequest>,
+): Promise<Handler> {
   checkOptions('createHandler()', optionShape, options)
   const { authenticate, ...apiOptions } = options
   const app = authenticate ? { ...options.app, authenticate } : options.app

@@ -4,7 +4,7 @@
  */
 export function assertNotBundled(route: string, library: string, remedy: string): void {
   // In a bundle, this is the bundle's URL, or undefined if the bundle is CommonJS.
-  if (/\/(api|src|dist)\/bundled\.[jt]s(\?|$)/.test(import.meta.url ?? '')) return
+  if (/\/assert-not-bundled\.[jt]s(\?|$)/.test(import.meta.url ?? '')) return
   throw new Error(
     `${route} cannot be served from a bundle, because ${library} reads its files from its folder in node_modules. ${remedy}, or mark inturn as external in your bundler.`,
   )
