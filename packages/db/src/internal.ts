@@ -1,3 +1,6 @@
+export { type AppMigration, type Folder, quoted, readFolders } from './app-migrations/folders.ts'
+export { migrationsIn, readHistory } from './app-migrations/history.ts'
+export { type Progress, progressAt, saveProgress } from './app-migrations/progress.ts'
 export * from './app-tables/app-drizzle.ts'
 export * from './app-tables/app-rows.ts'
 export * from './app-tables/table-rules.ts'

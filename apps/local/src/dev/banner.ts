@@ -1,5 +1,6 @@
 import { printable } from '@inturn/common'
 import type { Store } from '@inturn/servers'
+import { describeWorkers, type Processes } from './supervisor.ts'
 
 export interface PrivateStores {
   postgres?: Store
@@ -8,7 +9,7 @@ export interface PrivateStores {
 
 interface RunningSystem {
   /** The API comes first, followed by the workers. */
-  processes: { pid: number; url: string | undefined }[]
+  processes: Processes
   stores: PrivateStores
   adminToken: string
   hint: string | undefined
@@ -36,7 +37,7 @@ export function banner({
     Dashboard: `${url}/admin (any user name, the admin token as password)`,
     'Bull Board': `${url}/admin/queues`,
     'Admin token': adminToken,
-    Workers: workers.map(({ pid, url }) => `pid ${pid}${url ? ` at ${url}` : ''}`).join(', '),
+    Workers: describeWorkers(workers),
     Postgres: describe(stores.postgres),
     Redis: describe(stores.redis),
   })

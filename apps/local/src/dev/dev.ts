@@ -2,44 +2,37 @@ import { once } from 'node:events'
 import { rm, writeFile } from 'node:fs/promises'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
-import {
-  type AppModule,
-  chooseDatabase,
-  chooseRedis,
-  createServiceLogger,
-  listenError,
-  loadAppModule,
-  migrate,
-  readSettings,
-  type Settings,
-  stopRequested,
-} from '@inturn/core'
+import { listenError, readSettings, type Settings, stopRequested } from '@inturn/core'
 import type { Store } from '@inturn/servers'
 import { LocalError, startPostgres, startRedis } from '@inturn/servers'
 import { banner, type PrivateStores } from './banner.ts'
-import { type Service, superviseService } from './service.ts'
+import { Child } from './child.ts'
 import { claimStateFolder, type StateFolder } from './state-folder.ts'
+import { type Service, superviseApp } from './supervisor.ts'
 
 const workerCount = 2
 const pageTimeoutMs = 5_000
+/** A reload waits for running jobs, so `dev` gives them less time than a deployment does. */
+const defaultDrainMs = 3_000
 
 /**
  * Runs `inturn dev`: starts any store that is not configured, migrates, and runs the API and the
- * workers until the process is told to stop.
+ * workers until the process is told to stop. This process never loads the app, so that it holds no
+ * old code after a reload.
  */
 export async function runDev(
   modulePath: string | undefined,
   { hint }: { hint?: string } = {},
 ): Promise<void> {
-  const module = await loadAppModule(modulePath)
-  const given = readSettings()
+  const inspector = new Child({ kind: 'inspector', modulePath, env: process.env })
+  const app = await inspector.loaded.finally(() => inspector.stop())
+  const given = readSettings(app.env)
   const folder = await claimStateFolder()
   const stores: PrivateStores = {}
-  const services: Service[] = []
   const envFile = join(folder.path, 'env')
   try {
     await checkPorts(given)
-    await startMissingStores(stores, module, given, folder)
+    await startMissingStores(stores, app, given, folder)
     const added = {
       ...(stores.postgres && { DATABASE_URL: stores.postgres.url }),
       ...(stores.redis && { REDIS_URL: stores.redis.url }),
@@ -49,31 +42,40 @@ export async function runDev(
     const lines = Object.entries(added).map(([name, value]) => `${name}=${value}\n`)
     await writeFile(envFile, lines.join(''), { mode: 0o600 })
 
-    const env = { INTURN_LOG_LEVEL: 'warn', ...process.env, ...added }
-    const settings = readSettings(env)
-    await chooseRedis(module, settings, createServiceLogger('dev', settings))
-    await migrate({ app: module.app, database: chooseDatabase(module, settings) })
+    const env = {
+      ...process.env,
+      INTURN_LOG_LEVEL: app.env.INTURN_LOG_LEVEL?.trim() || 'warn',
+      INTURN_DRAIN_MS: app.env.INTURN_DRAIN_MS?.trim() || String(defaultDrainMs),
+      ...added,
+    }
+    const services: Service[] = [
+      { kind: 'api', env: { ...env } },
+      ...workerPorts(given).map(
+        (port): Service => ({ kind: 'worker', env: { ...env, INTURN_WORKER_PORT: port } }),
+      ),
+    ]
 
     // Before this point, a signal simply ends the process, and the stores then stop by themselves.
     const stop = stopRequested(['SIGINT', 'SIGTERM', 'SIGHUP'])
-    services.push(superviseService('api', module.path, env))
-    for (const port of workerPorts(settings)) {
-      services.push(superviseService('worker', module.path, { ...env, INTURN_WORKER_PORT: port }))
-    }
-    const running = Promise.all(services.map((service) => service.ready)).then(
-      async (processes) => {
+    const stopping = new AbortController()
+    const running = superviseApp({
+      modulePath,
+      services,
+      stateFolder: folder.path,
+      drainMs: Number(env.INTURN_DRAIN_MS),
+      stopped: stopping.signal,
+      async onStarted(processes) {
         const hasPage = await servesPage(processes[0]?.url)
         const adminToken = added.INTURN_ADMIN_TOKEN
-        console.log(
-          banner({ processes, stores, adminToken, hint, hasPage, hasDocs: settings.docs }),
-        )
-        return rejectWhenStoreExits(stores)
+        console.log(banner({ processes, stores, adminToken, hint, hasPage, hasDocs: given.docs }))
       },
-    )
-    await Promise.race([stop, running])
+    })
+    // The services stop before the stores, because workers need the stores while they drain.
+    await Promise.race([stop, running, rejectWhenStoreExits(stores)]).finally(() => {
+      stopping.abort()
+      return running
+    })
   } finally {
-    // Stop the services first, because workers need the stores while they drain.
-    await Promise.all(services.map((service) => service.stop()))
     await Promise.all([stores.postgres?.stop(), stores.redis?.stop()])
     await rm(envFile, { force: true })
     await folder.release()
@@ -83,14 +85,14 @@ export async function runDev(
 /** Fills `stores` as it goes, so that the caller can stop the first if the second fails. */
 async function startMissingStores(
   stores: PrivateStores,
-  { connections }: AppModule,
+  { hasDatabase, hasRedis }: { hasDatabase: boolean; hasRedis: boolean },
   { databaseUrl, redisUrl }: Settings,
   { path, secrets }: StateFolder,
 ): Promise<void> {
-  if (!connections.redis && !redisUrl) {
+  if (!hasRedis && !redisUrl) {
     stores.redis = await startRedis({ directory: join(path, 'redis'), password: secrets.redis })
   }
-  if (!connections.database && !databaseUrl) {
+  if (!hasDatabase && !databaseUrl) {
     const directory = join(path, 'postgres')
     stores.postgres = await startPostgres({ directory, password: secrets.postgres })
   }

@@ -106,23 +106,30 @@ function userCodeLocation(error: unknown): string {
 const drizzleEntries = ['drizzle-orm', 'drizzle-orm/pg-core', 'drizzle-orm/postgres-js']
 const inturnEntries = ['inturn', 'inturn/db', 'inturn/locks']
 
+let tsxRegistered: Promise<void> | undefined
+
 /**
  * Imports a user's module and returns its exports. It may be TypeScript or JavaScript, and ESM or
  * CommonJS.
  */
 async function importModule(path: string): Promise<Record<string, unknown>> {
   await shareWithCommonJs(path)
+  tsxRegistered ??= registerTsx()
+  await tsxRegistered
+
+  const exports = await import(pathToFileURL(path).href)
+  // A CommonJS module arrives whole as the default export.
+  const whole = exports.default
+  return whole?.__esModule || whole?.default ? whole : exports
+}
+
+async function registerTsx(): Promise<void> {
   // `tsImport` is unsuitable, because its private module cache would give the app a second copy of
   // inturn.
   const [esm, commonJs] = await Promise.all([import('tsx/esm/api'), import('tsx/cjs/api')])
   esm.register()
   commonJs.register()
   process.setSourceMapsEnabled(true)
-
-  const exports = await import(pathToFileURL(path).href)
-  // A CommonJS module arrives whole as the default export.
-  const whole = exports.default
-  return whole?.__esModule || whole?.default ? whole : exports
 }
 
 /**
