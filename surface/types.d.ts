@@ -161,6 +161,10 @@ declare interface Client<App extends TypedApp = TypedApp, Options = SubmitOption
     }): Promise<OutcomeOf<App['mutations'][Name]>>;
     /** Returns a ticket for a job that was submitted earlier. */
     ticket<Name extends NameIn<App>>(name: Name, id: string): Ticket<OutcomeOf<App['mutations'][Name]>>;
+    /** Yields a key's committed events in order, each exactly once and with the id of its job. */
+    watch(key: string, options: WatchOptions & {
+        withJobId: true;
+    }): AsyncIterable<WithJobId<Emitted>>;
     /** Yields a key's committed events in order, each exactly once. */
     watch(key: string, options?: WatchOptions): AsyncIterable<Emitted>;
 }
@@ -452,6 +456,7 @@ export declare namespace inturn {
         Ticket,
         WaitOptions,
         WatchOptions,
+        WithJobId,
         DatabaseSource,
         RedisSource,
         connect,
@@ -538,6 +543,7 @@ export declare namespace inturn_client {
         Json,
         KeyEvent,
         PendingJob,
+        WithJobId,
         FieldError,
         Problem,
         ProblemCode,
@@ -1203,8 +1209,14 @@ declare interface TestApp<Served extends App = App, Emitted = EventOf<Served>> e
     fastForward(ms: number, options?: DrainOptions): Promise<void>;
     /** Resumes a paused key, as an operator would. */
     resume(key: string): Promise<void>;
+    /** Returns the events that have been emitted on a key so far, each with the id of its job. */
+    events(key: string, options: {
+        withJobId: true;
+    }): Promise<WithJobId<Emitted>[]>;
     /** Returns the events that have been emitted on a key so far. */
-    events(key: string): Promise<Emitted[]>;
+    events(key: string, options?: {
+        withJobId?: boolean | undefined;
+    }): Promise<Emitted[]>;
     /** Returns every job so far, including follow-ups, oldest first. */
     jobs(): Promise<TestJob[]>;
     /** Serves the HTTP API on a free loopback port, and returns its URL. */
@@ -1310,7 +1322,14 @@ declare interface WatchOptions {
     after?: number | undefined;
     /** Aborting the signal ends the iteration without an error. */
     signal?: AbortSignal | undefined;
+    /** If true, each event also has `jobId`, the id of the job that emitted it. */
+    withJobId?: boolean | undefined;
 }
+
+/** An event with the id of the job that emitted it, as a watch with `withJobId` yields it. */
+declare type WithJobId<Event = KeyEvent> = Event & {
+    jobId: string;
+};
 
 declare type Work<Held, T> = (lease: Held) => T | PromiseLike<T>;
 

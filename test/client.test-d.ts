@@ -56,6 +56,15 @@ test("an event's type narrows its data", async () => {
   }
 })
 
+test('an event has a jobId only if the watch asks for it', async () => {
+  for await (const event of client.watch('a', { withJobId: true })) {
+    expectTypeOf(event.jobId).toEqualTypeOf<string>()
+    if (event.type === 'paid') expectTypeOf(event.data).toEqualTypeOf<{ cents: string }>()
+  }
+  // @ts-expect-error: the watch did not ask for it
+  for await (const event of client.watch('a', { after: 0 })) event.jobId
+})
+
 test('wrong names, inputs, codes and options do not compile', async () => {
   // @ts-expect-error: no such mutation
   client.ticket('pai', 'id')

@@ -2,7 +2,7 @@
 // over HTTP, and `connect` in core implements them without it.
 
 import { checkOptions } from '@inturn/common'
-import type { CancelledJob, FinalJob, KeyEvent } from './job.ts'
+import type { CancelledJob, FinalJob, KeyEvent, WithJobId } from './job.ts'
 import type { Timing } from './limits.ts'
 
 export interface WaitOptions {
@@ -26,6 +26,8 @@ export interface WatchOptions {
   after?: number | undefined
   /** Aborting the signal ends the iteration without an error. */
   signal?: AbortSignal | undefined
+  /** If true, each event also has `jobId`, the id of the job that emitted it. */
+  withJobId?: boolean | undefined
 }
 
 /** A handle on one recorded job. */
@@ -70,14 +72,19 @@ export interface Client<
     name: Name,
     id: string,
   ): Ticket<OutcomeOf<App['mutations'][Name]>>
+  /** Yields a key's committed events in order, each exactly once and with the id of its job. */
+  watch(key: string, options: WatchOptions & { withJobId: true }): AsyncIterable<WithJobId<Emitted>>
   /** Yields a key's committed events in order, each exactly once. */
   watch(key: string, options?: WatchOptions): AsyncIterable<Emitted>
 }
 
 /** A caller may pass a whole snapshot as the options, so its `state` is allowed too. */
-export function checkWatchOptions(given: object): void {
+export function checkWatchOptions(given: WatchOptions): void {
   const { state: _, ...options } = given as { state?: unknown }
-  checkOptions('A watch', ['after', 'signal'], options)
+  checkOptions('A watch', ['after', 'signal', 'withJobId'], options)
+  if (given.withJobId !== undefined && typeof given.withJobId !== 'boolean') {
+    throw new TypeError('The option withJobId of a watch takes true or false.')
+  }
 }
 
 /** The part of a mutation's type that a client needs. It refers to no server types. */

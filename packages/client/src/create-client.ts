@@ -85,7 +85,7 @@ export function createClient<App extends TypedApp = UntypedApp>(
     },
     ticket: (mutation, id) =>
       ticketFor(id, true, (signal) => getJob(endpoint, { mutation, id }, signal)),
-    watch: (key, options) => watchKey(endpoint, key, options),
+    watch: ((key, options) => watchKey(endpoint, key, options)) as Client['watch'],
   }
   return client as HttpClient<App>
 }

@@ -28,5 +28,6 @@ export type {
   Json,
   KeyEvent,
   PendingJob,
+  WithJobId,
 } from './job.ts'
 export { type FieldError, type Problem, type ProblemCode, ProblemError } from './problem.ts'

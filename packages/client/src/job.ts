@@ -96,3 +96,6 @@ export interface KeyEvent<Type extends string = string, Data = Json> {
   type: Type
   data: Data
 }
+
+/** An event with the id of the job that emitted it, as a watch with `withJobId` yields it. */
+export type WithJobId<Event = KeyEvent> = Event & { jobId: string }

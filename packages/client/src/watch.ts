@@ -24,7 +24,7 @@ export async function* watchKey(
 async function* follow(
   endpoint: Endpoint,
   key: string,
-  { after, signal }: WatchOptions,
+  { after, signal, withJobId = false }: WatchOptions,
 ): AsyncGenerator<KeyEvent> {
   const route = `keys/${encodeSegment(key, 'invalid_key')}/events`
   const retryForever = { retryForMs: Number.POSITIVE_INFINITY, signal }
@@ -33,10 +33,14 @@ async function* follow(
   for (;;) {
     const attempt = new HttpAttempt(endpoint, signal)
     try {
-      const path = after === undefined ? route : `${route}?after=${encodeURIComponent(after)}`
+      const query = [
+        ...(after === undefined ? [] : [`after=${encodeURIComponent(after)}`]),
+        ...(withJobId ? ['withJobId=true'] : []),
+      ].join('&')
+      const path = query ? `${route}?${query}` : route
       const response = await attempt.send({ path }, 'text/event-stream')
       const openedAt = performance.now()
-      for await (const { start, events } of readStream(response, attempt)) {
+      for await (const { start, events } of readStream(response, attempt, withJobId)) {
         after ??= start
         // A stream that ends right after it opens causes a backoff, as a failed request does.
         const isHealthy = events.length > 0 || performance.now() - openedAt > keepAliveMs / 2
@@ -64,13 +68,16 @@ async function* follow(
 async function* readStream(
   response: Response,
   attempt: HttpAttempt,
+  withJobId: boolean,
 ): AsyncGenerator<{ start: number; events: KeyEvent[] }> {
   const reader = (response.body as ReadableStream<Uint8Array>).getReader()
   const decoder = new TextDecoder()
   const events: KeyEvent[] = []
   const parser = createParser({
-    onEvent: ({ id, event = 'message', data }) =>
-      events.push({ id: Number(id), type: event, data: JSON.parse(data) }),
+    onEvent({ id, event = 'message', data }) {
+      const content = withJobId ? JSON.parse(data) : { data: JSON.parse(data) }
+      events.push({ id: Number(id), type: event, ...content })
+    },
   })
   let opening = ''
   let start: string | undefined

@@ -4,8 +4,10 @@ import {
   checkWatchOptions,
   type EventOf,
   type Job,
+  type KeyEvent,
   type Ticket,
   timingNames,
+  type WatchOptions,
 } from '@inturn/client'
 import { checkOptions, unlessAborted } from '@inturn/common'
 import type { UserTransaction } from '@inturn/db'
@@ -16,6 +18,7 @@ import type { Caller, Transaction } from './definitions/register.ts'
 import { type ConnectOptions, connectOptionShape, Gateway, type Snapshot } from './gateway.ts'
 import { anonymous } from './jobs/encoding.ts'
 import { unknownJob } from './jobs/job-view.ts'
+import { toKeyEvent } from './listening/feeds.ts'
 
 export interface SubmitOptions extends CommonSubmitOptions {
   /** Who submits the job. The default is the anonymous caller. `authorize` runs in either case. */
@@ -75,6 +78,17 @@ export function createServerClient<Defined extends Mutations>(
     }
   }
 
+  async function* watch(key: string, options: WatchOptions = {}): AsyncGenerator<KeyEvent> {
+    checkWatchOptions(options)
+    const { after, signal = new AbortController().signal, withJobId } = options
+    for await (const events of await gateway.watch(key, { after, signal })) {
+      for (const event of events) {
+        if (signal.aborted) return
+        yield toKeyEvent(event, withJobId)
+      }
+    }
+  }
+
   const client: Inturn = {
     async submit(mutation, input, options = {}) {
       checkOptions('A submit', submitOptionNames, options)
@@ -105,16 +119,7 @@ export function createServerClient<Defined extends Mutations>(
         if (job.mutation !== mutation) throw unknownJob()
         return job
       }),
-    async *watch(key, options = {}) {
-      checkWatchOptions(options)
-      const { after, signal = new AbortController().signal } = options
-      for await (const events of await gateway.watch(key, { after, signal })) {
-        for (const { id, type, dataJson } of events) {
-          if (signal.aborted) return
-          yield { id, type, data: JSON.parse(dataJson) }
-        }
-      }
-    },
+    watch: watch as Inturn['watch'],
     snapshot: (key, read) => gateway.snapshot(key, read),
     close: () => gateway.close(),
     [Symbol.asyncDispose]: () => gateway.close(),

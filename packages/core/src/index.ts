@@ -19,6 +19,7 @@ export {
   type Ticket,
   type WaitOptions,
   type WatchOptions,
+  type WithJobId,
 } from '@inturn/client'
 export type { DatabaseSource } from '@inturn/db'
 export type { RedisSource } from '@inturn/locks'

@@ -22,7 +22,7 @@ export { type Accepted, type AcceptedInBatch, largeOutcomesPerRead } from './job
 export * from './jobs/job-view.ts'
 export { canonicalKey, normalKey, watchedKey } from './jobs/keys.ts'
 export * from './listening/announcements.ts'
-export type { Watch } from './listening/feeds.ts'
+export { toKeyEvent, type Watch } from './listening/feeds.ts'
 export * from './operations/forget.ts'
 export * from './operations/heartbeats.ts'
 export * from './operations/operator.ts'

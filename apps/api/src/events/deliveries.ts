@@ -1,5 +1,5 @@
 // The parts of watching a key that server-sent events and STOMP subscriptions share: parsing the
-// start position, and sending events within the memory budget.
+// options, and sending events within the memory budget.
 
 import { ProblemError } from '@inturn/client'
 import type { StoredEvent, Watch } from '@inturn/core'
@@ -47,8 +47,8 @@ export async function deliverEvents(
   }
 }
 
-function sizeOf({ dataJson }: StoredEvent): number {
-  return dataJson.length + overhead.eventBytes
+function sizeOf({ dataJson, jobId }: StoredEvent): number {
+  return dataJson.length + jobId.length + overhead.eventBytes
 }
 
 function eventsThatFit(events: StoredEvent[], maxBytes: number): StoredEvent[] {
@@ -68,4 +68,11 @@ export function eventNumberOf(name: string, value: unknown): number | undefined 
   if (typeof value === 'string' && /^\s*\d{1,15}\s*$/.test(value)) return Number(value)
   const detail = `${name} takes one whole number: the id of the last event seen, or 0 for the start.`
   throw new ProblemError('invalid_request', detail)
+}
+
+/** Parses an option that is off unless it is given. */
+export function flagOf(name: string, value: unknown): boolean {
+  if (value === undefined || value === 'false') return false
+  if (value === 'true') return true
+  throw new ProblemError('invalid_request', `${name} takes true or false.`)
 }

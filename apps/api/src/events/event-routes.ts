@@ -11,7 +11,7 @@ import { errorResponses, parameterRefs, responseRef } from '../openapi/component
 import { documented, type Operation } from '../openapi/operations.ts'
 import { problemFor } from '../problems.ts'
 import { maxUnsentChars, type Transport, writerFactory } from './connection-writer.ts'
-import { deliverEvents, eventNumberOf } from './deliveries.ts'
+import { deliverEvents, eventNumberOf, flagOf } from './deliveries.ts'
 
 const keepAliveMs = 15_000
 
@@ -22,7 +22,16 @@ const watchOperation: Operation = {
   summary: "Follow a key's events",
   description:
     'The response does not end, so try it with `curl -N`. The same events are offered at `/stomp`, as STOMP 1.2 over WebSocket.',
-  parameters: parameterRefs('Key', 'After', 'LastEventId'),
+  parameters: [
+    ...parameterRefs('Key', 'After', 'LastEventId'),
+    {
+      name: 'withJobId',
+      in: 'query',
+      description:
+        'If true, the `data` of each server-sent event is `{"data":…,"jobId":"…"}`: the event\'s data, and the id of the job that emitted it. Only that job\'s own caller can read the job.',
+      schema: { type: 'boolean', default: false },
+    },
+  ],
   responses: { 200: responseRef('Events'), 410: responseRef('Pruned'), ...errorResponses },
 }
 
@@ -57,7 +66,8 @@ export async function eventRoutes(
     if (request.raw.destroyed) done.abort()
 
     await withCheckTimeout(check())
-    const watch = await gateway.watch(key, { after: startOf(request), signal: done.signal })
+    const { after, withJobId } = optionsOf(request)
+    const watch = await gateway.watch(key, { after, signal: done.signal })
     beginStream(reply)
     if (done.signal.aborted) return
 
@@ -75,7 +85,7 @@ export async function eventRoutes(
       await writer.send(`id: ${watch.after}\n\n`)
       const room = { budget: capacity.deliveries, signal: done.signal }
       await deliverEvents(watch, room, async (events) => {
-        for (const chunk of encode(events)) {
+        for (const chunk of encode(events, withJobId)) {
           if (access.isSuspended && !(await access.waitUntilAllowed())) return false
           await writer.send(chunk)
         }
@@ -89,21 +99,26 @@ export async function eventRoutes(
 }
 
 /**
- * Returns the event number after which the stream starts. The header takes precedence, because an
- * EventSource reconnects with its original URL and adds the header.
+ * Reads a stream's options. The header takes precedence over `after`, because an EventSource
+ * reconnects with its original URL and adds the header.
  */
-function startOf({ headers, query }: FastifyRequest): number | undefined {
-  const { after, ...others } = query as Record<string, unknown>
+function optionsOf({ headers, query }: FastifyRequest): {
+  after: number | undefined
+  withJobId: boolean
+} {
+  const { after, withJobId, ...others } = query as Record<string, unknown>
   const [unknownName] = Object.keys(others)
   if (unknownName !== undefined) {
     // If a mistyped `after` were ignored, the client would miss events without knowing it.
-    const detail = `There is no query parameter ${JSON.stringify(unknownName)}.${didYouMean(unknownName, ['after'])} This route takes after.`
+    const detail = `There is no query parameter ${JSON.stringify(unknownName)}.${didYouMean(unknownName, ['after', 'withJobId'])} This route takes after and withJobId.`
     throw new ProblemError('invalid_request', detail)
   }
-  return (
-    eventNumberOf('Last-Event-ID', headers['last-event-id'] || undefined) ??
-    eventNumberOf('after', after)
-  )
+  return {
+    after:
+      eventNumberOf('Last-Event-ID', headers['last-event-id'] || undefined) ??
+      eventNumberOf('after', after),
+    withJobId: flagOf('withJobId', withJobId),
+  }
 }
 
 /**
@@ -134,14 +149,16 @@ function transportOf(reply: FastifyReply): Transport {
  * Encodes events in bounded chunks. Watchers share the stored events, but each one keeps its own
  * copy of the text that its client has not yet read.
  */
-function* encode(events: StoredEvent[]): Generator<string> {
+function* encode(events: StoredEvent[], withJobId: boolean): Generator<string> {
   let chunk = ''
-  for (const { id, type, dataJson } of events) {
+  for (const { id, type, dataJson, jobId } of events) {
     if (chunk.length >= maxUnsentChars) {
       yield chunk
       chunk = ''
     }
-    chunk += `id: ${id}\nevent: ${type}\ndata: ${dataJson}\n\n`
+    // An EventSource drops fields that it does not know, so the job's id has to be part of the data.
+    const data = withJobId ? `{"data":${dataJson},"jobId":"${jobId}"}` : dataJson
+    chunk += `id: ${id}\nevent: ${type}\ndata: ${data}\n\n`
   }
   yield chunk
 }

@@ -1,7 +1,7 @@
 import { limits, type Problem, ProblemError } from '@inturn/client'
 import type { Watch } from '@inturn/core'
 import { AccessMonitor, withCheckTimeout } from '../callers/access.ts'
-import { deliverEvents, eventNumberOf } from '../events/deliveries.ts'
+import { deliverEvents, eventNumberOf, flagOf } from '../events/deliveries.ts'
 import type { SessionContext } from './context.ts'
 import {
   type Content,
@@ -58,11 +58,12 @@ export class Subscriptions {
     try {
       this.#check(frame)
       if (destination === jobsDestination) return await acknowledge()
+      const withJobId = flagOf('with-job-id', frame.headers.get('with-job-id'))
       const { watch, access } = await this.#watch(subscription, frame.headers.get('after'))
       // The receipt goes before any event. Otherwise a client that tracks its position would be
       // moved back by the receipt's `after`.
       await acknowledge({ after: watch.after })
-      void this.#relay(subscription, watch, access)
+      void this.#relay(subscription, watch, access, withJobId)
     } catch (error) {
       const problem = this.#session.problemFor(error)
       await this.#end(subscription, problem)
@@ -118,17 +119,26 @@ export class Subscriptions {
     return { watch, access: new AccessMonitor(gateway, { check, onLost, signal }) }
   }
 
-  async #relay(subscription: Subscription, watch: Watch, keyAccess: AccessMonitor): Promise<void> {
+  async #relay(
+    subscription: Subscription,
+    watch: Watch,
+    keyAccess: AccessMonitor,
+    withJobId: boolean,
+  ): Promise<void> {
     const { access: callerAccess, capacity } = this.#session
     const room = { budget: capacity.deliveries, signal: subscription.abortController.signal }
     try {
       await deliverEvents(watch, room, async (events) => {
-        for (const { id, type, dataJson } of events) {
+        for (const { id, type, dataJson, jobId } of events) {
           while (callerAccess.isSuspended || keyAccess.isSuspended) {
             if (!(await callerAccess.waitUntilAllowed()) || !(await keyAccess.waitUntilAllowed()))
               return false
           }
-          const content = jsonContent(dataJson, { 'event-id': id, 'event-type': type })
+          const content = jsonContent(dataJson, {
+            'event-id': id,
+            'event-type': type,
+            ...(withJobId && { 'job-id': jobId }),
+          })
           await this.#deliver(subscription, content)
         }
         return true

@@ -18,6 +18,9 @@ test('apps that run side by side share no rows, jobs, events or repeats', async 
     expect([...(await jars.db.execute(sql`select * from jars`))]).toEqual([{ id: 'a' }])
     expect(await jars.jobs()).toEqual([{ ...job, input: { jar: 'a' } }])
     expect(await jars.events('jar:a')).toEqual([{ id: 1, type: 'filled', data: { by: id } }])
+    expect(await jars.events('jar:a', { withJobId: true })).toEqual([
+      { id: 1, type: 'filled', data: { by: id }, jobId: job.id },
+    ])
     expect(await jars.events('jar:b')).toEqual([])
   })
 })

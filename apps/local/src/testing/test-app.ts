@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
 import type { Routes, ServerOptions } from '@inturn/api'
-import type { EventOf } from '@inturn/client'
+import type { EventOf, KeyEvent, WithJobId } from '@inturn/client'
 import { checkOptions, printable } from '@inturn/common'
 import {
   type App,
@@ -15,6 +15,7 @@ import {
   type Logger,
   type Mutations,
   migrate,
+  toKeyEvent,
   watchedKey,
 } from '@inturn/core'
 import { listAllEvents, listAllJobs, resumeKey } from '@inturn/db'
@@ -59,8 +60,10 @@ export interface TestApp<Served extends App = App, Emitted = EventOf<Served>>
   fastForward(ms: number, options?: DrainOptions): Promise<void>
   /** Resumes a paused key, as an operator would. */
   resume(key: string): Promise<void>
+  /** Returns the events that have been emitted on a key so far, each with the id of its job. */
+  events(key: string, options: { withJobId: true }): Promise<WithJobId<Emitted>[]>
   /** Returns the events that have been emitted on a key so far. */
-  events(key: string): Promise<Emitted[]>
+  events(key: string, options?: { withJobId?: boolean | undefined }): Promise<Emitted[]>
   /** Returns every job so far, including follow-ups, oldest first. */
   jobs(): Promise<TestJob[]>
   /** Serves the HTTP API on a free loopback port, and returns its URL. */
@@ -114,6 +117,12 @@ export async function startTestApp<Defined extends Mutations>(
     return closing
   }
 
+  async function events(key: string, options: { withJobId?: boolean } = {}): Promise<KeyEvent[]> {
+    checkOptions('events()', { withJobId: z.boolean().optional() }, options)
+    const stored = await listAllEvents(pool, watchedKey(app, key))
+    return stored.map((event) => toKeyEvent(event, options.withJobId))
+  }
+
   const testApp: TestApp = {
     ...client,
     db: gateway.db,
@@ -138,10 +147,7 @@ export async function startTestApp<Defined extends Mutations>(
     async resume(key) {
       turns.sendForKeys('resumed', await resumeKey(pool, watchedKey(app, key)))
     },
-    async events(key) {
-      const events = await listAllEvents(pool, watchedKey(app, key))
-      return events.map(({ id, type, dataJson }) => ({ id, type, data: JSON.parse(dataJson) }))
-    },
+    events: events as TestApp['events'],
     jobs: async () => (await listAllJobs(pool)).map(testJobOf),
     async listen() {
       if (closing) throw new Error('The test app is closed.')

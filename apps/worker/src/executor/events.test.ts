@@ -153,7 +153,9 @@ test('a watch starts from now, ends with its signal or the client, and refuses a
     [closed, () => gateway.close()],
   ]) {
     const pages = watch[Symbol.asyncIterator]()
-    expect((await pages.next()).value).toEqual([{ id: 2, type: 'said', dataJson: '"new"' }])
+    expect((await pages.next()).value).toEqual([
+      { id: 2, type: 'said', dataJson: '"new"', jobId: expect.any(String) },
+    ])
     const last = pages.next()
     await end()
     expect((await last).done).toBe(true)

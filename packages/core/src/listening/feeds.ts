@@ -2,7 +2,7 @@
 // key's new events once and shares them among its watchers.
 
 import { setTimeout as sleep } from 'node:timers/promises'
-import { ProblemError } from '@inturn/client'
+import { type KeyEvent, ProblemError } from '@inturn/client'
 import { onAbort } from '@inturn/common'
 import {
   type EventCursor,
@@ -28,6 +28,14 @@ export interface Watch extends AsyncIterable<StoredEvent[]> {
   readonly after: number
   /** Restarts the watch after an event that it has already reached. */
   from(after: number): AsyncIterable<StoredEvent[]>
+}
+
+/** Returns an event as server code receives it. */
+export function toKeyEvent(
+  { id, type, dataJson, jobId }: StoredEvent,
+  withJobId = false,
+): KeyEvent {
+  return { id, type, data: JSON.parse(dataJson), ...(withJobId && { jobId }) }
 }
 
 const pollIntervalMs = 1_000

@@ -8,6 +8,8 @@ export interface StoredEvent {
   type: string
   /** One line of JSON. */
   dataJson: string
+  /** The id of the job that emitted the event. */
+  jobId: string
 }
 
 export interface EventCursor {
@@ -45,7 +47,7 @@ export async function readEvents(
     pinPlans(pool),
     pool<(StoredEvent & { cursor: number; read: number })[]>`
       select wanted.n::int - 1 as cursor, event.id::float8 as id, type, data::text as "dataJson",
-        (before + bytes)::int as read
+        job_id::text as "jobId", (before + bytes)::int as read
       from unnest(${keys}::text[], ${cursors.map(({ after }) => after)}::bigint[])
         with ordinality wanted(key, after, n),
       lateral (

@@ -68,7 +68,12 @@ export async function listAllJobs(pool: Pool): Promise<InspectedJob[]> {
 export async function listAllEvents(pool: Pool, key: string): Promise<StoredEvent[]> {
   return await runQuery(pool, (db) =>
     db
-      .select({ id: events.id, type: events.type, dataJson: jsonText(events.data) })
+      .select({
+        id: events.id,
+        type: events.type,
+        dataJson: jsonText(events.data),
+        jobId: events.jobId,
+      })
       .from(events)
       .where(eq(events.key, key))
       .orderBy(events.id),
