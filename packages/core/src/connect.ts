@@ -10,9 +10,7 @@ import {
   type WatchOptions,
 } from '@inturn/client'
 import { checkOptions, unlessAborted } from '@inturn/common'
-import type { UserTransaction } from '@inturn/db'
-import { is } from 'drizzle-orm'
-import { PgTransaction } from 'drizzle-orm/pg-core'
+import { type AnyTransaction, toUserTransaction } from '@inturn/db'
 import type { App, Mutations } from './definitions/app.ts'
 import type { Caller, Transaction } from './definitions/register.ts'
 import { type ConnectOptions, connectOptionShape, Gateway, type Snapshot } from './gateway.ts'
@@ -24,10 +22,10 @@ export interface SubmitOptions extends CommonSubmitOptions {
   /** Who submits the job. The default is the anonymous caller. `authorize` runs in either case. */
   caller?: Caller | undefined
   /**
-   * Your own drizzle transaction, on the same database. The job exists only if that transaction
-   * commits.
+   * Your own open transaction on the same database, from drizzle, Kysely, Knex, TypeORM, Prisma or
+   * anything with node-postgres's `query`. The job exists only if that transaction commits.
    */
-  tx?: (UserTransaction & { rollback(): never }) | undefined
+  tx?: AnyTransaction | undefined
 }
 
 /** The client for server code, which `connect` returns. */
@@ -98,7 +96,7 @@ export function createServerClient<Defined extends Mutations>(
       const sender = { caller, trusted: true }
       if (tx !== undefined) {
         const { id, duplicate, committedJob } = await gateway.submitInTransaction(
-          checkTransaction(tx),
+          await toUserTransaction(tx),
           submission,
           sender,
         )
@@ -125,11 +123,6 @@ export function createServerClient<Defined extends Mutations>(
     [Symbol.asyncDispose]: () => gateway.close(),
   }
   return client as unknown as Inturn<App<Defined>>
-}
-
-function checkTransaction(tx: UserTransaction): UserTransaction {
-  if (is(tx as unknown, PgTransaction)) return tx
-  throw new TypeError('The option tx takes the tx of db.transaction(), not db or a connection.')
 }
 
 export function assertNoTransaction(options: { tx?: unknown } | undefined): void {

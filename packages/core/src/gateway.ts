@@ -2,6 +2,7 @@ import { type CancelledJob, type FinalJob, type Job, ProblemError } from '@intur
 import {
   AppDrizzle,
   closePool,
+  isDrizzleTransaction,
   isUnanswered,
   isUnreachable,
   type NewJob,
@@ -142,7 +143,9 @@ export class Gateway {
     submission: Submission,
     sender: Sender,
   ): Promise<AcceptedInTransaction> {
-    const job = await prepareJob(this.app, tx as Db, submission, sender)
+    // `authorize` queries with drizzle, which cannot use another library's transaction.
+    const db = isDrizzleTransaction(tx) ? (tx as Db) : this.db
+    const job = await prepareJob(this.app, db, submission, sender)
     return await this.#intake.acceptIn(tx, job, (query) => this.#guard(query))
   }
 

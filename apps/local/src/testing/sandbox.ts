@@ -1,4 +1,4 @@
-import { explainOutage } from '@inturn/core'
+import { explainOutage, testDatabases } from '@inturn/core'
 import {
   abandonedTestDatabases,
   closePool,
@@ -30,16 +30,26 @@ export async function openSandbox(servers: Servers): Promise<Sandbox> {
     for (const abandoned of await abandonedTestDatabases(sql)) await remove(servers, abandoned)
     return await createTestDatabase(sql)
   })
+  const url = servers.postgres.replace(/^(\w+:\/\/[^/?]*)[^?]*/, `$1/${name}`)
+  const closed = new AbortController()
+  const testDatabase = { name, url, closed: closed.signal }
   const sandbox = {
-    database: servers.postgres.replace(/^(\w+:\/\/[^/?]*)[^?]*/, `$1/${name}`),
+    database: url,
     redis: servers.redis,
     namespace: name,
-    remove: () => remove(servers, name),
+    remove() {
+      testDatabases.delete(testDatabase)
+      closed.abort()
+      return remove(servers, name)
+    },
   }
   try {
     // A URL parameter or a pooler may route every database name to one database that has real data.
     const reached = await withPostgres(sandbox.database, currentDatabase)
-    if (reached === name) return sandbox
+    if (reached === name) {
+      testDatabases.add(testDatabase)
+      return sandbox
+    }
     throw new LocalError(
       `The Postgres URL leads to the database "${reached}" whatever its path says. Give a URL that names the database in its path alone.`,
     )

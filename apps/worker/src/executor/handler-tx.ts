@@ -1,5 +1,6 @@
 // Gives a handler its drizzle `tx`. Every query passes through `HandlerClient`, which refuses
 // statements that would break the job's transaction, and notices errors that the handler swallows.
+// So does every query of a pool from `joinJobs`.
 
 import type { App, Transaction } from '@inturn/core'
 import {
@@ -8,6 +9,7 @@ import {
   isTransient,
   type JobTransaction,
   type QueuedJob,
+  SharedTransaction,
 } from '@inturn/db'
 import type postgres from 'postgres'
 import type { Execution } from './batch.ts'
@@ -22,6 +24,9 @@ import { type Supervision, supervise, type TimeLimit } from './supervise.ts'
  */
 const maxPreparedParameters = 64
 
+const lateQueryMessage =
+  'This job has ended, and takes no more queries. Await the query, or start work that outlives the job with outsideJob().'
+
 /** Runs the app's code with a drizzle `tx` that works only until that code ends. */
 export async function superviseWithTx(
   execution: Execution,
@@ -33,6 +38,7 @@ export async function superviseWithTx(
   const tx = drizzleOn(execution.app, client)
   const onAbandon = (): void => client.abort()
   const run = await supervise(execution, job, { ...limit, onAbandon }, async (supervision) => {
+    supervision.scope.shareTransaction = () => client.share()
     const result = await work(tx, supervision).finally(() => client.close())
     if (client.hasUnawaitedQueries) await client.settled()
     return result
@@ -56,6 +62,8 @@ class HandlerClient {
   #transientError: unknown
   #savepoints = 0
   #isClosed = false
+  /** It exists only once the handler has used a pool from `joinJobs`. */
+  #shared: SharedTransaction | undefined
 
   constructor(transaction: JobTransaction, prepare: boolean) {
     this.#transaction = transaction
@@ -63,16 +71,12 @@ class HandlerClient {
   }
 
   unsafe(text: string, parameters: AppQuery['parameters'] = []): Promise<postgres.Row[]> {
-    if (this.#isClosed) {
-      this.hasUnawaitedQueries = true
-      throw new JobEndedError('This job has ended, and its tx takes no more queries.')
-    }
-    const refusal = whyRefused(text)
-    if (refusal) throw new Error(refusal)
+    this.#assertOpen('This job has ended, and its tx takes no more queries.')
+    assertAllowed(text)
     const prepare = this.#prepare && parameters.length <= maxPreparedParameters
     const query = { text, parameters, prepare, asArrays: false }
     // The query is not sent synchronously, so drizzle can still call `values()` to ask for arrays.
-    const rows = this.#transaction.query(query)
+    const rows = this.#shared?.runForTx(query) ?? this.#transaction.query(query)
     const settled: Promise<void> = rows.then(
       () => this.#settle(settled, undefined),
       (error: unknown) => this.#settle(settled, error),
@@ -98,9 +102,34 @@ class HandlerClient {
     }
   }
 
-  close(): void {
-    this.#isClosed = true
-    this.hasUnawaitedQueries ||= this.#running.size > 0
+  share(): SharedTransaction {
+    this.#shared ??= new SharedTransaction({
+      pool: this.#transaction.sql,
+      isolation: this.#transaction.isolation,
+      check: assertAllowed,
+      hasEnded: () => this.#isClosed,
+      send: async (queries) => {
+        this.#assertOpen(lateQueryMessage)
+        return await this.#transaction.queryAll(queries)
+      },
+      track: async (work) => {
+        this.#assertOpen(lateQueryMessage)
+        const result = work()
+        const forget = (): void => void this.#running.delete(settled)
+        const settled: Promise<void> = result.then(forget, forget)
+        this.#running.add(settled)
+        return await result
+      },
+    })
+    return this.#shared
+  }
+
+  close(): Promise<void> | undefined {
+    const close = (): undefined => {
+      this.#isClosed = true
+      this.hasUnawaitedQueries ||= this.#running.size > 0
+    }
+    return this.#shared?.cleanedUp?.then(close) ?? close()
   }
 
   abort(): void {
@@ -117,14 +146,22 @@ class HandlerClient {
     if (run.kind === 'timed-out') return run
     // Another transaction caused this conflict or deadlock, so the job is retried even if the
     // handler caught the error.
-    if (this.#transientError) return { kind: 'threw', error: this.#transientError }
+    const transientError = this.#transientError ?? this.#shared?.transientError
+    if (transientError) return { kind: 'threw', error: transientError }
+    if (run.kind === 'threw') this.#shared?.restoreCause(run.error)
     if (run.kind !== 'returned') return run
     // Any query that was to follow an unawaited one is now refused, so a commit would store only
     // part of the handler's work.
     const error = this.hasUnawaitedQueries
       ? new Error('The handler returned while a query was running. Await it.')
-      : this.#abortedBy
+      : (this.#abortedBy ?? this.#shared?.fault)
     return error ? { kind: 'threw', error } : run
+  }
+
+  #assertOpen(message: string): void {
+    if (!this.#isClosed) return
+    this.hasUnawaitedQueries = true
+    throw new JobEndedError(message)
   }
 
   #settle(query: Promise<void>, error: unknown): void {
@@ -133,6 +170,11 @@ class HandlerClient {
     this.#abortedBy = error && (this.#abortedBy ?? error)
     if (error && isTransient(error)) this.#transientError ??= error
   }
+}
+
+function assertAllowed(statement: string): void {
+  const refusal = whyRefused(statement)
+  if (refusal) throw new Error(refusal)
 }
 
 const drizzles = new WeakMap<App, AppDrizzle>()

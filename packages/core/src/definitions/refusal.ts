@@ -1,10 +1,13 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
+import type { SharedTransaction } from '@inturn/db'
 
 // The symbols are global, so that refusals also work in an app that loaded its own copy of inturn.
 const brand: unique symbol = Symbol.for('inturn.refusal')
-const shared = globalThis as { [storageKey: symbol]: AsyncLocalStorage<HandlerScope> | undefined }
+const shared = globalThis as {
+  [storageKey: symbol]: AsyncLocalStorage<HandlerScope | undefined> | undefined
+}
 const storageKey = Symbol.for('inturn.handlerScope')
-const scopes = shared[storageKey] ?? new AsyncLocalStorage<HandlerScope>()
+const scopes = shared[storageKey] ?? new AsyncLocalStorage<HandlerScope | undefined>()
 shared[storageKey] = scopes
 
 /**
@@ -16,6 +19,8 @@ export interface HandlerScope {
   refusals: Refusal[]
   /** Called when a promise that the handler did not await is rejected. */
   onUnhandled(error: unknown): void
+  /** Returns the job's transaction for a pool from `joinJobs`. An effect has none. */
+  shareTransaction?(): SharedTransaction
 }
 
 export interface Refusal<Code extends string = string, Detail = unknown> {
@@ -48,6 +53,10 @@ export function isRefusal(value: unknown): value is Refusal {
 
 export function runInScope<Result>(scope: HandlerScope, handler: () => Result): Result {
   return scopes.run(scope, handler)
+}
+
+export function runOutsideScope<Result>(work: () => Result): Result {
+  return scopes.run(undefined, work)
 }
 
 export function currentScope(): HandlerScope | undefined {

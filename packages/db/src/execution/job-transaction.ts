@@ -22,7 +22,7 @@ import {
   type Isolation,
   listDeferredConstraints,
 } from './job-session.ts'
-import { noteParameterTypes, parametersIfLossy } from './parameter-types.ts'
+import { noteParameterTypes, parametersIfLossy, unknownOid } from './parameter-types.ts'
 
 /** One query of the app's. */
 export interface AppQuery {
@@ -31,6 +31,16 @@ export interface AppQuery {
   prepare: boolean
   /** Whether each row is an array of values, and not an object. */
   asArrays: boolean
+  /** Whether the driver leaves the parameters and the values of the rows as they are. */
+  asText?: true
+}
+
+/** The rows of a `textQuery`. Each value is the bytes of the text that Postgres sent. */
+export type TextRows = postgres.RowList<(Buffer | null)[][]>
+
+/** Builds a query for another driver, which has serialized the parameters and will parse the rows. */
+export function textQuery(text: string, parameters: (string | Buffer | null)[]): AppQuery {
+  return { text, parameters, prepare: false, asArrays: true, asText: true }
 }
 
 /** These SQLSTATE codes blame the server, the connection or a lock wait, and not the job. */
@@ -77,21 +87,35 @@ export class JobTransaction implements AsyncDisposable {
     return this.#connection !== undefined
   }
 
+  get isolation(): Isolation {
+    return this.#isolation
+  }
+
   async query(query: AppQuery): Promise<postgres.Row[]> {
+    const [rows] = await this.queryAll([query])
+    return rows as postgres.Row[]
+  }
+
+  /** Runs queries in one round trip. If one fails, those behind it are skipped. */
+  async queryAll(queries: AppQuery[]): Promise<postgres.Row[][]> {
     const cancelCount = this.#cancelCount
     // If BEGIN failed, a query that had been sent behind it would commit by itself.
     do await this.#flushing
     while (this.#flushing)
     if (this.#ownFailure || cancelCount !== this.#cancelCount) throw this.#ownFailure ?? cancelled()
-    const rows = await (this.#queued.length === 0
-      ? this.#track(this.#build(query))
-      : this.#flushAndBlockOthers(query, cancelCount))
-    if (query.parameters.length > 0) noteParameterTypes(this.sql, query.text, rows)
-    return rows
+    const results =
+      this.#queued.length === 0 && queries.length === 1
+        ? [await this.#track(this.#build(queries[0] as AppQuery))]
+        : await this.#flushAndBlockOthers(queries, cancelCount)
+    for (const [index, { text, parameters, asText }] of queries.entries()) {
+      if (parameters.length === 0 || asText) continue
+      noteParameterTypes(this.sql, text, results[index] as postgres.Row[])
+    }
+    return results
   }
 
-  #flushAndBlockOthers(query: AppQuery, cancelCount: number): Promise<postgres.Row[]> {
-    const flushing = this.#flushWith(query, cancelCount)
+  #flushAndBlockOthers(queries: AppQuery[], cancelCount: number): Promise<postgres.Row[][]> {
+    const flushing = this.#flushWith(queries, cancelCount)
     const clear = (): void => {
       this.#flushing = undefined
     }
@@ -200,29 +224,30 @@ export class JobTransaction implements AsyncDisposable {
     return this.#unsent
   }
 
-  async #flushWith(query: AppQuery, cancelCount: number): Promise<postgres.Row[]> {
+  async #flushWith(queries: AppQuery[], cancelCount: number): Promise<postgres.Row[][]> {
     const connection = await this.#connect().catch((error: unknown) => {
       this.#ownFailure = error
       throw error
     })
     if (cancelCount !== this.#cancelCount) throw cancelled()
-    const statement = this.#build(query)
+    const statements = queries.map((query) => this.#build(query))
     const queued = this.#queued.splice(0)
     try {
-      const results = await this.#track(connection.batch([...queued, statement]))
-      return results.at(-1) as postgres.Row[]
+      const results = await this.#track(connection.batch([...queued, ...statements]))
+      return results.slice(queued.length) as postgres.Row[][]
     } catch (error) {
-      if ((error as postgres.PostgresError).index === queued.length) throw error
+      if (((error as postgres.PostgresError).index ?? -1) >= queued.length) throw error
       this.#ownFailure = this.#explain(error)
       throw this.#ownFailure
     }
   }
 
-  #build({ text, parameters, prepare, asArrays }: AppQuery): Statement {
+  #build({ text, parameters, prepare, asArrays, asText }: AppQuery): Statement {
     const connection = this.#connection as postgres.ReservedSql
     const lossy = prepare ? parametersIfLossy(this.sql, text, parameters) : undefined
+    const values = asText ? parameters.map((value) => this.#untyped(value)) : (lossy ?? parameters)
     // The extended protocol takes one statement at a time, so none can hide a COMMIT behind it.
-    const statement = connection.unsafe<postgres.Row[]>(text, lossy ?? parameters, {
+    const statement = connection.unsafe<postgres.Row[]>(text, values, {
       simple: false,
       prepare: prepare && !lossy,
     })
@@ -231,8 +256,14 @@ export class JobTransaction implements AsyncDisposable {
     void statement.text
     this.#hasAppQueries = true
     this.#mayHavePrepared ||= /\bprepare\s/i.test(text)
-    if (asArrays) statement.values()
+    if (asText) statement.raw().transform(false)
+    else if (asArrays) statement.values()
     return statement
+  }
+
+  /** Has Postgres infer the parameter's type. For bytes, the driver asks for it, to encode them. */
+  #untyped(value: unknown): postgres.ParameterOrJSON<never> {
+    return this.sql.typed(value, value instanceof Uint8Array ? 0 : unknownOid) as never
   }
 
   async #send(statements: Statement[], timeoutMs: number): Promise<postgres.Row[][]> {

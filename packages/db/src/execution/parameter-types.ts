@@ -14,7 +14,7 @@ const lossyOids = new Set([
   ...[1082, 1182, 1083, 1183, 1114, 1115],
 ])
 /** Postgres infers the type of such a parameter, and postgres.js spends no round trip on asking. */
-const unknownOid = 705
+export const unknownOid = 705
 const maxRememberedTexts = 1_000
 
 type Parameters = postgres.ParameterOrJSON<never>[]

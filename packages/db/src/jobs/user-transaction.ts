@@ -1,7 +1,8 @@
 // A job can be submitted inside a transaction of the user's, so that it exists only if that
 // transaction commits.
 
-import { type SQL, sql } from 'drizzle-orm'
+import { is, type SQL, sql } from 'drizzle-orm'
+import { PgDialect, PgTransaction } from 'drizzle-orm/pg-core'
 import type { Pool } from '../connection/pool.ts'
 import { buildInsertStatements, type NewJob } from './insert-jobs.ts'
 import type { OriginalInput } from './read-jobs.ts'
@@ -9,6 +10,60 @@ import type { OriginalInput } from './read-jobs.ts'
 /** A drizzle transaction on any Postgres driver. */
 export interface UserTransaction {
   execute(query: SQL): PromiseLike<unknown>
+}
+
+/** An open transaction of drizzle, node-postgres or TypeORM, Kysely, Knex or Prisma. */
+export type AnyTransaction =
+  | (UserTransaction & { rollback(): never })
+  | { query(text: string, values: string[]): PromiseLike<unknown> }
+  | { executeQuery(query: never): PromiseLike<unknown> }
+  | { raw(text: string, values: string[]): PromiseLike<unknown> }
+  | { $queryRawUnsafe(text: string, ...values: string[]): PromiseLike<unknown> }
+
+type RunText = (text: string, values: string[]) => PromiseLike<unknown>
+
+export function isDrizzleTransaction(tx: unknown): tx is UserTransaction {
+  return is(tx, PgTransaction)
+}
+
+/** Returns a way to run statements in the user's transaction. Throws if `tx` is not an open one. */
+export async function toUserTransaction(tx: AnyTransaction): Promise<UserTransaction> {
+  if (isDrizzleTransaction(tx)) return tx
+  const run = runnerOf(Object(tx))
+  // Outside a transaction, each statement gets a transaction id of its own.
+  const readId = async (): Promise<string | undefined> =>
+    rowsOf<{ id: string }>(await run?.('select pg_current_xact_id()::text as id', []))[0]?.id
+  const firstId = await readId()
+  if (!run || firstId !== (await readId())) {
+    throw new TypeError(
+      'The option tx takes an open transaction, not db or a pool. Pass the tx of db.transaction(), or a client after BEGIN.',
+    )
+  }
+  const dialect = new PgDialect()
+  return {
+    execute(query) {
+      const { sql: text, params } = dialect.sqlToQuery(query)
+      return run(text, params as string[])
+    },
+  }
+}
+
+function runnerOf(tx: Record<string, unknown>): RunText | undefined {
+  const { $queryRawUnsafe, executeQuery, raw, query } = tx
+  if (typeof $queryRawUnsafe === 'function') {
+    return (text, values) => $queryRawUnsafe.call(tx, text, ...values)
+  }
+  if (typeof executeQuery === 'function') {
+    return (text, parameters) => {
+      const node = { kind: 'RawNode', sqlFragments: [text], parameters: [] }
+      return executeQuery.call(tx, { sql: text, parameters, query: node, queryId: { queryId: '' } })
+    }
+  }
+  // Knex numbers the parameters itself. drizzle has written each of them once, and in order.
+  if (typeof raw === 'function') {
+    return (text, values) => raw.call(tx, text.replace(/\$\d+/g, '?'), values)
+  }
+  return typeof query === 'function' ? (text, values) => query.call(tx, text, values) : undefined
 }
 
 /** The job that an id leads to, as a transaction sees it. */
@@ -46,7 +101,7 @@ export async function insertJobIn(
   return { ...named, isNew: inserted.length > 0, transactionId: xid }
 }
 
-/** postgres.js returns the rows, and node-postgres returns a result that holds them. */
+/** Some libraries return the rows, and others a result that holds them. */
 function rowsOf<Row>(result: unknown): Row[] {
   return Array.isArray(result) ? result : (result as { rows: Row[] }).rows
 }

@@ -136,6 +136,10 @@ async function parse({ app }: Execution, job: QueuedJob): Promise<ParsedJob> {
   return { mutation: job.mutation, ids, input, caller: info.caller, on, info }
 }
 
+function refuseQueries(): never {
+  throw new Error("A resource's apply cannot query. Read in load, and write in save.")
+}
+
 /** Applies a job to copies of its states, so that a job that does not commit changes nothing. */
 function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: ParsedJob): Step {
   const { app, reporter } = execution
@@ -161,7 +165,8 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
         inserts.push({ table, row: store.withDefaults(table, copyState(row as AppRow)) })
     }
     const context = { job: info, emit: emitted.emit, submit: followUps.submit, insert }
-    const scope = { refusals: [], onUnhandled: (error: unknown) => reporter.lateError(job, error) }
+    const onUnhandled = (error: unknown): void => reporter.lateError(job, error)
+    const scope = { refusals: [], onUnhandled, shareTransaction: refuseQueries }
     try {
       const value = runInScope(scope, () => definition.apply(state, input, context))
       // The job already fails because `apply` returned a promise, so ignore the promise's
