@@ -47,6 +47,7 @@ export function problemFor(thrown: unknown, request: FastifyRequest, gateway: Ga
 }
 
 function explainOrLog(thrown: unknown, request: FastifyRequest, gateway: Gateway): Problem {
+  if (isAbandonedUpload(thrown)) return problemOfStatus(400, 'The body did not arrive in full.')
   const error = thrown instanceof ProblemError ? thrown : gateway.toProblem(thrown)
   if (error instanceof ProblemError) return problemOf(error)
   const { statusCode = 500 } = error as FastifyError
@@ -62,6 +63,12 @@ function explainOrLog(thrown: unknown, request: FastifyRequest, gateway: Gateway
   )
   const detail = `An internal error occurred. The server logged it with the request id ${request.id}.`
   return problemOf(new ProblemError('internal_error', detail))
+}
+
+/** Node gives this error the same code as a lost connection to Postgres. Fastify adds the status. */
+function isAbandonedUpload(thrown: unknown): boolean {
+  const { code, statusCode } = Object(thrown)
+  return code === 'ECONNRESET' && statusCode === 400
 }
 
 export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply {

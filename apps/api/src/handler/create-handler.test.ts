@@ -4,6 +4,7 @@ import { get, type IncomingMessage } from 'node:http'
 import { createClient } from '@inturn/client'
 import { eventsPath, openSocket, openStomp, openStream } from '@inturn/test-support/watchers'
 import express from 'express'
+import { pino } from 'pino'
 import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { WebSocket, WebSocketServer } from 'ws'
 import { maxBodyBytes } from '../jobs/json-body.ts'
@@ -286,7 +287,9 @@ describe('as a fetch handler', () => {
   })
 
   test('unfinished uploads reach the memory limit, and free it when they are aborted', async () => {
-    const call = caller(await open())
+    const log: string[] = []
+    const logger = pino({ level: 'warn' }, { write: (line) => log.push(line) })
+    const call = caller(await open({ logger }))
     const controller = new AbortController()
     const spaces = Buffer.alloc(maxBodyBytes - 1, ' ')
     const uploads = Array.from({ length: Math.ceil(2 ** 26 / maxBodyBytes) }, () => {
@@ -299,6 +302,7 @@ describe('as a fetch handler', () => {
     await Promise.allSettled(uploads)
     const large = { ...post(0), body: `${spaces}1` }
     await expect.poll(async () => (await call('/mutations/echo', large)).status).toBe(202)
+    expect(log.join()).not.toContain('unavailable')
   })
 
   test('a header that was sent twice is read once, and two idempotency keys are refused', async () => {
