@@ -34,6 +34,7 @@ export {
   defineApp,
   type MigrationFolder,
   type Mutations,
+  type SecurityScheme,
 } from './definitions/app.ts'
 export { type EffectContext, type EffectOptions, effect } from './definitions/effect.ts'
 export type { Emit, EmitOptions, EventSchemas } from './definitions/emit.ts'
@@ -46,6 +47,7 @@ export {
   type MutationOptions,
   mutation,
 } from './definitions/mutation.ts'
+export type { RefusalSchemas } from './definitions/outcomes.ts'
 export { type Refusal, reject } from './definitions/refusal.ts'
 export type { Caller, Db, Register, Transaction } from './definitions/register.ts'
 export {

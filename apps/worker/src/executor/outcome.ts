@@ -1,6 +1,13 @@
 import { inspect } from 'node:util'
 import { type FailureCode, limits } from '@inturn/client'
-import { type Definition, encodeJson, type Refusal, toJson } from '@inturn/core'
+import {
+  type Definition,
+  encodeJson,
+  fieldErrorsOf,
+  formatFieldErrors,
+  type Refusal,
+  toJson,
+} from '@inturn/core'
 import {
   isDiskFull,
   isLockTimeout,
@@ -12,6 +19,7 @@ import {
   type QueuedJob,
   serverError,
 } from '@inturn/db'
+import { validateSync } from './validate-sync.ts'
 
 // Decides the outcome of a run: the job ends, is retried at the cost of an attempt, or gets a free
 // retry, which uses no attempt.
@@ -26,6 +34,8 @@ export interface Output {
 export type RunResult =
   | ({ kind: 'returned'; result: unknown } & Output)
   | { kind: 'refused'; refusal: Pick<Refusal, 'code' | 'detail'> }
+  /** A resource has no state with this id, so the handler was not called. */
+  | { kind: 'not-found'; id: string }
   | { kind: 'threw'; error: unknown }
   | { kind: 'timed-out' }
   /** The job's connection was lost, although Postgres is up. */
@@ -35,7 +45,14 @@ export type RunResult =
 
 export type Policy = Pick<
   Definition,
-  'maxAttempts' | 'backoffMs' | 'timeoutMs' | 'refusals' | 'onFailure' | 'effect'
+  | 'maxAttempts'
+  | 'backoffMs'
+  | 'timeoutMs'
+  | 'refusals'
+  | 'onFailure'
+  | 'effect'
+  | 'output'
+  | 'rejects'
 >
 
 const firstFreeRetryMs = 25
@@ -74,9 +91,10 @@ export function postpone(job: QueuedJob): Outcome {
 function outcomeOf(job: QueuedJob, run: RunResult, policy: Policy): Outcome {
   switch (run.kind) {
     case 'returned':
-      return end(job, 'committed', run.result, run)
     case 'refused':
-      return end(job, 'rejected', { code: run.refusal.code, detail: run.refusal.detail })
+      return outcomeOfAnswer(job, run, policy)
+    case 'not-found':
+      return end(job, 'rejected', { code: 'not_found', detail: { id: run.id } })
     case 'threw':
       return outcomeOfThrow(job, run.error, policy)
     case 'timed-out':
@@ -91,6 +109,51 @@ function outcomeOf(job: QueuedJob, run: RunResult, policy: Policy): Outcome {
     case 'non-retryable':
       return fail(job, run.code, run.reason)
   }
+}
+
+/**
+ * Holds a result to `output`, and a refusal to `rejects`. The parsed value is the one that is
+ * stored, so a field that the schema strips reaches no caller.
+ */
+function outcomeOfAnswer(
+  job: QueuedJob,
+  run: Extract<RunResult, { kind: 'returned' | 'refused' }>,
+  { output, rejects, effect }: Policy,
+): Outcome {
+  try {
+    if (run.kind === 'returned') {
+      const result = output ? parseDeclared(output, 'output', run.result, 'result') : run.result
+      return end(job, 'committed', result, run)
+    }
+    const { code, detail } = run.refusal
+    if (!rejects) return end(job, 'rejected', { code, detail })
+    const schema = Object.hasOwn(rejects, code) ? rejects[code] : undefined
+    if (!schema) throw new UndeclaredError(`The refusal ${code} is not among the codes in rejects.`)
+    const parsed = parseDeclared(schema, `rejects.${code}`, detail, 'detail')
+    return end(job, 'rejected', { code, detail: parsed })
+  } catch (error) {
+    const reason = error instanceof UndeclaredError ? error.message : describeFailure(error)
+    // Another attempt would repeat the outside work, and most likely give the same answer.
+    const warning = effect ? '\nThe effect ran to its end, so its outside work may be done.' : ''
+    return fail(job, 'invalid_result', reason + warning)
+  }
+}
+
+/** A handler's answer breaks its declaration. The stack would only show inturn's own code. */
+class UndeclaredError extends Error {}
+
+function parseDeclared(
+  schema: Definition['input'],
+  option: string,
+  value: unknown,
+  what: string,
+): unknown {
+  // zod also answers with a promise when a transform throws.
+  const ifAsync = `The schema in ${option} must not be async, and must not throw.`
+  const checked = validateSync(schema, value, ifAsync)
+  if (!checked.issues) return checked.value
+  const faults = formatFieldErrors(fieldErrorsOf(checked.issues), what)
+  throw new UndeclaredError(`The ${what} does not fit the schema in ${option} (${faults}).`)
 }
 
 function outcomeOfThrow(job: QueuedJob, error: unknown, policy: Policy): Outcome {

@@ -4,8 +4,8 @@ type Schema = Definition['input']
 type Checked = Awaited<ReturnType<Schema['~standard']['validate']>>
 
 /**
- * Validates for `emit` and `submit`, which are synchronous. If the schema is async, this throws a
- * TypeError with the message `ifAsync`.
+ * Validates where the caller cannot wait, as in `emit` and `submit`. If the schema is async, this
+ * throws a TypeError with the message `ifAsync`.
  */
 export function validateSync(schema: Schema, value: unknown, ifAsync: string): Checked {
   const checked = schema['~standard'].validate(value)

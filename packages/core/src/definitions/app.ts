@@ -23,6 +23,17 @@ export interface MigrationFolder<Path extends string | URL = string | URL> {
   schema?: string | undefined
 }
 
+/**
+ * An OpenAPI security scheme. `authenticate` sees only headers, so an API key cannot be in the
+ * query.
+ */
+export type SecurityScheme = { description?: string } & (
+  | { type: 'http'; scheme: string; bearerFormat?: string }
+  | { type: 'apiKey'; in: 'header' | 'cookie'; name: string }
+  | { type: 'oauth2'; flows: Record<string, object> }
+  | { type: 'openIdConnect'; openIdConnectUrl: string }
+)
+
 export interface AppOptions<Defined extends Mutations = Mutations> {
   /** The app's mutations by name. Callers submit these names, and jobs are stored under them. */
   mutations: Defined
@@ -40,6 +51,11 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
     headers: IncomingHttpHeaders,
     context: { db: Db },
   ): Authenticated | Promise<Authenticated>
+  /**
+   * Describes the credentials that `authenticate` reads, for `/docs` and generated clients. It
+   * checks nothing. The default is a bearer token.
+   */
+  securityScheme?: SecurityScheme
   /**
    * The headers that `authenticate` may take from a STOMP CONNECT frame, beside `authorization`,
    * `cookie`, `login` and `passcode`. Never list one that you trust because a proxy sets it.
@@ -81,6 +97,19 @@ const aFolder = z.union([
   z.strictObject({ folder: aPath, table: aName.optional(), schema: aName.optional() }),
 ])
 
+const aText = z.string().min(1)
+const described = z.strictObject({ description: aText.optional() })
+const aFlowName = z.enum(['authorizationCode', 'clientCredentials', 'implicit', 'password'])
+const aSecurityScheme = z.discriminatedUnion('type', [
+  described.extend({ type: z.literal('http'), scheme: aText, bearerFormat: aText.optional() }),
+  described.extend({ type: z.literal('apiKey'), in: z.enum(['header', 'cookie']), name: aText }),
+  described.extend({
+    type: z.literal('oauth2'),
+    flows: z.partialRecord(aFlowName, z.looseObject({ scopes: z.record(aText, z.string()) })),
+  }),
+  described.extend({ type: z.literal('openIdConnect'), openIdConnectUrl: aText }),
+])
+
 const optionShape: z.ZodRawShape = {
   mutations: z.record(
     z.string().regex(/^[A-Za-z][\w.-]{0,99}$/),
@@ -101,6 +130,7 @@ const optionShape: z.ZodRawShape = {
   schema: z.custom((value) => typeof value === 'object', 'expected the tables by name').optional(),
   casing: z.enum(['snake_case', 'camelCase']).optional(),
   authenticate: functionSchema.optional(),
+  securityScheme: aSecurityScheme.optional(),
   connectHeaders: z.array(z.string().min(1)).optional(),
   anonymous: z.boolean().optional(),
   canWatch: functionSchema.optional(),
@@ -109,6 +139,11 @@ const optionShape: z.ZodRawShape = {
 /** Defines an app from its mutations. Make the result the default export of the app module. */
 export function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined> {
   checkOptions('defineApp()', optionShape, options)
+  if (options.securityScheme && !options.authenticate) {
+    throw new TypeError(
+      'securityScheme only describes credentials. Add authenticate to check them.',
+    )
+  }
   const callerFolder = dirname(toPath(callsites()[1]?.getFileName() ?? '.'))
   const absolute = (folder: string | URL): string => resolve(callerFolder, toPath(folder))
   const migrations = [options.migrations ?? []]

@@ -16,6 +16,7 @@ import {
   jobOptionShape,
   withDefaults,
 } from './options.ts'
+import type { Declaring, RefusalSchemas } from './outcomes.ts'
 
 export type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>
 
@@ -65,14 +66,20 @@ export function effect<
   Events extends EventSchemas = never,
   const Internal extends boolean = false,
   const Scope extends DedupeScope = 'caller',
+  Output extends StandardSchemaV1 = never,
+  Rejects extends RefusalSchemas = never,
 >(
-  options: EffectOptions<InputSchema, Returned, Events, Internal> & { dedupeScope?: Scope },
+  options: EffectOptions<InputSchema, Returned, Events, Internal> & {
+    dedupeScope?: Scope
+  } & Declaring<'run', Output, Rejects>,
 ): MutationOf<
   InputSchema,
   Awaited<Returned>,
   DuplicateCode<NoInfer<Scope>>,
   Events,
-  NoInfer<Internal>
+  NoInfer<Internal>,
+  NoInfer<Output>,
+  NoInfer<Rejects>
 > {
   checkOptions('effect()', optionShape, options)
   if (options.events && !options.key) {

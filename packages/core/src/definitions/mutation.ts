@@ -14,6 +14,7 @@ import {
   jobOptionShape,
   withDefaults,
 } from './options.ts'
+import type { Declaring, RefusalSchemas, RefusalsFrom } from './outcomes.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Transaction } from './register.ts'
 
@@ -118,12 +119,12 @@ export function isMutation(value: unknown): value is Mutation {
 
 type AsJobError<Returned> =
   Returned extends Refusal<infer Code, infer Detail>
-    ? JobError<Code, Detail extends undefined ? undefined : AsJson<Detail>>
+    ? JobError<Code, Detail extends void ? undefined : AsJson<Detail>>
     : never
 
 /**
  * The type that is inferred for a definition. It is exported so that a project that emits
- * declarations can name it.
+ * declarations can name it. `BuiltIn` is a refusal that inturn makes without calling the handler.
  */
 export type MutationOf<
   InputSchema extends StandardSchemaV1,
@@ -131,11 +132,18 @@ export type MutationOf<
   ConstraintCode,
   Events extends EventSchemas,
   Internal extends boolean,
+  Output extends StandardSchemaV1 = never,
+  Rejects extends RefusalSchemas = never,
+  BuiltIn = never,
 > = Mutation<
   Sendable<StandardSchemaV1.InferInput<InputSchema>>,
-  AsJson<Exclude<Returned, Refusal>>,
+  AsJson<
+    [Output] extends [never] ? Exclude<Returned, Refusal> : StandardSchemaV1.InferOutput<Output>
+  >,
   AsJobError<
-    Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)
+    | ([Rejects] extends [never] ? Returned : RefusalsFrom<Rejects, 'output'>)
+    | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)
+    | BuiltIn
   >,
   EventsFrom<Events>,
   Internal
@@ -149,16 +157,20 @@ export function mutation<
   Events extends EventSchemas = never,
   const Internal extends boolean = false,
   const Scope extends DedupeScope = 'caller',
+  Output extends StandardSchemaV1 = never,
+  Rejects extends RefusalSchemas = never,
 >(
   options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
     dedupeScope?: Scope
-  },
+  } & Declaring<'run', Output, Rejects>,
 ): MutationOf<
   InputSchema,
   Awaited<Returned>,
   ConstraintCode | DuplicateCode<NoInfer<Scope>>,
   Events,
-  NoInfer<Internal>
+  NoInfer<Internal>,
+  NoInfer<Output>,
+  NoInfer<Rejects>
 > {
   checkOptions(
     'mutation()',

@@ -5,6 +5,7 @@ import { isolationLevels } from '@inturn/db'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { z } from 'zod'
 import { type EventSchemas, eventTypeRule, isEventType } from './emit.ts'
+import type { RefusalSchemas } from './outcomes.ts'
 import type { Caller, Db } from './register.ts'
 
 export const functionSchema: z.ZodType = z.custom(
@@ -37,6 +38,16 @@ export interface JobOptions<
    * Date or a bigint is a string.
    */
   input: InputSchema
+  /**
+   * The result's schema, which must be synchronous. It parses what the handler returns, and callers
+   * receive the parsed value as JSON. A result that does not fit fails the job.
+   */
+  output?: StandardSchemaV1
+  /**
+   * Every code that the handler refuses with, and a synchronous schema for its detail. Use
+   * `z.undefined()` for a refusal without one. Any other refusal fails the job.
+   */
+  rejects?: RefusalSchemas
   /**
    * A schema for each type of event. The schemas check the events' data, and give `emit` and the
    * clients' `watch` their types.
@@ -119,6 +130,8 @@ const aSchema = z.custom(
 
 export const jobOptionShape: z.ZodRawShape = {
   input: aSchema,
+  output: aSchema.optional(),
+  rejects: z.record(z.string().min(1), aSchema).optional(),
   events: z
     .record(z.string().refine(isEventType), aSchema, {
       error: ({ code }) => (code === 'invalid_key' ? eventTypeRule : undefined),

@@ -29,6 +29,17 @@ export interface Refusal<Code extends string = string, Detail = unknown> {
   readonly detail: Detail
 }
 
+/** Any value that is neither a refusal nor a promise. */
+export type NotRefusal =
+  | (object & { readonly [brand]?: never; then?: never })
+  | string
+  | number
+  | bigint
+  | boolean
+  | null
+  // biome-ignore lint/suspicious/noConfusingVoidType: a handler without a return statement returns void
+  | void
+
 /**
  * Refuses a job. Return the refusal from a handler, or throw it, and everything that the handler
  * wrote is rolled back. A refusal that is created but not returned fails the job.

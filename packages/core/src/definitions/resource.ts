@@ -20,6 +20,7 @@ import {
   jobOptionShape,
   withDefaults,
 } from './options.ts'
+import type { Declaring, RefusalSchemas } from './outcomes.ts'
 import { canonicalId, primaryKeyOf } from './primary-key.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Transaction } from './register.ts'
@@ -54,12 +55,35 @@ export interface Change<State> {
   after: State
 }
 
-export interface TableResourceOptions<Table extends PgTable = PgTable> {
+export interface TableResourceOptions<Table extends PgTable = PgTable, Row = NewRow<Table>> {
   /** The resource's name. Its keys have the form `<name>:<id>`. */
   name: string
   /** The table's primary key must be a single column, which is the resource's id. */
   table: Table
+  /**
+   * Returns the values of a row that does not exist yet, as for an insert. inturn sets its id. The
+   * row is kept only if a job on it commits.
+   */
+  create?(id: IdOf<Table>): Row
 }
+
+/** drizzle's types show a primary key only if it is declared on its column. */
+type IdField<Table extends PgTable> = {
+  [Field in keyof Table['_']['columns']]: Table['_']['columns'][Field]['_']['isPrimaryKey'] extends true
+    ? Field
+    : never
+}[keyof Table['_']['columns']]
+
+type IdOf<Table extends PgTable> = [IdField<Table>] extends [never]
+  ? ResourceId
+  : Table['_']['columns'][IdField<Table>]['_']['data']
+
+type NewRow<Table extends PgTable> = DeepReadonly<Omit<Table['$inferInsert'], IdField<Table>>>
+
+/** A new row is inferred as a constant, which keeps an enum's value but makes arrays readonly. */
+type DeepReadonly<Value> = unknown extends Value
+  ? Value
+  : { readonly [Member in keyof Value]: DeepReadonly<Value[Member]> }
 
 export interface LoadedResourceOptions<State extends object = object> {
   /** The resource's name. Its keys have the form `<name>:<id>`. */
@@ -108,7 +132,7 @@ export interface ResourceMutationOptions<
 export interface Resource<State> {
   /**
    * Defines a mutation of this resource. A job for an id that does not exist ends as the refusal
-   * `not_found`.
+   * `not_found`, unless the resource has `create` and its table can hold that id.
    */
   mutation<
     InputSchema extends StandardSchemaV1,
@@ -118,6 +142,8 @@ export interface Resource<State> {
     Events extends EventSchemas = never,
     const Internal extends boolean = false,
     const Scope extends DedupeScope = 'caller',
+    Output extends StandardSchemaV1 = never,
+    Rejects extends RefusalSchemas = never,
   >(
     options: ResourceMutationOptions<
       State,
@@ -127,13 +153,16 @@ export interface Resource<State> {
       ConstraintCode,
       Events,
       Internal
-    > & { dedupeScope?: Scope },
+    > & { dedupeScope?: Scope } & Declaring<'apply', Output, Rejects>,
   ): MutationOf<
     InputSchema,
-    Returned | NotFound,
+    Returned,
     ConstraintCode | DuplicateCode<NoInfer<Scope>>,
     Events,
-    NoInfer<Internal>
+    NoInfer<Internal>,
+    NoInfer<Output>,
+    NoInfer<Rejects>,
+    NotFound
   >
 }
 
@@ -150,20 +179,23 @@ export interface ResourceHandler {
 export type ResourceDefinition = BaseDefinition & ResourceHandler & { effect?: never }
 
 const name = z.string().regex(/^[^:]+$/, 'expected a name with no colon')
-const tableShape = { name, table: z.custom((value) => is(value, PgTable), 'expected a pgTable') }
-const loadedShape = { name, load: functionSchema, save: functionSchema }
-
 const aSyncFunction = functionSchema.refine(
   (value) => Object(value).constructor.name !== 'AsyncFunction',
   'must not be async. For queries, use mutation()',
 )
+const tableShape = {
+  name,
+  table: z.custom((value) => is(value, PgTable), 'expected a pgTable'),
+  create: aSyncFunction.optional(),
+}
+const loadedShape = { name, load: functionSchema, save: functionSchema }
 
 /**
  * Defines state that jobs change in memory. One transaction loads it, applies a whole backlog and
  * saves it once, which is what makes a hot key fast.
  */
-export function resource<Table extends PgTable>(
-  options: TableResourceOptions<Table>,
+export function resource<Table extends PgTable, const Row extends NewRow<Table> = NewRow<Table>>(
+  options: TableResourceOptions<Table, Row>,
 ): Resource<Table['$inferSelect']>
 /** Defines state that jobs change in memory, and that you load and save yourself. */
 export function resource<State extends object>(

@@ -89,6 +89,17 @@ export class AppRows {
     }
   }
 
+  /**
+   * Inserts the rows whose ids are still free, and waits for a transaction that is inserting one of
+   * them. The rows must have passed through `withDefaults`.
+   */
+  async insertMissing(tx: Tx, idField: string, rows: AppRow[]): Promise<void> {
+    await tx
+      .insert(this.#table)
+      .values(rows)
+      .onConflictDoNothing({ target: this.columnOf(idField) })
+  }
+
   async #updateGroup(
     tx: Tx,
     idField: string,

@@ -56,6 +56,7 @@ export async function runResourceJobs(execution: Execution): Promise<BatchResult
 
   let steps: Step[] | undefined
   let isPartial = false
+  let hasUnwantedRows = false
   const startedAt = performance.now()
   const run = await superviseWithTx(execution, first, limit, async (tx) => {
     const store = openStore(app, tx, (definitionOf(app, first) as ResourceDefinition).resource)
@@ -64,11 +65,12 @@ export async function runResourceJobs(execution: Execution): Promise<BatchResult
     if (reason) execution.reporter.warnSavedSeparately(store.name, reason)
     isPartial = applied.isPartial || kept.length < applied.steps.length
     steps = kept
+    hasUnwantedRows = store.hasCreated && kept[0]?.outcome.status !== 'committed'
     await store.save(kept)
     return { kind: 'returned', result: undefined }
   }).finally(() => waitsLong && waitingLong.delete(transaction.sql))
 
-  if (run.kind !== 'returned') transaction.rollBackHandler()
+  if (run.kind !== 'returned' || hasUnwantedRows) transaction.rollBackHandler()
   const result =
     run.kind === 'returned'
       ? { outcomes: (steps as Step[]).map(({ outcome }) => outcome) }
@@ -107,7 +109,12 @@ async function applyJobs(
       step = { outcome: decideOutcome(job, next, definition), ids: [], inserts: [] }
     } else if (next.ids.some((id) => locked.has(id))) {
       step = { outcome: postpone(job), ids: [], inserts: [] }
-    } else if (store.admits(job, definition, next.ids)) {
+    } else if (index === 0 && store.needsCreating(next.ids)) {
+      // Only an insert shows what defaults and triggers make of a new row. The job then has the
+      // transaction to itself, so that the insert can be rolled back if the job does not commit.
+      await store.create(next.ids)
+      return { steps: [applyJob(execution, store, job, next)], isPartial: jobs.length > 1 }
+    } else if (!store.needsCreating(next.ids) && store.admits(job, definition, next.ids)) {
       step = applyJob(execution, store, job, next)
     } else {
       blocked.add(job)
@@ -150,9 +157,7 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
 
   const run = traceRun(job, (): RunResult => {
     const missing = ids.find((id) => !store.has(id))
-    if (missing !== undefined) {
-      return { kind: 'refused', refusal: { code: 'not_found', detail: { id: missing } } }
-    }
+    if (missing !== undefined) return { kind: 'not-found', id: missing }
     // A repeated id gets the same object, so a transfer from an account to itself creates no money.
     const copies = store.copy(ids)
     const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))

@@ -1,12 +1,14 @@
 import {
   type App,
   fitsColumn,
+  isRefusal,
   type LoadedResourceOptions,
   type LoadingJob,
   normalKey,
   primaryKeyOf,
   type ResourceDefinition,
   type ResourceSource,
+  type TableResourceOptions,
   type Transaction,
 } from '@inturn/core'
 import { type AppRow, AppRows, type QueuedJob, readTableRules, type TableRules } from '@inturn/db'
@@ -18,14 +20,14 @@ import { copyState, isSameState } from './state-copy.ts'
 import type { StateChange, Step } from './step.ts'
 
 export function openStore(app: App, tx: Transaction, source: ResourceSource): Store {
-  return 'table' in source
-    ? new TableStore(app, tx, source.name, source.table)
-    : new LoadedStore(app, tx, source)
+  return 'table' in source ? new TableStore(app, tx, source) : new LoadedStore(app, tx, source)
 }
 
 /** Holds a resource's states for one batch, and moves them between Postgres and memory. */
 export abstract class Store {
   readonly name: string
+  /** Whether `create` has inserted rows in this transaction. */
+  hasCreated = false
   protected readonly tx: Transaction
   protected readonly states = new Map<string, object>()
   /** The tables' triggers and constraints. They are read only for a batch of several jobs. */
@@ -51,6 +53,14 @@ export abstract class Store {
   /** Chooses the steps that give the same rows when saved together as when saved one by one. */
   abstract select(steps: Step[]): Promise<Selection>
   protected abstract saveStates(changes: StateChange[]): Promise<unknown>
+
+  /** Whether any of these ids has no state, and `create` would give it one. */
+  needsCreating(_ids: readonly string[]): boolean {
+    return false
+  }
+
+  /** Stores the first state of each id that has none, and loads it. */
+  async create(_ids: readonly string[]): Promise<void> {}
 
   has(id: string): boolean {
     return this.states.has(id)
@@ -100,9 +110,12 @@ class TableStore extends Store {
   readonly #table: PgTable
   readonly #rows: AppRows
   readonly #idField: string
+  readonly #source: TableResourceOptions
 
-  constructor(app: App, tx: Transaction, name: string, table: PgTable) {
-    super(app, tx, name)
+  constructor(app: App, tx: Transaction, source: TableResourceOptions) {
+    super(app, tx, source.name)
+    const { table } = source
+    this.#source = source
     this.#table = table
     this.#rows = this.rowsOf(table)
     this.#idField = primaryKeyOf(table).field
@@ -118,6 +131,40 @@ class TableStore extends Store {
     const unseen = others.filter((id) => !this.states.has(id))
     if (unseen.length === 0) return new Set()
     return new Set(await this.#rows.existingIds(this.tx, this.#idField, unseen))
+  }
+
+  override needsCreating(ids: readonly string[]): boolean {
+    return this.#source.create !== undefined && ids.some((id) => this.#isCreatable(id))
+  }
+
+  override async create(ids: readonly string[]): Promise<void> {
+    const missing = [...new Set(ids)].filter((id) => this.#isCreatable(id))
+    const rows = missing.sort().map((id) => this.#firstRow(id))
+    this.hasCreated = true
+    await this.#rows.insertMissing(this.tx, this.#idField, rows)
+    // This reads a row that another writer inserted first, and what a trigger did to the others.
+    const present = ids.filter((id) => this.states.delete(id))
+    await this.#lock([...present, ...missing], false)
+  }
+
+  #isCreatable(id: string): boolean {
+    return !this.states.has(id) && fitsColumn(this.#rows.columnOf(this.#idField), id)
+  }
+
+  #firstRow(text: string): AppRow {
+    const { dataType } = this.#rows.columnOf(this.#idField)
+    const id = dataType === 'number' ? Number(text) : dataType === 'bigint' ? BigInt(text) : text
+    const values: unknown = this.#source.create?.(id)
+    if (typeof values !== 'object' || !values || values instanceof Promise || isRefusal(values)) {
+      throw new TypeError(`create of ${this.name} must return the values of a row, synchronously.`)
+    }
+    const row: AppRow = { [this.#idField]: id, ...values }
+    if (String(row[this.#idField]) !== text) {
+      throw new TypeError(`create of ${this.name} must not change ${this.#idField}.`)
+    }
+    // This throws for a misspelled field, which drizzle would ignore.
+    for (const field in row) this.#rows.columnOf(field)
+    return this.#rows.withDefaults(row)
   }
 
   admits(): boolean {
