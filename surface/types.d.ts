@@ -31,6 +31,11 @@ declare interface AcquireOptions {
     permits?: number | undefined;
 }
 
+declare type Allowed<Output extends StandardSchemaV1, Rejects extends RefusalSchemas> = ([Output] extends [never] ? NotRefusal : AllowedResult<StandardSchemaV1.InferInput<Output>>) | ([Rejects] extends [never] ? Refusal : RefusalsFrom<Rejects, 'input'>);
+
+declare type AllowedResult<Result> = unknown extends Result ? NotRefusal : // biome-ignore lint/suspicious/noConfusingVoidType: a handler without a return statement returns void
+Result | (undefined extends Result ? void : never);
+
 declare interface ApiOptions extends ConnectOptions {
     /** Opens `/admin` and `/metrics`. */
     adminToken?: string | undefined;
@@ -86,6 +91,11 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
         db: Db;
     }): Authenticated | Promise<Authenticated>;
     /**
+     * Describes the credentials that `authenticate` reads, for `/docs` and generated clients. It
+     * checks nothing. The default is a bearer token.
+     */
+    securityScheme?: SecurityScheme;
+    /**
      * The headers that `authenticate` may take from a STOMP CONNECT frame, beside `authorization`,
      * `cookie`, `login` and `passcode`. Never list one that you trust because a proxy sets it.
      */
@@ -105,7 +115,7 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
     }): boolean | Promise<boolean>;
 }
 
-declare type AsJobError<Returned> = Returned extends Refusal<infer Code, infer Detail> ? JobError<Code, Detail extends undefined ? undefined : AsJson<Detail>> : never;
+declare type AsJobError<Returned> = Returned extends Refusal<infer Code, infer Detail> ? JobError<Code, Detail extends void ? undefined : AsJson<Detail>> : never;
 
 /**
  * The type of a value after it is sent as JSON. Bigints and Dates become strings, and `undefined`
@@ -219,7 +229,21 @@ declare class DatabaseUnreachableError extends Error {
 
 declare type Db = PostgresJsDatabase<Schema>;
 
+/**
+ * Infers `output` and `rejects` from a definition's options, and holds its handler to them. It asks
+ * nothing of a handler that has neither.
+ */
+declare type Declaring<Handler extends 'run' | 'apply', Output extends StandardSchemaV1, Rejects extends RefusalSchemas> = {
+    output?: Output;
+    rejects?: Rejects;
+} & ([Output | Rejects] extends [never] ? unknown : Record<Handler, (...given: never[]) => Returnable<Handler, Allowed<NoInfer<Output>, NoInfer<Rejects>>>>);
+
 declare type DedupeScope = 'caller' | 'everyone';
+
+/** A new row is inferred as a constant, which keeps an enum's value but makes arrays readonly. */
+declare type DeepReadonly<Value> = unknown extends Value ? Value : {
+    readonly [Member in keyof Value]: DeepReadonly<Value[Member]>;
+};
 
 /** Defines an app from its mutations. Make the result the default export of the app module. */
 declare function defineApp<Defined extends Mutations>(options: AppOptions<Defined>): App<Defined>;
@@ -242,9 +266,9 @@ declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? T
  * Defines work outside the database. An effect holds no transaction while it runs, so it runs at
  * least once and may run again. Its outcome, events and follow-ups are stored exactly once.
  */
-declare function effect<InputSchema extends StandardSchemaV1, Returned, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: EffectOptions<InputSchema, Returned, Events, Internal> & {
+declare function effect<InputSchema extends StandardSchemaV1, Returned, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: EffectOptions<InputSchema, Returned, Events, Internal> & {
     dedupeScope?: Scope;
-}): MutationOf<InputSchema, Awaited<Returned>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
+} & Declaring<'run', Output, Rejects>): MutationOf<InputSchema, Awaited<Returned>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 declare type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>;
 
@@ -420,6 +444,13 @@ declare interface Health {
  */
 declare type HttpClient<App extends TypedApp = UntypedApp> = Client<PublicApp<App>, SubmitOptions, EventOf<App>>;
 
+/** drizzle's types show a primary key only if it is declared on its column. */
+declare type IdField<Table extends PgTable> = {
+    [Field in keyof Table['_']['columns']]: Table['_']['columns'][Field]['_']['isPrimaryKey'] extends true ? Field : never;
+}[keyof Table['_']['columns']];
+
+declare type IdOf<Table extends PgTable> = [IdField<Table>] extends [never] ? ResourceId : Table['_']['columns'][IdField<Table>]['_']['data'];
+
 /** The input type of a mutation, as in `InputOf<typeof withdraw>`. */
 declare type InputOf<Defined extends TypedMutation> = TypesOf<Defined>['input'];
 
@@ -467,6 +498,7 @@ export declare namespace inturn {
         defineApp,
         MigrationFolder,
         Mutations,
+        SecurityScheme,
         EffectContext,
         EffectOptions,
         effect,
@@ -481,6 +513,7 @@ export declare namespace inturn {
         MutationOf,
         MutationOptions,
         mutation,
+        RefusalSchemas,
         Refusal,
         reject,
         Caller,
@@ -633,6 +666,16 @@ declare interface JobOptions<InputSchema extends StandardSchemaV1 = StandardSche
      * Date or a bigint is a string.
      */
     input: InputSchema;
+    /**
+     * The result's schema, which must be synchronous. It parses what the handler returns, and callers
+     * receive the parsed value as JSON. A result that does not fit fails the job.
+     */
+    output?: StandardSchemaV1;
+    /**
+     * Every code that the handler refuses with, and a synchronous schema for its detail. Use
+     * `z.undefined()` for a refusal without one. Any other refusal fails the job.
+     */
+    rejects?: RefusalSchemas;
     /**
      * A schema for each type of event. The schemas check the events' data, and give `emit` and the
      * clients' `watch` their types.
@@ -902,15 +945,17 @@ declare interface Mutation<Input = unknown, Result = unknown, Refused = unknown,
 }
 
 /** Defines a mutation whose handler runs any code in a drizzle transaction. */
-declare function mutation<InputSchema extends StandardSchemaV1, Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
+declare function mutation<InputSchema extends StandardSchemaV1, Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
     dedupeScope?: Scope;
-}): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
+} & Declaring<'run', Output, Rejects>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 /**
  * The type that is inferred for a definition. It is exported so that a project that emits
- * declarations can name it.
+ * declarations can name it. `BuiltIn` is a refusal that inturn makes without calling the handler.
  */
-declare type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode, Events extends EventSchemas, Internal extends boolean> = Mutation<Sendable<StandardSchemaV1.InferInput<InputSchema>>, AsJson<Exclude<Returned, Refusal>>, AsJobError<Returned | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never)>, EventsFrom<Events>, Internal>;
+declare type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode, Events extends EventSchemas, Internal extends boolean, Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never, BuiltIn = never> = Mutation<Sendable<StandardSchemaV1.InferInput<InputSchema>>, AsJson<[
+Output
+] extends [never] ? Exclude<Returned, Refusal> : StandardSchemaV1.InferOutput<Output>>, AsJobError<([Rejects] extends [never] ? Returned : RefusalsFrom<Rejects, 'output'>) | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never) | BuiltIn>, EventsFrom<Events>, Internal>;
 
 declare interface MutationOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, ConstraintCode extends string = string, Events extends EventSchemas = never, Internal extends boolean = boolean> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
     /**
@@ -928,6 +973,8 @@ declare type Mutations = Record<string, Mutation>;
 
 declare type NameIn<App extends TypedApp> = keyof App['mutations'] & string;
 
+declare type NewRow<Table extends PgTable> = DeepReadonly<Omit<Table['$inferInsert'], IdField<Table>>>;
+
 declare type NotFound = Refusal<'not_found', {
     id: string;
 }>;
@@ -935,6 +982,12 @@ declare type NotFound = Refusal<'not_found', {
 declare class NotMigratedError extends Error {
     readonly name = "NotMigratedError";
 }
+
+/** Any value that is neither a refusal nor a promise. */
+declare type NotRefusal = (object & {
+    readonly [brand]?: never;
+    then?: never;
+}) | string | number | bigint | boolean | null | void;
 
 declare type OrAnyEvent<Declared> = [Declared] extends [never] ? KeyEvent : unknown extends Declared ? KeyEvent<string, unknown> : Declared;
 
@@ -1008,6 +1061,14 @@ declare interface Refusal<Code extends string = string, Detail = unknown> {
     readonly detail: Detail;
 }
 
+/** A schema for the detail of each code that a handler refuses with. */
+declare type RefusalSchemas = Record<string, StandardSchemaV1>;
+
+/** The declared refusals, as the handler makes them or as the schemas have parsed them. */
+declare type RefusalsFrom<Rejects extends RefusalSchemas, Side extends 'input' | 'output'> = {
+    [Code in keyof Rejects & string]: Refusal<Code, NonNullable<Rejects[Code]['~standard']['types']>[Side]>;
+}[keyof Rejects & string];
+
 /**
  * Augment this to type `tx.query`, `db.query` and the caller:
  *
@@ -1030,18 +1091,18 @@ declare function reject<const Code extends string, Detail>(code: Code, detail: D
 declare interface Resource<State> {
     /**
      * Defines a mutation of this resource. A job for an id that does not exist ends as the refusal
-     * `not_found`.
+     * `not_found`, unless the resource has `create` and its table can hold that id.
      */
-    mutation<InputSchema extends StandardSchemaV1, const Ids extends ResourceId | readonly ResourceId[], Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events, Internal> & {
+    mutation<InputSchema extends StandardSchemaV1, const Ids extends ResourceId | readonly ResourceId[], Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events, Internal> & {
         dedupeScope?: Scope;
-    }): MutationOf<InputSchema, Returned | NotFound, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
+    } & Declaring<'apply', Output, Rejects>): MutationOf<InputSchema, Returned, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>, NotFound>;
 }
 
 /**
  * Defines state that jobs change in memory. One transaction loads it, applies a whole backlog and
  * saves it once, which is what makes a hot key fast.
  */
-declare function resource<Table extends PgTable>(options: TableResourceOptions<Table>): Resource<Table['$inferSelect']>;
+declare function resource<Table extends PgTable, const Row extends NewRow<Table> = NewRow<Table>>(options: TableResourceOptions<Table, Row>): Resource<Table['$inferSelect']>;
 
 /** Defines state that jobs change in memory, and that you load and save yourself. */
 declare function resource<State extends object>(options: LoadedResourceOptions<State>): Resource<State>;
@@ -1062,6 +1123,12 @@ declare interface ResourceMutationOptions<State = object, InputSchema extends St
 }
 
 /**
+ * The last member allows nothing more. Without it, TypeScript widens a literal that an async
+ * handler returns, and `'open'` would not fit an enum.
+ */
+declare type Returnable<Handler, Answer> = Handler extends 'run' ? Answer | PromiseLike<Answer> | (PromiseLike<Answer> & Answer) : Answer;
+
+/**
  * An app's own routes, mostly for reads: a Fastify plugin. They require `authenticate`, and get
  * `request.caller`, unless a route has `config: { public: true }`. `Routes<typeof app>` types the
  * names, inputs and outcomes of `inturn`.
@@ -1074,6 +1141,28 @@ declare type Routes<Served extends App = App> = (server: FastifyInstance, option
 declare type Schema = Register extends {
     schema: infer Tables extends Record<string, unknown>;
 } ? Tables : Record<string, never>;
+
+/**
+ * An OpenAPI security scheme. `authenticate` sees only headers, so an API key cannot be in the
+ * query.
+ */
+declare type SecurityScheme = {
+    description?: string;
+} & ({
+    type: 'http';
+    scheme: string;
+    bearerFormat?: string;
+} | {
+    type: 'apiKey';
+    in: 'header' | 'cookie';
+    name: string;
+} | {
+    type: 'oauth2';
+    flows: Record<string, object>;
+} | {
+    type: 'openIdConnect';
+    openIdConnectUrl: string;
+});
 
 /**
  * An input is stored as JSON, so this type allows a Date or a bigint only where it allows a string.
@@ -1190,11 +1279,16 @@ declare interface SubmitOptions_2 extends SubmitOptions {
     }) | undefined;
 }
 
-declare interface TableResourceOptions<Table extends PgTable = PgTable> {
+declare interface TableResourceOptions<Table extends PgTable = PgTable, Row = NewRow<Table>> {
     /** The resource's name. Its keys have the form `<name>:<id>`. */
     name: string;
     /** The table's primary key must be a single column, which is the resource's id. */
     table: Table;
+    /**
+     * Returns the values of a row that does not exist yet, as for an insert. inturn sets its id. The
+     * row is kept only if a job on it commits.
+     */
+    create?(id: IdOf<Table>): Row;
 }
 
 declare interface TestApp<Served extends App = App, Emitted = EventOf<Served>> extends Inturn<Served, Emitted> {

@@ -10,6 +10,8 @@ export default defineApp({
     book: mutation({
       input,
       key,
+      output: z.object({ nights: z.int() }),
+      rejects: { too_long: z.object({ most: z.int() }) },
       maxAttempts: 1,
       run({ room, nights }, { emit }) {
         if (room === 'flooded') throw new Error('The room is flooded.')

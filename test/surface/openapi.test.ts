@@ -77,6 +77,9 @@ test('each status of each route is really given, and as the document says', asyn
     await ask(200, `GET /admin/jobs/${id}`)
   }
   await book(400, '2', {}, 0)
+  await ask(400, 'POST /mutations/confirm', {})
+  await ask(400, 'POST /mutations', {})
+  await ask(422, 'POST /mutations/confirm', { ...payment, room: '2' })
   await book(413, 'x'.repeat(300_000))
   await book(415, '2', { 'content-type': 'text/plain' })
   await book(422, '3', { 'idempotency-key': 'k' })

@@ -11,7 +11,15 @@ import { requireCaller } from '../callers/authenticate.ts'
 import { exposeJobHeaders } from '../callers/origins.ts'
 import { memoryLimitReached, overhead, smallBytes } from '../limits/capacity.ts'
 import { reservationOf } from '../limits/request-limits.ts'
-import { errorResponses, jsonBody, parameterRefs, responseRef } from '../openapi/components.ts'
+import {
+  errorResponses,
+  jobResponses,
+  jsonBody,
+  parameterRefs,
+  responseRef,
+} from '../openapi/components.ts'
+import { batchExample, inputExample } from '../openapi/examples.ts'
+import { declaresOutcomes } from '../openapi/mutation-schemas.ts'
 import { documented, type Operation } from '../openapi/operations.ts'
 import { publicPathOf } from '../paths.ts'
 import { problemFor, retryAfterSeconds } from '../problems.ts'
@@ -65,7 +73,7 @@ export async function jobRoutes(
     return sendJob(reply, job)
   })
 
-  const submitMany = { ...withBody, ...documented(batchOperation, exposeJobHeaders) }
+  const submitMany = { ...withBody, ...documented(batchOperation(gateway.app), exposeJobHeaders) }
   server.post<Posted>('/mutations', submitMany, async (request, reply) => {
     const reservation = reservationOf(request)
     const { json, isComplete } = await reservation.during(async () =>
@@ -169,7 +177,8 @@ function explainBodyError(error: FastifyError, request: FastifyRequest): never {
 /** The one submit route is documented once for each mutation that callers may submit. */
 function submitOperations(app: App): Operation[] {
   return Object.entries(app.mutations).flatMap(([name, mutation]) => {
-    const { internal, dedupeBy } = definitionOf(mutation)
+    const definition = definitionOf(mutation)
+    const { internal, dedupeBy, input } = definition
     if (internal) return []
     const keyHeader = dedupeBy ? [] : parameterRefs('IdempotencyKey')
     return {
@@ -177,19 +186,26 @@ function submitOperations(app: App): Operation[] {
       tags: ['mutations'],
       operationId: name,
       parameters: [...keyHeader, ...parameterRefs('Prefer', 'DelayMs', 'ExpiresInMs')],
-      requestBody: jsonBody(`${name}.input`),
-      responses: { 200: responseRef('Ended'), 202: responseRef('Pending'), ...errorResponses },
+      requestBody: jsonBody(`${name}.input`, inputExample(input)),
+      responses: {
+        ...(declaresOutcomes(definition)
+          ? jobResponses(`${name}.job`)
+          : { 200: responseRef('Ended'), 202: responseRef('Pending') }),
+        400: responseRef('Invalid'),
+        422: responseRef('KeyReused'),
+        ...errorResponses,
+      },
     }
   })
 }
 
-const batchOperation: Operation = {
+const batchOperation = (app: App): Operation => ({
   tags: ['jobs'],
   operationId: '_submitBatch',
   summary: 'Submit many jobs, in order',
-  requestBody: jsonBody('Batch'),
-  responses: { 202: responseRef('Batch'), ...errorResponses },
-}
+  requestBody: jsonBody('Batch', batchExample(app)),
+  responses: { 202: responseRef('Batch'), 400: responseRef('Invalid'), ...errorResponses },
+})
 
 const getOperation: Operation = {
   tags: ['jobs'],

@@ -47,8 +47,11 @@ export function response(
   return { description, headers, content: { [type]: { schema: toJsonSchema(schema) } } }
 }
 
-export function jsonBody(schemaName: string): object {
-  return { required: true, content: { 'application/json': { schema: schemaRef(schemaName) } } }
+export function jsonBody(schemaName: string, example: unknown): object {
+  return {
+    required: true,
+    content: { 'application/json': { schema: schemaRef(schemaName), example } },
+  }
 }
 
 const eventNumber = { type: 'integer', minimum: 0 }
@@ -135,6 +138,12 @@ export const responses = {
     },
   },
   Pruned: problemResponse('The events after that number have been pruned.'),
+  Invalid: problemResponse(
+    'The request is malformed, or its input does not fit the schema. `errors` names the fields. Nothing was recorded.',
+  ),
+  KeyReused: problemResponse(
+    'An earlier job has this idempotency key and a different input. Nothing was recorded.',
+  ),
   Refused: problemResponse('The request was refused, and nothing was recorded.', {
     ...retryAfter,
     'WWW-Authenticate': header('Sent with a 401 from /admin or /metrics.'),
@@ -143,6 +152,12 @@ export const responses = {
     'The server failed, and the request may have taken effect. Try again. When submitting, use the same idempotency key.',
     retryAfter,
   ),
+}
+
+/** The responses to a submit, for a mutation whose jobs have a schema of their own. */
+export function jobResponses(schemaName: string): object {
+  const content = { 'application/json': { schema: schemaRef(schemaName) } }
+  return { 200: { ...responses.Ended, content }, 202: { ...responses.Pending, content } }
 }
 
 /** The responses that any operation on jobs or keys may give. */

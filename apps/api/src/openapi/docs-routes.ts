@@ -1,11 +1,11 @@
 import swagger, { type StaticDocumentSpec } from '@fastify/swagger'
 import swaggerUi from '@fastify/swagger-ui'
-import { type App, definitionOf } from '@inturn/core'
-import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec'
+import type { App } from '@inturn/core'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { z } from 'zod'
 import { prefixOf, publicPathOf } from '../paths.ts'
-import { parameters, response, responses, schemaRef, toJsonSchema } from './components.ts'
+import { parameters, response, responses, toJsonSchema } from './components.ts'
+import { mutationSchemas } from './mutation-schemas.ts'
 import { documented, type Paths } from './operations.ts'
 import { namedAdminSchemas, namedSchemas } from './schemas.ts'
 
@@ -63,17 +63,14 @@ export async function docsRoutes(
 }
 
 function buildDocument(app: App, paths: Paths, prefix: string, hasAdmin: boolean): object {
-  const schemas: Record<string, object> = {}
-  for (const [name, mutation] of Object.entries(app.mutations)) {
-    const { input, internal } = definitionOf(mutation)
-    if (!internal) schemas[`${name}.input`] = describeInput(input, schemaRef(`${name}.input`).$ref)
-  }
+  const schemas: Record<string, object> = mutationSchemas(app)
   for (const [name, schema] of Object.entries({
     ...namedSchemas,
     ...(hasAdmin && namedAdminSchemas),
   })) {
     schemas[name] = toJsonSchema(schema, name)
   }
+  const login = describeLogin(app)
   return {
     openapi: '3.1.0',
     info: {
@@ -82,15 +79,14 @@ function buildDocument(app: App, paths: Paths, prefix: string, hasAdmin: boolean
       description: 'Jobs that share a key are applied one at a time, in order, once.',
     },
     servers: [{ url: prefix || '/' }],
-    // `authenticate` may read any header. The document offers a bearer token, which is the usual one.
-    ...(app.authenticate && { security: [{ bearer: [] }, {}] }),
+    ...(app.authenticate && { security: login.security }),
     paths,
     components: {
       schemas,
       parameters,
       responses,
       securitySchemes: {
-        ...(app.authenticate && { bearer: { type: 'http', scheme: 'bearer' } }),
+        ...(app.authenticate && login.schemes),
         adminToken: {
           type: 'http',
           scheme: 'bearer',
@@ -102,26 +98,8 @@ function buildDocument(app: App, paths: Paths, prefix: string, hasAdmin: boolean
   }
 }
 
-/** `location` is the schema's place in the document. Its own references must start from there. */
-function describeInput(schema: StandardSchemaV1, location: string): object {
-  const { jsonSchema } = schema['~standard'] as Partial<StandardJSONSchemaV1.Props>
-  const undescribed = {
-    description: 'This input has no JSON Schema. The server still validates it.',
-  }
-  if (!jsonSchema) return undescribed
-  try {
-    const { $schema: _dialect, ...described } = jsonSchema.input({
-      target: 'draft-2020-12',
-      // With this, zod allows anything for a field such as a date, and still describes the others.
-      libraryOptions: { unrepresentable: 'any' },
-    })
-    return JSON.parse(JSON.stringify(described), (member, value: unknown) =>
-      member === '$ref' && typeof value === 'string'
-        ? value.replace(/^#(?=\/|$)/, location)
-        : value,
-    )
-  } catch {
-    // The standard lets a library throw for a schema that it cannot express.
-    return undescribed
-  }
+function describeLogin({ securityScheme }: App): { security: object[]; schemes: object } {
+  if (securityScheme) return { security: [{ caller: [] }], schemes: { caller: securityScheme } }
+  // `authenticate` may read any header, so the usual bearer token is offered and is not required.
+  return { security: [{ bearer: [] }, {}], schemes: { bearer: { type: 'http', scheme: 'bearer' } } }
 }

@@ -22,6 +22,7 @@ test('the document has a route and an input schema for each mutation that is not
   expect(text).not.toContain('settle')
   expect(body.paths['/mutations/write'].post.requestBody.content['application/json']).toEqual({
     schema: { $ref: '#/components/schemas/write.input' },
+    example: { on: 'string' },
   })
   expect(body.components.schemas['write.input']).toMatchObject({
     required: ['on'],
@@ -89,3 +90,34 @@ test.for(['/v1', '/v1/', '/:tenant'])(
     expect(hostPaths.filter((path) => !path.includes('/admin/queues'))).toEqual([])
   },
 )
+
+test("a job's errors are its declared refusals, inturn's own and the failures", async () => {
+  const hook = mutation({
+    input: z.string(),
+    rejects: { bare: z.undefined(), maybe: z.object({ note: z.string().optional() }).optional() },
+    refusals: { one_payment: 'paid' },
+    dedupeBy: (id) => id,
+    dedupeScope: 'everyone',
+    key: () => 'k',
+    run: () => null,
+  })
+  await using api = await startApi({ app: defineApp({ mutations: { hook } }) })
+  const { schemas } = (await api.get('/openapi.json')).body.components
+  const errors = schemas['hook.error'].anyOf.map(({ $ref }) => schemas[$ref.split('/').at(-1)])
+  expect(
+    errors.map((it) => [it.properties.code.enum[0], 'detail' in it.properties, it.required]),
+  ).toEqual([
+    ['bare', false, ['code']],
+    ['maybe', true, ['code']],
+    ['paid', false, ['code']],
+    ['duplicate', false, ['code']],
+    ['handler_error', false, ['code']],
+  ])
+})
+
+test('a security scheme needs authenticate, and must be one that headers can carry', () => {
+  const securityScheme = { type: 'apiKey', in: 'header', name: 'key' } as const
+  expect(() => defineApp({ mutations, securityScheme })).toThrow('Add authenticate')
+  const inQuery = { securityScheme: { ...securityScheme, in: 'query' }, authenticate: () => null }
+  expect(() => defineApp({ mutations, ...inQuery })).toThrow('securityScheme.in')
+})
