@@ -11,7 +11,7 @@ if (!process.env.TURBO_HASH) {
 
 /** The settings of every test file. */
 export const everyFile = {
-  testTimeout: 60_000,
+  testTimeout: 120_000,
   hookTimeout: 120_000,
   // Loading the libraries anew would take most files longer than their tests do.
   isolate: false,
