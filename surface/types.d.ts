@@ -4,6 +4,7 @@ import type { ExtractTablesWithRelations } from 'drizzle-orm';
 import type { FastifyInstance } from 'fastify';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { IncomingMessage } from 'node:http';
+import pg from 'pg';
 import { PgQueryResultHKT } from 'drizzle-orm/pg-core';
 import { PgTable } from 'drizzle-orm/pg-core';
 import { PgTransaction } from 'drizzle-orm/pg-core';
@@ -35,6 +36,19 @@ declare type Allowed<Output extends StandardSchemaV1, Rejects extends RefusalSch
 
 declare type AllowedResult<Result> = unknown extends Result ? NotRefusal : // biome-ignore lint/suspicious/noConfusingVoidType: a handler without a return statement returns void
 Result | (undefined extends Result ? void : never);
+
+/** An open transaction of drizzle, node-postgres or TypeORM, Kysely, Knex or Prisma. */
+declare type AnyTransaction = (UserTransaction & {
+    rollback(): never;
+}) | {
+    query(text: string, values: string[]): PromiseLike<unknown>;
+} | {
+    executeQuery(query: never): PromiseLike<unknown>;
+} | {
+    raw(text: string, values: string[]): PromiseLike<unknown>;
+} | {
+    $queryRawUnsafe(text: string, ...values: string[]): PromiseLike<unknown>;
+};
 
 declare interface ApiOptions extends ConnectOptions {
     /** Opens `/admin` and `/metrics`. */
@@ -615,6 +629,15 @@ export declare namespace inturn_locks {
     }
 }
 
+export declare namespace inturn_pg {
+    export {
+        joinedDriver,
+        joinJobs,
+        outsideJob,
+        joinPrisma
+    }
+}
+
 export declare namespace inturn_testing {
     export {
         DrainOptions,
@@ -753,6 +776,23 @@ declare interface JobRecord {
 }
 
 declare type JobStatus = Job['status'];
+
+/** Stands in for the `pg` module where a library creates its own pool, as TypeORM does. */
+declare const joinedDriver: Omit<typeof pg, 'native'>;
+
+/**
+ * Returns a pool whose queries run in the job's transaction when a handler makes them. Anywhere
+ * else they go to the given pool, which itself is not changed.
+ */
+declare function joinJobs<Pool extends pg.Pool>(pool: Pool): Pool;
+
+/**
+ * Makes a new PrismaClient keep each job's queries apart from all others, and returns it. Its
+ * adapter must be a `PrismaPg` on a pool from `joinJobs`.
+ */
+declare function joinPrisma<Client extends {
+    $connect(): unknown;
+}>(client: Client): Client;
 
 declare type Json = string | number | boolean | null | Json[] | {
     [member: string]: Json;
@@ -993,6 +1033,9 @@ declare type OrAnyEvent<Declared> = [Declared] extends [never] ? KeyEvent : unkn
 
 /** A mutation's job once it has ended, with its result and its refusals typed. */
 declare type OutcomeOf<Defined extends TypedMutation> = FinalJob<TypesOf<Defined>['result'], TypesOf<Defined>['refused']>;
+
+/** Runs code as if no job had called it. Its queries, timers and listeners do not join the job. */
+declare function outsideJob<Result>(work: () => Result): Result;
 
 /** A job that is recorded, and has not ended yet. */
 declare interface PendingJob extends JobRecord {
@@ -1271,12 +1314,10 @@ declare interface SubmitOptions_2 extends SubmitOptions {
     /** Who submits the job. The default is the anonymous caller. `authorize` runs in either case. */
     caller?: Caller | undefined;
     /**
-     * Your own drizzle transaction, on the same database. The job exists only if that transaction
-     * commits.
+     * Your own open transaction on the same database, from drizzle, Kysely, Knex, TypeORM, Prisma or
+     * anything with node-postgres's `query`. The job exists only if that transaction commits.
      */
-    tx?: (UserTransaction & {
-        rollback(): never;
-    }) | undefined;
+    tx?: AnyTransaction | undefined;
 }
 
 declare interface TableResourceOptions<Table extends PgTable = PgTable, Row = NewRow<Table>> {
