@@ -51,6 +51,7 @@ const slowPeers: ContenderName[] = ['pg-boss', 'dbos']
 const quick: ContenderName[] = [...inturn, ...quickPeers, 'bare-update']
 const everyone: ContenderName[] = [
   'inturn-plain',
+  'inturn-joined',
   'inturn-group',
   'inturn-resource',
   ...quickPeers,

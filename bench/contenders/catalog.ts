@@ -16,6 +16,7 @@ const peer = { kind: 'peer', hasServer: true } satisfies Partial<Entry>
 
 const entries = {
   'inturn-plain': { ...inturn, module: './inturn-plain.ts' },
+  'inturn-joined': { ...inturn, module: './inturn-joined.ts' },
   'inturn-group': { ...inturn, module: './inturn-group.ts' },
   'inturn-resource': { ...inturn, module: './inturn-resource.ts' },
   'inturn-http': { ...inturn, module: './inturn-http.ts' },

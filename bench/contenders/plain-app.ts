@@ -1,15 +1,14 @@
 import { type App, defineApp, type HandlerContext, mutation, reject } from 'inturn'
-import { applyJob } from '../work/apply-job.ts'
+import { applyJob, type Queries } from '../work/apply-job.ts'
 import { type Job, keyOf } from '../work/job.ts'
 import { payment, withdrawal } from './inturn.ts'
 
-async function run(job: Job, { tx }: HandlerContext) {
-  const outcome = await applyJob(tx, job)
-  return outcome.status === 'refused' ? reject('refused') : outcome
-}
-
-/** Makes the app of plain mutations, with these options on each. */
-export function plainApp(options: { groupCommit?: boolean } = {}): App {
+/** Makes the app of plain mutations, with these options on each. They query `db`, or else their `tx`. */
+export function plainApp(options: { groupCommit?: boolean } = {}, db?: Queries): App {
+  async function run(job: Job, { tx }: HandlerContext) {
+    const outcome = await applyJob(db ?? tx, job)
+    return outcome.status === 'refused' ? reject('refused') : outcome
+  }
   const common = { run, ...options }
   return defineApp({
     mutations: {

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { eq } from 'drizzle-orm'
-import type { PostgresJsDatabase } from 'drizzle-orm/postgres-js'
+import type { PgDatabase, PgQueryResultHKT } from 'drizzle-orm/pg-core'
 import { accounts } from './accounts.ts'
 import { backlog, type Job, type Outcome } from './job.ts'
 
-type Queries = Pick<PostgresJsDatabase, 'select' | 'update'>
+export type Queries = Pick<PgDatabase<PgQueryResultHKT>, 'select' | 'update'>
 
 /** The read, check and write of every contender. It loses updates unless jobs on a key take turns. */
 export async function applyJob(db: Queries, job: Job, lockRows = false): Promise<Outcome> {

@@ -57,7 +57,11 @@ async function unpack(): Promise<{ cwd: string; tarball: string }> {
   await succeed('tar', ['-xzf', tarball, '--strip-components=1'], { cwd: home })
 
   const { dependencies, peerDependencies } = manifest
-  for (const name of ['@types/node', ...Object.keys({ ...dependencies, ...peerDependencies })]) {
+  for (const name of [
+    '@types/node',
+    '@types/pg',
+    ...Object.keys({ ...dependencies, ...peerDependencies }),
+  ]) {
     await mkdir(join(cwd, 'node_modules', name, '..'), { recursive: true })
     await symlink(join(checkout, 'node_modules', name), join(cwd, 'node_modules', name))
   }

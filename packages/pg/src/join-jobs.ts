@@ -34,12 +34,14 @@ export const joinedDriver: Omit<typeof pg, 'native'> = {
 }
 
 /** Runs code as if no job had called it. Its queries, timers and listeners do not join the job. */
-export function outsideJob<Result>(work: () => Result): Result {
+export function outsideJob<Result>(work: () => PromiseLike<Result>): Promise<Result>
+export function outsideJob<Result>(work: () => Result): Result
+export function outsideJob(work: () => unknown): unknown {
   return runOutsideScope(() => {
     const result = work()
     // A query builder runs only when it is awaited, which would be inside the job again.
     const isLazy = typeof Object(result).then === 'function'
-    return isLazy ? (Promise.resolve(result) as Result) : result
+    return isLazy ? Promise.resolve(result) : result
   })
 }
 

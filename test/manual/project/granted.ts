@@ -6,6 +6,7 @@ import type { HttpClient } from 'inturn/client'
 import type { Locks } from 'inturn/locks'
 import type { TestApp } from 'inturn/testing'
 import type * as ioredis from 'ioredis'
+import type * as pg from 'pg'
 import type * as zod from 'zod'
 import type * as own from './app.ts'
 import type * as tables from './tables.ts'
@@ -38,6 +39,8 @@ declare global {
   const locks: Locks
   const stays: TestApp<typeof app>
   const db: core.Db
+  const pool: pg.Pool
+  const wallets: { withdraw(id: string, cents: number): Promise<number> }
   const caller: core.Caller
   const signal: AbortSignal
   const cents: number
