@@ -1,6 +1,8 @@
 import { Cluster } from 'ioredis';
 import type { Duplex } from 'node:stream';
+import { DynamicModule } from '@nestjs/common';
 import type { ExtractTablesWithRelations } from 'drizzle-orm';
+import type { FactoryProvider } from '@nestjs/common';
 import type { FastifyInstance } from 'fastify';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { IncomingMessage } from 'node:http';
@@ -87,6 +89,19 @@ declare interface ApplyContext<Events extends EventSchemas = never> {
     /** Inserts one or more rows, such as ledger entries, if the job commits. */
     insert<Table extends PgTable>(table: Table, rows: Table['$inferInsert'] | readonly Table['$inferInsert'][]): void;
 }
+
+/**
+ * The type of an app whose handlers are methods, as in `AppOf<{ sell: Stock['sell'] }>`. Use it
+ * with `Inturn` or `createClient`. `Decorators` optionally gives the type of a method's decorator,
+ * which adds what only the options know: the schema's input, `refusals`, `events` and `internal`.
+ */
+declare type AppOf<Methods extends {
+    [Name in keyof Methods]: AnyMethod;
+}, Decorators extends {
+    [Name in keyof Methods]?: object;
+} = Record<never, never>> = App<{
+    [Name in keyof Methods & string]: MutationOfMethod<Methods[Name], Name extends keyof Decorators ? Decorators[Name] : undefined>;
+}>;
 
 declare interface AppOptions<Defined extends Mutations = Mutations> {
     /** The app's mutations by name. Callers submit these names, and jobs are stored under them. */
@@ -276,6 +291,11 @@ declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? T
     [Member in keyof Value]: Sendable<Value[Member]>;
 };
 
+/** Makes a provider's method the handler of an effect. It takes the options of `effect()`. */
+declare function Effect<InputSchema extends StandardSchemaV1, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<EffectOptions<InputSchema, unknown, Events, Internal>, 'run'> & Named & {
+    dedupeScope?: Scope;
+}): HandlerDecorator<InputSchema, EffectMethodContext<Events>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
+
 /**
  * Defines work outside the database. An effect holds no transaction while it runs, so it runs at
  * least once and may run again. Its outcome, events and follow-ups are stored exactly once.
@@ -285,6 +305,9 @@ declare function effect<InputSchema extends StandardSchemaV1, Returned, Events e
 } & Declaring<'run', Output, Rejects>): MutationOf<InputSchema, Awaited<Returned>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 declare type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>;
+
+/** The second argument of an `@Effect` method. */
+declare type EffectMethodContext<Events extends EventSchemas = never> = Omit<MutationMethodContext<Events>, 'tx'>;
 
 declare interface EffectOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, Events extends EventSchemas = never, Internal extends boolean = boolean> extends Omit<JobOptions<InputSchema, never, Events, Internal>, 'refusals' | 'groupCommit' | 'isolation'> {
     /**
@@ -467,6 +490,9 @@ declare type IdOf<Table extends PgTable> = [IdField<Table>] extends [never] ? Re
 
 /** The input type of a mutation, as in `InputOf<typeof withdraw>`. */
 declare type InputOf<Defined extends TypedMutation> = TypesOf<Defined>['input'];
+
+/** The injection token of the client. Nest prints it if the module is missing. */
+declare const INTURN = "Inturn, which InturnModule.forRoot() provides";
 
 /** The client for server code, which `connect` returns. */
 declare interface Inturn<Served extends App = App, Emitted = EventOf<Served>> extends Client<Served, SubmitOptions_2, Emitted>, AsyncDisposable {
@@ -659,6 +685,33 @@ export declare namespace inturn_worker {
 
 /** inturn's routes, as a Fastify plugin. It keeps to its own scope, and closes with the server. */
 declare function inturnApi(server: FastifyInstance, options: ApiOptions): Promise<void>;
+
+/** Runs the application's `@Mutation` and `@Effect` methods. Import it once, in the root module. */
+declare class InturnModule {
+    static forRoot(options: InturnModuleOptions): DynamicModule;
+    static forRootAsync(options: InturnModuleAsyncOptions): DynamicModule;
+}
+
+declare interface InturnModuleAsyncOptions extends Pick<ModuleMetadata, 'imports'> {
+    inject?: FactoryProvider['inject'];
+    useFactory(...injected: never[]): InturnModuleOptions | Promise<InturnModuleOptions>;
+}
+
+declare interface InturnModuleOptions extends Omit<ConnectOptions, 'app'> {
+    /**
+     * The options of `defineApp`. Its `mutations` are served beside the decorated methods, and its
+     * `migrations` are relative to the working directory.
+     */
+    app?: Partial<AppOptions> | undefined;
+    /** If true, the application migrates the database as it starts. Defaults to false. */
+    migrate?: boolean | undefined;
+    /** The options of `startWorker`, or false for a process that runs no jobs. Defaults to true. */
+    worker?: boolean | Omit<WorkerOptions_2, keyof ConnectOptions> | undefined;
+    /** Serves inturn's HTTP API under `prefix`, with the options of `createHandler`. */
+    api?: false | (Omit<HandlerOptions, keyof ConnectOptions> & {
+        prefix: string;
+    }) | undefined;
+}
 
 /** One submission of a mutation, as its caller sees it. Times are ISO 8601, in UTC. */
 declare type Job<Result = Json, Refused = JobError> = PendingJob | FinalJob<Result, Refused>;
@@ -859,6 +912,12 @@ declare interface LoadingJob {
     caller: Caller;
 }
 
+/**
+ * Runs each call of an async method while it holds a lock on the keys. It takes the arguments of
+ * `locks.locked()`, and uses the Redis and the namespace of `InturnModule`.
+ */
+declare function Locked<Args extends unknown[] = [], This = unknown>(keys: KeysOfCall<Args, This>, options?: AcquireOptions): LockedDecorator<Args, NoInfer<This>>;
+
 /** It works as a standard decorator, and under `experimentalDecorators`. */
 declare interface LockedDecorator<Args extends unknown[], This> {
     <Method extends AsyncMethod, Self extends This>(method: Method & CheckArguments<Method, Args>, context: ClassMethodDecoratorContext<Self>): Method;
@@ -989,6 +1048,16 @@ declare function mutation<InputSchema extends StandardSchemaV1, Returned, const 
     dedupeScope?: Scope;
 } & Declaring<'run', Output, Rejects>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
+/** Makes a provider's method the handler of a mutation. It takes the options of `mutation()`. */
+declare function Mutation_2<InputSchema extends StandardSchemaV1, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> & Named & {
+    dedupeScope?: Scope;
+}): HandlerDecorator<InputSchema, MutationMethodContext<Events>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
+
+/** The second argument of a `@Mutation` method. */
+declare interface MutationMethodContext<Events extends EventSchemas = never> extends Omit<HandlerContext<Events>, 'submit'> {
+    submit: SubmitFollowUp & SubmitMethod;
+}
+
 /**
  * The type that is inferred for a definition. It is exported so that a project that emits
  * declarations can name it. `BuiltIn` is a refusal that inturn makes without calling the handler.
@@ -996,6 +1065,15 @@ declare function mutation<InputSchema extends StandardSchemaV1, Returned, const 
 declare type MutationOf<InputSchema extends StandardSchemaV1, Returned, ConstraintCode, Events extends EventSchemas, Internal extends boolean, Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never, BuiltIn = never> = Mutation<Sendable<StandardSchemaV1.InferInput<InputSchema>>, AsJson<[
 Output
 ] extends [never] ? Exclude<Returned, Refusal> : StandardSchemaV1.InferOutput<Output>>, AsJobError<([Rejects] extends [never] ? Returned : RefusalsFrom<Rejects, 'output'>) | (ConstraintCode extends string ? Refusal<ConstraintCode, undefined> : never) | BuiltIn>, EventsFrom<Events>, Internal>;
+
+declare type MutationOfMethod<Method, Decorator> = Method extends (input: infer Input, context: never) => infer Returned ? Decorator extends {
+    readonly '~types'?: {
+        input: infer InputSchema extends StandardSchemaV1;
+        code: infer Code;
+        events: infer Events extends EventSchemas;
+        internal: infer Internal extends boolean;
+    };
+} ? MutationOf<InputSchema, Awaited<Returned>, Code, Events, Internal> : MutationOf<StandardSchemaV1<Input>, Awaited<Returned>, never, never, false> : never;
 
 declare interface MutationOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, ConstraintCode extends string = string, Events extends EventSchemas = never, Internal extends boolean = boolean> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
     /**
@@ -1010,6 +1088,11 @@ declare interface MutationOptions<InputSchema extends StandardSchemaV1 = Standar
 }
 
 declare type Mutations = Record<string, Mutation>;
+
+declare interface Named {
+    /** The name that callers submit, and that jobs are stored under. Defaults to the method's name. */
+    name?: string;
+}
 
 declare type NameIn<App extends TypedApp> = keyof App['mutations'] & string;
 
@@ -1301,6 +1384,9 @@ declare interface StoreOptions<Defined extends Mutations = Mutations> {
  * commits. It inherits the caller, and skips `authorize`, `dedupeWindowMs` and the backlog limit.
  */
 declare type SubmitFollowUp = <Defined extends Mutation>(definition: Defined, input: InputOf<Defined>, options?: FollowUpOptions) => string;
+
+/** Submits a follow-up to a decorated method, such as `this.mail.sendReceipt`. */
+declare type SubmitMethod = <Input>(method: (input: Input, context: never) => unknown, input: NoInfer<Sendable<Input>>, options?: FollowUpOptions) => string;
 
 declare interface SubmitOptions extends WaitOptions, Timing {
     /**

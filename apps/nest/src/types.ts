@@ -1,0 +1,82 @@
+// A decorator cannot change the type of its class. The decorators therefore only check their
+// methods, and `AppOf` derives the callers' types from the methods' signatures.
+
+import type { Sendable } from '@inturn/client'
+import type {
+  App,
+  EventSchemas,
+  FollowUpOptions,
+  HandlerContext,
+  MutationOf,
+  SubmitFollowUp,
+} from '@inturn/core'
+import type { StandardSchemaV1 } from '@standard-schema/spec'
+
+/** Submits a follow-up to a decorated method, such as `this.mail.sendReceipt`. */
+export type SubmitMethod = <Input>(
+  method: (input: Input, context: never) => unknown,
+  input: NoInfer<Sendable<Input>>,
+  options?: FollowUpOptions,
+) => string
+
+/** The second argument of a `@Mutation` method. */
+export interface MutationMethodContext<Events extends EventSchemas = never>
+  extends Omit<HandlerContext<Events>, 'submit'> {
+  submit: SubmitFollowUp & SubmitMethod
+}
+
+/** The second argument of an `@Effect` method. */
+export type EffectMethodContext<Events extends EventSchemas = never> = Omit<
+  MutationMethodContext<Events>,
+  'tx'
+>
+
+/** What `Mutation()` and `Effect()` return. It accepts a method that takes the schema's output. */
+export interface HandlerDecorator<
+  InputSchema extends StandardSchemaV1,
+  Context,
+  Code,
+  Events extends EventSchemas,
+  Internal extends boolean,
+> {
+  <Method extends (input: StandardSchemaV1.InferOutput<InputSchema>, context: Context) => unknown>(
+    target: object,
+    name: string,
+    descriptor: TypedPropertyDescriptor<Method>,
+  ): void
+  /** This member only carries types to `AppOf`. It is never set at run time. */
+  readonly '~types'?: { input: InputSchema; code: Code; events: Events; internal: Internal }
+}
+
+type AnyMethod = (input: never, context: never) => unknown
+
+type MutationOfMethod<Method, Decorator> = Method extends (
+  input: infer Input,
+  context: never,
+) => infer Returned
+  ? Decorator extends {
+      readonly '~types'?: {
+        input: infer InputSchema extends StandardSchemaV1
+        code: infer Code
+        events: infer Events extends EventSchemas
+        internal: infer Internal extends boolean
+      }
+    }
+    ? MutationOf<InputSchema, Awaited<Returned>, Code, Events, Internal>
+    : MutationOf<StandardSchemaV1<Input>, Awaited<Returned>, never, never, false>
+  : never
+
+/**
+ * The type of an app whose handlers are methods, as in `AppOf<{ sell: Stock['sell'] }>`. Use it
+ * with `Inturn` or `createClient`. `Decorators` optionally gives the type of a method's decorator,
+ * which adds what only the options know: the schema's input, `refusals`, `events` and `internal`.
+ */
+export type AppOf<
+  Methods extends { [Name in keyof Methods]: AnyMethod },
+  Decorators extends { [Name in keyof Methods]?: object } = Record<never, never>,
+> = App<{
+  [Name in keyof Methods & string]: MutationOfMethod<
+    Methods[Name],
+    Name extends keyof Decorators ? Decorators[Name] : undefined
+  >
+}>
