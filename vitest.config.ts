@@ -2,7 +2,7 @@ import { defineSuite } from './vitest.shared.ts'
 
 /** `npm run test:slow` runs these. */
 export const slowTests = {
-  packaging: ['test/{package,fresh-clone}.test.ts', 'test/stacks/prisma.test.ts'],
+  packaging: ['test/{nest,package,fresh-clone}.test.ts', 'test/stacks/prisma.test.ts'],
   faults: ['test/faults/*.test.ts', 'test/chaos/main.test.ts'],
   memory: ['test/memory/*.test.ts'],
 }

@@ -6,6 +6,7 @@ import type { FactoryProvider } from '@nestjs/common';
 import type { FastifyInstance } from 'fastify';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { IncomingMessage } from 'node:http';
+import type { ModuleMetadata } from '@nestjs/common';
 import pg from 'pg';
 import { PgQueryResultHKT } from 'drizzle-orm/pg-core';
 import { PgTable } from 'drizzle-orm/pg-core';
@@ -38,6 +39,8 @@ declare type Allowed<Output extends StandardSchemaV1, Rejects extends RefusalSch
 
 declare type AllowedResult<Result> = unknown extends Result ? NotRefusal : // biome-ignore lint/suspicious/noConfusingVoidType: a handler without a return statement returns void
 Result | (undefined extends Result ? void : never);
+
+declare type AnyMethod = (input: never, context: never) => unknown;
 
 /** An open transaction of drizzle, node-postgres or TypeORM, Kysely, Knex or Prisma. */
 declare type AnyTransaction = (UserTransaction & {
@@ -450,6 +453,18 @@ declare interface HandlerContext<Events extends EventSchemas = never> {
     submit: SubmitFollowUp;
 }
 
+/** What `Mutation()` and `Effect()` return. It accepts a method that takes the schema's output. */
+declare interface HandlerDecorator<InputSchema extends StandardSchemaV1, Context, Code, Events extends EventSchemas, Internal extends boolean> {
+    <Method extends (input: StandardSchemaV1.InferOutput<InputSchema>, context: Context) => unknown>(target: object, name: string, descriptor: TypedPropertyDescriptor<Method>): void;
+    /** This member only carries types to `AppOf`. It is never set at run time. */
+    readonly '~types'?: {
+        input: InputSchema;
+        code: Code;
+        events: Events;
+        internal: Internal;
+    };
+}
+
 /** `HostRequest` is the type of your server's requests, such as Express's `Request`. */
 declare interface HandlerOptions<HostRequest = IncomingMessage | Request> extends ApiOptions {
     /** The path under which the routes are served, such as `/inturn`. */
@@ -487,6 +502,9 @@ declare type IdField<Table extends PgTable> = {
 }[keyof Table['_']['columns']];
 
 declare type IdOf<Table extends PgTable> = [IdField<Table>] extends [never] ? ResourceId : Table['_']['columns'][IdField<Table>]['_']['data'];
+
+/** Injects the client that `connect` returns. Give it the type `Inturn<AppOf<…>>`. */
+declare function InjectInturn(): PropertyDecorator & ParameterDecorator;
 
 /** The input type of a mutation, as in `InputOf<typeof withdraw>`. */
 declare type InputOf<Defined extends TypedMutation> = TypesOf<Defined>['input'];
@@ -652,6 +670,24 @@ export declare namespace inturn_locks {
         AcquireOptions,
         ExclusiveOptions,
         RedisSource
+    }
+}
+
+export declare namespace inturn_nest {
+    export {
+        Effect,
+        Mutation_2 as Mutation,
+        Locked,
+        INTURN,
+        InjectInturn,
+        InturnModule,
+        InturnModuleAsyncOptions,
+        InturnModuleOptions,
+        AppOf,
+        EffectMethodContext,
+        HandlerDecorator,
+        MutationMethodContext,
+        SubmitMethod
     }
 }
 
@@ -1118,6 +1154,8 @@ declare type OrAnyEvent<Declared> = [Declared] extends [never] ? KeyEvent : unkn
 declare type OutcomeOf<Defined extends TypedMutation> = FinalJob<TypesOf<Defined>['result'], TypesOf<Defined>['refused']>;
 
 /** Runs code as if no job had called it. Its queries, timers and listeners do not join the job. */
+declare function outsideJob<Result>(work: () => PromiseLike<Result>): Promise<Result>;
+
 declare function outsideJob<Result>(work: () => Result): Result;
 
 /** A job that is recorded, and has not ended yet. */

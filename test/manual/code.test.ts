@@ -13,7 +13,7 @@ const snippets = pages.flatMap((page) =>
 )
 
 /** Compiles snippets as modules of a user's project. An error names the page and its line. */
-async function compile(chosen, alongside: string[]) {
+async function compile(chosen, alongside: string[], extraOptions = {}) {
   const cwd = await freshFolder()
   await cp(join(import.meta.dirname, 'project'), cwd, { recursive: true })
   await mkdir(join(cwd, 'node_modules'))
@@ -37,6 +37,7 @@ async function compile(chosen, alongside: string[]) {
     allowImportingTsExtensions: true,
     skipLibCheck: true,
     noEmit: true,
+    ...extraOptions,
   }
   await writeFiles(cwd, {
     ...files,
@@ -52,15 +53,22 @@ async function compile(chosen, alongside: string[]) {
 }
 
 const isWhole = ({ page }) => page === 'README.md'
+const usesNest = ({ page }) => page === 'docs/nestjs.md'
 const registers = ({ code }) => code.includes('interface Register')
 
 test("the README's code compiles as it stands", () => compile(snippets.filter(isWhole), []))
 
 test("the manual's code compiles, given the names that it takes for granted", () =>
   compile(
-    snippets.filter((snippet) => !isWhole(snippet) && !registers(snippet)),
+    snippets.filter((snippet) => !isWhole(snippet) && !registers(snippet) && !usesNest(snippet)),
     ['granted.ts', 'not-installed.d.ts'],
   ))
+
+test("the code for NestJS compiles, with Nest's kind of decorators", () =>
+  compile(snippets.filter(usesNest), ['granted.ts', 'granted-nest.ts'], {
+    experimentalDecorators: true,
+    emitDecoratorMetadata: true,
+  }))
 
 test('the code that registers types compiles, apart, since it changes all other code', () =>
   compile(snippets.filter(registers), ['granted.ts']))

@@ -10,7 +10,7 @@ export function forwardingClient(real: () => Inturn, close: () => Promise<void>)
     submit: async (...args) => exposingTicket(await exposing(() => real().submit(...args))),
     call: (...args) => exposing(() => real().call(...args)),
     ticket: (...args) => exposingTicket(real().ticket(...args)),
-    watch: (...args) => real().watch(...args),
+    watch: ((key, options) => real().watch(key, options)) as Inturn['watch'],
     snapshot: (...args) => exposing(() => real().snapshot(...args)),
     close,
     [Symbol.asyncDispose]: close,
