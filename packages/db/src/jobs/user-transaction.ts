@@ -33,7 +33,7 @@ export async function toUserTransaction(tx: AnyTransaction): Promise<UserTransac
   // Outside a transaction, each statement gets a transaction id of its own.
   const readId = async (): Promise<string | undefined> =>
     rowsOf<{ id: string }>(await run?.('select pg_current_xact_id()::text as id', []))[0]?.id
-  const firstId = await readId()
+  const firstId = run && (await readId())
   if (!run || firstId !== (await readId())) {
     throw new TypeError(
       'The option tx takes an open transaction, not db or a pool. Pass the tx of db.transaction(), or a client after BEGIN.',
