@@ -10,16 +10,18 @@ import {
   durationMsSchema,
   type Health,
   maxRetentionMs,
+  namesWithOnEnd,
   type StoreOptions,
   Stores,
   storeOptionShape,
 } from '@inturn/core'
-import { closePool, openAppPool, openOwnPool, useDrizzleTypes } from '@inturn/db'
+import { closePool, openAppPool, openOwnPool, registerOnEnd, useDrizzleTypes } from '@inturn/db'
 import { createWorkerLeases } from '@inturn/locks'
 import { z } from 'zod'
 import { Executor } from './executor/executor.ts'
 import { catchStrayErrors } from './executor/stray-work.ts'
 import { runHeartbeat } from './maintenance/heartbeat.ts'
+import { OnEndRunner } from './maintenance/on-end.ts'
 import { runPruner } from './maintenance/pruner.ts'
 import { runSweeper } from './maintenance/sweeper.ts'
 import { runTimers } from './maintenance/timers.ts'
@@ -74,6 +76,11 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
 
   const stores = new Stores(options)
   await Promise.all([stores.databaseId.refresh(), stores.checkAtStart()])
+  // No job may end in this worker before Postgres knows to record its `onEnd`.
+  await registerOnEnd(stores.pool, namesWithOnEnd(app)).catch(async (error: unknown) => {
+    await stores.close()
+    throw error
+  })
   const handlerPool = useDrizzleTypes(openAppPool(database, concurrency))
   const effectPool = openOwnPool(database, effectConnections)
   // A slot without a connection would hold a lease and do nothing.
@@ -110,11 +117,14 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   for (const run of [runSweeper, runTimers, runPruner, runHeartbeat]) {
     void run({ ...parts, scheduler, reader })
   }
+  const onEndStopped = new OnEndRunner({ app, stores, reporter, slots, leaseMs }).run(
+    maintenance.signal,
+  )
 
   async function drain(): Promise<void> {
     maintenance.abort()
     const turnsStopped = stopTakingTurns()
-    const drained = scheduler.drain()
+    const drained = Promise.all([scheduler.drain(), onEndStopped])
     await Promise.race([drained, sleep(drainMs, null, { ref: false })])
     await Promise.race([
       Promise.all([leases.close(), drained]),

@@ -10,11 +10,12 @@ import {
   openOwnPool,
   type Pool,
   readLastEventIn,
+  registerOnEnd,
   type UserTransaction,
   useDrizzleTypes,
 } from '@inturn/db'
 import { z } from 'zod'
-import type { App, Mutations } from './definitions/app.ts'
+import { type App, findDefinition, type Mutations, namesWithOnEnd } from './definitions/app.ts'
 import type { Caller, Db, Transaction } from './definitions/register.ts'
 import { type AcceptedInTransaction, Intake } from './intake/intake.ts'
 import { prepareJob, type Sender, type Submission } from './intake/prepare-job.ts'
@@ -61,6 +62,7 @@ export class Gateway {
   readonly #reader: JobReader
   readonly #waiters: Waiters
   readonly #feeds: Feeds
+  #onEndRegistered: Promise<void> | undefined
   #closing: Promise<void> | undefined
 
   constructor(options: ConnectOptions) {
@@ -95,7 +97,7 @@ export class Gateway {
   async submit(submission: Submission, sender: Sender): Promise<Accepted> {
     try {
       // 1. Validate the input, work out the job's keys and id, and authorize the caller.
-      const job = await prepareJob(this.app, this.db, submission, sender)
+      const job = await this.#prepare(this.db, submission, sender)
       // 2. Insert the job into its lines in Postgres and, if it is new, send workers a turn.
       const results = await this.#intake.record([job])
       // 3. Answer with the new job, with the earlier job that it repeats, or with a problem.
@@ -114,7 +116,7 @@ export class Gateway {
   async submitAll(submissions: Submission[], sender: Sender): Promise<(AcceptedInBatch | Error)[]> {
     const prepared = await Promise.all(
       submissions.map((submission) =>
-        prepareJob(this.app, this.db, submission, sender).catch((error) => this.toProblem(error)),
+        this.#prepare(this.db, submission, sender).catch((error) => this.toProblem(error)),
       ),
     )
     const jobs = prepared.filter((job): job is NewJob => !(job instanceof Error))
@@ -145,7 +147,7 @@ export class Gateway {
   ): Promise<AcceptedInTransaction> {
     // `authorize` queries with drizzle, which cannot use another library's transaction.
     const db = isDrizzleTransaction(tx) ? (tx as Db) : this.db
-    const job = await prepareJob(this.app, db, submission, sender)
+    const job = await this.#prepare(db, submission, sender)
     return await this.#intake.acceptIn(tx, job, (query) => this.#guard(query))
   }
 
@@ -237,6 +239,22 @@ export class Gateway {
       await this.stores.close()
     })()
     return this.#closing
+  }
+
+  /**
+   * Prepares a job. It may be cancelled before any worker with its `onEnd` has started, so this also
+   * tells Postgres of the app's `onEnd`s, once.
+   */
+  async #prepare(db: Db, submission: Submission, sender: Sender): Promise<NewJob> {
+    const { app, stores } = this
+    const job = await prepareJob(app, db, submission, sender)
+    if (!findDefinition(app, job.mutation)?.onEnd) return job
+    this.#onEndRegistered ??= registerOnEnd(stores.pool, namesWithOnEnd(app)).catch((error) => {
+      this.#onEndRegistered = undefined
+      throw this.toProblem(error)
+    })
+    await this.#onEndRegistered
+    return job
   }
 
   async #guard<Result>(query: Promise<Result>): Promise<Result> {

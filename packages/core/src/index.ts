@@ -38,7 +38,7 @@ export {
 } from './definitions/app.ts'
 export { type EffectContext, type EffectOptions, effect } from './definitions/effect.ts'
 export type { Emit, EmitOptions, EventSchemas } from './definitions/emit.ts'
-export type { FollowUpOptions, SubmitFollowUp } from './definitions/mutation.ts'
+export type { FollowUpOptions, OnEndContext, SubmitFollowUp } from './definitions/mutation.ts'
 export {
   type HandlerContext,
   type JobInfo,

@@ -195,6 +195,58 @@ export const dedupeWindows = inturn.table(
   (window) => [index('dedupe_windows_by_job').on(window.jobId)],
 )
 
+/** Lists the mutations that have an `onEnd`. Each of their jobs leaves a call when it ends. */
+export const onEndMutations = inturn.table('on_end_mutations', {
+  mutation: bytewiseText('mutation').primaryKey(),
+  /** When a process last said that the mutation has an `onEnd`. */
+  seenAt: timestamptz('seen_at').notNull().default(clockTimestamp),
+})
+
+/** Has a value once any mutation has had an `onEnd`. Until then, the trigger on `jobs` is skipped. */
+export const onEndUsed = inturn.sequence('on_end_used')
+
+/**
+ * Holds the ended jobs whose `onEnd` has yet to succeed. Each is a copy, so that a call which keeps
+ * failing neither holds up pruning nor is lost to it.
+ */
+export const onEndCalls = inturn.table(
+  'on_end_calls',
+  {
+    jobId: uuid('job_id').notNull(),
+    /** This tells the job from a later one that got the same id after it was pruned. */
+    seq: int8('seq').notNull(),
+    mutation: bytewiseText('mutation').notNull(),
+    version: integer('version').notNull(),
+    keys: bytewiseTexts('keys').notNull(),
+    input: json('input'),
+    caller: json('caller').notNull(),
+    callerId: text('caller_id').notNull(),
+    trace: text('trace'),
+    retryOf: uuid('retry_of'),
+    status: bytewiseText('status').$type<StoredStatus>().notNull(),
+    attempts: integer('attempts').notNull(),
+    outcome: json('outcome'),
+    /** The size of `input`, `caller` and `outcome`. */
+    bytes: integer('bytes').notNull(),
+    acceptedAt: timestamptz('accepted_at').notNull(),
+    finishedAt: timestamptz('finished_at').notNull(),
+
+    /** When a worker may next claim the call. */
+    runAt: timestamptz('run_at').notNull().default(clockTimestamp),
+    /** Whether a worker has claimed the call, and has not stored a failure since. */
+    started: boolean('started').notNull().default(false),
+    /** Counts the claims that ended without a result. */
+    crashes: integer('crashes').notNull().default(0),
+    failures: integer('failures').notNull().default(0),
+    /** The message and stack of the last failure. */
+    failure: text('failure'),
+  },
+  (call) => [
+    primaryKey({ name: 'on_end_calls_pkey', columns: [call.jobId, call.seq] }),
+    index('on_end_calls_by_time').on(call.mutation, call.runAt),
+  ],
+)
+
 /** Holds the events that committed jobs have emitted. */
 export const events = inturn.table(
   'events',

@@ -7,13 +7,18 @@ import { type App, findDefinition, type Gateway, processDeadlines } from '@intur
 import {
   advanceDeadlines,
   endBackoffs,
+  endOnEndBackoffs,
   listDueJobs,
+  listOnEndCalls,
   msUntilNextDue,
   type PendingJobRow,
+  type WaitingOnEnd,
 } from '@inturn/db'
 
 const pollMs = 10
 const maxJobsNamed = 5
+/** A drain gives up on an `onEnd` that it has seen fail this often. */
+const maxOnEndFailures = 3
 
 export interface Deadline {
   timeoutMs: number
@@ -25,19 +30,34 @@ export function deadlineAfter(timeoutMs = 10_000): Deadline {
 }
 
 /**
- * Waits until no job is due. A job and its follow-ups commit together, so one snapshot without due
- * jobs proves that all the work is done.
+ * Waits until no job is due and every `onEnd` has run. Each commits together with its follow-ups, so
+ * one snapshot with neither proves that all the work is done.
  */
 export async function drain({ app, stores }: Gateway, deadline: Deadline): Promise<void> {
+  const failuresBefore = new Map<string, number>()
   for (;;) {
     await processDeadlines(stores, { fromStart: true })
     const jobs = await listDueJobs(stores.pool)
-    if (jobs.length === 0) return
+    const { calls: allCalls, dueJobs } = await listOnEndCalls(stores.pool)
+    const calls = allCalls.filter((call) => hasOnEndFor(app, call))
+    if (dueJobs === 0 && calls.length === 0) return
+    const failing = calls.filter(({ id, failures }) => {
+      if (!failuresBefore.has(id)) failuresBefore.set(id, failures)
+      return failures - (failuresBefore.get(id) as number) >= maxOnEndFailures
+    })
     // Throw only once every job that can end has ended, so that a test always sees the same state.
     const blocked = findBlockedJobs(app, jobs)
-    if (blocked.size === jobs.length) throw new Error(printable([...blocked.values()][0] ?? ''))
-    if (performance.now() > deadline.endsAt) throw timeoutError(jobs, deadline)
+    if (
+      blocked.size === jobs.length &&
+      blocked.size === dueJobs &&
+      failing.length === calls.length
+    ) {
+      throw new Error(printable([...blocked.values(), ...failing.map(describeCall)][0] ?? ''))
+    }
+    if (performance.now() > deadline.endsAt)
+      throw timeoutError([...jobs.map(describe), ...calls.map(describeCall)], deadline)
     stores.turns.sendForKeys('retry', await endBackoffs(stores.pool))
+    if (calls.length > 0) await endOnEndBackoffs(stores.pool)
     await sleep(pollMs)
   }
 }
@@ -93,11 +113,11 @@ function whyBlocked(app: App, job: PendingJobRow): string | undefined {
   return `The app has no version ${job.version} of ${job.mutation}, so nothing will run ${describe(job)}`
 }
 
-function timeoutError(jobs: PendingJobRow[], { timeoutMs }: Deadline): Error {
+function timeoutError(jobs: string[], { timeoutMs }: Deadline): Error {
   return new Error(
     [
       `Jobs are still pending after ${timeoutMs} ms. Look for a handler that hangs or an endless chain of follow-ups, or raise timeoutMs. The oldest of ${jobs.length}:`,
-      ...jobs.slice(0, maxJobsNamed).map(describe),
+      ...jobs.slice(0, maxJobsNamed),
     ]
       .map(printable)
       .join('\n'),
@@ -107,4 +127,14 @@ function timeoutError(jobs: PendingJobRow[], { timeoutMs }: Deadline): Error {
 function describe({ id, mutation, keys, failure }: PendingJobRow): string {
   const name = `the ${mutation} job ${id} on ${keys.join(', ')}`
   return failure ? `${name}, which last failed with ${failure}` : `${name}.`
+}
+
+function hasOnEndFor(app: App, { mutation, version }: WaitingOnEnd): boolean {
+  const definition = findDefinition(app, mutation)
+  return definition?.onEnd !== undefined && definition.version >= version
+}
+
+function describeCall({ id, mutation, failure }: WaitingOnEnd): string {
+  const name = `The onEnd of the ${mutation} job ${id}`
+  return failure ? `${name} fails with ${failure}` : `${name} has not run.`
 }

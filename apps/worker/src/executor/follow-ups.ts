@@ -18,17 +18,19 @@ import type { NewJob, QueuedJob } from '@inturn/db'
 import { JobEndedError } from './stray-work.ts'
 import { validateSync } from './validate-sync.ts'
 
+type Parent = Pick<QueuedJob, 'id' | 'callerId' | 'callerJson' | 'trace'>
+
 /**
  * Collects the jobs that one run of a job submits. Each input is copied and validated immediately.
  */
 export class FollowUps {
   readonly jobs: NewJob[] = []
   readonly #app: App
-  readonly #parent: QueuedJob
+  readonly #parent: Parent
   #bytes = 0
   #closed = false
 
-  constructor(app: App, parent: QueuedJob) {
+  constructor(app: App, parent: Parent) {
     this.#app = app
     this.#parent = parent
   }

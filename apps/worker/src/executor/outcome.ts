@@ -228,7 +228,7 @@ function fail(job: QueuedJob, code: FailureCode, failure: string): Outcome {
 }
 
 /** Keeps only messages and stacks, because an error's other properties may hold credentials. */
-function describeFailure(error: unknown): string {
+export function describeFailure(error: unknown): string {
   const parts: string[] = []
   try {
     for (let link = error; parts.length < 8; ) {

@@ -11,7 +11,10 @@ import {
   type CommitResult,
   describeError,
   followUpsOf,
+  type InsertedJob,
   isUnreachable,
+  type NewJob,
+  type OnEndCall,
   type Outcome,
   type QueuedJob,
   StaleFenceError,
@@ -31,6 +34,8 @@ const maxJobsPerAnnouncement = 1_000
 
 /** Reports outcomes and faults to waiting clients, other workers, the metrics and the log. */
 export class Reporter {
+  /** Called for each job that this worker has ended. */
+  onJobEnded: ((mutation: string) => void) | undefined
   readonly #stores: Stores
   readonly #metrics: WorkerMetrics
   readonly #announce: (commit: Commit) => Promise<void>
@@ -70,10 +75,13 @@ export class Reporter {
     this.#metrics.committed(outcomes.length)
     for (const outcome of outcomes) {
       this.#metrics.ran(outcome, finishedAtMs)
+      if (outcome.status !== 'pending') this.onJobEnded?.(outcome.job.mutation)
       // A conflict has its own warning, which is given once.
       if (outcome.job !== conflict || outcome.attempts > conflict.attempts) this.#log(outcome)
     }
-    if (outcomes.some(({ followUps }) => followUps)) this.#sendFollowUps(outcomes, stored)
+    if (outcomes.some(({ followUps }) => followUps)) {
+      this.storedFollowUps(followUpsOf(outcomes), stored.inserted)
+    }
   }
 
   /** Resolves when all announcements have been sent. */
@@ -98,15 +106,25 @@ export class Reporter {
     }
   }
 
-  lateError(job: QueuedJob, error: unknown): void {
-    let details = {}
-    try {
-      details = { cause: safeErrorName(error), frames: stackFramesOf(error) }
-    } catch {
-      // A handler can throw anything, even an object whose getters throw.
-    }
+  onEndFailed(call: OnEndCall, error: unknown, retryInMs: number): void {
+    this.#metrics.onEndFailures.inc({ mutation: call.mutation })
     this.#stores.logger.error(
-      { ...fieldsOf(job), ...details },
+      { ...fieldsOf(call), ...detailsOf(error), retryInMs },
+      'An onEnd failed, and will be tried again; inturn.on_end_calls has its message',
+    )
+  }
+
+  onEndInterrupted(call: OnEndCall): void {
+    this.#metrics.onEndFailures.inc({ mutation: call.mutation })
+    this.#stores.logger.warn(
+      fieldsOf(call),
+      'A worker died, froze or lost Postgres while it had this onEnd, which now runs again',
+    )
+  }
+
+  lateError(job: LoggedJob, error: unknown): void {
+    this.#stores.logger.error(
+      { ...fieldsOf(job), ...detailsOf(error) },
       'A handler left work running that failed after its job had ended. Await all that a handler starts',
     )
   }
@@ -141,10 +159,11 @@ export class Reporter {
     this.#stores.logger.warn(fields, message)
   }
 
-  #sendFollowUps(outcomes: readonly Outcome[], { inserted }: CommitResult): void {
+  /** Counts follow-ups, and sends a turn for those that are new. */
+  storedFollowUps(followUps: readonly NewJob[], inserted: readonly InsertedJob[]): void {
     const { metrics, turns } = this.#stores
     const seqOfNew = new Map(inserted.map(({ id, seq }) => [id, seq]))
-    const inLine = followUpsOf(outcomes).flatMap(({ id, mutation, keys, delayMs }) => {
+    const inLine = followUps.flatMap(({ id, mutation, keys, delayMs }) => {
       const seq = seqOfNew.get(id)
       seqOfNew.delete(id)
       metrics.submitted(mutation, seq === undefined)
@@ -173,6 +192,17 @@ export class Reporter {
   }
 }
 
-function fieldsOf(job: QueuedJob): object {
+function detailsOf(error: unknown): object {
+  try {
+    return { cause: safeErrorName(error), frames: stackFramesOf(error) }
+  } catch {
+    // A handler can throw anything, even an object whose getters throw.
+    return {}
+  }
+}
+
+type LoggedJob = Pick<QueuedJob, 'id' | 'mutation' | 'keys' | 'trace'>
+
+function fieldsOf(job: LoggedJob): object {
   return { job: job.id, mutation: job.mutation, key: job.keys[0], trace_id: traceIdOf(job) }
 }

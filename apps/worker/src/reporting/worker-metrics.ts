@@ -10,6 +10,7 @@ const commitBuckets = [1, 2, 5, 10, 50, 100, 500, 1_000, 5_000]
 export class WorkerMetrics {
   readonly leasesLost: Counter
   readonly conflicts: Counter
+  readonly onEndFailures: Counter
   readonly #metrics: Metrics
   readonly #retries: Counter
   readonly #wait: Histogram
@@ -29,6 +30,11 @@ export class WorkerMetrics {
       'Runs that ended in a serialization failure.',
       byMutation,
     )
+    this.onEndFailures = metrics.counter(
+      'on_end_failures',
+      'Calls of onEnd that failed or were interrupted, to be tried again.',
+      byMutation,
+    )
     this.#retries = metrics.counter('retries', 'Runs that failed, to be tried again.', byMutation)
     this.#wait = histogram(
       'job_wait_seconds',
@@ -43,6 +49,7 @@ export class WorkerMetrics {
 
     for (const mutation of mutations) {
       this.conflicts.inc({ mutation }, 0)
+      this.onEndFailures.inc({ mutation }, 0)
       this.#retries.inc({ mutation }, 0)
       this.#wait.zero({ mutation })
       this.#run.zero({ mutation })

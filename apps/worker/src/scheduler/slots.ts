@@ -59,6 +59,10 @@ export class Slots {
     })
   }
 
+  get isRunningJobAlone(): boolean {
+    return this.#count('all') > 0
+  }
+
   close(): void {
     this.#isClosed = true
     this.serve()

@@ -196,3 +196,7 @@ export function findName(app: App, mutation: unknown): string | undefined {
   }
   return names.get(mutation)
 }
+
+export function namesWithOnEnd(app: App): string[] {
+  return Object.keys(app.mutations).filter((name) => findDefinition(app, name)?.onEnd)
+}

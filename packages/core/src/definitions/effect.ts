@@ -6,7 +6,9 @@ import {
   type BaseDefinition,
   type HandlerContext,
   type MutationOf,
+  type OnEndHandler,
   toMutation,
+  type WithOnEnd,
 } from './mutation.ts'
 import {
   type DedupeScope,
@@ -71,7 +73,11 @@ export function effect<
 >(
   options: EffectOptions<InputSchema, Returned, Events, Internal> & {
     dedupeScope?: Scope
-  } & Declaring<'run', Output, Rejects>,
+  } & Declaring<'run', Output, Rejects> &
+    WithOnEnd<
+      InputSchema,
+      MutationOf<InputSchema, Awaited<Returned>, never, never, false, Output, Rejects>
+    >,
 ): MutationOf<
   InputSchema,
   Awaited<Returned>,
@@ -90,7 +96,7 @@ export function effect<
   // With these defaults, the retries outlast an outage of the external service of about half an
   // hour.
   const { maxAttempts = 12, backoffMs = 1_000 } = options
-  const common = withDefaults({ ...options, maxAttempts, backoffMs })
+  const common = withDefaults({ ...(options as JobOptions & OnEndHandler), maxAttempts, backoffMs })
   return toMutation({ ...common, ...handler } satisfies EffectDefinition)
 }
 

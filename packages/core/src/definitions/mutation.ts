@@ -1,7 +1,7 @@
 // Defines `mutation()`, the context that a handler receives, and the `Mutation` value that all
 // three kinds of definition return. Their shared options are in options.ts.
 
-import type { AsJson, InputOf, JobError, Sendable } from '@inturn/client'
+import type { AsJson, FinalJob, InputOf, JobError, OutcomeOf, Sendable } from '@inturn/client'
 import { checkOptions } from '@inturn/common'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import type { Emit, EventSchemas, EventsFrom } from './emit.ts'
@@ -57,6 +57,35 @@ export interface HandlerContext<Events extends EventSchemas = never> {
   submit: SubmitFollowUp
 }
 
+/** The second argument of `onEnd`. */
+export interface OnEndContext<Input = unknown> {
+  /** The job's input, upgraded and parsed as it is for the handler. */
+  input: Input
+  caller: Caller
+  /** The id of the failed job that an operator retried with this one. */
+  retryOf: string | undefined
+  /** Submits a follow-up. It is stored exactly once, even if `onEnd` runs twice. */
+  submit: SubmitFollowUp
+}
+
+/** The result is ignored. The type allows what `submit` returns, and rules out a promise. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a function without a return statement returns void
+type NotAsync = void | string | false
+
+export interface OnEndHandler<Input = unknown, Ended = FinalJob> {
+  /**
+   * Submits follow-ups once a job has ended, whatever ended it. It must be synchronous, and may run
+   * more than once. Write it after the handler, from which TypeScript infers the job's result.
+   */
+  onEnd?(job: Ended, context: OnEndContext<Input>): NotAsync
+}
+
+/** Adds `onEnd` to the options of the mutation that they define. */
+export type WithOnEnd<
+  InputSchema extends StandardSchemaV1,
+  Defined extends Mutation,
+> = OnEndHandler<NoInfer<StandardSchemaV1.InferOutput<InputSchema>>, NoInfer<OutcomeOf<Defined>>>
+
 export interface MutationOptions<
   InputSchema extends StandardSchemaV1 = StandardSchemaV1,
   Returned = unknown,
@@ -76,7 +105,7 @@ export interface MutationOptions<
 }
 
 /** The members that the definitions of mutations, resource mutations and effects all have. */
-export type BaseDefinition = JobOptionsWithDefaults & Pick<MutationOptions, 'key'>
+export type BaseDefinition = JobOptionsWithDefaults & Pick<MutationOptions, 'key'> & OnEndHandler
 
 export type PlainDefinition = BaseDefinition &
   Pick<MutationOptions, 'run'> & { resource?: never; effect?: never }
@@ -162,7 +191,11 @@ export function mutation<
 >(
   options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
     dedupeScope?: Scope
-  } & Declaring<'run', Output, Rejects>,
+  } & Declaring<'run', Output, Rejects> &
+    WithOnEnd<
+      InputSchema,
+      MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, never, false, Output, Rejects>
+    >,
 ): MutationOf<
   InputSchema,
   Awaited<Returned>,

@@ -151,6 +151,12 @@ export const jobOptionShape: z.ZodRawShape = {
   isolation: z.enum(isolationLevels).optional(),
   version: z.int32().min(1).optional(),
   upgrade: functionSchema.optional(),
+  onEnd: functionSchema
+    .refine(
+      (value) => Object(value).constructor.name !== 'AsyncFunction',
+      'must not be async. For queries or outside work, submit a follow-up',
+    )
+    .optional(),
 }
 
 export function withDefaults<Options extends JobOptions>(

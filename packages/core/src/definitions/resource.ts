@@ -9,8 +9,10 @@ import {
   type BaseDefinition,
   type JobInfo,
   type MutationOf,
+  type OnEndHandler,
   type SubmitFollowUp,
   toMutation,
+  type WithOnEnd,
 } from './mutation.ts'
 import {
   type DedupeScope,
@@ -153,7 +155,11 @@ export interface Resource<State> {
       ConstraintCode,
       Events,
       Internal
-    > & { dedupeScope?: Scope } & Declaring<'apply', Output, Rejects>,
+    > & { dedupeScope?: Scope } & Declaring<'apply', Output, Rejects> &
+      WithOnEnd<
+        InputSchema,
+        MutationOf<InputSchema, Returned, ConstraintCode, never, false, Output, Rejects, NotFound>
+      >,
   ): MutationOf<
     InputSchema,
     Returned,
@@ -226,7 +232,10 @@ export function resource(source: ResourceSource): Resource<object> {
         return Array.isArray(ids) ? ids.map((id) => keyOf(source, id)) : keyOf(source, ids)
       }
       const { apply } = options as Pick<ResourceHandler, 'apply'>
-      const common = withDefaults({ ...options, groupCommit: options.groupCommit ?? true })
+      const common = withDefaults({
+        ...(options as JobOptions & OnEndHandler),
+        groupCommit: options.groupCommit ?? true,
+      })
       return toMutation({
         ...common,
         resource: source,

@@ -2,7 +2,7 @@
 // handler's writes, and that transaction takes the job out of its lines.
 
 import type { Connection } from '../connection/pool.ts'
-import { arrayLiteral, type Statement } from '../connection/statements.ts'
+import { arrayLiteral, asText, type Statement } from '../connection/statements.ts'
 import { JobChangedError } from '../errors.ts'
 import { type InsertedJob, insertStatements, type NewJob } from '../jobs/insert-jobs.ts'
 import { keyRow } from '../lines/fragments.ts'
@@ -207,11 +207,11 @@ export function storeEvents(sql: Connection, outcomes: readonly Outcome[]): Stat
  * that repeats a job with other input aborts the transaction, because dropping it would silently
  * lose that input.
  */
-function storeFollowUps(sql: Connection, jobs: readonly NewJob[]): Statement[] {
+export function storeFollowUps(sql: Connection, jobs: readonly NewJob[]): Statement[] {
   const firstWithId = new Map<string, NewJob>()
   for (const job of jobs) if (!firstWithId.has(job.id)) firstWithId.set(job.id, job)
-  const ids = jobs.map(({ id }) => id)
-  const fingerprints = jobs.map(({ fingerprint }) => fingerprint)
+  const ids = asText(sql, arrayLiteral(jobs.map(({ id }) => id)))
+  const fingerprints = asText(sql, arrayLiteral(jobs.map(({ fingerprint }) => fingerprint)))
   return [
     ...insertStatements(sql, [...firstWithId.values()]),
     sql`

@@ -4,6 +4,7 @@ import { operations } from './0003-operations.ts'
 import { retention } from './0004-retention.ts'
 import { lineMarks } from './0005-line-marks.ts'
 import { jobTransactions } from './0006-job-transactions.ts'
+import { onEnd } from './0007-on-end.ts'
 
 /** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
@@ -13,4 +14,5 @@ export const ownMigrations: readonly string[] = [
   retention,
   lineMarks,
   jobTransactions,
+  onEnd,
 ]

@@ -112,3 +112,35 @@ export async function advanceDeadlines(pool: Pool, ms: number): Promise<void> {
     update inturn.jobs set due_at = due_at - ${passed}, expires_at = expires_at - ${passed}
     where status = 'pending'`
 }
+
+export interface WaitingOnEnd {
+  id: string
+  mutation: string
+  version: number
+  failures: number
+  failure: string | null
+}
+
+/**
+ * Lists the calls of `onEnd` that have yet to succeed, and counts the due jobs in the same snapshot.
+ * Each turns into the other, so separate reads could miss both.
+ */
+export async function listOnEndCalls(
+  pool: Pool,
+): Promise<{ calls: WaitingOnEnd[]; dueJobs: number }> {
+  const [row] = await pool<{ calls: WaitingOnEnd[]; dueJobs: number }[]>`
+    select coalesce(json_agg(call order by seq), '[]') as calls, (
+        select count(*)::int from inturn.jobs
+        where status = 'pending' and (due_at is null or due_at <= clock_timestamp())) as "dueJobs"
+    from (select job_id as id, seq, mutation, version, failures, failure from inturn.on_end_calls) call`
+  return row as { calls: WaitingOnEnd[]; dueJobs: number }
+}
+
+/** Lets every `onEnd` that has failed run again now. */
+export async function endOnEndBackoffs(pool: Pool): Promise<void> {
+  await pool`
+    update inturn.on_end_calls set run_at = clock_timestamp()
+    where ctid = any(array(
+      select ctid from inturn.on_end_calls where not started and run_at > clock_timestamp()
+      for update skip locked))`
+}
