@@ -9,6 +9,7 @@ import {
   defaultRetentionMs,
   durationMsSchema,
   type Health,
+  LimitStore,
   maxRetentionMs,
   namesWithOnEnd,
   type StoreOptions,
@@ -102,7 +103,18 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     leaseMs,
     reporter,
   })
-  const scheduler = new Scheduler({ app, stores, leases, slots, reader, executor, reporter })
+  const limits = new LimitStore(app, stores)
+  const scheduler = new Scheduler({
+    app,
+    stores,
+    leases,
+    leaseMs,
+    limits,
+    slots,
+    reader,
+    executor,
+    reporter,
+  })
 
   catchStrayErrors()
   const stopTakingTurns = consumeTurns({
@@ -115,7 +127,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const onFault = (error: unknown): void => reporter.fault(error)
   const parts = { app, stores, leases, retentionMs, stopped: maintenance.signal, onFault }
   for (const run of [runSweeper, runTimers, runPruner, runHeartbeat]) {
-    void run({ ...parts, scheduler, reader })
+    void run({ ...parts, scheduler, reader, limits })
   }
   const onEndStopped = new OnEndRunner({ app, stores, reporter, slots, leaseMs }).run(
     maintenance.signal,

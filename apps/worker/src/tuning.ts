@@ -43,6 +43,15 @@ export function isNewInLine(job: Waiting): boolean {
   return waitedMs(job) < 2 * (maxSlotWaitMs + timeSliceMs)
 }
 
+// Effects and limits.
+
+/** The share of the slots for effects that one effect may fill. The rest are kept for other effects. */
+export const oneEffectShareOfSlots = 3 / 4
+/** A worker has at least this many slots for effects, so that one is left when an effect stalls. */
+export const minEffectSlots = 2
+/** How often a worker whose app has limits looks for room that no other worker is going to use. */
+export const pollLimitsEveryMs = 250
+
 // Batching the bookkeeping.
 
 export const maxKeysPerLease = 256

@@ -38,6 +38,7 @@ export {
 } from './definitions/app.ts'
 export { type EffectContext, type EffectOptions, effect } from './definitions/effect.ts'
 export type { Emit, EmitOptions, EventSchemas } from './definitions/emit.ts'
+export type { Limit } from './definitions/limit.ts'
 export type { FollowUpOptions, OnEndContext, SubmitFollowUp } from './definitions/mutation.ts'
 export {
   type HandlerContext,

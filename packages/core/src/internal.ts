@@ -66,6 +66,7 @@ export {
   readSettings,
   type Settings,
 } from './service/settings.ts'
+export * from './stores/limit-store.ts'
 export * from './stores/migrate.ts'
 export * from './stores/outage-log.ts'
 export { type Health, healthOf } from './stores/readiness.ts'

@@ -3,7 +3,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { printable } from '@inturn/common'
-import { type App, findDefinition, type Gateway, processDeadlines } from '@inturn/core'
+import { type App, findDefinition, type Gateway, LimitStore, processDeadlines } from '@inturn/core'
 import {
   advanceDeadlines,
   endBackoffs,
@@ -35,6 +35,7 @@ export function deadlineAfter(timeoutMs = 10_000): Deadline {
  */
 export async function drain({ app, stores }: Gateway, deadline: Deadline): Promise<void> {
   const failuresBefore = new Map<string, number>()
+  const limits = new LimitStore(app, stores)
   for (;;) {
     await processDeadlines(stores, { fromStart: true })
     const jobs = await listDueJobs(stores.pool)
@@ -58,6 +59,7 @@ export async function drain({ app, stores }: Gateway, deadline: Deadline): Promi
       throw timeoutError([...jobs.map(describe), ...calls.map(describeCall)], deadline)
     stores.turns.sendForKeys('retry', await endBackoffs(stores.pool))
     if (calls.length > 0) await endOnEndBackoffs(stores.pool)
+    stores.turns.sendForKeys('woken', await limits.endRateWaits())
     await sleep(pollMs)
   }
 }
@@ -67,10 +69,12 @@ export async function drain({ app, stores }: Gateway, deadline: Deadline): Promi
  */
 export async function fastForward(gateway: Gateway, ms: number, deadline: Deadline): Promise<void> {
   const { pool } = gateway.stores
+  const limits = new LimitStore(gateway.app, gateway.stores)
   await drain(gateway, deadline)
   for (let leftMs = ms; leftMs > 0; ) {
     const stepMs = Math.max(0, Math.min(leftMs, (await msUntilNextDue(pool)) ?? leftMs))
     await advanceDeadlines(pool, stepMs)
+    await limits.advanceRates(stepMs)
     leftMs -= stepMs
     await drain(gateway, deadline)
   }

@@ -25,6 +25,19 @@ export interface Batch {
   settled: number
   /** Whether the role or the database asks for serializable transactions. */
   isSerializableByDefault: boolean
+  /** A job whose mutation has a `limit` is alone in its batch, and runs under a permit. */
+  permit?: RunPermit | undefined
+}
+
+/** The side of a limit's permit that the executor sees. */
+export interface RunPermit {
+  /** Aborts if the permit is lost. */
+  readonly signal: AbortSignal
+  readonly hasRate: boolean
+  /** Keeps the permit until the app's code has settled, even if the worker stops waiting for it. */
+  watch(running: Promise<unknown>): void
+  /** Reports that the handler is being called. */
+  noteStart(): void
 }
 
 /** The result of a batch. A job with no outcome here has written nothing and used no attempt. */
@@ -54,6 +67,7 @@ export interface Execution {
   /** Whether the app's queries run as prepared statements. */
   prepare: boolean
   reporter: Reporter
+  permit?: RunPermit | undefined
 }
 
 /** Runs one kind of handler. A strategy writes only the app's own rows, and does not commit. */

@@ -75,7 +75,7 @@ test('keyless effects run side by side, and a backlog of them holds up no other 
   })
   const { inturn, work, queue } = await rig({ mail, note })
   const outcomes = await queue(...Array(12).fill(['mail', {}]))
-  await work({ concurrency: 2 })
+  await work({ concurrency: 3 })
   await vi.waitFor(() => expect(running).toBe(2), 5_000)
   // A backlog makes this key busy, and so sends it to the busy lane.
   for (const round of ['a', 'b']) {

@@ -65,9 +65,10 @@ export class Executor {
   /**
    * Takes a batch through its whole life: begin, run, commit and publish. Throws on a fault that no
    * job caused, such as a lost lease. Such a fault does not use up an attempt. `prepare` says
-   * whether the handler's queries run as prepared statements.
+   * whether the handler's queries run as prepared statements. Under a rate they do not, because a
+   * stale statement makes the handler run twice under one permit.
    */
-  async execute(batch: Batch, prepare = true): Promise<BatchResult> {
+  async execute(batch: Batch, prepare = !batch.permit?.hasRate): Promise<BatchResult> {
     const { app, reporter } = this.#parts
     const startedAt = performance.now()
     // BEGIN and the claim of the keys are sent with the handler's first query.
@@ -82,6 +83,7 @@ export class Executor {
         signal: monitor.signal,
         prepare,
         reporter,
+        permit: batch.permit,
       })
       if (result.mayBeStale && prepare) return await this.#executeUnprepared(batch, transaction)
       result.outcomes.push(...ended)

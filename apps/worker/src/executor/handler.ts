@@ -29,7 +29,7 @@ export function runHandler<Extra extends object>(
   job: QueuedJob,
   definition: Runnable<NoInfer<Extra>>,
   extra: Extra,
-  { scope, abandoned }: Supervision,
+  { scope, abandoned, permit }: Supervision,
 ): Promise<RunResult> {
   return traceRun(job, run, abandoned)
 
@@ -55,6 +55,7 @@ export function runHandler<Extra extends object>(
       },
     }
     try {
+      permit?.noteStart()
       const result = await definition.run(input, context)
       return resultOfReturn(result, scope.refusals, {
         events: emitted.events,

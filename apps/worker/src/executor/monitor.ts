@@ -34,9 +34,9 @@ export class TransactionMonitor {
     this.#readJob = batched((ids) => readJobs(pool, ids), { maxInFlight: 1, maxWeight: 1_000 })
   }
 
-  watch({ jobs, lease }: Batch, transaction: JobTransaction): Monitored {
+  watch({ jobs, lease, permit }: Batch, transaction: JobTransaction): Monitored {
     const stop = new AbortController()
-    const leaseSignal = lease.signal
+    const leaseSignal = permit ? AbortSignal.any([lease.signal, permit.signal]) : lease.signal
     const onLeaseLost = (): void => stop.abort(leaseSignal.reason)
     if (leaseSignal.aborted) onLeaseLost()
     leaseSignal.addEventListener('abort', onLeaseLost)

@@ -19,11 +19,12 @@ export interface Supervision {
   scope: HandlerScope
   /** Aborts when the worker stops waiting for the code. */
   abandoned: AbortController
+  permit: Execution['permit']
 }
 
 /** Runs the app's code until it ends or its time is up. Throws if the execution's signal aborts. */
 export async function supervise(
-  { signal, reporter }: Execution,
+  { signal, reporter, permit }: Pick<Execution, 'signal' | 'reporter' | 'permit'>,
   job: QueuedJob,
   limit: TimeLimit,
   work: (supervision: Supervision) => Promise<RunResult>,
@@ -61,9 +62,9 @@ export async function supervise(
   })
 
   const scope = { refusals: [], onUnhandled }
-  runInScope(scope, () => work({ scope, abandoned })).then(resolve, (error: unknown) =>
-    resolve(resultOfThrow(error)),
-  )
+  const running = runInScope(scope, () => work({ scope, abandoned, permit }))
+  running.then(resolve, (error: unknown) => resolve(resultOfThrow(error)))
+  permit?.watch(running)
   try {
     return await promise
   } finally {

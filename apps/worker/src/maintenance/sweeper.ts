@@ -1,12 +1,14 @@
-import { definitionOf, deriveId } from '@inturn/core'
+import { definitionOf, deriveId, type LimitStore } from '@inturn/core'
 import { advanceLineMarks, type LineMarks, readKeysInRange } from '@inturn/db'
 import type { HeadReader } from '../scheduler/head-reader.ts'
 import type { Scheduler } from '../scheduler/scheduler.ts'
+import { LimitedKeys } from './limited-keys.ts'
 import { type MaintenanceParts, runPeriodically } from './periodic.ts'
 
 export interface SweeperParts extends MaintenanceParts {
   scheduler: Scheduler
   reader: HeadReader
+  limits: LimitStore
 }
 
 /** Among the workers that know the same mutations and versions, one sweeps this often. */
@@ -43,7 +45,7 @@ interface Range {
 /**
  * A sweep has two phases. The search scans ranges of sequence numbers for keys, and repeats a range
  * until no new job can appear in it. The check looks at the head of each key's line, and remembers
- * the key until its line is empty.
+ * the key until its line is empty. Keys that wait for a limit are set aside meanwhile.
  *
  * Each row of a line is therefore scanned about once, and sweeps stay fast even when an old
  * snapshot in another session keeps deleted rows from being vacuumed.
@@ -59,9 +61,11 @@ class Sweeper {
   #toSearchAgain: Range | undefined
   #unchecked = new Set<string>()
   #checked = new Set<string>()
+  readonly #limited: LimitedKeys
 
   constructor(parts: SweeperParts) {
     this.#parts = parts
+    this.#limited = new LimitedKeys(parts.limits, (key) => this.#unchecked.add(key))
   }
 
   async sweep(): Promise<void> {
@@ -73,6 +77,7 @@ class Sweeper {
     const firstQueuedSeq = await stores.turns.firstQueuedSeq()
     if (firstQueuedSeq === 0) return
     await this.#search(marks, Math.min(marks.drawn, firstQueuedSeq - 1))
+    await this.#limited.beginSweep()
     await this.#check(firstQueuedSeq)
   }
 
@@ -120,14 +125,17 @@ class Sweeper {
       const unqueued = keys.filter((key) => !scheduler.isWaiting(key))
       const isHeld = await leases.held(unqueued)
       const idle = unqueued.filter((_, index) => !isHeld[index])
-      const fronts = idle.length > 0 ? await reader.peek(idle) : undefined
+      const fronts =
+        idle.length > 0 ? await this.#limited.setAside(await reader.peek(idle)) : undefined
       if (fronts) scheduler.offerHeads(fronts, firstQueuedSeq)
 
       for (const key of keys) {
         this.#unchecked.delete(key)
         this.#checked.add(key)
       }
-      for (const key of idle) if (!fronts?.lines.has(key)) this.#checked.delete(key)
+      for (const key of idle) {
+        if (!fronts?.lines.has(key) || this.#limited.has(key)) this.#checked.delete(key)
+      }
     }
     if (this.#checked.size > maxRememberedKeys) {
       this.#checked.clear()

@@ -137,6 +137,14 @@ export class Reporter {
     )
   }
 
+  warnNoLimitValue(job: QueuedJob, error: unknown): void {
+    this.#warnOnce(
+      `limit.by:${job.mutation}`,
+      { ...fieldsOf(job), ...(error !== undefined && detailsOf(error)) },
+      'limit.by threw, or returned neither a string nor a number. All such jobs share one limit',
+    )
+  }
+
   removedOrphans(key: string): void {
     this.#stores.logger.warn(
       { key },

@@ -40,11 +40,11 @@ export class BatchSizes implements Sharing {
     const resources = new Map<object, { number: number; limit: number }>()
     for (const [name, mutation] of Object.entries(app.mutations)) {
       const definition = definitionOf(mutation)
-      const { resource, groupCommit, isolation } = definition
+      const { resource, groupCommit, isolation, limit } = definition
       const fresh = { number: resource ? resources.size + 1 : 0, limit: maxResourceJobsPerBatch }
       const batch = (resource && resources.get(resource)) ?? fresh
       if (resource) resources.set(resource, batch)
-      const kind = groupCommit ? `${batch.number} ${isolation}` : undefined
+      const kind = groupCommit && !limit ? `${batch.number} ${isolation}` : undefined
       this.#estimates.set(name, { definition, kind, runMs: undefined, batch })
     }
   }
@@ -52,7 +52,7 @@ export class BatchSizes implements Sharing {
   /** For each mutation, how many jobs of a line can be expected to run in one time slice. */
   depths(): Record<string, number> {
     const depthOf = ({ definition, kind, runMs, batch }: Estimate): number => {
-      if (definition.effect) return 1
+      if (definition.effect || definition.limit) return 1
       if (definition.resource && kind) return Math.max(batch.limit, minResourceDepth)
       return runMs === undefined ? firstDepth : Math.ceil(timeSliceMs / Math.max(runMs, 0.5))
     }
@@ -74,7 +74,8 @@ export class BatchSizes implements Sharing {
   }
 
   needsOwnSlot(job: QueuedJob): boolean {
-    return mustRunAlone(job) || this.#of(job).definition.effect !== undefined
+    const { effect, limit } = this.#of(job).definition
+    return mustRunAlone(job) || effect !== undefined || limit !== undefined
   }
 
   record(jobs: readonly QueuedJob[], { outcomes, isPartial }: BatchResult): void {

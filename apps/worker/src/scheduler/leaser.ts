@@ -7,7 +7,7 @@ import {
   StaleFenceError,
 } from '@inturn/db'
 import type { KeyState, WorkerLease, WorkerLeases } from '@inturn/locks'
-import { definitionOf, keysOf } from '../executor/batch.ts'
+import { definitionOf, keysOf, type RunPermit } from '../executor/batch.ts'
 import { isNewInLine, leasedKeysPerSlot, maxKeysPerLease } from '../tuning.ts'
 import type { BatchSizes } from './batch-sizes.ts'
 import type { HeadReader, LineFronts } from './head-reader.ts'
@@ -18,6 +18,7 @@ import { groupForSlots, keepInOrder } from './tasks.ts'
 export interface Task extends Pick<LineFronts, 'lines' | 'settled' | 'isSerializableByDefault'> {
   jobs: QueuedJob[]
   lease: WorkerLease
+  permit?: RunPermit | undefined
 }
 
 export interface LeaserParts {

@@ -1,4 +1,4 @@
-import { type App, batched, type Stores, type Turn } from '@inturn/core'
+import { type App, batched, type LimitStore, type Stores, type Turn } from '@inturn/core'
 import type { QueuedJob } from '@inturn/db'
 import type { WorkerLease, WorkerLeases } from '@inturn/locks'
 import { definitionOf, spansKeys } from '../executor/batch.ts'
@@ -17,6 +17,8 @@ import { DirectLeaseWaiter } from './direct-lease-waiter.ts'
 import { type HeadReader, type LineFronts, readyHeads } from './head-reader.ts'
 import { BusyKeys, Lane } from './lanes.ts'
 import { Leaser, type Task } from './leaser.ts'
+import { Limiter } from './limiter.ts'
+import type { Permit } from './permit.ts'
 import type { LaneName, Slot, SlotKind, Slots } from './slots.ts'
 import { TaskRunner } from './task-runner.ts'
 
@@ -24,6 +26,8 @@ export interface SchedulerParts {
   app: App
   stores: Stores
   leases: WorkerLeases
+  leaseMs: number
+  limits: LimitStore
   slots: Slots
   reader: HeadReader
   executor: Executor
@@ -45,6 +49,7 @@ export class Scheduler {
   readonly #conflicts: Conflicts
   readonly #leaser: Leaser
   readonly #directLeaseWaiter: DirectLeaseWaiter
+  readonly #limiter: Limiter
   readonly #runner: TaskRunner
   readonly #putBack: (unstarted: { task: Task; lane: Lane }) => Promise<void>
   readonly #underWay = new Set<Promise<void>>()
@@ -63,6 +68,12 @@ export class Scheduler {
       onReady: (keys) => this.offer(keys),
       onLockedDirectly: (keys) =>
         keys.length > 0 && this.#track(this.#waitForLockedKeys(keys), keys[0]),
+    })
+    this.#limiter = new Limiter({
+      ...parts,
+      pool: stores.pool,
+      onWoken: (fronts) => this.offerHeads(fronts, Number.POSITIVE_INFINITY),
+      track: (work) => this.#track(work),
     })
     this.#runner = new TaskRunner({
       ...{
@@ -116,7 +127,8 @@ export class Scheduler {
     for (const { key, line, head } of readyHeads(fronts)) {
       if (head.seq >= beforeSeq) continue
       const { effect } = definitionOf(this.#parts.app, head)
-      this.offer([key], effect ? 'effect' : line.length >= busyLineLength ? 'busy' : undefined)
+      if (effect) this.offer([key], `effect:${head.mutation}`)
+      else this.offer([key], line.length >= busyLineLength ? 'busy' : undefined)
     }
   }
 
@@ -129,11 +141,15 @@ export class Scheduler {
   async drain(): Promise<void> {
     this.#isDraining = true
     this.#directLeaseWaiter.close()
+    this.#limiter.stopPolling()
     this.#parts.slots.close()
     this.#onRoom?.()
     for (const lane of this.#lanes.values())
       this.#parts.stores.turns.requeue(lane.takeAll(), undefined)
     while (this.#underWay.size > 0) await Promise.all(this.#underWay)
+    await this.#limiter.close()
+    // The last permits that were freed may have woken jobs, which are passed on too.
+    await Promise.all(this.#underWay)
   }
 
   #wake(lane: Lane): void {
@@ -187,7 +203,7 @@ export class Scheduler {
   #start(task: Task, from: LaneName, reserved?: Slot, maxWaitMs = maxSlotWaitMs): void {
     const kind = this.#slotKindOf(task, from)
     if (kind === 'fresh') this.#parts.slots.busyLimit.noteOtherKey()
-    const run = async (): Promise<void> => {
+    const run = async (permit?: Permit): Promise<void> => {
       const lane = this.#lane(kind === 'all' ? from : kind)
       // A task that changes lanes must not overtake the keys that already wait in its new lane. A
       // task that needs every slot keeps its lease while it waits, so that no other worker frees
@@ -195,17 +211,27 @@ export class Scheduler {
       const mustQueue = lane.name !== from && lane.size > 0
       const waitMs = kind === 'all' ? Infinity : mustQueue ? 0 : maxWaitMs
       const slot = reserved ?? (await this.#parts.slots.take(kind, waitMs))
-      if (slot) return await this.#runner.run(task, slot, kind)
-      await this.#leaser.release(task.lease)
-      await this.#putBack({ task, lane })
+      if (slot) {
+        await this.#runner.run({ ...task, permit }, slot, kind)
+        if (permit) this.#limiter.release(permit)
+      } else {
+        await Promise.all([permit?.postpone(), this.#leaser.release(task.lease)])
+        await this.#putBack({ task, lane })
+      }
     }
-    this.#track(run(), task.lease.keys[0])
+    const runIfPermitted = async (): Promise<void> => {
+      const permit = await this.#limiter.take(task)
+      if (permit) return await run(permit)
+      reserved?.release()
+      await this.#leaser.release(task.lease)
+    }
+    this.#track(this.#limiter.needsPermit(task) ? runIfPermitted() : run(), task.lease.keys[0])
   }
 
   #slotKindOf({ jobs, lease }: Task, from: LaneName): SlotKind {
     const first = jobs[0] as QueuedJob
     if (mustRunAlone(first)) return 'all'
-    if (definitionOf(this.#parts.app, first).effect) return 'effect'
+    if (definitionOf(this.#parts.app, first).effect) return `effect:${first.mutation}`
     if (this.#conflicts.isActive(first.mutation)) return `conflict:${first.mutation}`
     return from === 'busy' || this.#busyKeys.has(lease.keys[0] as string) ? 'busy' : 'fresh'
   }

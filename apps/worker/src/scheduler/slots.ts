@@ -1,3 +1,4 @@
+import { minEffectSlots, oneEffectShareOfSlots } from '../tuning.ts'
 import { BusyLimit } from './busy-limit.ts'
 
 /**
@@ -6,9 +7,10 @@ import { BusyLimit } from './busy-limit.ts'
  *   fresh       Keys that are not known to be busy may fill all the slots.
  *   busy        Keys with a backlog or slow jobs must leave some slots for other keys.
  *   conflict:*  A mutation whose jobs have just conflicted gets one slot.
- *   effect      Effects hold no connection, so they have a separate set of slots of the same size.
+ *   effect:*    Effects hold no connection, so they have a separate set of slots. Each effect must
+ *               leave some of those for other effects.
  */
-export type LaneName = 'fresh' | 'busy' | 'effect' | `conflict:${string}`
+export type LaneName = 'fresh' | 'busy' | `effect:${string}` | `conflict:${string}`
 
 /** A job that is suspected of crashing workers takes `all` the slots. */
 export type SlotKind = LaneName | 'all'
@@ -23,6 +25,10 @@ interface Waiter {
   grant(slot: Slot | undefined): void
 }
 
+function isEffect(kind: SlotKind): boolean {
+  return kind.startsWith('effect:')
+}
+
 /** Hands out a worker's slots in the order of the requests, within each lane's share. */
 export class Slots {
   readonly size: number
@@ -30,6 +36,7 @@ export class Slots {
   readonly #taken = new Map<SlotKind, number>()
   /** How many of the slots that have a connection are taken. */
   #connections = 0
+  #effects = 0
   readonly #waiters = new Set<Waiter>()
   #isClosed = false
 
@@ -81,8 +88,12 @@ export class Slots {
   }
 
   #fits(kind: SlotKind): boolean {
-    if (kind === 'all') return this.#connections + this.#count('effect') === 0
-    if (kind === 'effect') return this.#count('all') === 0 && this.#count(kind) < this.size
+    if (kind === 'all') return this.#connections + this.#effects === 0
+    if (isEffect(kind)) {
+      const size = Math.max(this.size, minEffectSlots)
+      const share = Math.floor(size * oneEffectShareOfSlots)
+      return this.#count('all') === 0 && this.#effects < size && this.#count(kind) < share
+    }
     if (this.#connections >= this.size) return false
     if (kind === 'fresh') return true
     return this.#count(kind) < (kind === 'busy' ? this.busyLimit.current() : 1)
@@ -93,10 +104,11 @@ export class Slots {
   }
 
   #occupy(kind: SlotKind): Slot {
-    const connections = kind === 'all' ? this.size : Number(kind !== 'effect')
+    const connections = kind === 'all' ? this.size : Number(!isEffect(kind))
     const add = (sign: number): void => {
       this.#taken.set(kind, this.#count(kind) + sign)
       this.#connections += sign * connections
+      if (isEffect(kind)) this.#effects += sign
     }
     add(1)
     let isReleased = false

@@ -62,7 +62,9 @@ export class TaskRunner {
         const continues = result.retryLimit || (result.outcomes.length > 0 && !isOverTime)
         if (isOverTime) this.#markBusy(task)
         if (result.retryLimit) sharing = limited(sizes, result.retryLimit)
-        const rest = continues && !isDraining() ? remainingJobs(task.jobs, result) : []
+        // A permit is good for one run.
+        const rest =
+          continues && !isDraining() && !task.permit ? remainingJobs(task.jobs, result) : []
         const { tasks, unused } = leaser.split(task, groupForSlots(rest, sharing))
         if (unused)
           this.#release(task, unused, done, lingerMs(jobs, result.outcomes[0]?.runMs ?? 0))

@@ -37,7 +37,7 @@ export interface Sharing {
   kindOf(job: QueuedJob): string | undefined
   /** How many jobs may share a transaction that begins with this one. */
   limitFor(job: QueuedJob): number
-  /** Whether the job needs a special slot, which it cannot share with any other job. */
+  /** Whether the job needs a special slot or a permit, which it cannot share with any other job. */
   needsOwnSlot(job: QueuedJob): boolean
 }
 

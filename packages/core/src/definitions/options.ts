@@ -5,6 +5,7 @@ import { isolationLevels } from '@inturn/db'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { z } from 'zod'
 import { type EventSchemas, eventTypeRule, isEventType } from './emit.ts'
+import { type Limit, limitSchema } from './limit.ts'
 import type { RefusalSchemas } from './outcomes.ts'
 import type { Caller, Db } from './register.ts'
 
@@ -93,6 +94,11 @@ export interface JobOptions<
    * operator acts.
    */
   onFailure?: 'continue' | 'pause'
+  /**
+   * Limits how many jobs run at once, or how many start in a period, across all workers. A job over
+   * the limit keeps its place in line, holds no slot and spends no attempt.
+   */
+  limit?: Limit<StandardSchemaV1.InferOutput<InputSchema>>
   /** Turns constraint violations into refusals. Write it as `{ constraintName: code }`. */
   refusals?: Record<string, ConstraintCode>
   /**
@@ -146,6 +152,7 @@ export const jobOptionShape: z.ZodRawShape = {
   backoffMs: durationMsSchema.optional(),
   timeoutMs: durationMsSchema.min(1).optional(),
   onFailure: z.enum(['continue', 'pause']).optional(),
+  limit: limitSchema.optional(),
   refusals: z.record(z.string(), z.string().min(1)).optional(),
   groupCommit: z.boolean().optional(),
   isolation: z.enum(isolationLevels).optional(),

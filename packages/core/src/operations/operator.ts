@@ -94,7 +94,7 @@ export class Operator implements AsyncDisposable {
     this.#stores = sharedStores ?? new Stores(options)
     this.#ownsStores = !sharedStores
     this.pool = openOwnPool(options.database, 4)
-    this.#redis = new RedisInspector(this.#stores)
+    this.#redis = new RedisInspector(this.#app, this.#stores)
     this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.sendForJobs(jobs))
   }
 
@@ -232,13 +232,14 @@ export class Operator implements AsyncDisposable {
     first: LineHeadJob | undefined,
   ): Promise<Pick<KeyDetail, 'reason' | 'holders'>> {
     const otherKeys = first?.keys.filter((other) => other !== key) ?? []
-    const [[lock, ...otherLocks] = [], workers] = await Promise.all([
+    const [[lock, ...otherLocks] = [], workers, limitedJobId] = await Promise.all([
       this.#redis.locks([key, ...otherKeys]),
       this.#redis.workers(),
+      this.#redis.limitedJobId(key),
     ])
     const lockedKeys = otherKeys.filter((_, index) => otherLocks[index]?.holders.length)
     return {
-      reason: reasonFor({ paused, first, lock, lockedKeys, workers }),
+      reason: reasonFor({ paused, first, lock, lockedKeys, workers, limitedJobId }),
       holders: lock ? [...lock.holders] : null,
     }
   }

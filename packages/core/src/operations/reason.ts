@@ -4,6 +4,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { LineHeadJob } from '@inturn/db'
 import { createLocks, type LockState, type Locks } from '@inturn/locks'
+import type { App } from '../definitions/app.ts'
+import { LimitStore } from '../stores/limit-store.ts'
 import type { Stores } from '../stores/stores.ts'
 import { Heartbeats, type WorkerHeartbeat } from './heartbeats.ts'
 import type { KeySummary } from './views.ts'
@@ -15,6 +17,7 @@ export const reasonCodes = [
   'paused',
   'behind',
   'backing_off',
+  'limited',
   'unknown_mutation',
   'unknown_version',
   'no_workers',
@@ -39,9 +42,12 @@ export interface KeyState {
   /** The first job's other keys that are under a lease. */
   lockedKeys: string[]
   workers: WorkerHeartbeat[] | undefined
+  /** The job that waits on this key for its mutation's `limit`. */
+  limitedJobId: string | undefined
 }
 
-export function reasonFor({ paused, first, lock, lockedKeys, workers }: KeyState): Reason {
+export function reasonFor(state: KeyState): Reason {
+  const { paused, first, lock, lockedKeys, workers, limitedJobId } = state
   const holder = lock?.holders[0]
   const where = holder && `process ${holder.pid} on ${holder.host}`
   if (paused) {
@@ -67,12 +73,13 @@ export function reasonFor({ paused, first, lock, lockedKeys, workers }: KeyState
     const message = `Its first job waits to be tried again. Attempt ${first.attempts} failed: ${first.lastError}`
     return { code: 'backing_off', message }
   }
-  return workerReason(first, workers)
+  return workerReason(first, workers, first.id === limitedJobId)
 }
 
 function workerReason(
   { mutation, version }: LineHeadJob,
   workers: WorkerHeartbeat[] | undefined,
+  isLimited: boolean,
 ): Reason {
   if (!workers) {
     const message = 'Redis does not answer. Workers that cannot reach it start no job.'
@@ -94,23 +101,29 @@ function workerReason(
     const message = `No worker knows version ${version} of ${mutation}: the newest knows ${newest}. Start one that does, or cancel the job.`
     return { code: 'unknown_version', message }
   }
+  if (isLimited) {
+    const message = `Its first job waits for the limit of ${mutation}, and starts when that has room.`
+    return { code: 'limited', message }
+  }
   return { code: 'no_slot', message: 'Its first job is ready, and waits for a free slot.' }
 }
 
 const timeoutMs = 1_000
 
 /**
- * Reads leases and heartbeats from Redis. A method returns undefined if Redis does not answer in
+ * Reads leases, limits and heartbeats from Redis. A method returns undefined if Redis does not answer in
  * time.
  */
 export class RedisInspector {
   readonly #heartbeats: Heartbeats
+  readonly #limits: LimitStore
   readonly #openLocks: () => Locks
   #locks: Locks | undefined
 
-  constructor(stores: Stores) {
+  constructor(app: App, stores: Stores) {
     const { link, namespace } = stores
     this.#heartbeats = new Heartbeats(stores)
+    this.#limits = new LimitStore(app, stores)
     this.#openLocks = () => createLocks({ redis: link.source, namespace })
   }
 
@@ -122,6 +135,10 @@ export class RedisInspector {
     this.#locks ??= this.#openLocks()
     const locks = this.#locks
     return orUndefinedAfterTimeout(Promise.all(keys.map((key) => locks.inspect(key))))
+  }
+
+  limitedJobId(key: string): Promise<string | undefined> {
+    return orUndefinedAfterTimeout(this.#limits.waitingJobId(key))
   }
 
   async close(): Promise<void> {

@@ -13,6 +13,7 @@ export const reasonLabels: Record<Reason['code'], [label: string, tone: Tone]> =
   locked: ['Locked directly', 'warn'],
   behind: ['Behind another key', 'warn'],
   backing_off: ['Backing off', 'warn'],
+  limited: ['Waiting for a limit', 'warn'],
   paused: ['Paused', 'bad'],
   unknown_mutation: ['No worker knows it', 'bad'],
   unknown_version: ['No worker knows it', 'bad'],
