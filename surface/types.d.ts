@@ -563,6 +563,7 @@ export declare namespace inturn {
         Emit,
         EmitOptions,
         EventSchemas,
+        Limit,
         FollowUpOptions,
         SubmitFollowUp,
         HandlerContext,
@@ -833,6 +834,11 @@ declare interface JobOptions<InputSchema extends StandardSchemaV1 = StandardSche
      * operator acts.
      */
     onFailure?: 'continue' | 'pause';
+    /**
+     * Limits how many jobs run at once, or how many start in a period, across all workers. A job over
+     * the limit keeps its place in line, holds no slot and spends no attempt.
+     */
+    limit?: Limit<StandardSchemaV1.InferOutput<InputSchema>>;
     /** Turns constraint violations into refusals. Write it as `{ constraintName: code }`. */
     refusals?: Record<string, ConstraintCode>;
     /**
@@ -926,6 +932,21 @@ declare class LeaseLostError extends Error {
     readonly name = "LeaseLostError";
     readonly keys: readonly string[];
     constructor(keys: readonly string[], reason?: string);
+}
+
+/** Limits how many of a mutation's jobs run, across all workers. */
+declare interface Limit<Input = unknown> {
+    /** The most handlers that may run at once. */
+    concurrency?: number | undefined;
+    /** At most `max` runs start in any `perMs` milliseconds. Each retry counts as a run. */
+    rate?: {
+        max: number;
+        perMs: number;
+    } | undefined;
+    /** Gives each value a limit of its own, such as one for each tenant. It must be synchronous. */
+    by?(input: Input, context: {
+        caller: Caller;
+    }): string | number | bigint;
 }
 
 declare interface LoadedResourceOptions<State extends object = object> {
