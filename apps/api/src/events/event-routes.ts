@@ -63,7 +63,6 @@ export async function eventRoutes(
       closeConnection()
       done.abort()
     })
-    if (request.raw.destroyed) done.abort()
 
     await withCheckTimeout(check())
     const { after, withJobId } = optionsOf(request)

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto'
+import { once } from 'node:events'
+import { get } from 'node:http'
 import { gzipSync } from 'node:zlib'
 import express, { type RequestHandler } from 'express'
 import { expect, test } from 'vitest'
@@ -96,4 +98,29 @@ test("a batch refuses only the item that lost digits, and the app's routes get t
   expect(JSON.stringify(jobs[0])).toContain('pending')
   expect(JSON.stringify(jobs[1])).toContain('lose digits')
   expect(await jsonOf(fetch(`${url}/own`, post({ a: 'é' })))).toEqual({ body: { a: 'é' } })
+})
+
+test('an event stream and a long poll work after a parser has read their empty bodies', async () => {
+  const { node } = await open()
+  // By the next turn of the event loop, Node has destroyed a request that was read to its end.
+  const later: RequestHandler = (_req, _res, next) => void setImmediate(next)
+  const { url } = await serve(express().use(express.json(), later, node))
+  const headers = { 'content-type': 'application/json', 'content-length': '0', prefer: 'wait=30' }
+  async function readUntil(path: string, wanted: string): Promise<string> {
+    const signal = AbortSignal.timeout(15_000)
+    const [response] = await once(get(url + path, { headers, signal }), 'response')
+    let text = ''
+    for await (const chunk of response) {
+      text += chunk
+      if (text.includes(wanted)) break
+    }
+    return text
+  }
+
+  const key = randomUUID()
+  const { id } = await jsonOf(
+    fetch(`${url}/mutations/say?delayMs=300`, post({ key, texts: ['hi'] })),
+  )
+  expect(await readUntil(`/jobs/${id}`, 'committed')).toContain('committed')
+  expect(await readUntil(`/keys/${key}/events?after=0`, '"hi"')).toContain('data: "hi"')
 })
