@@ -138,6 +138,11 @@ declare interface AppOptions<Defined extends Mutations = Mutations> {
      */
     anonymous?: boolean;
     /**
+     * Limits how many jobs each caller may submit, of all mutations together. A mutation's own
+     * `submitLimit` applies as well.
+     */
+    submitLimit?: SubmitLimit;
+    /**
      * Decides whether a caller may see a key's events. Without this function, no key can be watched
      * over HTTP.
      */
@@ -572,6 +577,7 @@ export declare namespace inturn {
         MutationOf,
         MutationOptions,
         mutation,
+        SubmitLimit,
         RefusalSchemas,
         Refusal,
         reject,
@@ -818,6 +824,11 @@ declare interface JobOptions<InputSchema extends StandardSchemaV1 = StandardSche
      * not use it for toggles, where the same input twice is intended.
      */
     dedupeWindowMs?: number;
+    /**
+     * Limits how many jobs of this mutation each caller may submit, across all processes. Further
+     * submits get 429 `rate_limited`. Repeats do not count, and are never refused.
+     */
+    submitLimit?: SubmitLimit;
     /** If true, only server code can submit the mutation. */
     internal?: Internal;
     /** How many times a job is attempted. Defaults to 5, and to 12 for an effect. */
@@ -1186,6 +1197,11 @@ declare interface PendingJob extends JobRecord {
     dueAt?: string;
     /** The job ends as `expired` unless it has started by this time. */
     expiresAt?: string;
+    /**
+     * The number of jobs before this one in its longest line, counted up to 10 000. Only a read of
+     * the job has it, and not the answer to a submit. A delayed job is in no line, and has none.
+     */
+    ahead?: number;
 }
 
 declare type PoolOptions = Omit<postgres.Options<Record<string, postgres.PostgresType>>, 'transform'>;
@@ -1197,6 +1213,8 @@ declare interface Problem {
     title: string;
     detail: string;
     errors?: FieldError[];
+    /** With `rate_limited`, the time until the caller may submit again. */
+    retryAfterMs?: number;
 }
 
 /**
@@ -1211,8 +1229,11 @@ declare class ProblemError extends Error {
     readonly code: ProblemCode;
     readonly status: number;
     readonly errors: FieldError[] | undefined;
+    /** With `rate_limited`, the time until the caller may submit again. */
+    readonly retryAfterMs?: number;
     constructor(code: ProblemCode, detail: string, options?: {
         errors?: FieldError[];
+        retryAfterMs?: number;
         cause?: unknown;
     });
     /** The same as `status`, under the name that servers' error handlers read. */
@@ -1421,6 +1442,7 @@ declare const statusOfCode: {
     readonly unsupported_media_type: 415;
     readonly idempotency_key_reused: 422;
     readonly backlog_full: 429;
+    readonly rate_limited: 429;
     readonly too_many_jobs: 429;
     readonly too_many_subscriptions: 429;
     readonly internal_error: 500;
@@ -1444,6 +1466,12 @@ declare interface StoreOptions<Defined extends Mutations = Mutations> {
  */
 declare type SubmitFollowUp = <Defined extends Mutation>(definition: Defined, input: InputOf<Defined>, options?: FollowUpOptions) => string;
 
+/** A caller may create at most `max` jobs in any `perMs` milliseconds. */
+declare interface SubmitLimit {
+    max: number;
+    perMs: number;
+}
+
 /** Submits a follow-up to a decorated method, such as `this.mail.sendReceipt`. */
 declare type SubmitMethod = <Input>(method: (input: Input, context: never) => unknown, input: NoInfer<Sendable<Input>>, options?: FollowUpOptions) => string;
 
@@ -1456,7 +1484,10 @@ declare interface SubmitOptions extends WaitOptions, Timing {
 }
 
 declare interface SubmitOptions_2 extends SubmitOptions {
-    /** Who submits the job. The default is the anonymous caller. `authorize` runs in either case. */
+    /**
+     * Who submits the job. The default is the anonymous caller. `authorize` runs in either case, but
+     * a `submitLimit` applies only if a caller is given.
+     */
     caller?: Caller | undefined;
     /**
      * Your own open transaction on the same database, from drizzle, Kysely, Knex, TypeORM, Prisma or
@@ -1532,6 +1563,8 @@ declare interface Ticket<Outcome = FinalJob> {
     readonly id: string;
     /** True if the job already existed before this ticket was created. */
     readonly duplicate: boolean;
+    /** Returns the job as it stands. While it is in line, `ahead` counts the jobs before it. */
+    status(options?: WaitOptions): Promise<PendingJob | Outcome>;
     /** Waits for the job to end, and returns it. A refusal or a failure is returned, not thrown. */
     outcome(options?: WaitOptions): Promise<Outcome>;
     /**

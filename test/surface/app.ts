@@ -25,6 +25,7 @@ export default defineApp({
       key,
       dedupeScope: 'caller',
       dedupeBy: ({ paymentId }) => paymentId,
+      submitLimit: { max: 3, perMs: 3_600_000 },
       run() {},
     }),
     clean: mutation({ input, key, internal: true, run() {} }),

@@ -60,6 +60,10 @@ test('each status of each route is really given, and as the document says', asyn
   const items = [1, 1, 0].map((nights) => ({ mutation: 'book', input: { room: 'paused', nights } }))
   await ask(202, 'POST /mutations', { jobs: items })
   await book(429, 'paused')
+  for (const [n, status] of [202, 202, 202, 429].entries()) {
+    const another = { room: `many-${n}`, paymentId: `${n}` }
+    await ask(status, 'POST /mutations/confirm', another, { authorization: 'eager' })
+  }
   await ask(200, `GET /jobs/${delayed.id}`, undefined, { prefer: 'wait=0' })
   await ask(200, `DELETE /jobs/${delayed.id}`)
 

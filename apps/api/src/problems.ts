@@ -15,8 +15,21 @@ export const retryAfterSeconds = 1
  */
 export class LoggableError extends Error {}
 
-export function problemOf({ status, code, message, errors }: ProblemError): Problem {
-  return { status, code, title: titleOf(status), detail: message, ...(errors && { errors }) }
+export function problemOf({ status, code, message, errors, retryAfterMs }: ProblemError): Problem {
+  return {
+    status,
+    code,
+    title: titleOf(status),
+    detail: message,
+    ...(errors && { errors }),
+    ...(retryAfterMs !== undefined && { retryAfterMs }),
+  }
+}
+
+/** Returns the value of `Retry-After` for a problem that goes away by waiting. */
+export function retryAfterOf({ status, code, retryAfterMs }: Problem): number | undefined {
+  if (retryAfterMs !== undefined) return Math.ceil(retryAfterMs / 1_000)
+  return status === 503 || code === 'backlog_full' ? retryAfterSeconds : undefined
 }
 
 const codeOfStatus: Record<number, ProblemCode> = {
@@ -72,8 +85,8 @@ function isAbandonedUpload(thrown: unknown): boolean {
 }
 
 export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply {
-  if (problem.status === 503 || problem.code === 'backlog_full')
-    reply.header('retry-after', retryAfterSeconds)
+  const seconds = retryAfterOf(problem)
+  if (seconds !== undefined) reply.header('retry-after', seconds)
   // The problem is sent as a string, so that a route's response schema cannot strip its members.
   return reply
     .code(problem.status)

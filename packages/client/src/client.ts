@@ -2,7 +2,7 @@
 // over HTTP, and `connect` in core implements them without it.
 
 import { checkOptions } from '@inturn/common'
-import type { CancelledJob, FinalJob, KeyEvent, WithJobId } from './job.ts'
+import type { CancelledJob, FinalJob, KeyEvent, PendingJob, WithJobId } from './job.ts'
 import type { Timing } from './limits.ts'
 
 export interface WaitOptions {
@@ -36,6 +36,8 @@ export interface Ticket<Outcome = FinalJob> {
   readonly id: string
   /** True if the job already existed before this ticket was created. */
   readonly duplicate: boolean
+  /** Returns the job as it stands. While it is in line, `ahead` counts the jobs before it. */
+  status(options?: WaitOptions): Promise<PendingJob | Outcome>
   /** Waits for the job to end, and returns it. A refusal or a failure is returned, not thrown. */
   outcome(options?: WaitOptions): Promise<Outcome>
   /**

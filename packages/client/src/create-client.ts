@@ -60,6 +60,7 @@ export function createClient<App extends TypedApp = UntypedApp>(
   const endpoint = endpointOf(options)
 
   function ticketFor(
+    mutation: string,
     id: string,
     duplicate: boolean,
     find: (signal?: AbortSignal) => JobResponse | Promise<JobResponse>,
@@ -67,6 +68,7 @@ export function createClient<App extends TypedApp = UntypedApp>(
     return {
       id,
       duplicate,
+      status: async ({ signal } = {}) => (await getJob(endpoint, { mutation, id }, signal)).job,
       outcome: async ({ signal } = {}) => await pollOutcome(endpoint, await find(signal), signal),
       cancel: async ({ signal } = {}) =>
         await deleteJob(endpoint, (await find(signal)).job.id, signal),
@@ -76,7 +78,7 @@ export function createClient<App extends TypedApp = UntypedApp>(
   const client: Client = {
     async submit(mutation, input, options) {
       const answer = await postJob(endpoint, { mutation, input, waitSeconds: 0 }, options)
-      return ticketFor(answer.job.id, answer.duplicate, () => answer)
+      return ticketFor(mutation, answer.job.id, answer.duplicate, () => answer)
     },
     async call(mutation, input, options) {
       const submission = { mutation, input, waitSeconds: longPollSeconds }
@@ -84,7 +86,7 @@ export function createClient<App extends TypedApp = UntypedApp>(
       return await pollOutcome(endpoint, answer, options?.signal)
     },
     ticket: (mutation, id) =>
-      ticketFor(id, true, (signal) => getJob(endpoint, { mutation, id }, signal)),
+      ticketFor(mutation, id, true, (signal) => getJob(endpoint, { mutation, id }, signal)),
     watch: ((key, options) => watchKey(endpoint, key, options)) as Client['watch'],
   }
   return client as HttpClient<App>

@@ -127,8 +127,9 @@ function problemFrom(response: Response, text: string): ProblemError {
     code = codeOfProxyStatus[status] ?? (status >= 500 ? 'unavailable' : 'invalid_request'),
     detail = `${url} answered with status ${status}.`,
     errors,
+    retryAfterMs,
   } = typeOf(response) === problemType ? parseProblem(text) : {}
-  return Object.assign(new ProblemError(code, detail, { errors }), { status })
+  return Object.assign(new ProblemError(code, detail, { errors, retryAfterMs }), { status })
 }
 
 function parseProblem(text: string): Partial<Problem> {
@@ -215,8 +216,10 @@ export class Retries {
     // Without jitter, all the clients of a process that died would come back at the same moment.
     const pauseMs = error.retryAfterMs + this.#pauseMs * (0.5 + Math.random() / 2)
     if (performance.now() + pauseMs > this.#deadline) {
-      const isFull = error.cause instanceof ProblemError && error.cause.code === 'backlog_full'
-      throw isFull ? this.#finalError(error.cause) : new GaveUpError(error.cause, idempotencyKey)
+      const { cause } = error
+      const isOverLimit =
+        cause instanceof ProblemError && ['backlog_full', 'rate_limited'].includes(cause.code)
+      throw isOverLimit ? this.#finalError(cause) : new GaveUpError(cause, idempotencyKey)
     }
     this.#pauseMs = Math.min(this.#pauseMs * 2, maxPauseMs)
     await pause(pauseMs, signal)

@@ -71,6 +71,11 @@ export interface PendingJob extends JobRecord {
   dueAt?: string
   /** The job ends as `expired` unless it has started by this time. */
   expiresAt?: string
+  /**
+   * The number of jobs before this one in its longest line, counted up to 10 000. Only a read of
+   * the job has it, and not the answer to a submit. A delayed job is in no line, and has none.
+   */
+  ahead?: number
 }
 
 /** A job that has ended. Its `status` never changes, and says whether it has a `result` or an `error`. */

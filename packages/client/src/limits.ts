@@ -16,6 +16,8 @@ export const limits = {
   maxBatchJobs: 1_000,
   maxBatchBytes: 8 * 1024 * 1024,
   maxWaitSeconds: 60,
+  /** A pending job's `ahead` is counted no further than this. */
+  maxAhead: 10_000,
   /** The longest delay, and the longest time until expiry. */
   maxDurationMs: 3_653 * 24 * 60 * 60 * 1_000,
   maxFrameBytes: 1024 * 1024,

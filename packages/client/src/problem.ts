@@ -17,6 +17,7 @@ const statusOfCode = {
   unsupported_media_type: 415,
   idempotency_key_reused: 422,
   backlog_full: 429,
+  rate_limited: 429,
   too_many_jobs: 429,
   too_many_subscriptions: 429,
   internal_error: 500,
@@ -48,6 +49,8 @@ export interface Problem {
   title: string
   detail: string
   errors?: FieldError[]
+  /** With `rate_limited`, the time until the caller may submit again. */
+  retryAfterMs?: number
 }
 
 /** The error for a request that was refused. If its status is below 500, nothing was recorded. */
@@ -56,16 +59,19 @@ export class ProblemError extends Error {
   readonly code: ProblemCode
   readonly status: number
   readonly errors: FieldError[] | undefined
+  /** With `rate_limited`, the time until the caller may submit again. */
+  declare readonly retryAfterMs?: number
 
   constructor(
     code: ProblemCode,
     detail: string,
-    options: { errors?: FieldError[]; cause?: unknown } = {},
+    options: { errors?: FieldError[]; retryAfterMs?: number; cause?: unknown } = {},
   ) {
     super(detail, options)
     this.code = code
     this.status = statusOfCode[code]
     this.errors = options.errors
+    if (options.retryAfterMs !== undefined) this.retryAfterMs = options.retryAfterMs
   }
 
   /** The same as `status`, under the name that servers' error handlers read. */

@@ -19,7 +19,10 @@ import { unknownJob } from './jobs/job-view.ts'
 import { toKeyEvent } from './listening/feeds.ts'
 
 export interface SubmitOptions extends CommonSubmitOptions {
-  /** Who submits the job. The default is the anonymous caller. `authorize` runs in either case. */
+  /**
+   * Who submits the job. The default is the anonymous caller. `authorize` runs in either case, but
+   * a `submitLimit` applies only if a caller is given.
+   */
   caller?: Caller | undefined
   /**
    * Your own open transaction on the same database, from drizzle, Kysely, Knex, TypeORM, Prisma or
@@ -67,6 +70,10 @@ export function createServerClient<Defined extends Mutations>(
     return {
       id,
       duplicate,
+      async status({ signal } = {}) {
+        const job = await findUnlessAborted(signal)
+        return await unlessAborted(gateway.status(job.id), signal)
+      },
       outcome: async ({ signal } = {}) =>
         await gateway.outcome(await findUnlessAborted(signal), signal),
       async cancel({ signal } = {}) {
@@ -93,7 +100,7 @@ export function createServerClient<Defined extends Mutations>(
       const { idempotencyKey, delayMs, expiresInMs, caller = anonymous, tx, signal } = options
       signal?.throwIfAborted()
       const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }
-      const sender = { caller, trusted: true }
+      const sender = { caller, trusted: true, unlimited: options.caller === undefined }
       if (tx !== undefined) {
         const { id, duplicate, committedJob } = await gateway.submitInTransaction(
           await toUserTransaction(tx),

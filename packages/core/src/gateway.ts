@@ -11,6 +11,7 @@ import {
   type Pool,
   readLastEventIn,
   registerOnEnd,
+  type StoredJob,
   type UserTransaction,
   useDrizzleTypes,
 } from '@inturn/db'
@@ -19,6 +20,7 @@ import { type App, findDefinition, type Mutations, namesWithOnEnd } from './defi
 import type { Caller, Db, Transaction } from './definitions/register.ts'
 import { type AcceptedInTransaction, Intake } from './intake/intake.ts'
 import { prepareJob, type Sender, type Submission } from './intake/prepare-job.ts'
+import { AheadCounter } from './jobs/ahead-counter.ts'
 import { isJobId } from './jobs/identity.ts'
 import { cancelJob } from './jobs/job-control.ts'
 import { type Accepted, type AcceptedInBatch, JobReader } from './jobs/job-reader.ts'
@@ -60,6 +62,7 @@ export class Gateway {
   readonly #insertPool: Pool
   readonly #intake: Intake
   readonly #reader: JobReader
+  readonly #aheadCounter: AheadCounter
   readonly #waiters: Waiters
   readonly #feeds: Feeds
   #onEndRegistered: Promise<void> | undefined
@@ -73,6 +76,7 @@ export class Gateway {
     this.#insertPool = openOwnPool(database, 4)
     this.db = new AppDrizzle(app).onPool(this.#appPool) as Db
     this.#reader = new JobReader(this.stores.pool, (query) => this.#guard(query))
+    this.#aheadCounter = new AheadCounter(this.stores.pool)
     this.#waiters = new Waiters(
       this.#reader.read,
       listenFor(this.stores, 'ended'),
@@ -98,8 +102,8 @@ export class Gateway {
     try {
       // 1. Validate the input, work out the job's keys and id, and authorize the caller.
       const job = await this.#prepare(this.db, submission, sender)
-      // 2. Insert the job into its lines in Postgres and, if it is new, send workers a turn.
-      const results = await this.#intake.record([job])
+      // 2. Check the caller's rate, insert the job into its lines and, if it is new, send a turn.
+      const results = await this.#intake.record([job], sender)
       // 3. Answer with the new job, with the earlier job that it repeats, or with a problem.
       const [answer] = (await this.#intake.answer([job], results)) as [Accepted | Error]
       if (answer instanceof Error) throw answer
@@ -124,7 +128,7 @@ export class Gateway {
       String(sender.caller.id),
       async (read) => {
         if (jobs.length === 0) return []
-        const recording = this.#intake.record(jobs)
+        const recording = this.#intake.record(jobs, sender)
         return await this.#guard(
           recording.then((results) => this.#intake.answer(jobs, results, read)),
         )
@@ -148,14 +152,26 @@ export class Gateway {
     // `authorize` queries with drizzle, which cannot use another library's transaction.
     const db = isDrizzleTransaction(tx) ? (tx as Db) : this.db
     const job = await this.#prepare(db, submission, sender)
-    return await this.#intake.acceptIn(tx, job, (query) => this.#guard(query))
+    return await this.#intake.acceptIn(tx, job, sender, (query) => this.#guard(query))
   }
 
   /** Returns a job. If `caller` is given, other callers' jobs are reported as unknown. */
   async find(id: string, caller?: Caller): Promise<Job> {
-    const stored = isJobId(id) ? await this.#guard(this.#reader.read(id.toLowerCase())) : undefined
-    if (!stored || (caller && stored.callerId !== String(caller.id))) throw unknownJob()
-    return toJobView(stored)
+    return toJobView(await this.#findStored(id, caller))
+  }
+
+  /** Like `find`, but a job that is in line also has `ahead`. */
+  async status(id: string, caller?: Caller): Promise<Job> {
+    const stored = await this.#findStored(id, caller)
+    const job = toJobView(stored)
+    if (job.status !== 'pending' || typeof stored.seq !== 'number') return job
+    try {
+      job.ahead = await this.#guard(this.#aheadCounter.count(stored.keys, stored.seq))
+    } catch (error) {
+      // A count that Postgres did not answer in time must not keep a caller from its job.
+      if (!(error instanceof ProblemError)) throw error
+    }
+    return job
   }
 
   /** Cancels a job. If `caller` is given, other callers' jobs are reported as unknown. */
@@ -255,6 +271,12 @@ export class Gateway {
     })
     await this.#onEndRegistered
     return job
+  }
+
+  async #findStored(id: string, caller: Caller | undefined): Promise<StoredJob> {
+    const stored = isJobId(id) ? await this.#guard(this.#reader.read(id.toLowerCase())) : undefined
+    if (!stored || (caller && stored.callerId !== String(caller.id))) throw unknownJob()
+    return stored
   }
 
   async #guard<Result>(query: Promise<Result>): Promise<Result> {

@@ -48,6 +48,7 @@ export {
   type MutationOptions,
   mutation,
 } from './definitions/mutation.ts'
+export type { SubmitLimit } from './definitions/options.ts'
 export type { RefusalSchemas } from './definitions/outcomes.ts'
 export { type Refusal, reject } from './definitions/refusal.ts'
 export type { Caller, Db, Register, Transaction } from './definitions/register.ts'

@@ -10,6 +10,7 @@ import {
 } from '@inturn/core'
 import { z } from 'zod'
 import type { Reservation } from '../limits/budget.ts'
+import { retryAfterOf, retryAfterSeconds } from '../problems.ts'
 import type { JsonBody } from './json-body.ts'
 import { documentedRules } from './submit-options.ts'
 
@@ -94,9 +95,10 @@ export async function batchReply(
   results: (AcceptedInBatch | Error)[],
   reservation: Reservation,
   problemFor: (error: unknown) => Problem,
-): Promise<{ json: string; isComplete: boolean }> {
+): Promise<{ json: string; retryAfter: number | undefined }> {
   let bytes = 0
   let isComplete = true
+  let retryAfter: number | undefined
 
   function fits(json: string): boolean {
     const size = Buffer.byteLength(json)
@@ -107,6 +109,8 @@ export async function batchReply(
 
   function encodeProblem(error: unknown): string {
     const problem = problemFor(error)
+    if (problem.code === 'rate_limited')
+      retryAfter = Math.max(retryAfter ?? 0, retryAfterOf(problem) ?? 0)
     const json = JSON.stringify(problem)
     return fits(json) ? json : JSON.stringify({ ...problem, errors: undefined })
   }
@@ -135,7 +139,8 @@ export async function batchReply(
       }),
     )
   }
-  return { json: `{"jobs":[${items.join(',')}]}`, isComplete }
+  if (!isComplete) retryAfter ??= retryAfterSeconds
+  return { json: `{"jobs":[${items.join(',')}]}`, retryAfter }
 }
 
 function omittedOutcome(id: string): ProblemError {

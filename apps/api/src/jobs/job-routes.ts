@@ -76,19 +76,25 @@ export async function jobRoutes(
   const submitMany = { ...withBody, ...documented(batchOperation(gateway.app), exposeJobHeaders) }
   server.post<Posted>('/mutations', submitMany, async (request, reply) => {
     const reservation = reservationOf(request)
-    const { json, isComplete } = await reservation.during(async () =>
+    const { json, retryAfter } = await reservation.during(async () =>
       batchReply(await submitBatch(request), reservation, (error) =>
         problemFor(error, request, gateway),
       ),
     )
-    if (!isComplete) reply.header('retry-after', retryAfterSeconds)
+    if (retryAfter !== undefined) reply.header('retry-after', retryAfter)
     return reply.code(202).header('cache-control', 'no-store').type('application/json').send(json)
   })
 
   const getJob = documented(getOperation, exposeJobHeaders)
   server.get<{ Params: { id: string } }>('/jobs/:id', getJob, async (request, reply) => {
-    const job = await gateway.find(request.params.id, request.caller)
-    return sendJob(reply, await waitIfPreferred(job, request, reply))
+    const { params, caller, headers } = request
+    if (waitSecondsOf(headers) === undefined)
+      return sendJob(reply, await gateway.status(params.id, caller))
+    const job = await waitIfPreferred(await gateway.find(params.id, caller), request, reply)
+    if (job.status !== 'pending' || polls.closed || reply.raw.destroyed) return sendJob(reply, job)
+    // `ahead` is counted after the wait, so that it is current. A wait survives an outage, so the
+    // job is sent as it was if it cannot be read again.
+    return sendJob(reply, await gateway.status(params.id, caller).catch(() => job))
   })
 
   const cancelJob = documented(cancelOperation, exposeJobHeaders)
@@ -193,6 +199,7 @@ function submitOperations(app: App): Operation[] {
           : { 200: responseRef('Ended'), 202: responseRef('Pending') }),
         400: responseRef('Invalid'),
         422: responseRef('KeyReused'),
+        ...((definition.submitLimit || app.submitLimit) && { 429: responseRef('RateLimited') }),
         ...errorResponses,
       },
     }

@@ -144,6 +144,10 @@ export const responses = {
   KeyReused: problemResponse(
     'An earlier job has this idempotency key and a different input. Nothing was recorded.',
   ),
+  RateLimited: problemResponse(
+    "The caller has reached its limit on new jobs (`rate_limited`), or a key's line is full (`backlog_full`). Nothing was recorded. A repeat is never refused in this way.",
+    retryAfter,
+  ),
   Refused: problemResponse('The request was refused, and nothing was recorded.', {
     ...retryAfter,
     'WWW-Authenticate': header('Sent with a 401 from /admin or /metrics.'),

@@ -25,6 +25,14 @@ export const job = z.object({
   dueAt: timestamp.optional(),
   expiresAt: timestamp.optional(),
   finishedAt: timestamp.optional(),
+  ahead: z
+    .int()
+    .min(0)
+    .max(limits.maxAhead)
+    .describe(
+      `The jobs before this one in its longest line, counted up to ${limits.maxAhead}. Only a read of a pending job that is not delayed has it.`,
+    )
+    .optional(),
 })
 
 export const batch = z.object({ jobs: z.array(aBatchItem).max(limits.maxBatchJobs) })
@@ -35,6 +43,10 @@ export const problem = z.object({
   title: z.string(),
   detail: z.string(),
   errors: z.array(z.object({ field: z.string(), message: z.string() })).optional(),
+  retryAfterMs: z
+    .int()
+    .describe('With `rate_limited`, the time until the caller may submit again.')
+    .optional(),
 })
 
 export const adminJobSummary = z.object({

@@ -4,6 +4,7 @@ import { submitValidItems } from '../jobs/batch.ts'
 import { readJson } from '../jobs/json-body.ts'
 import { timingOfFrame, unquoteKey } from '../jobs/submit-options.ts'
 import { Reservation } from '../limits/budget.ts'
+import { retryAfterOf } from '../problems.ts'
 import type { SessionContext } from './context.ts'
 import { type Frame, type FrameHeaders, jsonContent, problemContent } from './frame.ts'
 import type { Subscriptions } from './subscriptions.ts'
@@ -87,8 +88,9 @@ export class SendHandler {
 
   async #refuse(error: unknown, headers: FrameHeaders): Promise<FrameHeaders> {
     const problem = this.#session.problemFor(error)
-    await this.#subscriptions.sendToJobSubscribers(problemContent(problem, headers))
-    return { problem: problem.code }
+    const wait = { 'retry-after': retryAfterOf(problem)?.toString() }
+    await this.#subscriptions.sendToJobSubscribers(problemContent(problem, { ...headers, ...wait }))
+    return { problem: problem.code, ...wait }
   }
 }
 

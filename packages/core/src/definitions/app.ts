@@ -6,7 +6,7 @@ import callsites from 'callsites'
 import { z } from 'zod'
 import type { EffectDefinition } from './effect.ts'
 import { isMutation, type Mutation, type PlainDefinition } from './mutation.ts'
-import { functionSchema } from './options.ts'
+import { functionSchema, type SubmitLimit, submitLimitSchema } from './options.ts'
 import type { Caller, Db } from './register.ts'
 import type { ResourceDefinition } from './resource.ts'
 
@@ -66,6 +66,11 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
    * can reach the address can then use the app.
    */
   anonymous?: boolean
+  /**
+   * Limits how many jobs each caller may submit, of all mutations together. A mutation's own
+   * `submitLimit` applies as well.
+   */
+  submitLimit?: SubmitLimit
   /**
    * Decides whether a caller may see a key's events. Without this function, no key can be watched
    * over HTTP.
@@ -133,6 +138,7 @@ const optionShape: z.ZodRawShape = {
   securityScheme: aSecurityScheme.optional(),
   connectHeaders: z.array(z.string().min(1)).optional(),
   anonymous: z.boolean().optional(),
+  submitLimit: submitLimitSchema.optional(),
   canWatch: functionSchema.optional(),
 }
 

@@ -20,6 +20,21 @@ export const durationMsSchema: z.ZodNumber = z
   .min(0)
   .max(2 ** 31 - 1)
 
+/** A caller may create at most `max` jobs in any `perMs` milliseconds. */
+export interface SubmitLimit {
+  max: number
+  perMs: number
+}
+
+/** Redis keeps an entry for each job that counts, so `max` also bounds a caller's memory there. */
+export const submitLimitSchema: z.ZodType = z.strictObject({
+  max: z.int().min(1).max(100_000),
+  perMs: z
+    .int()
+    .min(1)
+    .max(366 * 86_400_000, 'expected at most 366 days'),
+})
+
 export type DedupeScope = 'caller' | 'everyone'
 
 /** The refusal code that a `dedupeScope` adds to a mutation's type. */
@@ -78,6 +93,11 @@ export interface JobOptions<
    * not use it for toggles, where the same input twice is intended.
    */
   dedupeWindowMs?: number
+  /**
+   * Limits how many jobs of this mutation each caller may submit, across all processes. Further
+   * submits get 429 `rate_limited`. Repeats do not count, and are never refused.
+   */
+  submitLimit?: SubmitLimit
   /** If true, only server code can submit the mutation. */
   internal?: Internal
   /** How many times a job is attempted. Defaults to 5, and to 12 for an effect. */
@@ -147,6 +167,7 @@ export const jobOptionShape: z.ZodRawShape = {
   dedupeBy: functionSchema.optional(),
   dedupeScope: z.enum(['caller', 'everyone']).optional(),
   dedupeWindowMs: durationMsSchema.optional(),
+  submitLimit: submitLimitSchema.optional(),
   internal: z.boolean().optional(),
   maxAttempts: z.int32().min(1).optional(),
   backoffMs: durationMsSchema.optional(),

@@ -25,7 +25,9 @@ import type { Accepted } from '../jobs/job-reader.ts'
 import { newView, toJobView } from '../jobs/job-view.ts'
 import type { QueryGuard, Stores } from '../stores/stores.ts'
 import { Backlogs } from './backlogs.ts'
+import type { Sender } from './prepare-job.ts'
 import { hasSameParsedInput } from './repeats.ts'
+import { SubmitLimits } from './submit-limits.ts'
 import { TransactionWatcher } from './transaction-watcher.ts'
 
 export interface AcceptedInTransaction {
@@ -44,9 +46,10 @@ type Submit = readonly NewJob[]
 
 /**
  * The result of inserting one job. It is the job's record if the job is new, and undefined if it is
- * a repeat. A job with the result 'backlog full' may be a repeat too.
+ * a repeat. A job with the result 'backlog full', or with the problem of a `submitLimit`, may be a
+ * repeat too.
  */
-export type RecordResult = RecordedJob | 'backlog full' | undefined
+export type RecordResult = RecordedJob | 'backlog full' | ProblemError | undefined
 
 /** One result for each job of a submit. */
 type SubmitResults = RecordResult[]
@@ -64,11 +67,12 @@ export interface IntakeOptions {
 export class Intake {
   readonly #options: IntakeOptions
   readonly #backlogs: Backlogs
+  readonly #submitLimits: SubmitLimits
   readonly #record: (jobs: readonly NewJob[]) => Promise<RecordResult[]>
   readonly #transactionWatcher: TransactionWatcher
 
   constructor(options: IntakeOptions) {
-    const { stores, insertPool, maxBacklog, onRecorded } = options
+    const { app, stores, insertPool, maxBacklog, onRecorded } = options
     this.#options = options
     this.#backlogs = new Backlogs(insertPool, maxBacklog)
     this.#transactionWatcher = new TransactionWatcher(stores.pool)
@@ -78,14 +82,20 @@ export class Intake {
       stores.turns.sendForJobs(jobs.filter(({ delayMs }) => !delayMs))
     }
     this.#record = createRecorder(insertPool, sendTurn, this.#backlogs)
+    this.#submitLimits = new SubmitLimits(
+      app,
+      stores,
+      insertPool,
+      createRecorder(insertPool, sendTurn),
+    )
   }
 
   /**
    * Inserts jobs into their lines in array order, and sends a turn for those that are new and not
    * delayed. Throws if Postgres is unreachable.
    */
-  record(jobs: readonly NewJob[]): Promise<RecordResult[]> {
-    return this.#record(jobs)
+  record(jobs: readonly NewJob[], sender: Sender): Promise<RecordResult[]> {
+    return this.#isLimited(jobs, sender) ? this.#recordWithinLimits(jobs) : this.#record(jobs)
   }
 
   /**
@@ -117,6 +127,7 @@ export class Intake {
         stores.metrics.submitted(job.mutation, false)
         return { job: newView(job, result.acceptedAtMs), duplicate: false }
       }
+      if (!original && result instanceof ProblemError) return result
       if (!original) return this.#notRecordedProblem(job, result === 'backlog full')
       if (reused.has(job)) return this.#keyReusedProblem(job)
       stores.metrics.submitted(job.mutation, true)
@@ -131,6 +142,7 @@ export class Intake {
   async acceptIn(
     tx: UserTransaction,
     job: NewJob,
+    sender: Sender,
     guard: QueryGuard,
   ): Promise<AcceptedInTransaction> {
     const { stores } = this.#options
@@ -141,6 +153,53 @@ export class Intake {
       stores.metrics.submitted(job.mutation, true)
       return { id: original.id, duplicate: true, committedJob: async () => toJobView(original) }
     }
+    if (!this.#isLimited([job], sender)) return await this.#insertIn(tx, job, guard)
+
+    const { withheld, refund } = await guard(this.#submitLimits.admit([job]))
+    const problem = withheld.get(job)
+    if (problem instanceof ProblemError) throw problem
+    try {
+      const accepted = await this.#insertIn(tx, job, guard)
+      if (accepted.duplicate) await refund([job])
+      // The job is unknown if the transaction was rolled back.
+      else accepted.committedJob().catch(({ code }) => refund(code === 'unknown_job' ? [job] : []))
+      return accepted
+    } catch (error) {
+      await refund([job])
+      throw error
+    }
+  }
+
+  close(): void {
+    this.#transactionWatcher.close()
+  }
+
+  #isLimited(jobs: readonly NewJob[], { unlimited }: Sender): boolean {
+    return !unlimited && jobs.some((job) => this.#submitLimits.appliesTo(job))
+  }
+
+  async #recordWithinLimits(jobs: readonly NewJob[]): Promise<RecordResult[]> {
+    const { withheld, refund } = await this.#submitLimits.admit(jobs)
+    const admitted = jobs.filter((job) => !withheld.has(job))
+    let results: RecordResult[] = []
+    try {
+      if (admitted.length > 0) results = await this.#record(admitted)
+    } finally {
+      await refund(admitted.filter((_, index) => !isNew(results[index])))
+    }
+    const inOrder = results.values()
+    return jobs.map((job) => {
+      const reason = withheld.get(job)
+      return reason === 'repeat' ? undefined : (reason ?? inOrder.next().value)
+    })
+  }
+
+  async #insertIn(
+    tx: UserTransaction,
+    job: NewJob,
+    guard: QueryGuard,
+  ): Promise<AcceptedInTransaction> {
+    const { stores } = this.#options
     const isOverLimit = (await guard(this.#backlogs.findOverLimit([job]))).size > 0
     const found = await insertJobIn(tx, isOverLimit ? { ...job, onlyAsRepeat: true } : job)
     if (!found) throw this.#notRecordedProblem(job, isOverLimit)
@@ -159,10 +218,6 @@ export class Intake {
     if (found.isNew) this.#sendTurnAfterCommit(job, committedJob())
     else stores.metrics.submitted(job.mutation, true)
     return { id, duplicate: !found.isNew, committedJob }
-  }
-
-  close(): void {
-    this.#transactionWatcher.close()
   }
 
   async #matchesOriginal(job: NewJob): Promise<boolean> {
@@ -210,7 +265,7 @@ export class Intake {
 }
 
 function isNew(result: RecordResult): result is RecordedJob {
-  return typeof result === 'object'
+  return typeof result === 'object' && !(result instanceof ProblemError)
 }
 
 const blockedRetryMs = 100

@@ -24,6 +24,8 @@ export interface Sender {
   caller: Caller
   /** True for server code, which may submit internal mutations. */
   trusted: boolean
+  /** True for server code that names no caller, to which no `submitLimit` applies. */
+  unlimited?: boolean
 }
 
 /**

@@ -16,6 +16,8 @@ export interface StoredJob {
   outcomeJson: string | null
   /** Whether the outcome was left out because it is large. */
   lacksOutcome?: boolean
+  /** The job's number in its lines. It is set only while the job is in them. */
+  seq?: number | null
   acceptedAt: Date
   /** This is set only while the job is delayed. */
   dueAt: Date | null
@@ -50,6 +52,7 @@ export async function readJobs(
       select asked, job.id, job.mutation, job.keys, job.fingerprint, job.caller_id as "callerId",
         job.status, job.attempts, job.accepted_at as "acceptedAt", job.due_at as "dueAt",
         job.expires_at as "expiresAt", job.finished_at as "finishedAt",
+        case when job.finished_at is null and job.due_at is null then job.seq::float8 end as seq,
         (case when ${isLarge} then null else job.outcome end)::text as "outcomeJson",
         ${isLarge} is true as "lacksOutcome",
         case when named.caller_id <> job.caller_id then json_build_object(

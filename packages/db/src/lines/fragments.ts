@@ -41,7 +41,7 @@ export function lineStart(sql: Connection, key: Statement): Statement {
 // job meanwhile.
 
 /** A count leaves out the orphans among this many first rows. Each check costs an index probe. */
-const maxOrphanChecks = 100
+export const maxOrphanChecks = 100
 
 /**
  * Selects the rows of one key's line, in order. `key` has the same restriction as in `lineStart`.
