@@ -5,7 +5,7 @@ import likes, { routes as likesRoutes } from './likes/app.ts'
 import rooms, { routes as roomsRoutes } from './rooms/app.ts'
 import { authenticateDiner, isDiner } from './rooms/diners.ts'
 import stays, { routes as staysRoutes } from './stays/app.ts'
-import { setStage } from './tour/mutations.ts'
+import { holdSale, setStage } from './tour/mutations.ts'
 import { routes as tourRoutes } from './tour/routes.ts'
 
 export default defineApp({
@@ -15,6 +15,7 @@ export default defineApp({
     ...likes.mutations,
     ...rooms.mutations,
     setStage,
+    holdSale,
   },
   migrations: [...bank.migrations, ...stays.migrations, ...likes.migrations, ...rooms.migrations],
   async authenticate(headers, context) {

@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { mutation } from 'inturn'
 import { z } from 'zod'
 import { accounts } from '../bank/tables.ts'
 import { posts } from '../likes/tables.ts'
-import { addDays } from '../stays/stay.ts'
+import { addDays, stay, stockKeys } from '../stays/stay.ts'
 import { roomTypes } from '../stays/tables.ts'
 
 /** Makes an account, a post and a room type for one run, so that runs never disturb each other. */
@@ -17,4 +18,14 @@ export const setStage = mutation({
     // The browser's clock may be wrong, and only nights to come are on sale.
     return { id, night: addDays(job.acceptedAt, 1) }
   },
+})
+
+/**
+ * Stays first in a night's line until the page cancels it, because bookings are too quick for anyone
+ * to see a line form. DEMO ONLY: a real handler should not wait while it holds a key and a slot.
+ */
+export const holdSale = mutation({
+  input: stay,
+  key: stockKeys,
+  run: (_input, { signal }) => sleep(20_000, null, { signal }),
 })

@@ -70,6 +70,36 @@ test('the flash sale sells 10 rooms to 100 guests, and fits a phone', async () =
   expect(await scrollsSideways(page)).toBe(false)
 })
 
+test('each guest in the flash sale sees their true place in line, and the first ten get a room', async () => {
+  const page = await openTour()
+  // The page opens the sale by cancelling the job that holds it up.
+  let openSale: () => void
+  const isChecked = new Promise<void>((resolve) => {
+    openSale = resolve
+  })
+  await page.route('**/jobs/*', async (route) => {
+    if (route.request().method() === 'DELETE') await isChecked
+    await route.continue()
+  })
+  const shown = (status) =>
+    tiles(page, 'flash-sale', status).evaluateAll((all) =>
+      all.map(({ textContent, title }) => ({ place: Number(textContent), id: title.slice(4, 40) })),
+    )
+  const placed = async () => (await shown('pending')).filter(({ place }) => place > 0)
+  await press(page, 'Start the sale')
+  await expect.poll(placed, { timeout: 30_000 }).toHaveLength(100)
+
+  const line = await system.sql`
+    select row_number() over (order by seq)::int as place, id from inturn.jobs
+    where mutation = 'book' and status = 'pending' order by seq`
+  expect((await placed()).toSorted((a, b) => a.place - b.place)).toEqual([...line])
+
+  openSale()
+  await expectEnding(page, 'flash-sale').toContain('0 rooms left')
+  const idsOf = (jobs) => jobs.map(({ id }) => id).toSorted()
+  expect(idsOf(await shown('committed'))).toEqual(idsOf(line.slice(0, 10)))
+})
+
 test('a link leads to a room, which works in the joined app too', async () => {
   const page = await openTour()
   await page.getByRole('link', { name: 'Split a bill' }).click()

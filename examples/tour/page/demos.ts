@@ -13,6 +13,8 @@ type Committed<Result> = Extract<FinalJob<Result>, { status: 'committed' }>
 
 export interface Demo<Result = unknown> {
   requests: number
+  /** Submits a job that holds up the line, so that the page can show each request's place in it. */
+  holdLine?(stage: Stage): Promise<Ticket<FinalJob<unknown, unknown>>>
   submit(stage: Stage, index: number): Promise<Ticket<FinalJob<Result, { code: string }>>>
   /** What the tile of a committed job says. */
   label(job: Committed<Result>, duplicate: boolean): string
@@ -50,6 +52,8 @@ const likes: Demo<{ likes: number }> = {
 
 const flashSale: Demo = {
   requests: 100,
+  holdLine: ({ id, night }) =>
+    inturn.submit('holdSale', { roomType: id, checkIn: night, nights: 1 }),
   submit: ({ id, night }, index) =>
     inturn.submit('book', { roomType: id, checkIn: night, nights: 1, guest: `Guest ${index + 1}` }),
   label: () => '✓',

@@ -1,9 +1,11 @@
-import type { FinalJob, Ticket } from 'inturn/client'
+import { type FinalJob, ProblemError, type Ticket } from 'inturn/client'
 import { element, find } from '../../pages/dom.ts'
 import { type Demo, demos, inturn, type Stage } from './demos.ts'
 
 type Ended = FinalJob<unknown, { code: string }>
 type Sent = { tile: HTMLElement; ticket: Ticket<Ended> }
+
+const showPlacesForMs = 2_000
 
 for (const [id, demo] of Object.entries(demos)) {
   const section = find(`#${id}`)
@@ -38,8 +40,10 @@ async function run(demo: Demo, tiles: HTMLElement[]): Promise<{ figure: string; 
   const staged = await inturn.call('setStage', {})
   if (staged.status !== 'committed') throw new Error(`Setting the stage ended ${staged.status}.`)
   const stage = staged.result
+  const hold = await demo.holdLine?.(stage)
   // All are sent before any is awaited: six long polls would take every connection that a browser allows.
   const sent = await Promise.all(tiles.map((tile, index) => send(demo, stage, tile, index)))
+  if (hold) await showPlaces(sent, hold)
   const jobs = await Promise.all(sent.map((request) => follow(demo, request)))
   return { figure: await demo.figure(stage), summary: summarize(jobs) }
 }
@@ -49,6 +53,27 @@ async function send(demo: Demo, stage: Stage, tile: HTMLElement, index: number):
   const ticket = await demo.submit(stage, index)
   tile.dataset.status = 'pending'
   return { tile, ticket }
+}
+
+/** Shows each request's place while the line stands still, and then lets the line move. */
+async function showPlaces(sent: Sent[], hold: Ticket<FinalJob<unknown, unknown>>): Promise<void> {
+  const places = await Promise.all(
+    sent.map(async ({ tile, ticket }) => ({ tile, job: await ticket.status() })),
+  )
+  try {
+    // If the hold has run out, the line moved between the reads, and the places no longer fit together.
+    if ((await hold.status()).status !== 'pending') return
+    for (const { tile, job } of places) {
+      if (job.status !== 'pending' || job.ahead === undefined) continue
+      // `ahead` also counts the hold, so the first guest has 1.
+      tile.textContent = String(job.ahead)
+      tile.title = `Job ${job.id}: number ${job.ahead} in line when the sale opens`
+    }
+    await new Promise((resolve) => setTimeout(resolve, showPlacesForMs))
+    await hold.cancel()
+  } catch (error) {
+    if (!(error instanceof ProblemError && error.code === 'too_late')) throw error
+  }
 }
 
 async function follow(demo: Demo, { tile, ticket }: Sent): Promise<Ended> {
