@@ -130,3 +130,13 @@ test("listen serves the API and the app's routes, until close", async () => {
   await expect(fetch(`${url}/hello`)).rejects.toThrow()
   await expect(jars.listen()).rejects.toThrow('closed')
 })
+
+test("a ticket's status has the job's place in line", async () => {
+  await using jars = await start()
+  const first = await jars.submit('hang', { jar: 'a' })
+  const second = await jars.submit('fill', { jar: 'a' })
+  expect(await second.status()).toMatchObject({ status: 'pending', ahead: 1 })
+  await first.cancel()
+  await jars.drain()
+  expect(await second.status()).toMatchObject({ status: 'committed', result: 'a' })
+})
