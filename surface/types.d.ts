@@ -78,14 +78,15 @@ declare interface ApiOptions extends ConnectOptions {
 }
 
 /** An app, as `defineApp` returns it. */
-declare interface App<Defined extends Mutations = Mutations> extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
+declare interface App<Defined extends Mutations = Mutations> extends Readonly<Omit<AppOptions<Defined>, 'migrations' | 'schedules'>> {
     readonly kind: 'app';
+    readonly schedules?: Readonly<Record<string, StaticSchedule>>;
     /** The migration folders, with absolute paths. */
     readonly migrations: readonly (string | MigrationFolder<string>)[];
 }
 
 /** The third argument of `apply`. */
-declare interface ApplyContext<Events extends EventSchemas = never> {
+declare interface ApplyContext<Events extends EventSchemas = never> extends ScheduleContext {
     job: JobInfo;
     emit: Emit<Events>;
     submit: SubmitFollowUp;
@@ -109,6 +110,8 @@ declare type AppOf<Methods extends {
 declare interface AppOptions<Defined extends Mutations = Mutations> {
     /** The app's mutations by name. Callers submit these names, and jobs are stored under them. */
     mutations: Defined;
+    /** The app's static schedules by id. Their ticks run as the anonymous caller. */
+    schedules?: Record<string, StaticSchedule<NoInfer<Defined>>>;
     /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
     migrations?: string | URL | MigrationFolder | readonly (string | URL | MigrationFolder)[];
     /** Your drizzle schema, which `tx.query` needs. */
@@ -310,7 +313,7 @@ declare function Effect<InputSchema extends StandardSchemaV1, Events extends Eve
  */
 declare function effect<InputSchema extends StandardSchemaV1, Returned, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: EffectOptions<InputSchema, Returned, Events, Internal> & {
     dedupeScope?: Scope;
-} & Declaring<'run', Output, Rejects>): MutationOf<InputSchema, Awaited<Returned>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
+} & Declaring<'run', Output, Rejects> & WithOnEnd<InputSchema, MutationOf<InputSchema, Awaited<Returned>, never, never, false, Output, Rejects>>): MutationOf<InputSchema, Awaited<Returned>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 declare type EffectContext<Events extends EventSchemas = never> = Omit<HandlerContext<Events>, 'tx'>;
 
@@ -448,7 +451,7 @@ declare interface Handler extends AsyncDisposable {
 }
 
 /** The second argument of `run`. */
-declare interface HandlerContext<Events extends EventSchemas = never> {
+declare interface HandlerContext<Events extends EventSchemas = never> extends ScheduleContext {
     /** The job's transaction. It closes when the job ends, and refuses any later query. */
     tx: Transaction;
     /** This signal aborts on a timeout, a lost lease or a forced shutdown. */
@@ -524,6 +527,10 @@ declare interface Inturn<Served extends App = App, Emitted = EventOf<Served>> ex
      * watch can continue from that state without a gap.
      */
     snapshot<State>(key: string, read: (tx: Transaction) => State | Promise<State>): Promise<Snapshot<State>>;
+    /** Creates a schedule, or replaces the one with this id. Throws a ProblemError if it is refused. */
+    schedule<Name extends keyof Served['mutations'] & string>(id: string, name: Name, input: InputOf<Served['mutations'][Name]>, options: ScheduleOptions): Promise<void>;
+    /** Removes a schedule, if it exists. A tick that is already a job still runs. */
+    unschedule(id: string, options?: Pick<ScheduleOptions, 'tx'>): Promise<void>;
     /** Closes the client's connections. Jobs that were already recorded still run. */
     close(): Promise<void>;
 }
@@ -555,6 +562,7 @@ export declare namespace inturn {
         RedisSource,
         connect,
         Inturn,
+        ScheduleOptions,
         SubmitOptions_2 as SubmitOptions,
         App,
         AppOptions,
@@ -570,6 +578,8 @@ export declare namespace inturn {
         EventSchemas,
         Limit,
         FollowUpOptions,
+        OnEndContext,
+        ScheduleContext,
         SubmitFollowUp,
         HandlerContext,
         JobInfo,
@@ -594,6 +604,8 @@ export declare namespace inturn {
         ResourceMutationOptions,
         resource,
         TableResourceOptions,
+        ScheduleTiming,
+        StaticSchedule,
         ConnectOptions,
         Snapshot,
         MigrateOptions,
@@ -694,6 +706,7 @@ export declare namespace inturn_nest {
         EffectMethodContext,
         HandlerDecorator,
         MutationMethodContext,
+        ScheduleMethod,
         SubmitMethod
     }
 }
@@ -776,6 +789,11 @@ declare interface JobInfo {
     attempt: number;
     caller: Caller;
     acceptedAt: Date;
+    /**
+     * When the job was due, however late it runs: the time of a schedule's tick, the end of a delay,
+     * or else `acceptedAt`.
+     */
+    dueAt: Date;
 }
 
 /** The options that every kind of mutation takes. */
@@ -1114,7 +1132,7 @@ declare interface Mutation<Input = unknown, Result = unknown, Refused = unknown,
 /** Defines a mutation whose handler runs any code in a drizzle transaction. */
 declare function mutation<InputSchema extends StandardSchemaV1, Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: MutationOptions<InputSchema, Returned, ConstraintCode, Events, Internal> & {
     dedupeScope?: Scope;
-} & Declaring<'run', Output, Rejects>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
+} & Declaring<'run', Output, Rejects> & WithOnEnd<InputSchema, MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, never, false, Output, Rejects>>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 /** Makes a provider's method the handler of a mutation. It takes the options of `mutation()`. */
 declare function Mutation_2<InputSchema extends StandardSchemaV1, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> & Named & {
@@ -1122,8 +1140,9 @@ declare function Mutation_2<InputSchema extends StandardSchemaV1, const Constrai
 }): HandlerDecorator<InputSchema, MutationMethodContext<Events>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
 
 /** The second argument of a `@Mutation` method. */
-declare interface MutationMethodContext<Events extends EventSchemas = never> extends Omit<HandlerContext<Events>, 'submit'> {
+declare interface MutationMethodContext<Events extends EventSchemas = never> extends Omit<HandlerContext<Events>, 'submit' | 'schedule'> {
     submit: SubmitFollowUp & SubmitMethod;
+    schedule: ScheduleContext['schedule'] & ScheduleMethod;
 }
 
 /**
@@ -1166,6 +1185,9 @@ declare type NameIn<App extends TypedApp> = keyof App['mutations'] & string;
 
 declare type NewRow<Table extends PgTable> = DeepReadonly<Omit<Table['$inferInsert'], IdField<Table>>>;
 
+/** The result is ignored. The type allows what `submit` returns, and rules out a promise. */
+declare type NotAsync = void | string | false;
+
 declare type NotFound = Refusal<'not_found', {
     id: string;
 }>;
@@ -1179,6 +1201,25 @@ declare type NotRefusal = (object & {
     readonly [brand]?: never;
     then?: never;
 }) | string | number | bigint | boolean | null | void;
+
+/** The second argument of `onEnd`. */
+declare interface OnEndContext<Input = unknown> {
+    /** The job's input, upgraded and parsed as it is for the handler. */
+    input: Input;
+    caller: Caller;
+    /** The id of the failed job that an operator retried with this one. */
+    retryOf: string | undefined;
+    /** Submits a follow-up. It is stored exactly once, even if `onEnd` runs twice. */
+    submit: SubmitFollowUp;
+}
+
+declare interface OnEndHandler<Input = unknown, Ended = FinalJob> {
+    /**
+     * Submits follow-ups once a job has ended, whatever ended it. It must be synchronous, and may run
+     * more than once. Write it after the handler, from which TypeScript infers the job's result.
+     */
+    onEnd?(job: Ended, context: OnEndContext<Input>): NotAsync;
+}
 
 declare type OrAnyEvent<Declared> = [Declared] extends [never] ? KeyEvent : unknown extends Declared ? KeyEvent<string, unknown> : Declared;
 
@@ -1301,7 +1342,7 @@ declare interface Resource<State> {
      */
     mutation<InputSchema extends StandardSchemaV1, const Ids extends ResourceId | readonly ResourceId[], Returned, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: ResourceMutationOptions<State, InputSchema, Ids, Returned, ConstraintCode, Events, Internal> & {
         dedupeScope?: Scope;
-    } & Declaring<'apply', Output, Rejects>): MutationOf<InputSchema, Returned, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>, NotFound>;
+    } & Declaring<'apply', Output, Rejects> & WithOnEnd<InputSchema, MutationOf<InputSchema, Returned, ConstraintCode, never, false, Output, Rejects, NotFound>>): MutationOf<InputSchema, Returned, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>, NotFound>;
 }
 
 /**
@@ -1343,6 +1384,44 @@ declare type Routes<Served extends App = App> = (server: FastifyInstance, option
     db: Db;
     inturn: Inturn<Served>;
 }) => Promise<void>;
+
+/** The functions with which a handler changes schedules. The changes commit with its job. */
+declare interface ScheduleContext {
+    /**
+     * Creates a schedule, or replaces the one with this id. Its ticks run as the job's caller, and
+     * skip `authorize`.
+     */
+    schedule<Defined extends Mutation>(id: string, definition: Defined, input: InputOf<Defined>, timing: ScheduleTiming): void;
+    /** Removes a schedule, if it exists. A tick that is already a job still runs. */
+    unschedule(id: string): void;
+}
+
+/** Creates or replaces a schedule that runs a decorated method. */
+declare type ScheduleMethod = <Input>(id: string, method: (input: Input, context: never) => unknown, input: NoInfer<Sendable<Input>>, timing: ScheduleTiming) => void;
+
+declare type ScheduleOptions = ScheduleTiming & {
+    /** Who the ticks run as. The default is the anonymous caller. `authorize` runs once, now. */
+    caller?: Caller | undefined;
+    /** Your own open transaction, as for a submit. The change applies only if it commits. */
+    tx?: AnyTransaction | undefined;
+};
+
+/** When a schedule's ticks are due. Give either `cron` or `everyMs`. */
+declare type ScheduleTiming = {
+    /** Which of the ticks that an outage or a slow tick delayed are run. Defaults to all, in order. */
+    missed?: 'all' | 'latest' | undefined;
+} & ({
+    /** A cron expression, such as `0 2 * * *`. A sixth field in front gives the seconds. */
+    cron: string;
+    /** The IANA time zone of `cron`, such as `Asia/Seoul`. Defaults to UTC. */
+    timeZone?: string | undefined;
+    everyMs?: undefined;
+} | {
+    /** The interval, of at least 1 000. The first tick is due this long after the definition. */
+    everyMs: number;
+    cron?: undefined;
+    timeZone?: undefined;
+});
 
 declare type Schema = Register extends {
     schema: infer Tables extends Record<string, unknown>;
@@ -1423,6 +1502,14 @@ declare type StateFor<Ids, State> = Ids extends readonly unknown[] ? {
     -readonly [Index in keyof Ids]: State;
 } : State;
 
+/** An entry of `defineApp({ schedules })`. */
+declare type StaticSchedule<Defined extends TypedApp['mutations'] = TypedApp['mutations']> = {
+    [Name in keyof Defined & string]: {
+        mutation: Name;
+        input: InputOf<Defined[Name]>;
+    };
+}[keyof Defined & string] & ScheduleTiming;
+
 declare const statusOfCode: {
     readonly invalid_json: 400;
     readonly invalid_input: 400;
@@ -1434,6 +1521,7 @@ declare const statusOfCode: {
     readonly not_found: 404;
     readonly unknown_mutation: 404;
     readonly unknown_job: 404;
+    readonly unknown_schedule: 404;
     readonly method_not_allowed: 405;
     readonly too_late: 409;
     readonly not_retryable: 409;
@@ -1516,7 +1604,10 @@ declare interface TestApp<Served extends App = App, Emitted = EventOf<Served>> e
      * can never end.
      */
     drain(options?: DrainOptions): Promise<void>;
-    /** Drains as if `ms` had passed for delays, expiries and dedupe windows. No clock is changed. */
+    /**
+     * Drains as if `ms` had passed for delays, expiries, dedupe windows and schedules. `Date.now()`
+     * does not change.
+     */
     fastForward(ms: number, options?: DrainOptions): Promise<void>;
     /** Resumes a paused key, as an operator would. */
     resume(key: string): Promise<void>;
@@ -1643,6 +1734,9 @@ declare interface WatchOptions {
 declare type WithJobId<Event = KeyEvent> = Event & {
     jobId: string;
 };
+
+/** Adds `onEnd` to the options of the mutation that they define. */
+declare type WithOnEnd<InputSchema extends StandardSchemaV1, Defined extends Mutation> = OnEndHandler<NoInfer<StandardSchemaV1.InferOutput<InputSchema>>, NoInfer<OutcomeOf<Defined>>>;
 
 declare type Work<Held, T> = (lease: Held) => T | PromiseLike<T>;
 

@@ -2,6 +2,7 @@ import { freshStores, startApi } from '@inturn/api/api.fixture'
 import { proxyStore } from '@inturn/api/outage.fixture'
 import { Validator } from '@seriousme/openapi-schema-validator'
 import { fastify } from 'fastify'
+import { connect } from 'inturn'
 import { inturnApi } from 'inturn/api'
 import { createLocks } from 'inturn/locks'
 import { startWorker } from 'inturn/worker'
@@ -112,6 +113,16 @@ test('each status of each route is really given, and as the document says', asyn
   for (const path of reads) await ask(200, `GET /admin/${path}`)
   await ask(200, `DELETE /admin/jobs/${waiting.id}`)
   await ask(200, 'POST /admin/keys/room:paused/resume')
+  await using inturn = connect(stores)
+  const options = { cron: '0 2 * * *', caller: { id: 'ann' } }
+  await inturn.schedule('nightly', 'book', { room: '7', nights: 1 }, options)
+  for (const action of ['pause', 'run', 'resume']) {
+    await ask(200, `POST /admin/schedules/nightly/${action}`)
+  }
+  await ask(200, 'GET /admin/schedules')
+  await ask(200, 'GET /admin/schedules/nightly')
+  await ask(200, 'DELETE /admin/schedules/nightly')
+  await ask(404, 'GET /admin/schedules/nightly')
   const open = ['GET /healthz', 'GET /readyz', 'GET /metrics', 'GET /openapi.json', 'GET /stomp']
   for (const request of open.slice(0, -1)) await ask(200, request)
 

@@ -12,6 +12,8 @@ export function forwardingClient(real: () => Inturn, close: () => Promise<void>)
     ticket: (...args) => exposingTicket(real().ticket(...args)),
     watch: ((key, options) => real().watch(key, options)) as Inturn['watch'],
     snapshot: (...args) => exposing(() => real().snapshot(...args)),
+    schedule: (...args) => exposing(() => real().schedule(...args)),
+    unschedule: (...args) => exposing(() => real().unschedule(...args)),
     close,
     [Symbol.asyncDispose]: close,
   }

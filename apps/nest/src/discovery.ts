@@ -106,19 +106,21 @@ function defineAppWith(handlers: Handler[], given: Partial<AppOptions>): App {
   const nameOf = ({ options, property }: Handler): string => options.name ?? String(property)
 
   /** The method is looked up now, because a spy or a library may have replaced it since the start. */
-  function toFollowUp(target: unknown): Mutation {
+  function toDefinition(call: string, target: unknown): Mutation {
     if (typeof target !== 'function') return target as Mutation
     const matches = handlers.filter((it) => Reflect.get(it.instance, it.property) === target)
     if (matches.length === 1) return mutations.get(nameOf(matches[0] as Handler)) as Mutation
     throw new TypeError(
-      `submit() takes a provider's method that has @Mutation or @Effect, and ${target.name || 'this function'} is not exactly one such method.`,
+      `${call}() takes a provider's method that has @Mutation or @Effect, and ${target.name || 'this function'} is not exactly one such method.`,
     )
   }
 
   function define({ decorator, instance, property, options }: Handler): Mutation {
     function run(input: unknown, context: HandlerContext): Promise<unknown> {
-      const { submit } = context
-      context.submit = (target, ...rest) => submit(toFollowUp(target), ...rest)
+      const { submit, schedule } = context
+      context.submit = (target, ...rest) => submit(toDefinition('submit', target), ...rest)
+      context.schedule = (id, target, ...rest) =>
+        schedule(id, toDefinition('schedule', target), ...rest)
       const keys = () =>
         [definitionOf(defined).key(input)].flat().map((it) => canonicalKey(app, it))
       return holdingJobKeys(keys, () =>

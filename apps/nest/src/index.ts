@@ -7,5 +7,6 @@ export type {
   EffectMethodContext,
   HandlerDecorator,
   MutationMethodContext,
+  ScheduleMethod,
   SubmitMethod,
 } from './types.ts'

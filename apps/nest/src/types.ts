@@ -8,6 +8,8 @@ import type {
   FollowUpOptions,
   HandlerContext,
   MutationOf,
+  ScheduleContext,
+  ScheduleTiming,
   SubmitFollowUp,
 } from '@inturn/core'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
@@ -19,10 +21,19 @@ export type SubmitMethod = <Input>(
   options?: FollowUpOptions,
 ) => string
 
+/** Creates or replaces a schedule that runs a decorated method. */
+export type ScheduleMethod = <Input>(
+  id: string,
+  method: (input: Input, context: never) => unknown,
+  input: NoInfer<Sendable<Input>>,
+  timing: ScheduleTiming,
+) => void
+
 /** The second argument of a `@Mutation` method. */
 export interface MutationMethodContext<Events extends EventSchemas = never>
-  extends Omit<HandlerContext<Events>, 'submit'> {
+  extends Omit<HandlerContext<Events>, 'submit' | 'schedule'> {
   submit: SubmitFollowUp & SubmitMethod
+  schedule: ScheduleContext['schedule'] & ScheduleMethod
 }
 
 /** The second argument of an `@Effect` method. */

@@ -45,7 +45,7 @@ test("forgetting a caller leaves none of its ended jobs' data, and repeats stay 
   await worker.close()
   await inturn.submit('say', { key: 'a', text: 'later' }, { caller: ann })
 
-  const counts = { jobs: 3, repeats: 1, events: 2, pending: 1 }
+  const counts = { jobs: 3, repeats: 1, events: 2, pending: 1, schedules: [] }
   expect(await forget(options, { caller: 'ann' })).toEqual(counts)
   expect(await secrets()).toEqual([{ status: 'pending' }])
   expect(await sendAll()).toEqual([
@@ -65,6 +65,7 @@ test("forgetting a caller leaves none of its ended jobs' data, and repeats stay 
     repeats: 0,
     events: 0,
     pending: 1,
+    schedules: [],
   })
 })
 

@@ -14,6 +14,7 @@ import {
   namesWithOnEnd,
   type StoreOptions,
   Stores,
+  staticSchedulesOf,
   storeOptionShape,
 } from '@inturn/core'
 import { closePool, openAppPool, openOwnPool, registerOnEnd, useDrizzleTypes } from '@inturn/db'
@@ -24,6 +25,7 @@ import { catchStrayErrors } from './executor/stray-work.ts'
 import { runHeartbeat } from './maintenance/heartbeat.ts'
 import { OnEndRunner } from './maintenance/on-end.ts'
 import { runPruner } from './maintenance/pruner.ts'
+import { runDeclarations, runSchedules } from './maintenance/schedules.ts'
 import { runSweeper } from './maintenance/sweeper.ts'
 import { runTimers } from './maintenance/timers.ts'
 import { Reporter } from './reporting/reporter.ts'
@@ -74,6 +76,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const { app, database, redis, namespace } = options
   const { leaseMs = 10_000, concurrency = 16, drainMs = 25_000 } = options
   const { retentionMs = defaultRetentionMs } = options
+  const declared = await staticSchedulesOf(app)
 
   const stores = new Stores(options)
   await Promise.all([stores.databaseId.refresh(), stores.checkAtStart()])
@@ -126,8 +129,15 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   const maintenance = new AbortController()
   const onFault = (error: unknown): void => reporter.fault(error)
   const parts = { app, stores, leases, retentionMs, stopped: maintenance.signal, onFault }
-  for (const run of [runSweeper, runTimers, runPruner, runHeartbeat]) {
-    void run({ ...parts, scheduler, reader, limits })
+  for (const run of [
+    runSweeper,
+    runTimers,
+    runSchedules,
+    runDeclarations,
+    runPruner,
+    runHeartbeat,
+  ]) {
+    void run({ ...parts, scheduler, reader, limits, declared })
   }
   const onEndStopped = new OnEndRunner({ app, stores, reporter, slots, leaseMs }).run(
     maintenance.signal,

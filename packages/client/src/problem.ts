@@ -9,6 +9,7 @@ const statusOfCode = {
   not_found: 404,
   unknown_mutation: 404,
   unknown_job: 404,
+  unknown_schedule: 404,
   method_not_allowed: 405,
   too_late: 409,
   not_retryable: 409,

@@ -3,6 +3,7 @@ import {
   type SubmitOptions as CommonSubmitOptions,
   checkWatchOptions,
   type EventOf,
+  type InputOf,
   type Job,
   type KeyEvent,
   type Ticket,
@@ -13,6 +14,7 @@ import { checkOptions, unlessAborted } from '@inturn/common'
 import { type AnyTransaction, toUserTransaction } from '@inturn/db'
 import type { App, Mutations } from './definitions/app.ts'
 import type { Caller, Transaction } from './definitions/register.ts'
+import { type ScheduleTiming, scheduleTimingNames } from './definitions/schedule.ts'
 import { type ConnectOptions, connectOptionShape, Gateway, type Snapshot } from './gateway.ts'
 import { anonymous } from './jobs/encoding.ts'
 import { unknownJob } from './jobs/job-view.ts'
@@ -31,6 +33,13 @@ export interface SubmitOptions extends CommonSubmitOptions {
   tx?: AnyTransaction | undefined
 }
 
+export type ScheduleOptions = ScheduleTiming & {
+  /** Who the ticks run as. The default is the anonymous caller. `authorize` runs once, now. */
+  caller?: Caller | undefined
+  /** Your own open transaction, as for a submit. The change applies only if it commits. */
+  tx?: AnyTransaction | undefined
+}
+
 /** The client for server code, which `connect` returns. */
 export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
   extends Client<Served, SubmitOptions, Emitted>,
@@ -43,6 +52,15 @@ export interface Inturn<Served extends App = App, Emitted = EventOf<Served>>
     key: string,
     read: (tx: Transaction) => State | Promise<State>,
   ): Promise<Snapshot<State>>
+  /** Creates a schedule, or replaces the one with this id. Throws a ProblemError if it is refused. */
+  schedule<Name extends keyof Served['mutations'] & string>(
+    id: string,
+    name: Name,
+    input: InputOf<Served['mutations'][Name]>,
+    options: ScheduleOptions,
+  ): Promise<void>
+  /** Removes a schedule, if it exists. A tick that is already a job still runs. */
+  unschedule(id: string, options?: Pick<ScheduleOptions, 'tx'>): Promise<void>
   /** Closes the client's connections. Jobs that were already recorded still run. */
   close(): Promise<void>
 }
@@ -124,6 +142,17 @@ export function createServerClient<Defined extends Mutations>(
         if (job.mutation !== mutation) throw unknownJob()
         return job
       }),
+    async schedule(id, mutation, input, options) {
+      checkOptions('schedule()', [...scheduleTimingNames, 'caller', 'tx'], options)
+      const { caller = anonymous, tx } = options
+      const request = { id, mutation, input, timing: options, caller }
+      await gateway.schedule(request, tx === undefined ? tx : await toUserTransaction(tx))
+    },
+    async unschedule(id, options = {}) {
+      checkOptions('unschedule()', ['tx'], options)
+      const { tx } = options
+      await gateway.unschedule(id, tx === undefined ? tx : await toUserTransaction(tx))
+    },
     watch: watch as Inturn['watch'],
     snapshot: (key, read) => gateway.snapshot(key, read),
     close: () => gateway.close(),

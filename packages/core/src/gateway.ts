@@ -1,6 +1,8 @@
 import { type CancelledJob, type FinalJob, type Job, ProblemError } from '@inturn/client'
 import {
   AppDrizzle,
+  appendChange,
+  appendChangeIn,
   closePool,
   isDrizzleTransaction,
   isUnanswered,
@@ -29,6 +31,7 @@ import { watchedKey } from './jobs/keys.ts'
 import { listenFor } from './listening/announcements.ts'
 import { Feeds, type Watch } from './listening/feeds.ts'
 import { Waiters } from './listening/waiters.ts'
+import { checkDynamicId, prepareSchedule, type ScheduleRequest } from './schedules/define.ts'
 import { defaultMaxBacklog } from './service/settings.ts'
 import { type StoreOptions, Stores, storeOptionShape } from './stores/stores.ts'
 
@@ -153,6 +156,22 @@ export class Gateway {
     const db = isDrizzleTransaction(tx) ? (tx as Db) : this.db
     const job = await this.#prepare(db, submission, sender)
     return await this.#intake.acceptIn(tx, job, sender, (query) => this.#guard(query))
+  }
+
+  /** Creates or replaces a schedule, in the user's transaction if one is given. */
+  async schedule(request: ScheduleRequest, tx?: UserTransaction): Promise<void> {
+    if (tx) {
+      const db = isDrizzleTransaction(tx) ? (tx as Db) : this.db
+      return await appendChangeIn(tx, await prepareSchedule(this.app, db, request))
+    }
+    const preparing = prepareSchedule(this.app, this.db, request)
+    await this.#guard(preparing.then((change) => appendChange(this.#insertPool, change)))
+  }
+
+  async unschedule(id: string, tx?: UserTransaction): Promise<void> {
+    checkDynamicId(this.app, id)
+    const change = { id, definition: null }
+    await (tx ? appendChangeIn(tx, change) : this.#guard(appendChange(this.#insertPool, change)))
   }
 
   /** Returns a job. If `caller` is given, other callers' jobs are reported as unknown. */

@@ -26,6 +26,7 @@ export type { RedisSource } from '@inturn/locks'
 export {
   connect,
   type Inturn,
+  type ScheduleOptions,
   type SubmitOptions,
 } from './connect.ts'
 export {
@@ -39,7 +40,12 @@ export {
 export { type EffectContext, type EffectOptions, effect } from './definitions/effect.ts'
 export type { Emit, EmitOptions, EventSchemas } from './definitions/emit.ts'
 export type { Limit } from './definitions/limit.ts'
-export type { FollowUpOptions, OnEndContext, SubmitFollowUp } from './definitions/mutation.ts'
+export type {
+  FollowUpOptions,
+  OnEndContext,
+  ScheduleContext,
+  SubmitFollowUp,
+} from './definitions/mutation.ts'
 export {
   type HandlerContext,
   type JobInfo,
@@ -63,6 +69,7 @@ export {
   resource,
   type TableResourceOptions,
 } from './definitions/resource.ts'
+export type { ScheduleTiming, StaticSchedule } from './definitions/schedule.ts'
 export type { ConnectOptions, Snapshot } from './gateway.ts'
 export { type MigrateOptions, migrate } from './stores/migrate.ts'
 export type { Logger } from './telemetry/log.ts'

@@ -13,6 +13,7 @@ export * from './definitions/primary-key.ts'
 export * from './definitions/refusal.ts'
 export * from './definitions/register.ts'
 export * from './definitions/resource.ts'
+export * from './definitions/schedule.ts'
 export * from './gateway.ts'
 export * from './intake/prepare-job.ts'
 export { matchRepeats } from './intake/repeats.ts'
@@ -21,7 +22,7 @@ export * from './jobs/identity.ts'
 export * from './jobs/job-control.ts'
 export { type Accepted, type AcceptedInBatch, largeOutcomesPerRead } from './jobs/job-reader.ts'
 export * from './jobs/job-view.ts'
-export { canonicalKey, normalKey, watchedKey } from './jobs/keys.ts'
+export { canonicalKey, keysOfJob, normalKey, watchedKey } from './jobs/keys.ts'
 export * from './listening/announcements.ts'
 export { toKeyEvent, type Watch } from './listening/feeds.ts'
 export * from './operations/forget.ts'
@@ -34,9 +35,14 @@ export {
   type KeyQuery,
   lineOrders,
   maxPageSize,
+  type ScheduleQuery,
+  scheduleFilters,
 } from './operations/queries.ts'
 export { type Reason, reasonCodes } from './operations/reason.ts'
 export type { JobDetail, JobSummary, KeySummary } from './operations/views.ts'
+export * from './schedules/define.ts'
+export * from './schedules/operator.ts'
+export * from './schedules/ticker.ts'
 export { type AppModule, hasAppModule, loadAppModule } from './service/app-module.ts'
 export { chooseDatabase, chooseRedis } from './service/connections.ts'
 export {

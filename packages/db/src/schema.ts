@@ -99,6 +99,8 @@ export const jobs = inturn.table(
     dueAt: timestamptz('due_at'),
     /** When a delayed job fell due. Its wait in line counts from then. */
     joinedAt: timestamptz('joined_at'),
+    /** When a schedule's tick was due. It is null in every other job. */
+    tickAt: timestamptz('tick_at'),
     /** The job expires if it has not started by this time. */
     expiresAt: timestamptz('expires_at'),
     /** When the backoff before the next run ends. */
@@ -294,6 +296,64 @@ export const pruning = inturn.table(
     eventsBefore: timestamptz('events_before').notNull().default(sql`'-infinity'`),
   },
   () => [check('pruning_only_row_check', sql`only_row`)],
+)
+
+/** Holds each schedule and its position. Only the timers and operators write it. */
+export const schedules = inturn.table(
+  'schedules',
+  {
+    id: bytewiseText('id').primaryKey(),
+    /** Every write changes this, so that a step can tell whether what it read is current. */
+    revision: uuid('revision').notNull(),
+    /** A `ScheduleDefinition`. It is null if the schedule was removed while a tick was pending. */
+    definition: json('definition'),
+    changedAt: timestamptz('changed_at').notNull(),
+    /** When the next tick is due. It is null if the schedule never fires again. */
+    dueAt: timestamptz('due_at'),
+    /** When the timers next look at the schedule. */
+    wakeAt: timestamptz('wake_at'),
+    paused: boolean('paused').notNull().default(false),
+    /** When an operator asked for an extra tick, which has not become a job yet. */
+    runRequestedAt: timestamptz('run_requested_at'),
+    /** The job of the last tick. No other tick becomes a job while this one is pending. */
+    lastJobId: uuid('last_job_id'),
+    lastDueAt: timestamptz('last_due_at'),
+    /** Why the tick that is due could not become a job. */
+    problem: text('problem'),
+  },
+  (schedule) => [
+    index('schedules_by_wake').on(schedule.wakeAt).where(sql`wake_at is not null`),
+    index('static_schedules').on(schedule.id).where(sql`definition ->> 'hash' is not null`),
+  ],
+)
+
+/** Holds the changes to schedules that have committed, until the timers apply them. */
+export const scheduleChanges = inturn.table(
+  'schedule_changes',
+  {
+    id: bytewiseText('id').notNull(),
+    seq: int8('seq').notNull(),
+    /** Null removes the schedule. */
+    definition: json('definition'),
+    changedAt: timestamptz('changed_at').notNull(),
+  },
+  (change) => [
+    primaryKey({ name: 'schedule_changes_pkey', columns: [change.id, change.seq] }),
+    index('schedule_changes_by_time').on(change.changedAt),
+  ],
+)
+
+/** Holds each definition of a static schedule that a worker has declared. */
+export const scheduleDeclarations = inturn.table(
+  'schedule_declarations',
+  {
+    id: bytewiseText('id').notNull(),
+    hash: bytewiseText('hash').notNull(),
+    definition: json('definition').notNull(),
+    firstSeenAt: timestamptz('first_seen_at').notNull(),
+    lastSeenAt: timestamptz('last_seen_at').notNull(),
+  },
+  (row) => [primaryKey({ name: 'schedule_declarations_pkey', columns: [row.id, row.hash] })],
 )
 
 /** Records which of inturn's own migrations have been applied. The app's are recorded elsewhere. */

@@ -5,6 +5,7 @@ import { hasFixedPath, publicPathOf } from '../paths.ts'
 import { type AdminTokens, adminGuard, sameOriginOnly } from './admin-guard.ts'
 import { operatorRoutes } from './operator-routes.ts'
 import { pageRoutes } from './page/page-routes.ts'
+import { scheduleRoutes } from './schedule-routes.ts'
 
 interface AdminOptions {
   gateway: Gateway
@@ -39,6 +40,7 @@ export async function adminRoutes(
 
   const homeOf = publicPathOf(server, basePath)
   await server.register(operatorRoutes, { operator, homeOf })
+  await server.register(scheduleRoutes, { operator })
   await server.register(pageRoutes, { gateway, operator, homeOf })
   // Bull Board is imported only here, because it is slow to load and only `/admin` needs it.
   const { boardRoutes } = await import('../board/board-routes.ts')

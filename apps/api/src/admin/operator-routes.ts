@@ -26,7 +26,7 @@ type OfJob = { Params: { id: string } }
 // characters.
 type OfKey = { Params: { '*': string } }
 
-function operation(
+export function operation(
   name: string,
   summary: string,
   parameters: object[],
@@ -42,15 +42,15 @@ function operation(
   }
 }
 
-const currentState = (schema: z.ZodType) => ({ 200: response('The current state.', schema) })
-const pageOf = (items: z.ZodRawShape) => ({
+export const currentState = (schema: z.ZodType) => ({ 200: response('The current state.', schema) })
+export const pageOf = (items: z.ZodRawShape) => ({
   200: response(
     'One page, which may have fewer items than the limit. On the last page, `next` is null.',
     z.object({ ...items, next: orNull(z.string()) }),
   ),
 })
-const queryParameter = (name: string, schema: object) => ({ name, in: 'query', schema })
-const paging = [
+export const queryParameter = (name: string, schema: object) => ({ name, in: 'query', schema })
+export const paging = [
   {
     ...queryParameter('cursor', { type: 'string' }),
     description: 'The `next` of the previous page.',

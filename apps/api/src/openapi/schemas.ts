@@ -3,7 +3,7 @@
 // against the document.
 
 import { limits, problemCodes } from '@inturn/client'
-import { reasonCodes } from '@inturn/core'
+import { reasonCodes, scheduleStatuses } from '@inturn/core'
 import { storedStatuses } from '@inturn/db'
 import { z } from 'zod'
 import { aBatchItem } from '../jobs/batch.ts'
@@ -103,6 +103,26 @@ export const adminKey = adminKeySummary.extend({
   jobs: z.array(adminJobSummary),
 })
 
+export const adminSchedule = z.object({
+  id: z.string(),
+  status: z.enum(scheduleStatuses),
+  static: z.boolean(),
+  mutation: z.string(),
+  version: z.int(),
+  input: anyJson,
+  callerId: z.string(),
+  cron: orNull(z.string()),
+  timeZone: orNull(z.string()),
+  everyMs: orNull(z.int()),
+  missed: z.enum(['all', 'latest']),
+  nextDueAt: orNull(timestamp),
+  runRequestedAt: orNull(timestamp),
+  lastTick: orNull(
+    z.object({ jobId: z.uuid(), dueAt: timestamp, status: orNull(z.enum(storedStatuses)) }),
+  ),
+  problem: orNull(z.string()),
+})
+
 const worker = z.object({
   id: z.uuid(),
   host: z.string(),
@@ -128,5 +148,6 @@ export const namedAdminSchemas = {
   AdminJob: adminJob,
   AdminKeySummary: adminKeySummary,
   AdminKey: adminKey,
+  AdminSchedule: adminSchedule,
   AdminStatus: adminStatus,
 }

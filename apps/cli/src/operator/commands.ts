@@ -54,11 +54,31 @@ export function addOperatorCommands(inturn: Command): void {
   add(ofKeys, 'pause <key>', 'stop starting the jobs of a key', async () => (await keys()).pauseKey)
   add(ofKeys, 'resume <key>', 'resume a paused key', async () => (await keys()).resumeKey)
 
+  addScheduleCommands(inturn)
+
   add(inturn, 'forget', "erase the data of a caller's or a key's ended jobs", async () => {
     return (await import('./forget.ts')).forgetData
   })
     .option('--caller <id>', 'the caller id that authenticate returned', singleValue)
     .option('--key <key>', 'every job that has this key, and all its events', singleValue)
+}
+
+function addScheduleCommands(inturn: Command): void {
+  const parent = group(inturn, 'schedules', 'list, show, pause, resume, run and remove schedules')
+  const command = (usage: string, summary: string, name: keyof typeof import('./schedules.ts')) =>
+    add(parent, usage, summary, async () => (await import('./schedules.ts'))[name])
+
+  paged(command('list', 'list schedules by id', 'listSchedules'))
+    .option('--prefix <text>', 'only schedules whose ids start with this', singleValue)
+    .option('--status <status>', 'paused or stuck', singleValue)
+  command('show <id>', 'show a schedule and its last tick', 'showSchedule')
+  command('pause <id>', 'stop the ticks of a schedule', 'pauseSchedule')
+  command('resume <id>', 'resume a paused schedule', 'resumeSchedule').option(
+    '--skip-missed',
+    'never run the ticks that are overdue',
+  )
+  command('run <id>', 'run one extra tick now, or after a pending one', 'runSchedule')
+  command('remove <id>', 'remove a schedule that is not static', 'removeSchedule')
 }
 
 /** Adds a command that exits with the code for wrong usage. Its subcommands inherit that. */

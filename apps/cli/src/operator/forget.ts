@@ -1,3 +1,4 @@
+import { printable } from '@inturn/common'
 import { forget } from '@inturn/core'
 import { type Action, wrongUsage } from './session.ts'
 import { counted, paragraphs } from './text.ts'
@@ -10,7 +11,7 @@ export const forgetData: Action = async (session, _, { caller, key }) => {
   if (caller === '') throw wrongUsage('--caller is empty. Forget anonymous jobs by their --key.')
   const subject = caller === undefined ? { key: key as string } : { caller }
   const forgotten = await forget(await session.database(), subject)
-  const { jobs, repeats, events, pending } = forgotten
+  const { jobs, repeats, events, pending, schedules } = forgotten
   return {
     value: forgotten,
     text: () =>
@@ -18,6 +19,8 @@ export const forgetData: Action = async (session, _, { caller, key }) => {
         `Blanked ${counted(jobs, 'job')}, ${counted(repeats, 'repeat')} and ${counted(events, 'event')}.`,
         pending > 0 &&
           `Left ${counted(pending, 'pending job')}. Cancel or wait, and then run this again.`,
+        schedules.length > 0 &&
+          `Left ${counted(schedules.length, 'schedule')}, whose ticks will store more data. Remove each with \`inturn schedules remove\`:\n${schedules.map(printable).join('\n')}`,
       ),
   }
 }

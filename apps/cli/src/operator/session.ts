@@ -29,6 +29,8 @@ export interface Flags {
   caller?: string
   all?: boolean
   by?: string
+  prefix?: string
+  skipMissed?: boolean
   limit?: string
   cursor?: string
 }

@@ -6,14 +6,17 @@ import { printable } from '@inturn/common'
 import { type App, findDefinition, type Gateway, LimitStore, processDeadlines } from '@inturn/core'
 import {
   advanceDeadlines,
+  advanceScheduleClock,
   endBackoffs,
   endOnEndBackoffs,
   listDueJobs,
   listOnEndCalls,
   msUntilNextDue,
+  msUntilNextTick,
   type PendingJobRow,
   type WaitingOnEnd,
 } from '@inturn/db'
+import { areTicksDone, startDueTicks } from './schedules.ts'
 
 const pollMs = 10
 const maxJobsNamed = 5
@@ -33,15 +36,18 @@ export function deadlineAfter(timeoutMs = 10_000): Deadline {
  * Waits until no job is due and every `onEnd` has run. Each commits together with its follow-ups, so
  * one snapshot with neither proves that all the work is done.
  */
-export async function drain({ app, stores }: Gateway, deadline: Deadline): Promise<void> {
+export async function drain(gateway: Gateway, deadline: Deadline): Promise<void> {
+  const { app, stores } = gateway
   const failuresBefore = new Map<string, number>()
   const limits = new LimitStore(app, stores)
   for (;;) {
     await processDeadlines(stores, { fromStart: true })
+    await startDueTicks(gateway)
     const jobs = await listDueJobs(stores.pool)
     const { calls: allCalls, dueJobs } = await listOnEndCalls(stores.pool)
     const calls = allCalls.filter((call) => hasOnEndFor(app, call))
-    if (dueJobs === 0 && calls.length === 0) return
+    const isIdle = dueJobs === 0 && calls.length === 0
+    if (isIdle && (await areTicksDone(gateway))) return
     const failing = calls.filter(({ id, failures }) => {
       if (!failuresBefore.has(id)) failuresBefore.set(id, failures)
       return failures - (failuresBefore.get(id) as number) >= maxOnEndFailures
@@ -49,6 +55,7 @@ export async function drain({ app, stores }: Gateway, deadline: Deadline): Promi
     // Throw only once every job that can end has ended, so that a test always sees the same state.
     const blocked = findBlockedJobs(app, jobs)
     if (
+      !isIdle &&
       blocked.size === jobs.length &&
       blocked.size === dueJobs &&
       failing.length === calls.length
@@ -65,16 +72,18 @@ export async function drain({ app, stores }: Gateway, deadline: Deadline): Promi
 }
 
 /**
- * Advances from one delayed job to the next, so that a follow-up's delay counts from its parent.
+ * Advances from one delayed job or tick to the next, so that a follow-up's delay counts from its parent.
  */
 export async function fastForward(gateway: Gateway, ms: number, deadline: Deadline): Promise<void> {
   const { pool } = gateway.stores
   const limits = new LimitStore(gateway.app, gateway.stores)
   await drain(gateway, deadline)
   for (let leftMs = ms; leftMs > 0; ) {
-    const stepMs = Math.max(0, Math.min(leftMs, (await msUntilNextDue(pool)) ?? leftMs))
+    const waitsMs = [await msUntilNextDue(pool), await msUntilNextTick(pool)]
+    const stepMs = Math.max(0, Math.min(leftMs, ...waitsMs.filter((ms) => ms !== undefined)))
     await advanceDeadlines(pool, stepMs)
     await limits.advanceRates(stepMs)
+    await advanceScheduleClock(pool, stepMs)
     leftMs -= stepMs
     await drain(gateway, deadline)
   }

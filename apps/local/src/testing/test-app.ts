@@ -56,7 +56,10 @@ export interface TestApp<Served extends App = App, Emitted = EventOf<Served>>
    * can never end.
    */
   drain(options?: DrainOptions): Promise<void>
-  /** Drains as if `ms` had passed for delays, expiries and dedupe windows. No clock is changed. */
+  /**
+   * Drains as if `ms` had passed for delays, expiries, dedupe windows and schedules. `Date.now()`
+   * does not change.
+   */
   fastForward(ms: number, options?: DrainOptions): Promise<void>
   /** Resumes a paused key, as an operator would. */
   resume(key: string): Promise<void>

@@ -18,6 +18,7 @@ import type { QueuedJob } from '@inturn/db'
 import { EmittedEvents } from './emitted-events.ts'
 import { FollowUps } from './follow-ups.ts'
 import type { Output, RunResult } from './outcome.ts'
+import { ScheduleChanges } from './schedule-changes.ts'
 import { resultOfThrow, type Supervision } from './supervise.ts'
 
 /** A plain mutation or an effect. `Extra` adds a mutation's `tx`, or replaces an effect's `job`. */
@@ -43,9 +44,12 @@ export function runHandler<Extra extends object>(
 
     const emitted = new EmittedEvents(app, job, definition)
     const followUps = new FollowUps(app, job)
+    const schedules = new ScheduleChanges(app, job)
     const context = {
       emit: emitted.emit,
       submit: followUps.submit,
+      schedule: schedules.schedule,
+      unschedule: schedules.unschedule,
       job: infoOf(job),
       ...extra,
       // This is a getter because Node creates the signal on first use, and most handlers never use
@@ -60,12 +64,14 @@ export function runHandler<Extra extends object>(
       return resultOfReturn(result, scope.refusals, {
         events: emitted.events,
         followUps: followUps.jobs,
+        scheduleChanges: schedules.list,
       })
     } catch (error) {
       return resultOfThrow(error)
     } finally {
       emitted.close()
       followUps.close()
+      schedules.close()
     }
   }
 }
@@ -76,6 +82,7 @@ export function infoOf(job: QueuedJob): JobInfo {
     attempt: job.attempts + 1,
     caller: JSON.parse(job.callerJson),
     acceptedAt: new Date(job.acceptedAtMs),
+    dueAt: new Date(job.tickAtMs ?? job.joinedAtMs),
   }
 }
 
@@ -111,10 +118,10 @@ export function resultOfBadInput(error: unknown): RunResult {
 export function resultOfReturn(
   result: unknown,
   [unreturned]: readonly Refusal[],
-  { events, followUps }: Output,
+  output: Output,
 ): RunResult {
   if (isRefusal(result)) return { kind: 'refused', refusal: result }
-  if (!unreturned) return { kind: 'returned', result, events, followUps }
+  if (!unreturned) return { kind: 'returned', result, ...output }
   const reason = `reject('${unreturned.code}') was called but not returned. Write \`return reject(…)\`.`
   return { kind: 'non-retryable', code: 'refusal_not_returned', reason }
 }

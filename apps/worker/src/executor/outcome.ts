@@ -17,6 +17,7 @@ import {
   type NewJob,
   type Outcome,
   type QueuedJob,
+  type ScheduleChange,
   serverError,
 } from '@inturn/db'
 import { validateSync } from './validate-sync.ts'
@@ -24,10 +25,11 @@ import { validateSync } from './validate-sync.ts'
 // Decides the outcome of a run: the job ends, is retried at the cost of an attempt, or gets a free
 // retry, which uses no attempt.
 
-/** The events and follow-ups that a handler produced. They are stored if the job commits. */
+/** What a handler produced besides its result. It is stored if the job commits. */
 export interface Output {
   events?: readonly NewEvent[] | undefined
   followUps?: readonly NewJob[] | undefined
+  scheduleChanges?: readonly ScheduleChange[] | undefined
 }
 
 /** How a run of a job ended. */
@@ -203,13 +205,14 @@ function end(
   job: QueuedJob,
   status: 'committed' | 'rejected',
   value: unknown,
-  { events, followUps }: Output = {},
+  { events, followUps, scheduleChanges }: Output = {},
 ): Outcome {
   try {
     const outcomeJson = encodeJson(value, 'The outcome', limits.maxResultBytes)
     const outcome: Outcome = { job, status, attempts: job.attempts + 1, outcomeJson }
     if (events?.length) outcome.events = events
     if (followUps?.length) outcome.followUps = followUps
+    if (scheduleChanges?.length) outcome.scheduleChanges = scheduleChanges
     return outcome
   } catch (error) {
     return fail(job, 'invalid_result', describeFailure(error))

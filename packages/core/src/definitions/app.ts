@@ -9,6 +9,7 @@ import { isMutation, type Mutation, type PlainDefinition } from './mutation.ts'
 import { functionSchema, type SubmitLimit, submitLimitSchema } from './options.ts'
 import type { Caller, Db } from './register.ts'
 import type { ResourceDefinition } from './resource.ts'
+import { checkStaticSchedules, type StaticSchedule } from './schedule.ts'
 
 export type Mutations = Record<string, Mutation>
 
@@ -37,6 +38,8 @@ export type SecurityScheme = { description?: string } & (
 export interface AppOptions<Defined extends Mutations = Mutations> {
   /** The app's mutations by name. Callers submit these names, and jobs are stored under them. */
   mutations: Defined
+  /** The app's static schedules by id. Their ticks run as the anonymous caller. */
+  schedules?: Record<string, StaticSchedule<NoInfer<Defined>>>
   /** A drizzle-kit folder, or several, relative to the module that calls `defineApp`. */
   migrations?: string | URL | MigrationFolder | readonly (string | URL | MigrationFolder)[]
   /** Your drizzle schema, which `tx.query` needs. */
@@ -80,8 +83,9 @@ export interface AppOptions<Defined extends Mutations = Mutations> {
 
 /** An app, as `defineApp` returns it. */
 export interface App<Defined extends Mutations = Mutations>
-  extends Readonly<Omit<AppOptions<Defined>, 'migrations'>> {
+  extends Readonly<Omit<AppOptions<Defined>, 'migrations' | 'schedules'>> {
   readonly kind: 'app'
+  readonly schedules?: Readonly<Record<string, StaticSchedule>>
   /** The migration folders, with absolute paths. */
   readonly migrations: readonly (string | MigrationFolder<string>)[]
 }
@@ -126,6 +130,7 @@ const optionShape: z.ZodRawShape = {
           : undefined,
     },
   ),
+  schedules: z.record(z.string(), z.unknown()).optional(),
   migrations: z
     .union(
       [aFolder, z.array(aFolder)],
@@ -150,6 +155,11 @@ export function defineApp<Defined extends Mutations>(options: AppOptions<Defined
       'securityScheme only describes credentials. Add authenticate to check them.',
     )
   }
+  const { schedules = {}, mutations } = options as unknown as App
+  checkStaticSchedules(
+    schedules,
+    new Map(Object.entries(mutations).map(([name, it]) => [name, definitionOf(it).input])),
+  )
   const callerFolder = dirname(toPath(callsites()[1]?.getFileName() ?? '.'))
   const absolute = (folder: string | URL): string => resolve(callerFolder, toPath(folder))
   const migrations = [options.migrations ?? []]
@@ -159,7 +169,7 @@ export function defineApp<Defined extends Mutations>(options: AppOptions<Defined
         ? absolute(given)
         : { ...given, folder: absolute(given.folder) },
     )
-  return { ...options, kind: 'app', migrations }
+  return { ...options, kind: 'app', migrations } as App<Defined>
 }
 
 function toPath(location: string | URL): string {

@@ -17,6 +17,7 @@ import {
 import type { Declaring, RefusalSchemas, RefusalsFrom } from './outcomes.ts'
 import type { Refusal } from './refusal.ts'
 import type { Caller, Transaction } from './register.ts'
+import type { ScheduleTiming } from './schedule.ts'
 
 export interface FollowUpOptions {
   /** The follow-up joins its lines this long after the commit. */
@@ -33,6 +34,22 @@ export type SubmitFollowUp = <Defined extends Mutation>(
   options?: FollowUpOptions,
 ) => string
 
+/** The functions with which a handler changes schedules. The changes commit with its job. */
+export interface ScheduleContext {
+  /**
+   * Creates a schedule, or replaces the one with this id. Its ticks run as the job's caller, and
+   * skip `authorize`.
+   */
+  schedule<Defined extends Mutation>(
+    id: string,
+    definition: Defined,
+    input: InputOf<Defined>,
+    timing: ScheduleTiming,
+  ): void
+  /** Removes a schedule, if it exists. A tick that is already a job still runs. */
+  unschedule(id: string): void
+}
+
 /** The job that a handler is applying. */
 export interface JobInfo {
   /**
@@ -44,10 +61,15 @@ export interface JobInfo {
   attempt: number
   caller: Caller
   acceptedAt: Date
+  /**
+   * When the job was due, however late it runs: the time of a schedule's tick, the end of a delay,
+   * or else `acceptedAt`.
+   */
+  dueAt: Date
 }
 
 /** The second argument of `run`. */
-export interface HandlerContext<Events extends EventSchemas = never> {
+export interface HandlerContext<Events extends EventSchemas = never> extends ScheduleContext {
   /** The job's transaction. It closes when the job ends, and refuses any later query. */
   tx: Transaction
   /** This signal aborts on a timeout, a lost lease or a forced shutdown. */

@@ -10,6 +10,7 @@ import {
   type JobInfo,
   type MutationOf,
   type OnEndHandler,
+  type ScheduleContext,
   type SubmitFollowUp,
   toMutation,
   type WithOnEnd,
@@ -30,7 +31,7 @@ import type { Caller, Transaction } from './register.ts'
 export type ResourceId = string | number | bigint
 
 /** The third argument of `apply`. */
-export interface ApplyContext<Events extends EventSchemas = never> {
+export interface ApplyContext<Events extends EventSchemas = never> extends ScheduleContext {
   job: JobInfo
   emit: Emit<Events>
   submit: SubmitFollowUp

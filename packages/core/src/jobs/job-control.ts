@@ -38,7 +38,8 @@ const busyRetryMs = 20
 const jobsPerStep = 500
 
 const obstacleMessages: Record<CancelObstacle, string> = {
-  follow_up: 'This job is a follow-up of another job, so only an operator can cancel it.',
+  follow_up:
+    'This job is a follow-up of another job or a tick of a schedule, so only an operator can cancel it.',
   began: 'This effect has started, so its external work may already have happened.',
   busy: 'This job is running.',
 }

@@ -3,6 +3,7 @@ import {
   type DatabaseSource,
   type ForgetCounts,
   type ForgetSubject,
+  findSchedulesOf,
   forgetSubject,
   openAppPool,
 } from '@inturn/db'
@@ -11,7 +12,7 @@ import { watchedKey } from '../jobs/keys.ts'
 
 /**
  * Erases the data in the ended jobs of a caller or a key. If an app is given, the key is normalized
- * as the app's resources spell it.
+ * as the app's resources spell it. The subject's schedules are left to run, and are returned by id.
  */
 export async function forget(
   {
@@ -19,11 +20,12 @@ export async function forget(
     database,
   }: { app?: App | undefined; database: DatabaseSource },
   subject: ForgetSubject,
-): Promise<ForgetCounts> {
+): Promise<ForgetCounts & { schedules: string[] }> {
   const canonical = 'key' in subject ? { key: watchedKey(app, subject.key) } : subject
   const pool = openAppPool(database, 1)
   try {
-    return await forgetSubject(pool, canonical)
+    const counts = await forgetSubject(pool, canonical)
+    return { ...counts, schedules: await findSchedulesOf(pool, canonical) }
   } finally {
     await closePool(pool)
   }

@@ -26,6 +26,7 @@ import { createRecorder } from '../intake/intake.ts'
 import { deriveId, isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
 import { watchedKey, withNormalKeys } from '../jobs/keys.ts'
+import { ScheduleOperator } from '../schedules/operator.ts'
 import type { Health } from '../stores/readiness.ts'
 import { type StoreOptions, Stores } from '../stores/stores.ts'
 import type { WorkerHeartbeat } from './heartbeats.ts'
@@ -82,6 +83,7 @@ const noApp = defineApp({ mutations: {} })
 export class Operator implements AsyncDisposable {
   /** The operator has a separate pool, so that a long read never delays callers. */
   readonly pool: Pool
+  readonly schedules: ScheduleOperator
   readonly #app: App
   readonly #stores: Stores
   readonly #ownsStores: boolean
@@ -95,6 +97,7 @@ export class Operator implements AsyncDisposable {
     this.#ownsStores = !sharedStores
     this.pool = openOwnPool(options.database, 4)
     this.#redis = new RedisInspector(this.#app, this.#stores)
+    this.schedules = new ScheduleOperator(this.pool)
     this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.sendForJobs(jobs))
   }
 

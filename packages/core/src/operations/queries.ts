@@ -1,4 +1,4 @@
-// Validates the filters and paging parameters of an operator's lists of jobs and keys.
+// Validates the filters and paging parameters of an operator's lists.
 
 import { type JobStatus, ProblemError } from '@inturn/client'
 import { type LineOrder, type LineRank, storedStatuses } from '@inturn/db'
@@ -25,6 +25,14 @@ export type JobQuery = JobFilter & Paging
 export interface KeyQuery extends Paging {
   /** The sort order. The default is `longest`. */
   by?: LineOrder | undefined
+}
+
+export const scheduleFilters = ['paused', 'stuck'] as const
+
+export interface ScheduleQuery extends Paging {
+  /** Lists only the schedules whose ids start with this text. */
+  prefix?: string | undefined
+  status?: (typeof scheduleFilters)[number] | undefined
 }
 
 export const lineOrders = ['longest', 'oldest', 'paused'] as const satisfies LineOrder[]
@@ -58,6 +66,21 @@ const keyQuerySchema = z.strictObject({
     .optional(),
   limit: aLimit,
 })
+
+const scheduleQuerySchema = z.strictObject({
+  prefix: aText.optional(),
+  status: z.enum(scheduleFilters).optional(),
+  cursor: z
+    .base64url(badCursor)
+    .transform((cursor) => Buffer.from(cursor, 'base64url').toString())
+    .refine((id) => !findTextFault(id), badCursor)
+    .optional(),
+  limit: aLimit,
+})
+
+export function checkScheduleQuery(query: ScheduleQuery): z.output<typeof scheduleQuerySchema> {
+  return check(scheduleQuerySchema, query)
+}
 
 export function checkJobQuery(query: JobQuery): z.output<typeof jobQuerySchema> {
   return check(jobQuerySchema, query)

@@ -7,6 +7,7 @@ import { JobChangedError } from '../errors.ts'
 import { type InsertedJob, insertStatements, type NewJob } from '../jobs/insert-jobs.ts'
 import { keyRow } from '../lines/fragments.ts'
 import type { QueuedJob } from '../lines/read-lines.ts'
+import { appendChanges, type ScheduleChange } from '../schedules/changes.ts'
 import type { JobTransaction } from './job-transaction.ts'
 
 export interface NewEvent {
@@ -26,6 +27,7 @@ export type Outcome = {
   /** Only a job that commits has events and follow-ups. */
   events?: readonly NewEvent[]
   followUps?: readonly NewJob[]
+  scheduleChanges?: readonly ScheduleChange[]
 } & (
   | { status: 'committed' | 'rejected' | 'failed' | 'expired'; outcomeJson: string }
   | {
@@ -63,6 +65,8 @@ export async function commitOutcomes(
   // a job's row meanwhile.
   const statements = followUps.length > 0 ? storeFollowUps(sql, followUps) : []
   if (outcomes.some(({ events }) => events)) statements.push(storeEvents(sql, outcomes))
+  const scheduleChanges = outcomes.flatMap((it) => it.scheduleChanges ?? [])
+  if (scheduleChanges.length > 0) statements.push(appendChanges(sql, scheduleChanges))
   const jobsAt = statements.length
   statements.push(updateJobs(sql, outcomes), ...storePauses(sql, outcomes))
 

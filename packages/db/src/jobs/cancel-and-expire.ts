@@ -30,7 +30,7 @@ export async function cancelPending(
   const job = (): Statement => sql`id = ${asText(sql, id)}::uuid and finished_at is null`
   const obstacle = (): Statement => sql`
     case when ${asText(sql, byOperator)}::boolean then case when began and started then 'began' end
-      when parent_id is not null then 'follow_up' when began then 'began' end`
+      when parent_id is not null or tick_at is not null then 'follow_up' when began then 'began' end`
   const [[cancelled], [remaining]] = await endWithoutRunning(
     sql,
     'cancelled',

@@ -30,14 +30,30 @@ export function mayExpire(sql: Pool): Statement {
   return sql`finished_at is null and attempts = 0 and not began and not started`
 }
 
-export async function findFirstDeadline(
+export function findFirstDeadline(
   sql: Pool,
   deadline: Deadline,
   [fromMs, toMs]: TimeRange,
   timeoutMs: number,
 ): Promise<DeadlineSearch> {
   const time = (): Statement => (deadline === 'due' ? sql`due_at` : sql`expires_at`)
-  const now = (): Statement => sql`date_part('epoch', statement_timestamp()) * 1000 as "nowMs"`
+  const first = sql`
+    select ${time()} from inturn.jobs
+    where ${time()} between ${timeAt(sql, fromMs)}
+        and least(${timeAt(sql, toMs)}, statement_timestamp())
+      and ${deadline === 'due' ? sql`true` : mayExpire(sql)}
+    order by ${time()} limit 1`
+  return searchWithin(sql, timeoutMs, first, () => sql`statement_timestamp()`)
+}
+
+/** Computes the time `first`, and gives up after `timeoutMs`. */
+export async function searchWithin(
+  sql: Pool,
+  timeoutMs: number,
+  first: Statement,
+  clock: () => Statement,
+): Promise<DeadlineSearch> {
+  const now = (): Statement => sql`date_part('epoch', ${clock()}) * 1000 as "nowMs"`
   try {
     const [, [search]] = await runAllPinned(sql, [
       // This locks the table first, so that a wait for a migration does not count as a slow read.
@@ -45,13 +61,7 @@ export async function findFirstDeadline(
         select set_config('statement_timeout', ${asText(sql, timeoutMs)}, true)
         where not exists (select from inturn.jobs where false)`,
       sql<DeadlineSearch[]>`
-        select ${now()}, false as "gaveUp", (
-          select floor(date_part('epoch', ${time()}) * 1000) from inturn.jobs
-          where ${time()} between ${timeAt(sql, fromMs)}
-              and least(${timeAt(sql, toMs)}, statement_timestamp())
-            and ${deadline === 'due' ? sql`true` : mayExpire(sql)}
-          order by ${time()} limit 1
-        ) as "firstMs"`,
+        select ${now()}, false as "gaveUp", floor(date_part('epoch', (${first})) * 1000) as "firstMs"`,
     ])
     return search as DeadlineSearch
   } catch (error) {

@@ -24,6 +24,8 @@ export interface NewJob {
   expiresInMs?: number | undefined
   parentId?: string
   retryOf?: string
+  /** When a schedule's tick was due. */
+  tickAtMs?: number
   trace?: string | undefined
   /** The submit may repeat the job whose window it falls into, but may not become a new job. */
   onlyAsRepeat?: true
@@ -92,7 +94,7 @@ function insertAndEnqueue<Built>(sql: Tag<Built>, jobs: readonly NewJob[]): Buil
         id uuid, mutation text, keys text[], "inputJson" text, fingerprint text,
         "callerJson" text, "callerId" text, "windowId" uuid, "windowMs" float8, version int,
         "delayMs" float8, "expiresInMs" float8, "parentId" uuid, "retryOf" uuid, trace text,
-        "onlyAsRepeat" boolean)
+        "tickAtMs" float8, "onlyAsRepeat" boolean)
       -- ON CONFLICT alone would wait for a worker that is storing the known job's outcome.
       where (select true from inturn.jobs known where known.id = job.id) is null
         and (select inturn.check_job_seq())
@@ -103,12 +105,13 @@ function insertAndEnqueue<Built>(sql: Tag<Built>, jobs: readonly NewJob[]): Buil
           from inturn.dedupe_windows where id = "windowId" for key share))
     ), inserted as (
       insert into inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes,
-        version, accepted_at, due_at, expires_at, parent_id, retry_of, trace, repeat_of)
+        version, accepted_at, due_at, expires_at, parent_id, retry_of, tick_at, trace, repeat_of)
       select id, seq, mutation, keys, "inputJson"::json, fingerprint, "callerJson"::json, "callerId",
         octet_length("inputJson") + octet_length("callerJson"), version, statement_timestamp(),
         statement_timestamp() + nullif("delayMs", 0) * interval '1 ms',
         statement_timestamp() + (coalesce("delayMs", 0) + "expiresInMs") * interval '1 ms',
-        "parentId", "retryOf", trace, case when "windowId" is not null and "delayMs" > 0 then id end
+        "parentId", "retryOf", to_timestamp("tickAtMs" / 1000), trace,
+        case when "windowId" is not null and "delayMs" > 0 then id end
       from submitted order by id
       on conflict (id) do nothing
       returning id, seq, keys, accepted_at, due_at

@@ -39,6 +39,8 @@ export interface QueuedJob {
   acceptedAtMs: number
   /** When the job joined its lines, which is later than its acceptance if it was delayed. */
   joinedAtMs: number
+  /** When a schedule's tick was due. It is null for every other job. */
+  tickAtMs: number | null
   /** The W3C traceparent of its submit. */
   trace: string | null
   /** Whether the job has a time by which it must start, and has not started yet. */
@@ -122,6 +124,7 @@ export async function readLines(sql: Pool, read: LineRead): Promise<LineRows> {
         expires_at is not null and attempts = 0 and not began as "mayExpire",
         floor(date_part('epoch', accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
         floor(date_part('epoch', coalesce(joined_at, accepted_at)) * 1000 + 0.0005) as "joinedAtMs",
+        round(date_part('epoch', tick_at) * 1000) as "tickAtMs",
         -- The first test runs once for the statement, and usually makes the second unnecessary.
         exists (select from inturn.pauses) and has_keys
           and (select true from inturn.pauses where key = any(keys) limit 1) is not null as "isPaused",

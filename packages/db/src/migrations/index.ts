@@ -5,6 +5,7 @@ import { retention } from './0004-retention.ts'
 import { lineMarks } from './0005-line-marks.ts'
 import { jobTransactions } from './0006-job-transactions.ts'
 import { onEnd } from './0007-on-end.ts'
+import { schedules } from './0008-schedules.ts'
 
 /** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
@@ -15,4 +16,5 @@ export const ownMigrations: readonly string[] = [
   lineMarks,
   jobTransactions,
   onEnd,
+  schedules,
 ]

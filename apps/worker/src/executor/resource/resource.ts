@@ -28,6 +28,7 @@ import { FollowUps } from '../follow-ups.ts'
 import { infoOf, inputOf, resultOfBadInput, resultOfReturn } from '../handler.ts'
 import { superviseWithTx } from '../handler-tx.ts'
 import { decideOutcome, postpone, type RunResult } from '../outcome.ts'
+import { ScheduleChanges } from '../schedule-changes.ts'
 import { JobEndedError } from '../stray-work.ts'
 import { resultOfThrow } from '../supervise.ts'
 import { copyState } from './state-copy.ts'
@@ -163,13 +164,22 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
     const state = typeof on === 'string' ? copies.get(on) : on.map((id) => copies.get(id))
     const emitted = new EmittedEvents(app, job, definition)
     const followUps = new FollowUps(app, job)
+    const schedules = new ScheduleChanges(app, job)
+    const { schedule, unschedule } = schedules
     let hasEnded = false
     const insert: ApplyContext['insert'] = (table, rows) => {
       if (hasEnded) throw new JobEndedError('This job has ended, and can insert no more rows.')
       for (const row of [rows].flat())
         inserts.push({ table, row: store.withDefaults(table, copyState(row as AppRow)) })
     }
-    const context = { job: info, emit: emitted.emit, submit: followUps.submit, insert }
+    const context = {
+      job: info,
+      emit: emitted.emit,
+      submit: followUps.submit,
+      insert,
+      schedule,
+      unschedule,
+    }
     const onUnhandled = (error: unknown): void => reporter.lateError(job, error)
     const scope = { refusals: [], onUnhandled, shareTransaction: refuseQueries }
     try {
@@ -177,7 +187,11 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
       // The job already fails because `apply` returned a promise, so ignore the promise's
       // rejection.
       if (value instanceof Promise) value.catch(() => {})
-      const output = { events: emitted.events, followUps: followUps.jobs }
+      const output = {
+        events: emitted.events,
+        followUps: followUps.jobs,
+        scheduleChanges: schedules.list,
+      }
       const result = resultOfReturn(value, scope.refusals, output)
       if (result.kind === 'returned') changes = store.compare(copies)
       return result
@@ -187,6 +201,7 @@ function applyJob(execution: Execution, store: Store, job: QueuedJob, parsed: Pa
       hasEnded = true
       emitted.close()
       followUps.close()
+      schedules.close()
     }
   })
 
