@@ -3,7 +3,14 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { printable } from '@inturn/common'
-import { type App, findDefinition, type Gateway, LimitStore, processDeadlines } from '@inturn/core'
+import {
+  type App,
+  advanceAllowances,
+  findDefinition,
+  type Gateway,
+  LimitStore,
+  processDeadlines,
+} from '@inturn/core'
 import {
   advanceDeadlines,
   advanceScheduleClock,
@@ -87,6 +94,7 @@ export async function fastForward(gateway: Gateway, ms: number, deadline: Deadli
     leftMs -= stepMs
     await drain(gateway, deadline)
   }
+  await advanceAllowances(gateway.stores, ms)
 }
 
 /** Rejects if the job turns out to be blocked for good. Resolves when `stopped` aborts. */

@@ -140,3 +140,13 @@ test("a ticket's status has the job's place in line", async () => {
   await jars.drain()
   expect(await second.status()).toMatchObject({ status: 'committed', result: 'a' })
 })
+
+test('fastForward lets time pass for a submitLimit', async () => {
+  await using jars = await start({ app: { ...app, submitLimit: { max: 1, perMs: 3_600_000 } } })
+  const fill = (jar) => jars.submit('fill', { jar }, { caller: { id: 'ann' } })
+  await fill('a')
+  await jars.fastForward(1_800_000)
+  await expect(fill('b')).rejects.toMatchObject({ code: 'rate_limited' })
+  await jars.fastForward(1_800_000)
+  expect(await fill('b')).toMatchObject({ duplicate: false })
+})

@@ -153,3 +153,24 @@ export class Allowances {
     })
   }
 }
+
+/** Ages every allowance as if this time had passed. It scans Redis, so it is only for tests. */
+export async function advanceAllowances({ link, namespace }: Stores, ms: number): Promise<void> {
+  const pattern = `${redisPrefix(namespace)}:submits:*`
+  // A scan may return a key twice.
+  const sets = new Set<string>()
+  let cursor = '0'
+  do {
+    const [next, keys] = await link.run((client) =>
+      client.scan(cursor, 'MATCH', pattern, 'COUNT', 5_000),
+    )
+    for (const key of keys) if (!key.endsWith(':holders')) sets.add(key)
+    cursor = next
+  } while (cursor !== '0')
+  for (const set of sets) {
+    const entries = await link.run((client) => client.zrangebyscore(set, '-inf', '+inf'))
+    await link.run((client) =>
+      Promise.all(entries.map((it) => client.zincrby(set, -Math.ceil(ms), it))),
+    )
+  }
+}
