@@ -51,6 +51,8 @@ export const oneEffectShareOfSlots = 3 / 4
 export const minEffectSlots = 2
 /** How often a worker whose app has limits looks for room that no other worker is going to use. */
 export const pollLimitsEveryMs = 250
+/** How often a worker tells Redis which woken jobs still queue for a slot. Redis waits for 1.5 s. */
+export const keepRoomEveryMs = 400
 
 // Batching the bookkeeping.
 

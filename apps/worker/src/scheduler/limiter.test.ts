@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { defineApp, effect, Operator } from '@inturn/core'
+import { defineApp, effect, LimitStore, Operator, resource } from '@inturn/core'
 import { Redis } from 'ioredis'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
@@ -132,6 +132,49 @@ test('cancelled jobs use none of the rate, and a release with a higher limit run
   await Promise.all([tickets[9].outcome(), tickets[10].outcome()])
   await inspect(it).untilWaiting(1)
   expect(ran.sort((a, b) => a - b)).toEqual([0, 9, 10])
+})
+
+test('a limit above the free slots lets no further job of the tenant queue for a slot', async () => {
+  const update = vi.spyOn(LimitStore.prototype, 'update')
+  onTestFinished(() => update.mockRestore())
+  const gate = latch()
+  const it = await rig({ call: outside(() => gate.opened, { limit: { concurrency: 6 } }) })
+  const outcomes = await it.queue(...times(30, (n) => ['call', { n }]))
+  await it.work({ concurrency: 4 })
+  await inspect(it).untilWaiting(24)
+  update.mockClear()
+  // These polls take twice as long as Redis keeps room for a job by itself.
+  const polls = () =>
+    update.mock.calls.flatMap(([all]) => all).filter(({ type }) => type === 'poll')
+  await until(() => expect(polls().length).toBeGreaterThan(12))
+  const replies = await Promise.all(update.mock.results.map(({ value }) => value))
+  expect(replies.flatMap(({ woken }) => woken)).toEqual([])
+  gate.open()
+  await outcomes()
+})
+
+test("a resource's jobs keep their rate and their order among jobs without a limit", async () => {
+  const applied = []
+  const counter = resource({
+    name: 'counter',
+    load: async () => new Map([['one', {}]]),
+    async save() {},
+  })
+  const define = (options) =>
+    counter.mutation({
+      input: z.int(),
+      on: () => 'one',
+      apply: (_, n) => void applied.push({ n, at: performance.now() }),
+      ...options,
+    })
+  const limit = { rate: { max: 2, perMs: 200 } }
+  const it = await rig({ limited: define({ limit }), free: define({}) })
+  const outcomes = await it.queue(...times(12, (n) => [n % 2 ? 'limited' : 'free', n]))
+  await it.work()
+  await outcomes()
+  expect(applied.map(({ n }) => n)).toEqual(times(12, (n) => n))
+  for (let n = 5; n < 12; n += 2)
+    expect(applied[n].at - applied[n - 4].at).toBeGreaterThanOrEqual(200)
 })
 
 test('a worker that closes frees its permits', async () => {

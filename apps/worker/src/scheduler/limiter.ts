@@ -14,7 +14,7 @@ import { isProvenToCrash } from '../executor/crashes.ts'
 import { infoOf, inputOf } from '../executor/handler.ts'
 import { supervise } from '../executor/supervise.ts'
 import type { Reporter } from '../reporting/reporter.ts'
-import { maxKeysPerLease, pollLimitsEveryMs } from '../tuning.ts'
+import { keepRoomEveryMs, maxKeysPerLease, pollLimitsEveryMs } from '../tuning.ts'
 import type { HeadReader, LineFronts } from './head-reader.ts'
 import type { Task } from './leaser.ts'
 import { Permit } from './permit.ts'
@@ -28,6 +28,8 @@ export interface LimiterParts {
   reporter: Reporter
   /** Called with the lines of jobs that have stopped waiting. */
   onWoken(fronts: LineFronts): void
+  /** Whether the key is in one of this worker's lanes. */
+  isQueued(key: string): boolean
   /** Registers work that the worker must wait for when it drains. */
   track(work: Promise<void>): void
 }
@@ -48,6 +50,9 @@ export class Limiter {
   readonly #send: (command: LimitCommand) => Promise<boolean>
   /** The permits whose jobs have ended, but whose handlers may still run. */
   readonly #releasing = new Set<Permit>()
+  /** The jobs for which Redis keeps room while they queue for a slot here, by their first key. */
+  readonly #queued = new Map<string, Waiter>()
+  #keepRoomAt = 0
   #poll: { at: number; timer: NodeJS.Timeout } | undefined
   #isDraining = false
 
@@ -67,6 +72,7 @@ export class Limiter {
   async take(task: Task): Promise<Permit | undefined> {
     const { app, leaseMs, reporter } = this.#parts
     const job = task.jobs[0] as QueuedJob
+    this.#queued.delete(job.keys[0] as string)
     try {
       const bucket = deriveId(job.mutation, ...(await this.#valueOfBy(task)))
       const waiter = { mutation: job.mutation, bucket, job: encodeWaiter(job) }
@@ -77,6 +83,12 @@ export class Limiter {
       reporter.fault(error, { key: job.keys[0], job: job.id })
       return undefined
     }
+  }
+
+  /** Frees the permit of a job that found no slot and is going to queue for one. */
+  async postpone(permit: Permit): Promise<void> {
+    await permit.postpone()
+    this.#noteQueued(permit.waiter)
   }
 
   /** Frees a permit in the background, so that an abandoned handler does not hold up a shutdown. */
@@ -142,6 +154,7 @@ export class Limiter {
     const { limits, onWoken } = this.#parts
     const { fronts, gone } = await this.#check(woken)
     onWoken(fronts)
+    for (const waiter of woken) this.#noteQueued(waiter)
     if (!gone[0]) return
     const next = await limits.firstWaiters(gone[0], maxKeysPerLease)
     if (next.length > 0) gone.push(...(await this.#check(next)).gone)
@@ -159,6 +172,23 @@ export class Limiter {
     return { fronts, gone }
   }
 
+  #noteQueued(waiter: Waiter): void {
+    this.#queued.set(decodeWaiter(waiter).firstKey, waiter)
+  }
+
+  /**
+   * While the slots are full, the room that is kept for queued jobs must not expire. More and more jobs
+   * would be woken otherwise, and one bucket's backlog would fill the lane ahead of other buckets.
+   */
+  #keepRoom(): void {
+    if (performance.now() < this.#keepRoomAt) return
+    this.#keepRoomAt = performance.now() + keepRoomEveryMs
+    for (const [key, waiter] of this.#queued) {
+      if (this.#parts.isQueued(key)) this.#send({ type: 'keep', ...waiter }).catch(() => {})
+      else this.#queued.delete(key)
+    }
+  }
+
   #pollWithin(ms: number): void {
     const waitMs = Math.min(Math.max(ms, 1), pollLimitsEveryMs)
     const at = performance.now() + waitMs
@@ -166,6 +196,7 @@ export class Limiter {
     clearTimeout(this.#poll?.timer)
     const poll = (): void => {
       this.#poll = undefined
+      this.#keepRoom()
       this.#send({ type: 'poll' }).catch((error: unknown) => {
         this.#parts.reporter.fault(error)
         this.#pollWithin(pollLimitsEveryMs)

@@ -17,6 +17,7 @@ export interface PermitTerms {
  */
 export class Permit implements RunPermit {
   readonly hasRate: boolean
+  readonly waiter: Waiter
   readonly #terms: PermitTerms
   readonly #name: Bucket & { permit: string }
   readonly #loss = new AbortController()
@@ -27,6 +28,7 @@ export class Permit implements RunPermit {
   constructor(terms: PermitTerms) {
     const { mutation, bucket } = terms.waiter
     this.hasRate = terms.hasRate
+    this.waiter = terms.waiter
     this.#terms = terms
     this.#name = { mutation, bucket, permit: freshId() }
   }
@@ -67,10 +69,10 @@ export class Permit implements RunPermit {
     if (this.hasRate) void this.#tell({ type: 'start', ...this.#name })
   }
 
-  /** Frees the permit of a job that found no slot, and keeps its room for it a little longer. */
+  /** Frees the permit of a job that found no slot, but keeps its room for that job. */
   async postpone(): Promise<void> {
     this.#watchdog?.stop()
-    const keepRoomFor = this.#terms.waiter.job
+    const keepRoomFor = this.waiter.job
     await this.#tell({ type: 'release', ...this.#name, hasStarted: false, keepRoomFor })
   }
 

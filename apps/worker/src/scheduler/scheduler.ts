@@ -72,6 +72,7 @@ export class Scheduler {
     this.#limiter = new Limiter({
       ...parts,
       pool: stores.pool,
+      isQueued: (key) => this.isWaiting(key),
       onWoken: (fronts) => this.offerHeads(fronts, Number.POSITIVE_INFINITY),
       track: (work) => this.#track(work),
     })
@@ -215,7 +216,8 @@ export class Scheduler {
         await this.#runner.run({ ...task, permit }, slot, kind)
         if (permit) this.#limiter.release(permit)
       } else {
-        await Promise.all([permit?.postpone(), this.#leaser.release(task.lease)])
+        await this.#leaser.release(task.lease)
+        if (permit) await this.#limiter.postpone(permit)
         await this.#putBack({ task, lane })
       }
     }

@@ -19,7 +19,7 @@
  * scripts, these take one name as KEYS[1] to route them in a Cluster, and are safe to run twice.
  */
 
-/** Room is kept this long for a job that was woken. After that, the sweeper finds the job. */
+/** Room is kept this long for a woken job, unless its worker extends it. Then the sweeper finds the job. */
 const keepRoomMs = 1_500
 /** Redis serves nobody else while a script runs, so one run wakes at most this many jobs. */
 const maxWakes = 256
@@ -126,6 +126,10 @@ function commands.release(bucket, command)
   redis.call('ZREM', bucket.running, command.permit)
   if not command.hasStarted then redis.call('ZREM', bucket.starts, command.permit) end
   if command.keepRoomFor then redis.call('ZADD', bucket.woken, now + ${keepRoomMs}, command.keepRoomFor) end
+end
+
+function commands.keep(bucket, command)
+  redis.call('ZADD', bucket.woken, 'XX', now + ${keepRoomMs}, command.job)
 end
 
 function commands.withdraw(bucket, command)

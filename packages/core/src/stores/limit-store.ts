@@ -25,6 +25,8 @@ export type LimitCommand =
   | ({ type: 'start'; permit: string } & Bucket)
   /** A permit whose handler never started does not count against the rate. */
   | ({ type: 'release'; permit: string; hasStarted: boolean; keepRoomFor?: string } & Bucket)
+  /** Extends the time for which room is kept for a job that was woken or postponed. */
+  | ({ type: 'keep' } & Waiter)
   | ({ type: 'withdraw' } & Waiter)
   /** Looks for buckets in which the passing of time has made room. */
   | { type: 'poll' }
