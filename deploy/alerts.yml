@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: "Jobs of {{ $labels.mutation }} have failed. /admin has their stacks."
 
+      - alert: InturnOnEndWaiting
+        expr: max(inturn_oldest_on_end_age_seconds) > 300
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A job ended over five minutes ago, and its onEnd has not succeeded. inturn.on_end_calls has the failure.
+
       - alert: InturnLeasesLost
         expr: sum(increase(inturn_leases_lost_total[10m])) > 5
         labels: { severity: warning }

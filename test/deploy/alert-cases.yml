@@ -11,6 +11,7 @@ tests:
       - { series: 'inturn_oldest_pending_age_seconds{instance="a"}', values: 200x20 }
       - { series: 'inturn_oldest_pending_age_seconds{instance="w"}', values: 200x20 }
       - { series: inturn_paused_keys, values: 0 1x4 0x15 }
+      - { series: inturn_oldest_on_end_age_seconds, values: 0+60x4 0x15 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="a"}', values: 0+60x20 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="w"}', values: 0+60x20 }
       - { series: inturn_delayed_jobs, values: 1000x20 }
@@ -34,6 +35,7 @@ tests:
       - { series: 'inturn_store_up{instance="a",store="postgres"}', values: 1x10 }
       - { series: inturn_oldest_pending_age_seconds, values: 0+60x10 }
       - { series: inturn_paused_keys, values: 1x10 }
+      - { series: inturn_oldest_on_end_age_seconds, values: 0+60x10 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="a"}', values: 1500+60x10 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="b"}', values: 0+60x10 }
       - { series: 'inturn_jobs_ended_total{mutation="pay",status="failed"}', values: 0x8 1 1 }
@@ -50,5 +52,6 @@ tests:
           - { labels: '{alertname="InturnKeysPaused"}', value: 1 }
           - { labels: '{alertname="InturnOldSnapshot"}', value: 1 }
           - { labels: '{alertname="InturnJobsFailing",mutation="pay"}', value: 1 }
+          - { labels: '{alertname="InturnOnEndWaiting"}', value: 1 }
           - { labels: '{alertname="InturnLeasesLost"}', value: 1 }
           - { labels: '{alertname="InturnRequestsFailing",code="backlog_full"}', value: 1 }

@@ -3,7 +3,7 @@
 
 import { checkOptions } from '@inturn/common'
 import type { CancelledJob, FinalJob, KeyEvent, PendingJob, WithJobId } from './job.ts'
-import type { Timing } from './limits.ts'
+import type { Timing } from './timing.ts'
 
 export interface WaitOptions {
   /** Aborting the signal ends the wait. It does not cancel the job. */

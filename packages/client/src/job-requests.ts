@@ -13,8 +13,8 @@ import {
   wrongUrlHint,
 } from './http.ts'
 import type { CancelledJob, FinalJob, Job } from './job.ts'
-import { checkDuration, type Timing, timingNames } from './limits.ts'
 import { ProblemError } from './problem.ts'
+import { checkDuration, checkRunAt, type Timing, timingNames } from './timing.ts'
 
 /** This stays below the 30 s after which many proxies end an idle request. */
 export const longPollSeconds = 25
@@ -52,7 +52,11 @@ export async function postJob(
 
 function queryOf(timing: Timing): string {
   const given = timingNames.filter((name) => timing[name] !== undefined)
-  const query = given.map((name) => `${name}=${checkDuration(name, timing[name])}`).join('&')
+  const textOf = (name: keyof Timing): string | number =>
+    name === 'runAt'
+      ? new Date(checkRunAt(timing)).toISOString()
+      : checkDuration(name, timing[name])
+  const query = given.map((name) => `${name}=${textOf(name)}`).join('&')
   return query && `?${query}`
 }
 

@@ -1,6 +1,4 @@
-// The size limits that the client and the server share, and the check of a job's delay and expiry.
-
-import { ProblemError } from './problem.ts'
+// The size limits that the client and the server share.
 
 export const limits = {
   maxInputBytes: 256 * 1024,
@@ -25,30 +23,3 @@ export const limits = {
   maxSubscriptions: 100,
   maxJobsInFlight: 1_000,
 } as const
-
-export interface Timing {
-  /** The job joins its lines after this delay. Until then it blocks no other job. */
-  delayMs?: number | undefined
-  /** The job ends as `expired` unless it starts within this time of joining its lines. */
-  expiresInMs?: number | undefined
-}
-
-export const timingNames: readonly (keyof Timing)[] = ['delayMs', 'expiresInMs']
-
-// In other systems an expiry of 0 often means "never". Here it would mean "at once", so it is
-// refused.
-const minMs = { delayMs: 0, expiresInMs: 1 }
-
-/**
- * Returns the duration in whole milliseconds, rounded up. Throws a ProblemError if it is out of
- * range.
- */
-export function checkDuration(name: keyof Timing, ms: unknown): number {
-  if (typeof ms === 'number' && ms >= minMs[name] && ms <= limits.maxDurationMs)
-    return Math.ceil(ms)
-  const given = typeof ms === 'number' ? ms : JSON.stringify(String(ms).slice(0, 40))
-  throw new ProblemError(
-    'invalid_request',
-    `${name} takes a number of milliseconds from now, between ${minMs[name]} and ${limits.maxDurationMs} (ten years), not ${given}.`,
-  )
-}

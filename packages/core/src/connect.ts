@@ -115,9 +115,17 @@ export function createServerClient<Defined extends Mutations>(
   const client: Inturn = {
     async submit(mutation, input, options = {}) {
       checkOptions('A submit', submitOptionNames, options)
-      const { idempotencyKey, delayMs, expiresInMs, caller = anonymous, tx, signal } = options
+      const {
+        idempotencyKey,
+        delayMs,
+        runAt,
+        expiresInMs,
+        caller = anonymous,
+        tx,
+        signal,
+      } = options
       signal?.throwIfAborted()
-      const submission = { mutation, input, idempotencyKey, delayMs, expiresInMs }
+      const submission = { mutation, input, idempotencyKey, delayMs, runAt, expiresInMs }
       const sender = { caller, trusted: true, unlimited: options.caller === undefined }
       if (tx !== undefined) {
         const { id, duplicate, committedJob } = await gateway.submitInTransaction(

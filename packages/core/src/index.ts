@@ -69,6 +69,7 @@ export {
   resource,
   type TableResourceOptions,
 } from './definitions/resource.ts'
+export { retryAfter } from './definitions/retry-after.ts'
 export type { ScheduleTiming, StaticSchedule } from './definitions/schedule.ts'
 export type { ConnectOptions, Snapshot } from './gateway.ts'
 export { type MigrateOptions, migrate } from './stores/migrate.ts'

@@ -18,6 +18,7 @@ declare global {
   const mutation: typeof core.mutation
   const reject: typeof core.reject
   const resource: typeof core.resource
+  const retryAfter: typeof core.retryAfter
   type Routes = api.Routes
   const z: typeof zod.z
   const eq: typeof orm.eq

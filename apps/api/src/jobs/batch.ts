@@ -23,10 +23,11 @@ export const aBatchItem = z.strictObject({
   // Many languages write an absent member as null.
   idempotencyKey: z.string().meta(documentedRules.idempotencyKey).nullish(),
   delayMs: z.number().meta(documentedRules.delayMs).nullish(),
+  runAt: z.string().meta(documentedRules.runAt).nullish(),
   expiresInMs: z.number().meta(documentedRules.expiresInMs).nullish(),
 })
 
-const itemForm = '{ "mutation", "input", "idempotencyKey"?, "delayMs"?, "expiresInMs"? }'
+const itemForm = '{ "mutation", "input", "idempotencyKey"?, "delayMs"?, "runAt"?, "expiresInMs"? }'
 
 /** Returns the submissions in a batch, with a problem in place of each malformed item. */
 export function readBatch({ value, assertExact }: JsonBody): (Submission | ProblemError)[] {
@@ -40,7 +41,7 @@ export function readBatch({ value, assertExact }: JsonBody): (Submission | Probl
   return jobs.map((job) => {
     const item = aBatchItem.safeParse(job)
     if (item.error) return malformed(itemForm, item.error)
-    const { mutation, input, idempotencyKey, delayMs, expiresInMs } = item.data
+    const { mutation, input, idempotencyKey, delayMs, runAt, expiresInMs } = item.data
     try {
       assertExact(input)
       assertExact({ idempotencyKey })
@@ -52,6 +53,7 @@ export function readBatch({ value, assertExact }: JsonBody): (Submission | Probl
       input,
       idempotencyKey: idempotencyKey ?? undefined,
       delayMs: delayMs ?? undefined,
+      runAt: runAt ?? undefined,
       expiresInMs: expiresInMs ?? undefined,
     }
   })

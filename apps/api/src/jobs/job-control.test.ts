@@ -115,3 +115,74 @@ test('a mistyped mutation gets a suggestion, which is never an internal one', as
   await using inturn = connect({ ...api.stores, app })
   await expect(inturn.submit('setle', {})).rejects.toThrow(/Did you mean .?settle/)
 })
+
+const nextYear = new Date().getUTCFullYear() + 1
+
+test('runAt is taken from a query, a batch, a frame and both clients alike', async () => {
+  await using api = await startApi({ app })
+  await using inturn = connect({ ...api.stores, app })
+  const [runAt, dueAt] = [`${nextYear}-12-31T09:00:00.5+09:00`, `${nextYear}-12-31T00:00:00.500Z`]
+  const client = createClient({ url: api.url })
+  const stomp = await openStomp(api.url)
+  const posted = await api.post(`/mutations/echo?runAt=${encodeURIComponent(runAt)}`, 1)
+  const read = async (id) => (await api.get(`/jobs/${id}`)).body
+  const caller = { id: 'ann' }
+  const ids = [
+    posted.body.id,
+    (await api.post(`/mutations/echo?runAt=${runAt}`, 1)).body.id,
+    (await api.post('/mutations', { jobs: [echo(2, { runAt })] })).body.jobs[0].id,
+    (await stomp.send('echo', 3, { 'run-at': runAt }))['job-id'],
+    (await client.submit('echo', 4, { runAt })).id,
+    (await client.submit('echo', 4, { runAt: new Date(runAt) })).id,
+    (await inturn.submit('click', 5, { runAt, caller })).id,
+    (await inturn.submit('click', 5, { runAt: new Date(0), caller })).id,
+  ]
+  for (const id of ids) expect((await read(id)).dueAt).toBe(dueAt)
+  expect((await api.get(`/jobs/${posted.body.id}`)).body).toEqual({ ...posted.body, dueAt })
+})
+
+test('a repeat keeps the first runAt, a past one runs at once, and expiry counts from it', async () => {
+  await using api = await startApi({ app })
+  const post = (query, headers = {}) => api.post(`/mutations/echo?${query}`, 1, headers)
+  const key = { 'idempotency-key': 'once' }
+  const first = await post(`runAt=${nextYear}-12-31T00:00:00Z&expiresInMs=1000`, key)
+  expect(first.body.expiresAt).toBe(`${nextYear}-12-31T00:00:01.000Z`)
+  expect((await post('runAt=2020-01-01T00:00:00Z', key)).body).toEqual(first.body)
+
+  const past = await post('runAt=0001-01-01T00:00:00Z')
+  expect(past.body).not.toHaveProperty('dueAt')
+  const late = await post('runAt=2020-01-01T00:00:00Z&expiresInMs=60000')
+  await using _ = await workOn({ stores: { ...api.stores, app } })
+  const ended = async ({ body }) => (await api.get(`/jobs/${body.id}`, { prefer: 'wait=30' })).body
+  expect([(await ended(past)).status, (await ended(late)).status]).toEqual(['committed', 'expired'])
+})
+
+test('a runAt that names no single moment is refused, and says why', async () => {
+  await using api = await startApi({ app })
+  const reasons = {
+    '2030-01-31T09:00:00': 'needs an offset, because',
+    '2030-01-31 09:00:00': 'needs an offset, because',
+    '2030-01-31': 'RFC 3339',
+    '2030-02-30T09:00:00Z': 'RFC 3339',
+    '2030-01-31T24:00:00Z': 'RFC 3339',
+    '2030-01-31T09:00:00-25:00': 'RFC 3339',
+    '1900000000000': 'RFC 3339',
+    '': 'RFC 3339',
+    '2030-01-31T09:00:00Z&runAt=2030-01-31T09:00:00Z': 'RFC 3339',
+    '2999-01-31T09:00:00Z': 'ten years',
+    '2030-01-31T09:00:00Z&delayMs=0': 'not both',
+  }
+  for (const [runAt, reason] of Object.entries(reasons)) {
+    const { status, body } = await api.post(`/mutations/echo?runAt=${runAt}`, 1)
+    expect([status, body.detail], runAt).toEqual([400, expect.stringContaining(reason)])
+  }
+  const client = createClient({ url: api.url })
+  await expect(client.submit('echo', 1, { runAt: new Date(Number.NaN) })).rejects.toThrow(
+    'Invalid Date',
+  )
+  const stomp = await openStomp(api.url)
+  expect(await stomp.send('echo', 1, { runAt: '2030-01-31T09:00:00Z' })).toMatchObject({
+    problem: 'invalid_request',
+  })
+  expect(await api.recorded()).toHaveLength(0)
+})

@@ -161,7 +161,7 @@ function sendJob(reply: FastifyReply, job: Job): FastifyReply {
 function refuseQuery({ query }: FastifyRequest): void {
   const [name] = Object.keys(query as object)
   if (name === undefined) return
-  const detail = `A batch takes no query parameter ${JSON.stringify(name)}. Give each job its own delayMs or expiresInMs.`
+  const detail = `A batch takes no query parameter ${JSON.stringify(name)}. Give each job its own delayMs, runAt or expiresInMs.`
   throw new ProblemError('invalid_request', detail)
 }
 
@@ -191,7 +191,7 @@ function submitOperations(app: App): Operation[] {
       path: `/mutations/${name}`,
       tags: ['mutations'],
       operationId: name,
-      parameters: [...keyHeader, ...parameterRefs('Prefer', 'DelayMs', 'ExpiresInMs')],
+      parameters: [...keyHeader, ...parameterRefs('Prefer', 'DelayMs', 'RunAt', 'ExpiresInMs')],
       requestBody: jsonBody(`${name}.input`, inputExample(input)),
       responses: {
         ...(declaresOutcomes(definition)

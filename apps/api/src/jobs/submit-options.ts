@@ -1,5 +1,5 @@
 // Reads the options of a submit from HTTP headers, a query string or a STOMP frame: the idempotency
-// key, how long to wait for the outcome, and the job's delay and expiry.
+// key, how long to wait for the outcome, and when the job may run.
 
 import { isUtf8 } from 'node:buffer'
 import type { IncomingHttpHeaders } from 'node:http'
@@ -11,6 +11,7 @@ import type { Frame } from '../stomp/frame.ts'
 export const documentedRules = {
   idempotencyKey: { type: 'string', minLength: 1, maxLength: limits.maxIdempotencyKeyLength },
   delayMs: { type: 'integer', minimum: 0, maximum: limits.maxDurationMs },
+  runAt: { type: 'string', format: 'date-time' },
   expiresInMs: { type: 'integer', minimum: 1, maximum: limits.maxDurationMs },
 }
 
@@ -65,27 +66,35 @@ export function timingOfQuery(query: unknown): Timing {
   for (const [given, value] of Object.entries(query as object)) {
     const name = timingNames.find((it) => it === given)
     if (!name) {
-      const detail = `There is no query parameter ${JSON.stringify(given)}.${didYouMean(given, timingNames)} A submit takes ${timingNames.join(' and ')}, and its input goes in the body.`
+      const detail = `There is no query parameter ${JSON.stringify(given)}.${didYouMean(given, timingNames)} A submit takes ${timingNames.join(', ')} and no others, and its input goes in the body.`
       throw new ProblemError('invalid_request', detail)
     }
-    timing[name] = spanOf(name, value)
+    if (name === 'runAt') timing.runAt = withPlusSign(String(value))
+    else timing[name] = spanOf(name, value)
   }
   return timing
 }
 
+/** A query string turns an unescaped `+` into a space, which can mean nothing else before an offset. */
+function withPlusSign(time: string): string {
+  return time.replace(/(:\d\d:\d\d(?:\.\d{1,20})?) (\d\d:\d\d)$/, '$1+$2')
+}
+
 const nameOfHeader = new Map<string, keyof Timing>([
   ['delay-ms', 'delayMs'],
+  ['run-at', 'runAt'],
   ['expires-in-ms', 'expiresInMs'],
 ])
 
-/** Other headers are allowed in a frame, except those that look like a mistyped delay or expiry. */
+/** Other headers are allowed in a frame, except those that look like a mistyped timing header. */
 export function timingOfFrame({ headers }: Frame): Timing {
   const timing: Timing = {}
   for (const [header, value] of headers) {
     const name = nameOfHeader.get(header)
-    if (name) timing[name] = spanOf(name, value)
-    else if (/^(x-)?(delay|expir)/i.test(header)) {
-      const detail = `There is no header ${JSON.stringify(header)}. A SEND takes ${[...nameOfHeader.keys()].join(' and ')}.`
+    if (name === 'runAt') timing.runAt = value
+    else if (name) timing[name] = spanOf(name, value)
+    else if (/^(x-)?(delay|expir|run[-_]?at)/i.test(header)) {
+      const detail = `There is no header ${JSON.stringify(header)}. A SEND takes ${[...nameOfHeader.keys()].join(', ')}.`
       throw new ProblemError('invalid_request', detail)
     }
   }
@@ -93,7 +102,7 @@ export function timingOfFrame({ headers }: Frame): Timing {
 }
 
 // `Number` alone would read an empty value as 0, and `0x10` as 16.
-function spanOf(name: keyof Timing, text: unknown): number {
+function spanOf(name: 'delayMs' | 'expiresInMs', text: unknown): number {
   const isDecimal = typeof text === 'string' && /^\s*\d+(\.\d+)?\s*$/.test(text)
   return checkDuration(name, isDecimal ? Number(text) : text)
 }

@@ -77,11 +77,18 @@ export const parameters = {
     description: 'The job joins the lines of its keys after this many milliseconds.',
     schema: documentedRules.delayMs,
   },
+  RunAt: {
+    name: 'runAt',
+    in: 'query',
+    description:
+      'The job joins the lines of its keys at this time, or at once if it has passed. The time needs an offset, as in `2030-01-31T09:00:00+09:00`. It cannot be combined with `delayMs`.',
+    schema: documentedRules.runAt,
+  },
   ExpiresInMs: {
     name: 'expiresInMs',
     in: 'query',
     description:
-      'The job ends as `expired` unless it starts within this many milliseconds of joining its lines.',
+      'The job ends as `expired` unless it starts within this many milliseconds of `runAt`, or of joining its lines.',
     schema: documentedRules.expiresInMs,
   },
   Key: { name: 'key', in: 'path', required: true, schema: { type: 'string', minLength: 1 } },

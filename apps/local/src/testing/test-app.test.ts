@@ -1,7 +1,9 @@
+import { defineApp, mutation, retryAfter } from '@inturn/core'
 import { atOnce, range } from '@inturn/test-support/crowd'
 import { createHttp } from '@inturn/test-support/http'
 import { sql } from 'drizzle-orm'
 import { expect, inject, test } from 'vitest'
+import { z } from 'zod'
 import { startTestApp } from '../index.ts'
 import app, { lid } from './jar.fixture.ts'
 
@@ -149,4 +151,34 @@ test('fastForward lets time pass for a submitLimit', async () => {
   await expect(fill('b')).rejects.toMatchObject({ code: 'rate_limited' })
   await jars.fastForward(1_800_000)
   expect(await fill('b')).toMatchObject({ duplicate: false })
+})
+
+test('drain and fastForward wait for onEnd and its follow-ups, and drain names one that keeps failing', async () => {
+  let isBroken = false
+  const common = { input: z.null(), key: () => 'a' }
+  const release = mutation({ ...common, run() {} })
+  const charge = mutation({
+    ...common,
+    run: () => Promise.reject(retryAfter(3_600_000)),
+    onEnd(_, { submit }) {
+      if (isBroken) throw new Error('A bug in onEnd')
+      submit(release, null, { delayMs: 60_000 })
+    },
+  })
+  await using shop = await start({ app: defineApp({ mutations: { charge, release } }) })
+  const statuses = async () => (await shop.jobs()).map(({ status }) => status)
+  await shop.submit('charge', null, { runAt: new Date(Date.now() + 3_600_000) })
+  await shop.fastForward(3_500_000)
+  expect(await statuses()).toEqual(['pending'])
+  await shop.fastForward(200_000)
+  expect(await statuses()).toEqual(['failed', 'committed'])
+
+  isBroken = true
+  await (await shop.submit('charge', null, { delayMs: 60_000 })).cancel()
+  await expect(shop.drain()).rejects.toThrow(
+    /^The onEnd of the charge job .* fails with Error: A bug in onEnd/,
+  )
+  isBroken = false
+  await shop.drain()
+  expect(await statuses()).toEqual(['failed', 'committed', 'cancelled', 'pending'])
 })

@@ -193,3 +193,24 @@ test('a follow-up that dedupeBy drops counts as a repeat', async () => {
   expect(metrics).toContain('inturn_jobs_accepted_total{mutation="once"} 1')
   expect(metrics).toContain('inturn_repeats_total{mutation="once"} 3')
 })
+
+test('a follow-up takes runAt, and one without an offset fails the attempt', async () => {
+  const child = on(() => {})
+  const parent = on(({ runAt }, { submit }) => submit(child, { key: 'child' }, { runAt }), {
+    maxAttempts: 1,
+  })
+  const { inturn, db, work } = await rig({ parent, child })
+  await work()
+  const call = (runAt) => inturn.call('parent', { key: 'parent', runAt })
+  const tomorrow = new Date(Date.now() + 86_400_000)
+  const later = await call(tomorrow.toISOString())
+  expect(await db`select due_at from inturn.jobs where id = ${later.result}`).toEqual([
+    { due_at: tomorrow },
+  ])
+  const past = await call('2020-01-01T00:00:00-05:00')
+  expect(await inturn.ticket('child', past.result).outcome()).toMatchObject({ status: 'committed' })
+  const { id } = await call('2020-01-01T00:00:00')
+  expect(await db`select failure from inturn.jobs where id = ${id}`).toEqual([
+    { failure: expect.stringContaining('runAt needs an offset') },
+  ])
+})

@@ -40,7 +40,7 @@ export class FollowUps {
       throw new JobEndedError('This job has ended, and can submit no more follow-ups.')
     const name = findName(this.#app, mutation)
     if (name === undefined) throw notInApp(mutation)
-    checkOptions("A handler's submit()", ['delayMs'], options)
+    checkOptions("A handler's submit()", ['delayMs', 'runAt'], options)
     try {
       return this.#add(this.#buildJob(name, definitionOf(mutation), input, options))
     } catch (error) {

@@ -12,6 +12,7 @@ import {
   type JobInfo,
   parseInput,
   type Refusal,
+  requestedWaitMs,
   traceRun,
 } from '@inturn/core'
 import type { QueuedJob } from '@inturn/db'
@@ -121,6 +122,8 @@ export function resultOfReturn(
   output: Output,
 ): RunResult {
   if (isRefusal(result)) return { kind: 'refused', refusal: result }
+  // A handler that writes `return` for `throw` must not commit.
+  if (requestedWaitMs(result) !== undefined) return { kind: 'threw', error: result }
   if (!unreturned) return { kind: 'returned', result, ...output }
   const reason = `reject('${unreturned.code}') was called but not returned. Write \`return reject(…)\`.`
   return { kind: 'non-retryable', code: 'refusal_not_returned', reason }

@@ -6,6 +6,7 @@ import {
   fieldErrorsOf,
   formatFieldErrors,
   type Refusal,
+  requestedWaitMs,
   toJson,
 } from '@inturn/core'
 import {
@@ -159,6 +160,11 @@ function parseDeclared(
 }
 
 function outcomeOfThrow(job: QueuedJob, error: unknown, policy: Policy): Outcome {
+  const waitMs = requestedWaitMs(error)
+  if (waitMs !== undefined) {
+    const outcome = spendAttempt(job, 'handler_error', describeFailure(error), policy)
+    return outcome.status === 'pending' ? { ...outcome, retryInMs: waitMs } : outcome
+  }
   const constraint = serverError(error)?.constraint_name
   if (constraint !== undefined && Object.hasOwn(policy.refusals, constraint)) {
     return end(job, 'rejected', { code: policy.refusals[constraint] })

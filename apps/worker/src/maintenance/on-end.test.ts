@@ -1,4 +1,14 @@
-import { connect, defineApp, effect, mutation, Operator, reject, resource } from '@inturn/core'
+import {
+  connect,
+  defineApp,
+  effect,
+  forget,
+  mutation,
+  Operator,
+  reject,
+  resource,
+} from '@inturn/core'
+import { pruneJobs, pruneNextKeys } from '@inturn/db'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { z } from 'zod'
 import { latch, on, rig, write } from '../rig.fixture.ts'
@@ -149,6 +159,7 @@ test('an onEnd that throws or returns a promise is reported and retried, and hol
     ])
   })
   expect(await worker.metrics()).toMatch(/^inturn_on_end_failures_total\{mutation="act"\} [1-9]/m)
+  expect(await worker.metrics()).toMatch(/^inturn_oldest_on_end_age_seconds (?!0$)/m)
   expect(system.logs).toContainEqual(
     expect.objectContaining({ mutation: 'act', key: 'throws', level: 50 }),
   )
@@ -281,4 +292,25 @@ test('the calls of an onEnd that was removed are dropped only after a week, with
   expect(await system.db`select mutation from inturn.on_end_calls`).toEqual([
     { mutation: 'rolledBack' },
   ])
+})
+
+test('forget leaves a job whose onEnd has not run, and pruning the job does not lose the call', async () => {
+  const system = await rig({ act: on(() => {}, { onEnd: noteTheEnd }), note })
+  const { db, options } = system
+  await (await system.inturn.submit('act', { key: 'a' }, { caller: { id: 'ann' } })).cancel()
+  expect(await forget(options, { caller: 'ann' })).toMatchObject({ jobs: 0, pending: 1 })
+  expect(await forget(options, { caller: 'bo' })).toMatchObject({ pending: 0 })
+
+  const { pool } = operatorWithoutApp(system)
+  await db`update inturn.jobs set finished_at = now() - interval '1 day'`
+  await eventually(async () => {
+    await pruneNextKeys(pool, 1_000, 100)
+    await pruneJobs(pool, 1_000, 100)
+    expect(await db`select from inturn.jobs`).toHaveLength(0)
+  })
+  expect(await forget(options, { key: 'a' })).toMatchObject({ pending: 1 })
+
+  await system.work()
+  expect(await settled(system)).toEqual(['a cancelled'])
+  expect(await forget(options, { caller: 'ann' })).toMatchObject({ jobs: 1, pending: 0 })
 })

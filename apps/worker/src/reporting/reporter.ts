@@ -9,6 +9,7 @@ import {
 } from '@inturn/core'
 import {
   type CommitResult,
+  delayOf,
   describeError,
   followUpsOf,
   type InsertedJob,
@@ -170,12 +171,13 @@ export class Reporter {
   /** Counts follow-ups, and sends a turn for those that are new. */
   storedFollowUps(followUps: readonly NewJob[], inserted: readonly InsertedJob[]): void {
     const { metrics, turns } = this.#stores
-    const seqOfNew = new Map(inserted.map(({ id, seq }) => [id, seq]))
-    const inLine = followUps.flatMap(({ id, mutation, keys, delayMs }) => {
-      const seq = seqOfNew.get(id)
-      seqOfNew.delete(id)
-      metrics.submitted(mutation, seq === undefined)
-      return seq === undefined || delayMs ? [] : [{ id, keys, seq }]
+    const newJobs = new Map(inserted.map((job) => [job.id, job]))
+    const inLine = followUps.flatMap((job) => {
+      const { id, mutation, keys } = job
+      const stored = newJobs.get(id)
+      newJobs.delete(id)
+      metrics.submitted(mutation, !stored)
+      return !stored || delayOf(job, stored.acceptedAtMs) ? [] : [{ id, keys, seq: stored.seq }]
     })
     turns.sendForJobs(inLine)
   }

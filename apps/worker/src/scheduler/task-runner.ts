@@ -91,7 +91,7 @@ export class TaskRunner {
       for (const key of keys) if (isPending || lines.get(key)?.lastSeq === seq) done.add(key)
       if (isPending && !outcome.pauseCode) {
         const retry = (): unknown => this.#parts.isDraining() || this.#parts.offer(keys.slice(0, 1))
-        setTimeout(retry, outcome.retryInMs + 1).unref()
+        setTimeout(retry, Math.min(outcome.retryInMs + 1, 2 ** 31 - 1)).unref()
       }
     }
   }

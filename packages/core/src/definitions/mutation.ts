@@ -22,6 +22,8 @@ import type { ScheduleTiming } from './schedule.ts'
 export interface FollowUpOptions {
   /** The follow-up joins its lines this long after the commit. */
   delayMs?: number | undefined
+  /** The follow-up joins its lines at this time. Text must be an RFC 3339 time with an offset. */
+  runAt?: Date | string | undefined
 }
 
 /**

@@ -5,6 +5,7 @@
 import {
   type Backlog,
   countBacklogs,
+  delayOf,
   type InsertedJob,
   insertJobs,
   insertJobsIfRoom,
@@ -166,7 +167,8 @@ function isFresh(count: Count | undefined): boolean {
 function allocateCapacity(capacities: Map<string, number>, jobs: readonly NewJob[]): Set<string> {
   const overLimit = new Set<string>()
   const windows = new Set<string | undefined>()
-  for (const { id, keys, delayMs, windowId } of jobs) {
+  for (const job of jobs) {
+    const { id, keys, windowId } = job
     if (windows.has(windowId)) continue
     const nearlyFull = keys.filter((key) => capacities.has(key))
     if (nearlyFull.some((key) => (capacities.get(key) as number) <= 0)) {
@@ -174,7 +176,7 @@ function allocateCapacity(capacities: Map<string, number>, jobs: readonly NewJob
       continue
     }
     if (windowId) windows.add(windowId)
-    if (!delayMs)
+    if (!delayOf(job, Date.now()))
       for (const key of nearlyFull) capacities.set(key, (capacities.get(key) as number) - 1)
   }
   return overLimit

@@ -6,6 +6,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Job, limits, ProblemError } from '@inturn/client'
 import {
+  delayOf,
   type InsertedJob,
   insertJobIn,
   insertJobs,
@@ -238,10 +239,11 @@ export class Intake {
   /** If this process dies before it sees the commit, a worker's sweeper finds the job. */
   #sendTurnAfterCommit(job: NewJob, committedJob: Promise<Job>): void {
     const { metrics, turns } = this.#options.stores
-    const start = (): void => {
-      this.#backlogs.add([job])
+    const start = (committed: Job): void => {
+      const delayMs = delayOf(job, Date.parse(committed.acceptedAt))
+      this.#backlogs.add([{ keys: job.keys, delayMs }])
       metrics.submitted(job.mutation, false)
-      if (!job.delayMs) turns.sendForKeys('submitted', job.keys.slice(0, 1))
+      if (!delayMs) turns.sendForKeys('submitted', job.keys.slice(0, 1))
     }
     committedJob.then(start, () => {})
   }
@@ -294,7 +296,8 @@ export function createRecorder(
     const recorded = new Map<NewJob, RecordedJob>()
     for (const { id, seq, acceptedAtMs } of inserted) {
       const job = firstWithId.get(id) as NewJob
-      const { mutation, keys, delayMs } = job
+      const { mutation, keys } = job
+      const delayMs = delayOf(job, acceptedAtMs)
       recorded.set(job, { id, mutation, keys, delayMs, seq, acceptedAtMs })
     }
     const records = [...recorded.values()]

@@ -1,7 +1,7 @@
 // The first step of a submit. It turns what a caller sent into a job that is ready to insert, with
 // validated input, keys, and an id under which a repeat finds the original job.
 
-import { checkDuration, limits, ProblemError, type Timing } from '@inturn/client'
+import { checkDuration, checkRunAt, limits, ProblemError, type Timing } from '@inturn/client'
 import { didYouMean } from '@inturn/common'
 import type { NewJob } from '@inturn/db'
 import { type App, type Definition, findDefinition } from '../definitions/app.ts'
@@ -61,7 +61,7 @@ export async function prepareJob(
 export function buildJob(
   app: App,
   definition: Definition,
-  { mutation, idempotencyKey, delayMs, expiresInMs }: Omit<Submission, 'input'>,
+  { mutation, idempotencyKey, delayMs, runAt, expiresInMs }: Omit<Submission, 'input'>,
   { input, inputJson }: { input: unknown; inputJson: string },
   { callerId, callerJson }: StoredCaller,
 ): NewJob {
@@ -83,9 +83,15 @@ export function buildJob(
     job.windowId = deriveId('window', callerId, mutation, fingerprint)
     job.windowMs = definition.dedupeWindowMs
   }
+  if (runAt !== undefined) job.runAtMs = checkWithinTenYears(checkRunAt({ runAt, delayMs }))
   if (delayMs !== undefined) job.delayMs = checkDuration('delayMs', delayMs)
   if (expiresInMs !== undefined) job.expiresInMs = checkDuration('expiresInMs', expiresInMs)
   return job
+}
+
+function checkWithinTenYears(runAtMs: number): number {
+  if (runAtMs <= Date.now() + limits.maxDurationMs) return runAtMs
+  throw new ProblemError('invalid_request', 'runAt may be at most ten years from now.')
 }
 
 function unknownMutation(app: App, name: string, trusted: boolean): ProblemError {

@@ -1,5 +1,5 @@
 import { type FinalJob, type Job, type PendingJob, ProblemError } from '@inturn/client'
-import type { NewJob, StoredJob, StoredStatus } from '@inturn/db'
+import { delayOf, type NewJob, type StoredJob, type StoredStatus } from '@inturn/db'
 
 // Builds jobs as their callers see them. The objects are written out member by member, because
 // spreading them costs a client about a fifth of its time.
@@ -23,9 +23,11 @@ function pendingView(
 
 export function newView(job: NewJob, acceptedAtMs: number): PendingJob {
   const view = pendingView(job, 0, acceptedAtMs)
-  const { delayMs = 0, expiresInMs } = job
+  const delayMs = delayOf(job, acceptedAtMs)
+  const { runAtMs = acceptedAtMs + delayMs, expiresInMs } = job
   if (delayMs) view.dueAt = new Date(acceptedAtMs + delayMs).toISOString()
-  if (expiresInMs) view.expiresAt = new Date(acceptedAtMs + delayMs + expiresInMs).toISOString()
+  if (expiresInMs)
+    view.expiresAt = new Date(Math.max(runAtMs + expiresInMs, acceptedAtMs)).toISOString()
   return view
 }
 

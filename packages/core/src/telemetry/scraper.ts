@@ -2,7 +2,7 @@
 // stores.
 
 import { setTimeout as sleep } from 'node:timers/promises'
-import { type Gauges, isUnreachable, readGauges } from '@inturn/db'
+import { type Gauges, isUnreachable, readGauges, readOldestOnEndSeconds } from '@inturn/db'
 import { collectDefaultMetrics, Gauge, Registry } from 'prom-client'
 import type { Stores } from '../stores/stores.ts'
 import { safeErrorName } from './log.ts'
@@ -81,6 +81,9 @@ async function readStores(stores: Stores): Promise<Registry> {
     for (const [field, [name, help]] of Object.entries(gaugeNames)) {
       new Gauge({ name, help, registers }).set(gauges[field as GaugeField])
     }
+    const seconds = await readOldestOnEndSeconds(stores.pool)
+    const help = 'How long ago the oldest job ended whose onEnd has yet to succeed.'
+    new Gauge({ name: 'inturn_oldest_on_end_age_seconds', help, registers }).set(seconds)
   }
 
   async function readSnapshotAge(): Promise<void> {

@@ -21,6 +21,8 @@ export interface NewJob {
   version: number
   /** The job joins its lines after this delay, instead of at once. */
   delayMs?: number | undefined
+  /** The job joins its lines at this time, or at once if Postgres's clock has passed it. */
+  runAtMs?: number | undefined
   expiresInMs?: number | undefined
   parentId?: string
   retryOf?: string
@@ -35,6 +37,11 @@ export interface InsertedJob {
   id: string
   seq: number
   acceptedAtMs: number
+}
+
+/** Returns how long a job that is accepted at this time waits before it joins its lines. */
+export function delayOf(job: Pick<NewJob, 'delayMs' | 'runAtMs'>, acceptedAtMs: number): number {
+  return job.runAtMs === undefined ? (job.delayMs ?? 0) : Math.max(0, job.runAtMs - acceptedAtMs)
 }
 
 /**
@@ -89,12 +96,14 @@ export function buildInsertStatements<Built>(sql: Tag<Built>, jobs: readonly New
 function insertAndEnqueue<Built>(sql: Tag<Built>, jobs: readonly NewJob[]): Built {
   return sql`
     with submitted as materialized (
-      select job.*, nextval('inturn.job_seq') as seq
+      select job.*, nextval('inturn.job_seq') as seq,
+        coalesce(timestamptz 'epoch' + "runAtMs" * interval '1 ms',
+          statement_timestamp() + coalesce("delayMs", 0) * interval '1 ms') as starts_at
       from json_to_recordset(${JSON.stringify(jobs)}::text::json) as job(
         id uuid, mutation text, keys text[], "inputJson" text, fingerprint text,
         "callerJson" text, "callerId" text, "windowId" uuid, "windowMs" float8, version int,
-        "delayMs" float8, "expiresInMs" float8, "parentId" uuid, "retryOf" uuid, trace text,
-        "tickAtMs" float8, "onlyAsRepeat" boolean)
+        "delayMs" float8, "runAtMs" float8, "expiresInMs" float8, "parentId" uuid, "retryOf" uuid,
+        trace text, "tickAtMs" float8, "onlyAsRepeat" boolean)
       -- ON CONFLICT alone would wait for a worker that is storing the known job's outcome.
       where (select true from inturn.jobs known where known.id = job.id) is null
         and (select inturn.check_job_seq())
@@ -108,10 +117,11 @@ function insertAndEnqueue<Built>(sql: Tag<Built>, jobs: readonly NewJob[]): Buil
         version, accepted_at, due_at, expires_at, parent_id, retry_of, tick_at, trace, repeat_of)
       select id, seq, mutation, keys, "inputJson"::json, fingerprint, "callerJson"::json, "callerId",
         octet_length("inputJson") + octet_length("callerJson"), version, statement_timestamp(),
-        statement_timestamp() + nullif("delayMs", 0) * interval '1 ms',
-        statement_timestamp() + (coalesce("delayMs", 0) + "expiresInMs") * interval '1 ms',
+        case when starts_at > statement_timestamp() then starts_at end,
+        case when "expiresInMs" is not null
+          then greatest(starts_at + "expiresInMs" * interval '1 ms', statement_timestamp()) end,
         "parentId", "retryOf", to_timestamp("tickAtMs" / 1000), trace,
-        case when "windowId" is not null and "delayMs" > 0 then id end
+        case when "windowId" is not null and starts_at > statement_timestamp() then id end
       from submitted order by id
       on conflict (id) do nothing
       returning id, seq, keys, accepted_at, due_at

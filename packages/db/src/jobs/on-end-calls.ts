@@ -217,3 +217,19 @@ export async function recordOnEndFailures(
     ),
   )
 }
+
+/** The age is taken from this many calls at most, so that a scrape stays cheap. */
+const maxCallsScraped = 50_000
+
+/** Returns how long ago the oldest job ended whose `onEnd` has yet to succeed, or zero. */
+export async function readOldestOnEndSeconds(sql: Pool): Promise<number> {
+  const [oldest] = await runPinned(
+    sql,
+    sql<{ seconds: number }[]>`
+      select greatest(0, date_part('epoch', clock_timestamp() - min(finished_at))) as seconds
+      from (
+        select finished_at from inturn.on_end_calls order by mutation, run_at limit ${maxCallsScraped}
+      ) call`,
+  )
+  return oldest?.seconds ?? 0
+}

@@ -18,7 +18,7 @@ export interface ForgetCounts {
   jobs: number
   repeats: number
   events: number
-  /** Counts the jobs that have not ended, and so were left as they are. */
+  /** Counts the jobs that were left as they are, because they have not ended or their `onEnd` has not run. */
   pending: number
 }
 
@@ -45,7 +45,8 @@ async function blankJobs(
   subject: ForgetSubject,
 ): Promise<Omit<ForgetCounts, 'events'> & { keys: Set<string> | undefined }> {
   const size = new StepSize()
-  const pending = new Set<string>()
+  // This is read first, because an `onEnd` that runs meanwhile may add jobs that the search misses.
+  const pending = new Set(await jobsAwaitingOnEnd(pool, subject))
   let [jobs, repeats] = [0, 0]
   let keys: Set<string> | undefined = new Set('key' in subject ? [subject.key] : [])
   for await (const ids of jobsOf(pool, subject)) {
@@ -65,6 +66,13 @@ async function blankJobs(
   return { jobs, repeats, pending: pending.size, keys }
 }
 
+/** A call of `onEnd` holds a copy of its job, which stays even if the job is pruned. */
+async function jobsAwaitingOnEnd(pool: Pool, subject: ForgetSubject): Promise<string[]> {
+  const calls = await pool<{ id: string }[]>`
+    select job_id as id from inturn.on_end_calls job where ${belongsToSubject(pool, subject)}`
+  return calls.map(({ id }) => id)
+}
+
 // This read is separate from the step that blanks the jobs. That step's reply must be short,
 // because Postgres holds its locks until the client has read the reply.
 function readJobs(
@@ -72,9 +80,11 @@ function readJobs(
   ids: string[],
 ): Promise<{ id: string; keys: string[]; hasEnded: boolean }[]> {
   const { id, keys, finishedAt } = schema.jobs
+  const hasEnded = drizzleSql<boolean>`${finishedAt} is not null
+    and (select true from inturn.on_end_calls call where call.job_id = jobs.id limit 1) is null`
   return runQuery(pool, (db) =>
     db
-      .select({ id, keys, hasEnded: drizzleSql<boolean>`${finishedAt} is not null` })
+      .select({ id, keys, hasEnded })
       .from(schema.jobs)
       .where(drizzleSql`${id} = any(${drizzleSql.param(ids)}::uuid[])`),
   )
