@@ -10,7 +10,12 @@ import type {
 } from '@inturn/core'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { requireModule } from './attachment.ts'
-import type { EffectMethodContext, HandlerDecorator, MutationMethodContext } from './types.ts'
+import type {
+  EffectMethodContext,
+  HandlerDecorator,
+  MethodOnEnd,
+  MutationMethodContext,
+} from './types.ts'
 
 interface Named {
   /** The name that callers submit, and that jobs are stored under. Defaults to the method's name. */
@@ -36,6 +41,7 @@ export function Mutation<
   const Scope extends DedupeScope = 'caller',
 >(
   options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> &
+    MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> &
     Named & { dedupeScope?: Scope },
 ): HandlerDecorator<
   InputSchema,
@@ -55,6 +61,7 @@ export function Effect<
   const Scope extends DedupeScope = 'caller',
 >(
   options: Omit<EffectOptions<InputSchema, unknown, Events, Internal>, 'run'> &
+    MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> &
     Named & { dedupeScope?: Scope },
 ): HandlerDecorator<
   InputSchema,

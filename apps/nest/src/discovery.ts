@@ -11,6 +11,7 @@ import {
   type HandlerContext,
   type Mutation,
   mutation,
+  type SubmitFollowUp,
 } from '@inturn/core'
 import { Logger } from '@nestjs/common'
 import type { ModulesContainer } from '@nestjs/core'
@@ -115,10 +116,14 @@ function defineAppWith(handlers: Handler[], given: Partial<AppOptions>): App {
     )
   }
 
+  function takingMethods(submit: SubmitFollowUp): SubmitFollowUp {
+    return (target, input, options) => submit(toDefinition('submit', target), input, options)
+  }
+
   function define({ decorator, instance, property, options }: Handler): Mutation {
     function run(input: unknown, context: HandlerContext): Promise<unknown> {
-      const { submit, schedule } = context
-      context.submit = (target, ...rest) => submit(toDefinition('submit', target), ...rest)
+      const { schedule } = context
+      context.submit = takingMethods(context.submit)
       context.schedule = (id, target, ...rest) =>
         schedule(id, toDefinition('schedule', target), ...rest)
       const keys = () =>
@@ -130,6 +135,12 @@ function defineAppWith(handlers: Handler[], given: Partial<AppOptions>): App {
     const { name: _name, ...rest } = options
     const create = decorator === 'Mutation' ? mutation : effect
     const defined = (create as (options: object) => Mutation)({ ...bindTo(instance, rest), run })
+    const definition = definitionOf(defined)
+    const { onEnd } = definition
+    if (onEnd) {
+      definition.onEnd = (job, context) =>
+        onEnd(job, { ...context, submit: takingMethods(context.submit) })
+    }
     return defined
   }
 

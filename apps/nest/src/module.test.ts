@@ -16,7 +16,7 @@ beforeAll(async () => {
 })
 
 test('methods handle jobs with their dependencies, and submit follow-ups to each other', async () => {
-  const [mailed, audited] = [deferred(), deferred()]
+  const [mailed, audited, ended] = [deferred(), deferred(), deferred()]
   const audit = mutation({ ...anything, run: () => audited.resolve() })
 
   @Injectable()
@@ -47,7 +47,18 @@ test('methods handle jobs with their dependencies, and submit follow-ups to each
       return { left: this.left }
     }
 
-    @Mutation({ ...anything, maxAttempts: 1 })
+    @Mutation({ ...anything, input: z.object({ status: z.string() }) })
+    report({ status }) {
+      ended.resolve(status)
+    }
+
+    @Mutation({
+      ...anything,
+      maxAttempts: 1,
+      onEnd(this: Stock, { status }, { submit }) {
+        submit(this.report, { status })
+      },
+    })
     stray(_input, { submit }) {
       try {
         submit(this.toString, {})
@@ -73,6 +84,7 @@ test('methods handle jobs with their dependencies, and submit follow-ups to each
   expect((await inturn.call('sell', { count: 1 })).error).toMatchObject({ code: 'sold_out' })
   expect((await inturn.call('mail.send', { left: 1 })).status).toBe('committed')
   expect((await inturn.call('stray', {})).result).toMatch(/toString is not exactly one such method/)
+  expect(await ended.promise).toBe('committed')
   await expect(inturn.call('sell', { count: 'x' })).rejects.toMatchObject({ code: 'invalid_input' })
   await expect(
     inturn.call('sell', { count: 1 }, { caller: { id: 'mallory' } }),

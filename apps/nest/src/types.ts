@@ -1,13 +1,14 @@
 // A decorator cannot change the type of its class. The decorators therefore only check their
 // methods, and `AppOf` derives the callers' types from the methods' signatures.
 
-import type { Sendable } from '@inturn/client'
+import type { FinalJob, Sendable } from '@inturn/client'
 import type {
   App,
   EventSchemas,
   FollowUpOptions,
   HandlerContext,
   MutationOf,
+  OnEndContext,
   ScheduleContext,
   ScheduleTiming,
   SubmitFollowUp,
@@ -41,6 +42,14 @@ export type EffectMethodContext<Events extends EventSchemas = never> = Omit<
   MutationMethodContext<Events>,
   'tx'
 >
+
+/** The decorators' option `onEnd`, whose `submit` also takes a decorated method. */
+export interface MethodOnEnd<Input> {
+  onEnd?(
+    job: FinalJob,
+    context: Omit<OnEndContext<Input>, 'submit'> & { submit: SubmitFollowUp & SubmitMethod },
+  ): void
+}
 
 /** What `Mutation()` and `Effect()` return. It accepts a method that takes the schema's output. */
 export interface HandlerDecorator<
