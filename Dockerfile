@@ -4,8 +4,9 @@ FROM node:26 AS build
 WORKDIR /app
 COPY . .
 RUN npm ci --no-audit --no-fund && npm run build --if-present
-# The workspaces of inturn's own checkout are needed only to build it.
-RUN test -e node_modules/.bin/inturn || npm pkg delete workspaces
+# The workspaces of inturn's own checkout are needed only to build it. Its examples need one of its
+# dev dependencies, which stays at the version in the lockfile.
+RUN test -e node_modules/.bin/inturn || { npm pkg delete workspaces && npm pkg set 'dependencies.standardwebhooks=*'; }
 # Not --omit=dev, which would drop drizzle-orm where it is both a peer and a dev dependency.
 RUN npm pkg delete devDependencies && npm prune --ignore-scripts --no-audit --no-fund
 # npm links a dependency's command, but not that of inturn's own checkout.

@@ -1,7 +1,8 @@
 import { defineApp } from 'inturn'
 import { payInterest, startInterest, stopInterest } from './interest.ts'
 import { deposit, transfer, withdraw } from './mutations.ts'
-import { chargeTopUp, settleTopUp, topUp } from './top-up.ts'
+import { notifyPartner } from './partner.ts'
+import { chargeTopUp, releaseTopUp, settleTopUp, topUp } from './top-up.ts'
 
 export { routes } from './routes.ts'
 
@@ -10,9 +11,11 @@ export default defineApp({
     deposit,
     withdraw,
     transfer,
+    notifyPartner,
     topUp,
     chargeTopUp,
     settleTopUp,
+    releaseTopUp,
     startInterest,
     stopInterest,
     payInterest,

@@ -1,6 +1,7 @@
 import { mutation, reject, resource } from 'inturn'
 import { z } from 'zod'
 import { accountId, cents, hasRoomFor, readAccount, updateAccount } from './account.ts'
+import { notifyPartner, partnerUrl } from './partner.ts'
 import { accounts, ledger } from './tables.ts'
 
 const note = z.string().max(200).optional()
@@ -57,5 +58,10 @@ export const transfer = account.mutation({
     emit('withdrawn', { cents }, { key: `account:${from.id}` })
     emit('deposited', { cents }, { key: `account:${to.id}` })
     return { balance: from.cents }
+  },
+  onEnd({ id, status, finishedAt }, { input: { from, to, cents }, submit }) {
+    if (!partnerUrl()) return
+    const data = { id, from, to, cents }
+    submit(notifyPartner, { type: `transfer.${status}`, timestamp: finishedAt, data })
   },
 })

@@ -11,7 +11,7 @@ export const topUps = pgTable('top_ups', {
   id: uuid().primaryKey(),
   accountId: text('account_id').notNull(),
   cents: bigint({ mode: 'number' }).notNull(),
-  status: text({ enum: ['reserved', 'credited', 'declined'] }).notNull(),
+  status: text({ enum: ['reserved', 'credited', 'declined', 'cancelled'] }).notNull(),
   chargeId: text('charge_id'),
 })
 

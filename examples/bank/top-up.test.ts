@@ -38,7 +38,7 @@ test('a top-up, even double-clicked, charges the card once and credits the accou
   const { body } = await http.get(`/top-ups/${result.topUpId}`)
   expect(body).toMatchObject({ status: 'credited', chargeId: charges[0].id })
   expect((await http.get('/top-ups/nothing')).status).toBe(404)
-  for (const step of ['chargeTopUp', 'settleTopUp']) {
+  for (const step of ['chargeTopUp', 'settleTopUp', 'releaseTopUp', 'notifyPartner']) {
     expect((await http.post(`/mutations/${step}`, {})).status).toBe(404)
   }
 })

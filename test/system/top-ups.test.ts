@@ -1,3 +1,4 @@
+import { builtCommand, succeed } from '@inturn/test-support/command'
 import { atOnce, range } from '@inturn/test-support/crowd'
 import { freshFolder, startRedis } from '@inturn/test-support/stores'
 import { startSystem } from '@inturn/test-support/system'
@@ -99,4 +100,31 @@ test('with workers killed and Redis emptied part-way, each card is charged once 
   // A second settlement would be refused, and so not show in a balance.
   const settlements = await sql`select status from inturn.jobs where mutation = 'settleTopUp'`
   expect(settlements).toEqual(orders.map(() => ({ status: 'committed' })))
+}, 120_000)
+
+test('a charge that an operator cancels with the command frees what was reserved', async () => {
+  await using payments = await startPaymentServer(() => 'fail')
+  await using system = await startSystem({
+    app: 'examples/bank/app.ts',
+    apis: 1,
+    workers: 1,
+    env: { PAYMENTS_URL: payments.url },
+  })
+  const { sql } = system
+  await system.call('topUp', { accountId: 'carol', card: 'visa', cents: 500 })
+  // Each backoff is skipped, until the attempts run out and the charge pauses its key.
+  const pauses = async () => {
+    await sql`update inturn.jobs set retry_at = now() where status = 'pending' and retry_at > now()`
+    return await sql`select job_id from inturn.pauses`
+  }
+  await expect.poll(pauses, patiently).toHaveLength(1)
+  const [{ job_id: id }] = await pauses()
+  await succeed(process.execPath, [builtCommand, 'jobs', 'cancel', id], {
+    cwd: await freshFolder(),
+    env: system.stores.env,
+  })
+
+  const state = () => sql`
+    select status, reserved_cents::int from top_ups join accounts on accounts.id = account_id`
+  await expect.poll(state, patiently).toEqual([{ status: 'cancelled', reserved_cents: 0 }])
 }, 120_000)
