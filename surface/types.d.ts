@@ -303,7 +303,7 @@ declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? T
 };
 
 /** Makes a provider's method the handler of an effect. It takes the options of `effect()`. */
-declare function Effect<InputSchema extends StandardSchemaV1, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<EffectOptions<InputSchema, unknown, Events, Internal>, 'run'> & Named & {
+declare function Effect<InputSchema extends StandardSchemaV1, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<EffectOptions<InputSchema, unknown, Events, Internal>, 'run'> & MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> & Named & {
     dedupeScope?: Scope;
 }): HandlerDecorator<InputSchema, EffectMethodContext<Events>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
 
@@ -414,6 +414,8 @@ declare type FinalJob<Result = Json, Refused = JobError> = JobRecord & {
 declare interface FollowUpOptions {
     /** The follow-up joins its lines this long after the commit. */
     delayMs?: number | undefined;
+    /** The follow-up joins its lines at this time. Text must be an RFC 3339 time with an offset. */
+    runAt?: Date | string | undefined;
 }
 
 /**
@@ -604,6 +606,7 @@ export declare namespace inturn {
         ResourceMutationOptions,
         resource,
         TableResourceOptions,
+        retryAfter,
         ScheduleTiming,
         StaticSchedule,
         ConnectOptions,
@@ -1094,6 +1097,13 @@ declare interface Logger {
 
 declare type LogMethod = (fields: object, message: string) => void;
 
+/** The decorators' option `onEnd`, whose `submit` also takes a decorated method. */
+declare interface MethodOnEnd<Input> {
+    onEnd?(job: FinalJob, context: Omit<OnEndContext<Input>, 'submit'> & {
+        submit: SubmitFollowUp & SubmitMethod;
+    }): void;
+}
+
 /** Applies inturn's migrations and the app's. Any number of processes may do so at once. */
 declare function migrate({ app, database }: MigrateOptions): Promise<{
     applied: string[];
@@ -1135,7 +1145,7 @@ declare function mutation<InputSchema extends StandardSchemaV1, Returned, const 
 } & Declaring<'run', Output, Rejects> & WithOnEnd<InputSchema, MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, never, false, Output, Rejects>>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 /** Makes a provider's method the handler of a mutation. It takes the options of `mutation()`. */
-declare function Mutation_2<InputSchema extends StandardSchemaV1, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> & Named & {
+declare function Mutation_2<InputSchema extends StandardSchemaV1, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> & MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> & Named & {
     dedupeScope?: Scope;
 }): HandlerDecorator<InputSchema, MutationMethodContext<Events>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
 
@@ -1368,6 +1378,14 @@ declare interface ResourceMutationOptions<State = object, InputSchema extends St
      */
     apply(state: StateFor<Ids, State>, input: StandardSchemaV1.InferOutput<InputSchema>, context: ApplyContext<Events>): Returned;
 }
+
+/**
+ * Returns an error for a handler to throw. Like any error, it spends an attempt, but the job then
+ * waits for `ms` instead of its backoff. `cause` appears in the job's stored failure.
+ */
+declare function retryAfter(ms: number, options?: {
+    cause?: unknown;
+}): Error;
 
 /**
  * The last member allows nothing more. Without it, TypeScript widens a literal that an async
@@ -1668,7 +1686,12 @@ declare interface Ticket<Outcome = FinalJob> {
 declare interface Timing {
     /** The job joins its lines after this delay. Until then it blocks no other job. */
     delayMs?: number | undefined;
-    /** The job ends as `expired` unless it starts within this time of joining its lines. */
+    /**
+     * The job joins its lines at this time, by the database's clock, or at once if it has passed. Text
+     * must be an RFC 3339 time with an offset. Use either this or `delayMs`.
+     */
+    runAt?: Date | string | undefined;
+    /** The job ends as `expired` unless it starts within this time of `runAt`, or of joining its lines. */
     expiresInMs?: number | undefined;
 }
 
