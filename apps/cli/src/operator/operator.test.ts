@@ -175,3 +175,26 @@ test('beside `inturn dev`, no setting is needed', async () => {
   await dev.ended
   expect([code, JSON.parse(stdout).workers.length]).toEqual([0, 2])
 })
+
+test('schedules are listed, paused, resumed, run and removed, and forget names them', async () => {
+  const { inturn, run, json } = await setUp()
+  await inturn.schedule(hostile, 'echo', { key: 'a' }, { cron: '0 2 * * *' })
+  expect(await json('schedules', 'pause', hostile)).toMatchObject({ exit: 0, status: 'paused' })
+  const [list, shown, forgotten] = await Promise.all([
+    run('schedules', 'list', '--status', 'paused'),
+    run('schedules', 'run', hostile),
+    run('forget', '--key', 'a'),
+  ])
+  expect(list.stdout).toMatch(/paused +echo +\S+T02:00:00Z +- +0 2 \* \* \* \(UTC\)/)
+  expect(shown.stdout).toContain('Run requested')
+  expect(forgotten.stdout).toContain('Left 1 schedule')
+  expect(list.stdout + shown.stdout + forgotten.stdout).not.toMatch(controls)
+  expect(await json('schedules', 'resume', hostile, '--skip-missed')).toMatchObject({
+    status: 'active',
+  })
+  expect(await json('schedules', 'remove', hostile)).toMatchObject({ exit: 0 })
+  expect(await json('schedules', 'show', hostile)).toMatchObject({
+    exit: 3,
+    error: { code: 'unknown_schedule' },
+  })
+})

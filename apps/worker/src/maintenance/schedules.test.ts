@@ -1,4 +1,5 @@
-import { defineApp, effect, reject, resource } from '@inturn/core'
+import { connect, defineApp, effect, forget, reject, resource } from '@inturn/core'
+import { advanceScheduleClock } from '@inturn/db'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { expect, test, vi } from 'vitest'
 import { z } from 'zod'
@@ -214,4 +215,69 @@ test('a tick that a worker cannot build waits, blocks no other, and runs after t
       'tick',
     ]),
   )
+})
+
+test('a tick joins a full line, and the schedule goes on after its job has been pruned', async () => {
+  const { inturn, options, work, outage, db } = await scheduleRig()
+  await using strict = connect({ ...options, maxBacklog: 1 })
+  await db`insert into inturn.pauses (key) values ('a')`
+  await work()
+  await strict.submit('tick', { key: 'a' })
+  await strict.schedule('s', 'tick', { key: 'a' }, hourly)
+  await outage(2 * hour)
+  const ticks = () => db`select id from inturn.jobs where tick_at is not null`
+  await until(async () => expect(await ticks()).toHaveLength(1))
+  const [first] = await ticks()
+  await db`delete from inturn.jobs where id = ${first.id}`
+  await until(async () => expect(await ticks()).toHaveLength(1))
+
+  await inturn.schedule('other', 'tick', { key: 'b' }, { ...hourly, caller: { id: 'ann' } })
+  expect((await forget(options, { key: 'a' })).schedules).toEqual(['s'])
+  expect((await forget(options, { caller: 'ann' })).schedules).toEqual(['other'])
+  await inturn.unschedule('s')
+  expect((await forget(options, { key: 'a' })).schedules).toEqual([])
+})
+
+test('a schedule is deleted after the last time that its expression names', async () => {
+  const { inturn, work, ids, db, ticks } = await scheduleRig()
+  await work()
+  await inturn.schedule('once', 'tick', { key: 'a' }, { cron: '0 0 0 1 1 * 2999' })
+  expect(await ids()).toEqual(['once'])
+  await advanceScheduleClock(db, Date.UTC(3001) - Date.now())
+  await until(async () => expect(await ids()).toEqual([]))
+  expect(ticks.map(({ dueAt }) => dueAt.toISOString())).toEqual(['2999-01-01T00:00:00.000Z'])
+})
+
+test('a handler and connect are refused a bad schedule, a static id and a forbidden input', async () => {
+  const { inturn, work } = await scheduleRig(
+    (tick) => ({
+      define: on(({ id, input, timing }, { schedule }) => {
+        try {
+          return schedule(id, tick, input, timing)
+        } catch (error) {
+          return error.message
+        }
+      }),
+    }),
+    {
+      schedules: { fixed: { mutation: 'tick', input: { key: 'a' }, ...hourly } },
+      tickOptions: { authorize: ({ key }) => key !== 'secret' },
+    },
+  )
+  await work()
+  for (const [id, input, timing, fault] of [
+    ['s', { key: 'a' }, { cron: '0 0 0 1 1 * 2020' }, '"0 0 0 1 1 * 2020" names no time to come'],
+    ['s', { key: 'a' }, { cron: '@daily', timeZone: 'Mars' }, '"Mars" is unknown'],
+    ['s', { key: 1 }, hourly, 'key: '],
+    ['', { key: 'a' }, hourly, 'id takes 1 to 512 bytes'],
+    ['fixed', { key: 'a' }, hourly, 'only a deploy can change it'],
+  ]) {
+    await expect(inturn.schedule(id, 'tick', input, timing)).rejects.toThrow(fault)
+    const { result } = await inturn.call('define', { key: 'k', id, input, timing })
+    expect(result).toContain(fault)
+  }
+  await expect(inturn.unschedule('fixed')).rejects.toThrow('only a deploy')
+  await expect(inturn.schedule('s', 'tick', { key: 'secret' }, hourly)).rejects.toMatchObject({
+    code: 'forbidden',
+  })
 })
