@@ -1,4 +1,4 @@
-import { connect, defineApp, effect, forget, reject, resource } from '@inturn/core'
+import { connect, defineApp, effect, forget, Operator, reject, resource } from '@inturn/core'
 import { advanceScheduleClock } from '@inturn/db'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { expect, test, vi } from 'vitest'
@@ -108,7 +108,7 @@ test('connect changes a schedule only if the given transaction commits', async (
 })
 
 test('after an outage all ticks run in order, or only the latest, whatever their outcomes', async () => {
-  const { inturn, work, outage, ticks, rows } = await scheduleRig(undefined, {
+  const { inturn, options, work, outage, ticks, rows } = await scheduleRig(undefined, {
     tickOptions: { maxAttempts: 1, dedupeBy: ({ key }) => key, dedupeScope: 'everyone' },
     run() {
       throw new Error('a bad night')
@@ -124,6 +124,11 @@ test('after an outage all ticks run in order, or only the latest, whatever their
   expect(gaps(of('all'))).toEqual([hour, hour, hour])
   expect(of('latest').map(({ dueAt }) => +dueAt)).toEqual([before[1].due_at - hour])
   expect((await rows()).map((row) => row.due_at)).toEqual(before.map((row) => row.due_at))
+
+  await using operator = new Operator(options)
+  const [failed] = of('all')
+  await operator.retry(failed.id)
+  await until(() => expect(ticks[5]?.dueAt).toEqual(failed.dueAt))
 })
 
 test('ticks never overlap, even if the schedule is removed and made again on another key', async () => {

@@ -289,6 +289,7 @@ function retryFor(job: JobDetails): NewJob {
     keys: withNormalKeys(keys),
     // The retry of a follow-up is also a follow-up, which its caller cannot cancel.
     ...(parentId && { parentId }),
+    ...(job.tickAt && { tickAtMs: job.tickAt.getTime() }),
     id: retryIdOf(job),
     retryOf: id,
   }

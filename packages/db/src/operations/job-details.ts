@@ -35,6 +35,8 @@ export interface JobEntry {
 
 export interface JobDetails extends JobEntry {
   fingerprint: string
+  /** When a schedule's tick was due. It is null for every other job. */
+  tickAt: Date | null
   /** This is null once the job has been forgotten. */
   inputJson: string | null
   callerJson: string
@@ -71,6 +73,7 @@ const entryFields = {
 const detailsFields = {
   ...entryFields,
   fingerprint: job.fingerprint,
+  tickAt: job.tickAt,
   inputJson: jsonText<string | null>(job.input),
   callerJson: jsonText(job.caller),
   outcomeJson: jsonText<string | null>(job.outcome),

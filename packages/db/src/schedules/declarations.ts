@@ -5,7 +5,7 @@
 import type { Pool } from '../connection/pool.ts'
 import { asText, runAllPinned, type Statement } from '../connection/statements.ts'
 import type { ScheduleChange } from './changes.ts'
-import { lockSchedules } from './steps.ts'
+import { SchedulesLock } from './lock.ts'
 
 /** A declaration that no worker has renewed for this long has lapsed. */
 export const declarationTtlMs = 30_000
@@ -22,12 +22,14 @@ export async function declareSchedules(
 ): Promise<void> {
   const lapsedBefore = (): Statement =>
     sql`statement_timestamp() - ${asText(sql, declarationTtlMs)}::int * interval '1 ms'`
+  const lock = new SchedulesLock(sql)
+  const given = lock.send(JSON.stringify(declared))
   await runAllPinned(sql, [
-    lockSchedules(sql),
+    lock.take(),
     sql`
       insert into inturn.schedule_declarations (id, hash, definition, first_seen_at, last_seen_at)
       select id, definition ->> 'hash', definition, statement_timestamp(), statement_timestamp()
-      from json_to_recordset(${asText(sql, JSON.stringify(declared))}::json) as given(id text, definition json)
+      from json_to_recordset(${given}::json) as given(id text, definition json)
       on conflict (id, hash) do update set last_seen_at = excluded.last_seen_at`,
     sql`
       with newest as materialized (

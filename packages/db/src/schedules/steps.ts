@@ -7,9 +7,10 @@ import type { Pool } from '../connection/pool.ts'
 import { asText, runAllPinned, type Statement } from '../connection/statements.ts'
 import { serverError } from '../errors.ts'
 import { type DeadlineSearch, searchWithin, type TimeRange, timeAt } from '../jobs/deadlines.ts'
-import { type InsertedJob, insertStatements, type NewJob } from '../jobs/insert-jobs.ts'
+import { buildInsertStatements, type InsertedJob, type NewJob } from '../jobs/insert-jobs.ts'
 import type { StoredStatus } from '../schema.ts'
 import type { Recurrence, ScheduleDefinition } from './changes.ts'
+import { SchedulesLock } from './lock.ts'
 
 /** The columns of `schedules` in schema.ts, with times in milliseconds since 1970. */
 export interface ScheduleState {
@@ -147,7 +148,8 @@ export async function writeSchedules(
   sql: Pool,
   writes: readonly ScheduleWrite[],
 ): Promise<InsertedJob[] | undefined> {
-  const json = (value: unknown): Statement => sql`${asText(sql, JSON.stringify(value))}::json`
+  const lock = new SchedulesLock(sql)
+  const json = (value: unknown): Statement => sql`${lock.send(JSON.stringify(value))}::json`
   const time = (column: Statement): Statement => sql`to_timestamp(${column} / 1000)`
   const seen = writes.map(({ read, state }) => ({
     id: read.id,
@@ -159,10 +161,10 @@ export async function writeSchedules(
   )
   const kept = writes.flatMap(({ read, state }) => (state ? { id: read.id, ...state } : []))
   const ticks = writes.flatMap(({ tick }) => tick ?? [])
-  try {
-    const [, , , inserted = []] = await runAllPinned(sql, [
-      lockSchedules(sql),
-      sql`
+  const tag = (text: TemplateStringsArray, ...values: string[]): Statement =>
+    sql(text, ...values.map((value) => lock.send(value)))
+  const statements = [
+    sql`
         with seen as materialized (
           select schedule.ctid as row_id, "isKept",
             schedule.revision is not distinct from given.revision as is_unchanged
@@ -180,7 +182,7 @@ export async function writeSchedules(
         select inturn.require((select bool_and(is_unchanged) from seen)
           and (select count(*) from applied) = ${asText(sql, applied.length)}::int,
           'A schedule has changed.')`,
-      sql`
+    sql`
         insert into inturn.schedules (id, revision, definition, changed_at, due_at, wake_at, paused,
           run_requested_at, last_job_id, last_due_at, problem)
         select id, ${asText(sql, randomUUID())}::uuid, definition, ${time(sql`"changedAtMs"`)},
@@ -194,16 +196,13 @@ export async function writeSchedules(
           paused = excluded.paused, run_requested_at = excluded.run_requested_at,
           last_job_id = excluded.last_job_id, last_due_at = excluded.last_due_at,
           problem = excluded.problem`,
-      ...(ticks.length > 0 ? insertStatements(sql, ticks) : []),
-    ])
+    ...(ticks.length > 0 ? buildInsertStatements(tag, ticks) : []),
+  ]
+  try {
+    const [, , , inserted = []] = await runAllPinned(sql, [lock.take(), ...statements])
     return inserted as InsertedJob[]
   } catch (error) {
     if (serverError(error)?.code === 'IT001') return undefined
     throw error
   }
-}
-
-/** Whoever writes `schedules` or `schedule_declarations` takes this lock first. */
-export function lockSchedules(sql: Pool): Statement {
-  return sql`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('schedules'))`
 }
