@@ -1,11 +1,13 @@
 -- A database of inturn 0.2.0-dev. Once that is released, this file never changes.
--- made 2026-12-31T04:25:50.587Z
+-- made 2026-12-31T08:03:36.787Z
 -- migration 1 077d5fd33bfd59fcbb9e87dc88cd0510aef38a968de2807f0f172c3f0033d887
 -- migration 2 ea5a5159db57ffe3d6b4825c3974913d41a1047d59caadf0f8313509ac3cf5e8
 -- migration 3 92044cbdaf90c19814e37f2863c5fac0fe18e6f6a4f1841e5e9eb1ed788f12f2
 -- migration 4 c047dfc8e7198c7fb34cd698fe03bf0121de2f70f567afb357a07c1547eece0c
 -- migration 5 38644c2a9aa971279d1e313ecb2a71e895f0cad37e4a1d9c1ccfe91f8f8790ef
 -- migration 6 dbbb1cd847e97f98e9c89600f570300193a382592c5f7193f3ba21b96d720206
+-- migration 7 c76484547bab42782ab309f2a54f909e1378e7f7147ad0903a9b21d861b24c3a
+-- migration 8 b9af3d53c9c924784c52bc586e599fedde1c9d67342fa3a8c3488b8ec2a0b5ed
 
 SET check_function_bodies = false;
 
@@ -377,6 +379,20 @@ begin
   end if;
 end $$;
 
+CREATE FUNCTION inturn.record_on_end_call() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+  insert into inturn.on_end_calls (job_id, seq, mutation, version, keys, input, caller, caller_id,
+    trace, retry_of, status, attempts, outcome, bytes, accepted_at, finished_at)
+  select new.id, new.seq, new.mutation, new.version, new.keys, new.input, new.caller, new.caller_id,
+    new.trace, new.retry_of, new.status, new.attempts, new.outcome,
+    new.bytes + coalesce(octet_length(new.outcome::text), 0), new.accepted_at, new.finished_at
+  from inturn.on_end_mutations where mutation = new.mutation
+  on conflict do nothing;
+  return null;
+end $$;
+
 CREATE FUNCTION inturn.rehearse_job(job uuid) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -430,6 +446,12 @@ begin
     execute 'set constraints ' || deferred || ' deferred';
   end if;
 end $$;
+
+CREATE FUNCTION inturn.schedule_clock() RETURNS timestamp with time zone
+    LANGUAGE sql STABLE
+    AS $$
+  select statement_timestamp()
+$$;
 
 CREATE TABLE drizzle.__drizzle_migrations (
     id integer NOT NULL,
@@ -506,7 +528,8 @@ CREATE TABLE inturn.jobs (
     parent_id uuid,
     retry_of uuid,
     trace text,
-    disconnects smallint DEFAULT 0 NOT NULL
+    disconnects smallint DEFAULT 0 NOT NULL,
+    tick_at timestamp with time zone
 );
 
 CREATE TABLE inturn.keys (
@@ -537,6 +560,43 @@ CREATE TABLE inturn.migrations (
     applied_at timestamp with time zone DEFAULT now() NOT NULL
 );
 
+CREATE TABLE inturn.on_end_calls (
+    job_id uuid NOT NULL,
+    seq bigint NOT NULL,
+    mutation text NOT NULL COLLATE pg_catalog."C",
+    version integer NOT NULL,
+    keys text[] NOT NULL COLLATE pg_catalog."C",
+    input json,
+    caller json NOT NULL,
+    caller_id text NOT NULL,
+    trace text,
+    retry_of uuid,
+    status text NOT NULL COLLATE pg_catalog."C",
+    attempts integer NOT NULL,
+    outcome json,
+    bytes integer NOT NULL,
+    accepted_at timestamp with time zone NOT NULL,
+    finished_at timestamp with time zone NOT NULL,
+    run_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    started boolean DEFAULT false NOT NULL,
+    crashes integer DEFAULT 0 NOT NULL,
+    failures integer DEFAULT 0 NOT NULL,
+    failure text
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='0', vacuum_truncate='false');
+
+CREATE TABLE inturn.on_end_mutations (
+    mutation text NOT NULL COLLATE pg_catalog."C",
+    seen_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL
+);
+
+CREATE SEQUENCE inturn.on_end_used
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1;
+
 CREATE TABLE inturn.pauses (
     key text NOT NULL COLLATE pg_catalog."C",
     job_id uuid,
@@ -560,6 +620,37 @@ CREATE TABLE inturn.pruning (
     CONSTRAINT pruning_only_row_check CHECK (only_row)
 );
 
+CREATE TABLE inturn.schedule_changes (
+    id text NOT NULL COLLATE pg_catalog."C",
+    seq bigint NOT NULL,
+    definition json,
+    changed_at timestamp with time zone NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', vacuum_truncate='false');
+
+CREATE TABLE inturn.schedule_declarations (
+    id text NOT NULL COLLATE pg_catalog."C",
+    hash text NOT NULL COLLATE pg_catalog."C",
+    definition json NOT NULL,
+    first_seen_at timestamp with time zone NOT NULL,
+    last_seen_at timestamp with time zone NOT NULL
+);
+
+CREATE TABLE inturn.schedules (
+    id text NOT NULL COLLATE pg_catalog."C",
+    revision uuid NOT NULL,
+    definition json,
+    changed_at timestamp with time zone NOT NULL,
+    due_at timestamp with time zone,
+    wake_at timestamp with time zone,
+    paused boolean DEFAULT false NOT NULL,
+    run_requested_at timestamp with time zone,
+    last_job_id uuid,
+    last_due_at timestamp with time zone,
+    problem text
+)
+WITH (autovacuum_vacuum_scale_factor='0.02', autovacuum_vacuum_threshold='5000');
+
 CREATE TABLE public.wallets (
     id text NOT NULL,
     cents integer NOT NULL
@@ -571,48 +662,48 @@ INSERT INTO drizzle.__drizzle_migrations (id, hash, created_at) VALUES
 	(1, '753b10967da66fbb69c6c00246046ff47918b59c0c00e76d11e534ea10cf2bf8', 1);
 
 INSERT INTO inturn.dedupe_windows (id, job_id, closes_at) VALUES
-	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 04:25:50.107703+00');
+	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 08:03:36.090094+00');
 
 INSERT INTO inturn.events (key, id, type, data, job_id, emitted_at) VALUES
-	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 04:25:50.064494+00'),
-	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 04:25:50.116855+00'),
-	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 04:25:50.144093+00'),
-	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 04:25:50.156324+00'),
-	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 04:25:50.279517+00');
+	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 08:03:35.989967+00'),
+	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 08:03:36.123025+00'),
+	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 08:03:36.154476+00'),
+	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 08:03:36.181264+00'),
+	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 08:03:36.382347+00');
 
-INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects) VALUES
-	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:49.896469+00', '2026-12-31 04:25:49.915116+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:49.883049+00', '2026-12-31 04:25:50.007559+00', 1, NULL, NULL, '2026-12-31 04:25:49.884049+00', false, 0, NULL, NULL, NULL, 0),
-	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 04:25:50.029229+00', '2026-12-31 04:25:50.067666+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 04:25:50.075541+00', '2026-12-31 04:25:50.085493+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 04:25:50.090311+00', '2026-12-31 04:25:50.104549+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 04:25:50.107703+00', '2026-12-31 04:25:50.116931+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.122436+00', '2026-12-31 04:25:50.123063+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 04:25:50.127447+00', '2026-12-31 04:25:50.144166+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 04:25:50.148693+00', '2026-12-31 04:25:50.156401+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 04:25:50.179309+00', '2026-12-31 04:25:50.194774+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.203774+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 05:25:50.213009+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 04:25:50.199762+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.215594+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 04:25:50.228516+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 04:25:50.210134+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 04:25:50.270942+00', '2026-12-31 04:25:50.279617+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.218685+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0),
-	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.415051+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0),
-	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.424503+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.428833+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.4327+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.435755+00', NULL, 1, '2026-12-31 05:25:50.435755+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.437861+00', NULL, 1, '2027-02-10 20:25:50.437861+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0),
-	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 04:25:50.439599+00', NULL, 1, NULL, NULL, '2026-12-31 05:25:50.439599+00', false, 0, NULL, NULL, NULL, 0);
+INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects, tick_at) VALUES
+	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:35.728398+00', '2026-12-31 08:03:35.745026+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:35.71856+00', '2026-12-31 08:03:35.920688+00', 1, NULL, NULL, '2026-12-31 08:03:35.71956+00', false, 0, NULL, NULL, NULL, 0, NULL),
+	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 08:03:35.943+00', '2026-12-31 08:03:35.999084+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 08:03:36.012939+00', '2026-12-31 08:03:36.033932+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:03:36.049191+00', '2026-12-31 08:03:36.080212+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 08:03:36.090094+00', '2026-12-31 08:03:36.12315+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.130751+00', '2026-12-31 08:03:36.131323+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 08:03:36.134313+00', '2026-12-31 08:03:36.154587+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 08:03:36.163933+00', '2026-12-31 08:03:36.181338+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:03:36.23179+00', '2026-12-31 08:03:36.241831+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.248696+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 09:03:36.259406+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:03:36.24553+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.263357+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 08:03:36.290585+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:03:36.25456+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 08:03:36.364861+00', '2026-12-31 08:03:36.382434+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.270412+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0, NULL),
+	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.543049+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0, NULL),
+	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.555512+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.559138+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.562529+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.56678+00', NULL, 1, '2026-12-31 09:03:36.56678+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.568892+00', NULL, 1, '2027-02-11 00:03:36.568892+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.570628+00', NULL, 1, NULL, NULL, '2026-12-31 09:03:36.570628+00', false, 0, NULL, NULL, NULL, 0, NULL);
 
 INSERT INTO inturn.keys (key, fence, slow_at, last_event, line_from) VALUES
-	('wallet:ann', 1798691150112260, NULL, 2, 3),
-	('wallet:cy', 1798691150137060, NULL, 1, 0),
-	('wallet:gone', 1798691150151835, NULL, 1, 0),
-	('wallet:bob', 1798691150184685, NULL, 0, 3),
-	('wallet:dee', 1798691150205810, NULL, 0, 0),
-	('wallet:eve', 1798691150219366, NULL, 0, 0),
-	('wallet:fay', 1798691150231825, NULL, 0, 0),
+	('wallet:ann', 1798704216104379, NULL, 2, 3),
+	('wallet:cy', 1798704216141405, NULL, 1, 0),
+	('wallet:gone', 1798704216169230, NULL, 1, 0),
+	('wallet:bob', 1798704216235787, NULL, 0, 3),
+	('wallet:dee', 1798704216251018, NULL, 0, 0),
+	('wallet:eve', 1798704216274577, NULL, 0, 0),
+	('wallet:fay', 1798704216287711, NULL, 0, 0),
 	('wallet:fenced', 7000000000000001, NULL, 1, 0);
 
 INSERT INTO inturn.line (key, seq, job_id) VALUES
@@ -629,21 +720,23 @@ INSERT INTO inturn.line (key, seq, job_id) VALUES
 	('wallet:hal', 23, '18778965-665f-851c-83fe-8b31aff540c4');
 
 INSERT INTO inturn.line_marks (settled, floor, next_settled, next_awaits) VALUES
-	(2, 1, 2, '{}');
+	(15, 11, 15, '{}');
 
 INSERT INTO inturn.migrations (version, applied_at) VALUES
-	(1, '2026-12-31 04:25:49.701202+00'),
-	(2, '2026-12-31 04:25:49.740655+00'),
-	(3, '2026-12-31 04:25:49.755404+00'),
-	(4, '2026-12-31 04:25:49.766095+00'),
-	(5, '2026-12-31 04:25:49.781881+00'),
-	(6, '2026-12-31 04:25:49.794763+00');
+	(1, '2026-12-31 08:03:35.524038+00'),
+	(2, '2026-12-31 08:03:35.563294+00'),
+	(3, '2026-12-31 08:03:35.575275+00'),
+	(4, '2026-12-31 08:03:35.583671+00'),
+	(5, '2026-12-31 08:03:35.602718+00'),
+	(6, '2026-12-31 08:03:35.613276+00'),
+	(7, '2026-12-31 08:03:35.61905+00'),
+	(8, '2026-12-31 08:03:35.632744+00');
 
 INSERT INTO inturn.pauses (key, job_id, paused_at) VALUES
-	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 04:25:50.231216+00');
+	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 08:03:36.306568+00');
 
 INSERT INTO inturn.pruning (only_row, jobs_from, lap_from, lap_began_at, lap_cutoff, lap_ended_at, events_before) VALUES
-	(true, '2026-12-24 04:24:49.998215+00', NULL, '2026-12-31 04:25:49.998215+00', '2026-12-24 04:25:49.998215+00', '2026-12-31 04:25:50.016915+00', '2026-12-24 04:25:49.998215+00');
+	(true, '2026-12-24 08:02:35.892757+00', NULL, '2026-12-31 08:03:35.892757+00', '2026-12-24 08:03:35.892757+00', '2026-12-31 08:03:35.926267+00', '2026-12-24 08:03:35.892757+00');
 
 INSERT INTO public.wallets (id, cents) VALUES
 	('ann', 105),
@@ -656,6 +749,8 @@ SELECT pg_catalog.setval('drizzle.__drizzle_migrations_id_seq', 1, true);
 SELECT pg_catalog.setval('inturn.fence_floor', 0, true);
 
 SELECT pg_catalog.setval('inturn.job_seq', 23, true);
+
+SELECT pg_catalog.setval('inturn.on_end_used', 1, false);
 
 ALTER TABLE ONLY drizzle.__drizzle_migrations
     ADD CONSTRAINT __drizzle_migrations_pkey PRIMARY KEY (id);
@@ -681,6 +776,12 @@ ALTER TABLE ONLY inturn.line
 ALTER TABLE ONLY inturn.migrations
     ADD CONSTRAINT migrations_pkey PRIMARY KEY (version);
 
+ALTER TABLE ONLY inturn.on_end_calls
+    ADD CONSTRAINT on_end_calls_pkey PRIMARY KEY (job_id, seq);
+
+ALTER TABLE ONLY inturn.on_end_mutations
+    ADD CONSTRAINT on_end_mutations_pkey PRIMARY KEY (mutation);
+
 ALTER TABLE ONLY inturn.pauses
     ADD CONSTRAINT pauses_pkey PRIMARY KEY (key);
 
@@ -689,6 +790,15 @@ ALTER TABLE ONLY inturn.pruned_events
 
 ALTER TABLE ONLY inturn.pruning
     ADD CONSTRAINT pruning_pkey PRIMARY KEY (only_row);
+
+ALTER TABLE ONLY inturn.schedule_changes
+    ADD CONSTRAINT schedule_changes_pkey PRIMARY KEY (id, seq);
+
+ALTER TABLE ONLY inturn.schedule_declarations
+    ADD CONSTRAINT schedule_declarations_pkey PRIMARY KEY (id, hash);
+
+ALTER TABLE ONLY inturn.schedules
+    ADD CONSTRAINT schedules_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY public.wallets
     ADD CONSTRAINT wallets_pkey PRIMARY KEY (id);
@@ -711,4 +821,14 @@ CREATE INDEX jobs_by_status ON inturn.jobs USING btree (status, mutation, seq);
 
 CREATE INDEX line_by_seq ON inturn.line USING btree (((seq + 0)));
 
+CREATE INDEX on_end_calls_by_time ON inturn.on_end_calls USING btree (mutation, run_at);
+
 CREATE INDEX repeats_by_job ON inturn.jobs USING btree (repeat_of) WHERE (repeat_of IS NOT NULL);
+
+CREATE INDEX schedule_changes_by_time ON inturn.schedule_changes USING btree (changed_at);
+
+CREATE INDEX schedules_by_wake ON inturn.schedules USING btree (wake_at) WHERE (wake_at IS NOT NULL);
+
+CREATE INDEX static_schedules ON inturn.schedules USING btree (id) WHERE ((definition ->> 'hash'::text) IS NOT NULL);
+
+CREATE TRIGGER record_on_end_call AFTER UPDATE OF finished_at ON inturn.jobs FOR EACH ROW WHEN (((pg_sequence_last_value('inturn.on_end_used'::regclass) IS NOT NULL) AND (old.finished_at IS NULL) AND (new.finished_at IS NOT NULL) AND (new.repeat_of IS NULL))) EXECUTE FUNCTION inturn.record_on_end_call();
