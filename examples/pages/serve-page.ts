@@ -22,7 +22,7 @@ export async function servePage(server: FastifyInstance, path: string, page: URL
   const stem = fileURLToPath(page)
   const html = await readFile(`${stem}.html`, 'utf8')
   // Links get passed on with a slash at the end.
-  for (const alias of new Set([path, path.replace(/\/?$/, '/')])) serve(alias, 'html', html)
+  for (const alias of new Set([path, path.replace(/[^/*]$/, '$&/')])) serve(alias, 'html', html)
   const { outputFiles } = await build({
     entryPoints: [`${stem}.ts`, `${stem}.css`],
     bundle: true,
