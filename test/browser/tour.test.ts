@@ -30,6 +30,34 @@ test('the double click pays once, and so does the next, by keyboard', async () =
   expect(accounts).toEqual([{ cents: 7_500 }, { cents: 7_500 }])
 })
 
+test('the double click pays once when one of its requests fails for 4 s', async () => {
+  const page = await openTour()
+  let requests = 0
+  let failUntil = 0
+  await page.route('**/mutations/withdraw*', async (route) => {
+    if (++requests > 1)
+      return failUntil && Date.now() > failUntil ? route.continue() : route.abort()
+    const response = await route.fetch()
+    failUntil = Date.now() + 4_000
+    await route.fulfill({ response })
+  })
+  await press(page, 'Pay twice')
+  await page.locator('#double-click .ending strong').waitFor()
+  await expectEnding(page, 'double-click').toEqual([
+    '$75.00 left',
+    '2 requests, 1 job: 1 committed.',
+  ])
+})
+
+test('a demo that cannot reach the server says so in plain words', async () => {
+  const page = await openTour()
+  await page.route('**/accounts/*', (route) => route.abort())
+  await press(page, 'Pay twice')
+  await expectTexts(page, '#double-click .ending').toEqual([
+    'We can’t reach the server. Check that it is running, and try again.',
+  ])
+})
+
 test('the 100 likes show as pending while they wait, and then each has a count of its own', async () => {
   const page = await openTour()
   const release = await holdBack(page, 'like')

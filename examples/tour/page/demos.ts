@@ -26,8 +26,10 @@ const dollars = (cents: number): string => `$${(cents / 100).toFixed(2)}`
 
 const doubleClick: Demo<{ balance: number }> = {
   requests: 2,
-  // Each submit has an idempotency key of its own. It is `dedupeWindowMs` that makes them one job.
-  submit: ({ id }) => inturn.submit('withdraw', { accountId: id, cents: 2_500 }),
+  // One idempotency key per form, sent with every click. A stage is shown as one form, so its id will
+  // do. The clicks are then one job, however far apart retries and outages make them arrive.
+  submit: ({ id }) =>
+    inturn.submit('withdraw', { accountId: id, cents: 2_500 }, { idempotencyKey: id }),
   label: ({ id, result }, duplicate) =>
     [
       duplicate ? 'a repeat: the same job' : 'a new job',

@@ -1,5 +1,6 @@
-import { type FinalJob, ProblemError, type Ticket } from 'inturn/client'
+import { type FinalJob, GaveUpError, ProblemError, type Ticket } from 'inturn/client'
 import { element, find } from '../../pages/dom.ts'
+import { ignoreDoubleClicks } from '../../pages/double-clicks.ts'
 import { type Demo, demos, inturn, type Stage } from './demos.ts'
 
 type Ended = FinalJob<unknown, { code: string }>
@@ -7,6 +8,7 @@ type Sent = { tile: HTMLElement; ticket: Ticket<Ended> }
 
 const showPlacesForMs = 2_000
 
+ignoreDoubleClicks()
 for (const [id, demo] of Object.entries(demos)) {
   const section = find(`#${id}`)
   const button = find('button', section)
@@ -22,10 +24,17 @@ for (const [id, demo] of Object.entries(demos)) {
       const { figure, summary } = await run(demo, layTiles(section, demo))
       ending.append(element('strong', '', figure), element('p', 'faint', summary))
     } catch (error) {
-      ending.append(`That did not finish. ${(error as Error).message}`)
+      ending.append(explain(error as Error))
     }
     button.ariaDisabled = null
   })
+}
+
+function explain(error: Error): string {
+  // `fetch` throws a TypeError when it gets no answer.
+  return error instanceof GaveUpError || error instanceof TypeError
+    ? 'We can’t reach the server. Check that it is running, and try again.'
+    : `That did not finish. ${error.message}`
 }
 
 /** One for each request. */
