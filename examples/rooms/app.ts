@@ -2,8 +2,10 @@ import { defineApp } from 'inturn'
 import { authenticateDiner } from './diners.ts'
 import {
   dropItem,
+  freeSeat,
   joinRoom,
   leaveRoom,
+  markPresent,
   markReady,
   openRoom,
   pickItem,
@@ -13,7 +15,17 @@ import {
 export { routes } from './routes.ts'
 
 export default defineApp({
-  mutations: { openRoom, joinRoom, leaveRoom, pickItem, dropItem, markReady, settleRoom },
+  mutations: {
+    openRoom,
+    joinRoom,
+    leaveRoom,
+    markPresent,
+    freeSeat,
+    pickItem,
+    dropItem,
+    markReady,
+    settleRoom,
+  },
   migrations: './drizzle',
   authenticate: authenticateDiner,
   connectHeaders: ['x-diner-secret'],

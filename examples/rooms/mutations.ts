@@ -2,20 +2,23 @@ import { type ApplyContext, type Caller, mutation, reject, resource } from 'intu
 import { z } from 'zod'
 import { isDiner } from './diners.ts'
 import {
+  awayAfterMs,
   evolve,
   findMember,
+  itemsLeft,
   type Member,
   maxMembers,
   orderTotal,
   type Room,
   type RoomEvent,
+  roomIdPattern,
   shareOf,
   takersOf,
+  unready,
 } from './room.ts'
 import { rooms } from './tables.ts'
 
-/** Whoever opens a room makes up its id. It is all that keeps strangers out, so it is long. */
-export const roomId = z.string().regex(/^[\w-]{16,64}$/, 'expected 16 to 64 of A-Z a-z 0-9 _ -')
+export const roomId = z.string().regex(roomIdPattern, 'expected 16 to 64 of A-Z a-z 0-9 _ -')
 
 /** What a reader sees of a text. Invisible characters are still stored: emoji and Persian need some. */
 function looksOf(text: string): string {
@@ -47,7 +50,9 @@ const items = z.array(orderLine).min(1).max(100)
 const member = z.string()
 const item = z.int().min(0)
 const events = {
-  joined: z.object({ member, name: z.string() }),
+  joined: z.object({ member, name: z.string(), at: z.int() }),
+  seen: z.object({ member, at: z.int() }),
+  away: z.object({ member }),
   left: z.object({ member }),
   picked: z.object({ member, item }),
   dropped: z.object({ member, item }),
@@ -86,7 +91,8 @@ export const joinRoom = room.mutation({
     if (room.members.length >= maxMembers) return reject('room_full', { maxMembers })
     const twin = room.members.find((other) => looksOf(other.name) === looksOf(name))
     if (twin) return reject('name_taken', { name: twin.name })
-    record(room, context, { type: 'joined', data: { member, name } })
+    const at = context.job.acceptedAt.getTime()
+    record(room, context, { type: 'joined', data: { member, name, at } })
     return { member }
   },
 })
@@ -99,6 +105,41 @@ export const leaveRoom = room.mutation({
       record(room, context, { type: 'left', data: { member: id } })
       return null
     }),
+})
+
+/**
+ * A closed tab says no goodbye, so every open page sends this now and then. It marks the caller as
+ * present, and the members whose pages have stopped sending it as away.
+ */
+export const markPresent = room.mutation({
+  ...inRoom,
+  input: z.object({ roomId }),
+  apply(room, _input, context) {
+    if (room.settled) return reject('already_settled')
+    const at = context.job.acceptedAt.getTime()
+    for (const { id, seenAt = 0, away } of room.members) {
+      if (id === context.job.caller.id) {
+        record(room, context, { type: 'seen', data: { member: id, at } })
+      } else if (!away && at - seenAt > awayAfterMs) {
+        record(room, context, { type: 'away', data: { member: id } })
+      }
+    }
+    return null
+  },
+})
+
+/** The caller needs no seat: they may be waiting for this one, or be its owner on another phone. */
+export const freeSeat = room.mutation({
+  ...inRoom,
+  input: z.object({ roomId, member: member.max(100) }),
+  apply(room, { member }, context) {
+    if (room.settled) return reject('already_settled')
+    const seated = findMember(room, member)
+    if (!seated) return null
+    if (!seated.away) return reject('not_away', { name: seated.name })
+    record(room, context, { type: 'left', data: { member } })
+    return null
+  },
 })
 
 /** Takes one more portion. `item` is its index in the order. */
@@ -148,10 +189,10 @@ export const settleRoom = room.mutation({
   input: z.object({ roomId }),
   apply: (room, _input, context) =>
     asMember(room, context, ({ id }) => {
-      const left = room.items.filter((line, item) => takersOf(room, item).length < line.quantity)
-      if (left.length > 0) return reject('items_left', { names: left.map(({ name }) => name) })
-      const unready = room.members.filter(({ ready }) => !ready)
-      if (unready.length > 0) return reject('not_ready', { names: unready.map(({ name }) => name) })
+      const left = itemsLeft(room).map(({ name }) => name)
+      if (left.length > 0) return reject('items_left', { names: left })
+      const awaited = unready(room).map(({ name }) => name)
+      if (awaited.length > 0) return reject('not_ready', { names: awaited })
       record(room, context, { type: 'settled', data: { member: id } })
       return { shares: room.members.map((one) => ({ name: one.name, share: shareOf(room, one) })) }
     }),

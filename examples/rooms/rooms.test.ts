@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { atOnce, tally } from '@inturn/test-support/crowd'
 import { createHttp } from '@inturn/test-support/http'
+import { sql } from 'drizzle-orm'
 import { startTestApp } from 'inturn/testing'
 import { afterAll, expect, test } from 'vitest'
 import app, { routes } from './app.ts'
@@ -52,6 +53,30 @@ test("leaving frees one's seat and items, which nobody else can put back", async
   expect((await diners[0].call('pickItem', { item: 1 })).error.code).toBe('not_a_member')
   await host.call('joinRoom', { name: 'Next' })
   expect((await host.call('pickItem', { item: 1 })).result).toEqual({ share: 9_007 })
+})
+
+test('only the seat of a member who is away can be freed, also in a room stored without `seenAt`', async () => {
+  const { roomId, host, diners } = await openRoom(2)
+  await diners[0].call('pickItem', { item: 1 })
+  const { you: member } = await diners[0].read()
+  const away = async () => (await host.read()).room.members.map((one) => one.away ?? false)
+  const forgetFirst = () =>
+    rooms.db.execute(sql`update rooms set members = members #- '{0,seenAt}' where id = ${roomId}`)
+  await host.call('markPresent')
+  expect(await away()).toEqual([false, false])
+
+  await forgetFirst()
+  await host.call('markPresent')
+  expect(await away()).toEqual([true, false])
+  await diners[0].call('markPresent')
+  const late = await host.call('freeSeat', { member })
+  expect(late.error).toEqual({ code: 'not_away', detail: { name: 'D0' } })
+
+  await forgetFirst()
+  await host.call('markPresent')
+  expect(tally(await atOnce(2, () => host.call('freeSeat', { member })))).toEqual({ committed: 2 })
+  expect((await host.read()).room.members.map(({ name }) => name)).toEqual(['D1'])
+  expect((await diners[1].call('pickItem', { item: 1 })).status).toBe('committed')
 })
 
 test('a diner has one seat, and a name one owner, however the name is typed', async () => {

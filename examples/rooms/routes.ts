@@ -7,7 +7,8 @@ import { rooms } from './tables.ts'
 
 export const routes: Routes = async (server, { inturn }) => {
   await servePage(server, '/rooms', new URL('page/order', import.meta.url))
-  await servePage(server, '/rooms/:id', new URL('page/room', import.meta.url))
+  // A damaged link gets the page too, which explains it.
+  await servePage(server, '/rooms/*', new URL('page/room', import.meta.url))
 
   // Whoever has a room's link may look on.
   const forAnyone = { config: { public: true } }

@@ -1,8 +1,8 @@
 import { Client, type IMessage } from '@stomp/stompjs'
 import type { InputOf } from 'inturn/client'
-import { evolve, type Room, type RoomEvent } from '../room.ts'
+import { evolve, type Room, type RoomEvent, reportEveryMs, roomIdPattern } from '../room.ts'
 import { dinerHeaders, randomId } from './diner.ts'
-import { alreadySo, explainOutcome, explainProblem, type Mutations } from './words.ts'
+import { alreadySo, explainProblem, type Mutations, type Refusal, wentWrong } from './words.ts'
 
 const retryMs = 1_000
 const heartbeatMs = 10_000
@@ -19,7 +19,10 @@ export interface Listener {
   changed(snapshot: Snapshot): void
   connected(isLive: boolean): void
   /** Something that this page sent was turned down. */
-  refused(words: string): void
+  refused(refusal: Refusal | string): void
+  /** The clicks that have no answer yet. */
+  waiting(clicks: readonly Click[]): void
+  unreachable(): void
   missing(): void
 }
 
@@ -28,8 +31,10 @@ export type Send = <Name extends keyof Mutations>(
   input: Omit<InputOf<Mutations[Name]>, 'roomId'>,
 ) => void
 
-interface Click {
+export interface Click {
   mutation: keyof Mutations
+  /** The item that it takes or puts back, if any. */
+  item: number | undefined
   body: string
   idempotencyKey: string
 }
@@ -59,6 +64,7 @@ export function connectToRoom(roomId: string, listener: Listener): Send {
       stomp.subscribe('/user/jobs', onAnswer)
       stomp.subscribe(`/keys/room:${roomId}`, onEvent, { after: String(snapshot.after) })
       sendFirst()
+      reportPresence()
       listener.connected(true)
     },
     onWebSocketClose: () => listener.connected(false),
@@ -67,18 +73,35 @@ export function connectToRoom(roomId: string, listener: Listener): Send {
   /** Only when there is none. After a reconnect, the missed events are enough. */
   async function readSnapshot(): Promise<void> {
     if (snapshot) return
+    if (!roomIdPattern.test(roomId)) return await giveUp()
     try {
       const signal = AbortSignal.timeout(heartbeatMs)
       const response = await fetch(`/rooms/${roomId}/state`, { headers, signal })
       if (response.ok) snapshot = (await response.json()) as Snapshot
-      if (response.status === 404) {
-        listener.missing()
-        await stomp.deactivate()
-      }
+      if (response.status === 404) return await giveUp()
     } catch {
       // The next connection tries again.
     }
     if (snapshot) listener.changed(snapshot)
+    else listener.unreachable()
+  }
+
+  async function giveUp(): Promise<void> {
+    listener.missing()
+    await stomp.deactivate()
+  }
+
+  /** This goes over HTTP, apart from the clicks, because it needs neither an order nor an answer. */
+  function reportPresence(): void {
+    if (!snapshot || snapshot.room.settled || snapshot.room.members.length === 0) return
+    fetch('/mutations/markPresent', {
+      method: 'POST',
+      headers: { ...headers, 'content-type': 'application/json' },
+      body: JSON.stringify({ roomId }),
+      signal: AbortSignal.timeout(reportEveryMs),
+    }).catch(() => {
+      // The next report takes its place.
+    })
   }
 
   function onEvent({ headers, body }: IMessage): void {
@@ -104,11 +127,11 @@ export function connectToRoom(roomId: string, listener: Listener): Send {
     }
     unanswered.shift()
     sendFirst()
-    if (answer.error && answer.error.code === alreadySo[click.mutation]) return
-    const words = headers.problem
-      ? explainProblem(answer.detail, answer.errors)
-      : explainOutcome(answer)
-    if (words) listener.refused(words)
+    listener.waiting(unanswered)
+    if (headers.problem) listener.refused(explainProblem(answer.errors))
+    else if (answer.status === 'rejected') {
+      if (answer.error.code !== alreadySo[click.mutation]) listener.refused(answer.error)
+    } else if (answer.status !== 'committed') listener.refused(wentWrong)
   }
 
   function sendFirst(): void {
@@ -122,9 +145,18 @@ export function connectToRoom(roomId: string, listener: Listener): Send {
   }
 
   stomp.activate()
+  setInterval(reportPresence, reportEveryMs)
+  // A phone stops the timers of a page that is out of sight.
+  document.addEventListener('visibilitychange', () => document.hidden || reportPresence())
+
   return (mutation, input) => {
     const body = JSON.stringify({ ...input, roomId })
-    unanswered.push({ mutation, body, idempotencyKey: randomId() })
+    const { item } = input as { item?: number }
+    // People press again when nothing seems to happen. They mean the click that is still waiting.
+    const previous = unanswered.filter((click) => click.item === item).at(-1)
+    if (previous?.mutation === mutation && previous.body === body) return
+    unanswered.push({ mutation, item, body, idempotencyKey: randomId() })
+    listener.waiting(unanswered)
     if (unanswered.length === 1) sendFirst()
   }
 }

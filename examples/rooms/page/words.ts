@@ -3,19 +3,23 @@ import type app from '../app.ts'
 
 export type Mutations = typeof app.mutations
 export type Outcome = OutcomeOf<Mutations[keyof Mutations]>
+export type Refusal = Extract<Outcome, { status: 'rejected' }>['error']
 
 export const won: (amount: number) => string = new Intl.NumberFormat('en', {
   style: 'currency',
   currency: 'KRW',
 }).format
 
-const list = (names: string[]): string => new Intl.ListFormat('en').format(names)
+export const wentWrong = 'Something went wrong, and nothing was changed.'
+export const unreachable = 'We can’t get through right now. Check your connection, and try again.'
 
-/** Nothing for a job that committed. A new refusal on the server fails to compile until it is here. */
-export function explainOutcome(job: Outcome): string {
-  if (job.status === 'committed') return ''
-  if (job.status !== 'rejected') return 'Something went wrong, and nothing was changed.'
-  const { error } = job
+function list(names: string[]): string {
+  const few = names.length > 3 ? [...names.slice(0, 2), `${names.length - 2} more`] : names
+  return new Intl.ListFormat('en').format(few)
+}
+
+/** A new refusal on the server fails to compile until it is here. */
+export function explainRefusal(error: Refusal): string {
   switch (error.code) {
     case 'none_left':
       return `Too late: there is no ${error.detail.name} left.`
@@ -31,6 +35,8 @@ export function explainOutcome(job: Outcome): string {
       return 'You already have a seat.'
     case 'not_a_member':
       return 'Join the table first.'
+    case 'not_away':
+      return `${error.detail.name} is back, and keeps the seat.`
     case 'share_changed':
       return `Your share is now ${won(error.detail.share)}. Still ready?`
     case 'items_left':
@@ -53,7 +59,8 @@ export const alreadySo: { [Name in keyof Mutations]?: string } = {
   settleRoom: 'already_settled',
 }
 
-export function explainProblem(detail: string, errors: FieldError[] = []): string {
+/** A problem's own `detail` is written for programmers, so a diner never sees it. */
+export function explainProblem(errors: FieldError[] = []): string {
   const faults = errors.map(({ field, message }) => {
     // People count from 1.
     const place = field.replace(
@@ -62,5 +69,5 @@ export function explainProblem(detail: string, errors: FieldError[] = []): strin
     )
     return `Check the ${place}: ${message}.`
   })
-  return faults.join(' ') || detail
+  return faults.join(' ') || wentWrong
 }
