@@ -1,5 +1,6 @@
 import { runsByLabel } from './audit/effects.ts'
-import { isEffect, isVersioned } from './audit/model.ts'
+import { isExcused, measureUsage } from './audit/limits.ts'
+import { hasOnEnd, isEffect, isVersioned, limits, staticSchedule } from './audit/model.ts'
 import { isBehind } from './audit/timing.ts'
 import { byLabel, isInDoubt, outcomeOf } from './audit/told.ts'
 import type { History, Operation, Pause } from './history.ts'
@@ -38,6 +39,15 @@ export function countCases(history: History, watchersOvertaken: number): Case[] 
       job.input.counter && names.includes(job.mutation) && ended(job, 'committed')
   const answered = (start: string) =>
     probes.filter(({ path, status }) => path.startsWith(start) && status === 200).length
+  const { schedules, endNotices, limitedRuns, outages } = history
+  const countTicks = (isStatic: boolean) =>
+    schedules.filter(({ id }) => (id === staticSchedule) === isStatic).flatMap(({ ticks }) => ticks)
+      .length
+  const ticksAfterFailure = schedules.flatMap(({ ticks }) =>
+    ticks.filter((_, index) => ticks[index - 1]?.status === 'failed'),
+  )
+  const noticed = new Set(endNotices.map(({ jobId }) => jobId))
+  const usage = measureUsage(limitedRuns).filter(({ run }) => !isExcused(run, outages))
 
   const always = [
     jobs('Follow-ups that ended', (job) => job.parent && exists(job)),
@@ -82,6 +92,30 @@ export function countCases(history: History, watchersOvertaken: number): Case[] 
     total(
       'Increments that bypassed inturn',
       increments.filter(({ label }) => label === null).length,
+    ),
+    total('Ticks of the static schedule', countTicks(true)),
+    total("Ticks of handlers' schedules", countTicks(false)),
+    total('Ticks that followed a failed tick', ticksAfterFailure.length),
+    jobs(
+      'Schedules undone with their job',
+      (job) => job.input.commits && (ended(job, 'rejected') || ended(job, 'failed')),
+    ),
+    ...['committed', 'rejected', 'failed', 'cancelled', 'expired'].map((status) =>
+      jobs(
+        `Follow-ups from onEnd of ${status} jobs`,
+        (job) => hasOnEnd(job) && ended(job, status) && noticed.has(job.records[0]?.id),
+      ),
+    ),
+    total(
+      'Runs that filled a concurrency above 1',
+      usage.filter(
+        ({ run, running }) => running > 1 && running === limits[run.mutation].concurrency,
+      ).length,
+    ),
+    total(
+      'Runs that filled a rate',
+      usage.filter(({ run, startsInWindow }) => startsInWindow === limits[run.mutation].rate?.max)
+        .length,
     ),
     total('Scrapes answered', answered('/metrics')),
     total('Reads of /admin answered', answered('/admin')),

@@ -14,6 +14,8 @@ export interface Input {
   counter?: string
   /** The handler throws until the operator mends the job. */
   broken?: boolean
+  /** Every run defines a schedule, named by the label, that ends once this many ticks have committed. */
+  commits?: number
   /** Submitted by every run, before it throws or refuses. */
   followUp?: { mutation: string; input: Input; delayMs?: number | undefined }
 }
@@ -111,6 +113,43 @@ export interface EffectRun {
   ranAt: number
 }
 
+/** A run of a mutation with a `limit`. Only runs whose leases held to their end are recorded. */
+export interface LimitedRun {
+  mutation: string
+  label: string
+  cents: number
+  beganAt: number
+  endedAt: number
+}
+
+/** A follow-up that `onEnd` submitted. */
+export interface EndNotice {
+  /** These two are what `onEnd` was told of the job that had ended. */
+  jobId: string
+  jobStatus: string
+  /** The follow-up's own status. */
+  status: string
+}
+
+/** A job that a schedule made. Its times are milliseconds since 1970, on Postgres's clock. */
+export interface Tick {
+  dueAt: number
+  recordedAt: number
+  endedAt: number | null
+  status: string
+  attempts: number
+}
+
+export interface Schedule {
+  id: string
+  /** On the clock of the ticks. */
+  definedAt: number | undefined
+  /** In the order in which they were recorded, pruned or not. */
+  ticks: Tick[]
+  /** The due times that its ticks wrote to the app's table, in the order of the writes. */
+  written: number[]
+}
+
 /** A time throughout which these accounts were paused. */
 export interface Pause {
   accounts: string[]
@@ -166,6 +205,11 @@ export interface History {
   operations: Operation[]
   watchers: Watcher[]
   effectRuns: EffectRun[]
+  limitedRuns: LimitedRun[]
+  endNotices: EndNotice[]
+  schedules: Schedule[]
+  /** The static schedule was not paused before this time, which is on the clock of the ticks. */
+  tickedUntil: number
   pauses: Pause[]
   probes: Probe[]
   outages: Outage[]

@@ -25,7 +25,7 @@ async function startRun(fault: string) {
   const read = (file: string) => readFile(join(folder, file), 'utf8')
   const pids = new Map<string, number>()
   for (const name of await readdir(folder)) {
-    if (/\.order$|^outside$|^bundle-/.test(name)) continue
+    if (/\.order$|^outside$/.test(name)) continue
     const text = await read(name.endsWith('.log') ? name : `${name}/server.pid`)
     pids.set(name, Number(text.match(/(?:^|"pid":)(\d+)/)?.[1]))
   }

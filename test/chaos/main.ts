@@ -77,7 +77,7 @@ const passed = result.problems.length === 0
 console.log(`\n${formatSummary(result.summary)}\n`)
 console.log(
   passed
-    ? 'PASSED: no job or event lost, doubled or reordered, and no update lost.'
+    ? 'PASSED: no job, tick or event lost, doubled or reordered, and no update lost.'
     : formatFailure(result, options),
 )
 // A fault that was cut short may still be waiting for a store.

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { atOnce } from '@inturn/test-support/crowd'
+import { staticSchedule } from './audit/model.ts'
 import type { Pause } from './history.ts'
 import type { Random } from './random.ts'
-import type { Outside } from './rig/outside.ts'
-import { maxBacklog } from './rig/rig.ts'
+import { findUnfinished } from './rig/records.ts'
+import { maxBacklog, type Rig } from './rig/rig.ts'
 import { type Sender, stuckAfterMs } from './sender.ts'
 import { drawAccount, pausingJob, planJobOn } from './workload.ts'
 
@@ -18,22 +19,24 @@ interface PausedKey {
 
 /** Pauses keys, one pause at a time, sends jobs to wait behind the pause, and lifts it. */
 export class Operator {
+  /** The static schedule was not paused before this time, in milliseconds since 1970. */
+  tickedUntil = 0
   readonly #sender: Sender
-  readonly #outside: Outside
+  readonly #rig: Rig
   readonly #pauses: Pause[]
   readonly #random: Random
   /** By key: when a resume last went unanswered. It may yet arrive, and lift a later pause. */
   readonly #doubts = new Map<string, number>()
   readonly #following: Promise<unknown>[] = []
 
-  constructor(sender: Sender, outside: Outside, pauses: Pause[], random: Random) {
+  constructor(sender: Sender, rig: Rig, pauses: Pause[], random: Random) {
     this.#sender = sender
-    this.#outside = outside
+    this.#rig = rig
     this.#pauses = pauses
     this.#random = random
   }
 
-  /** Resolves after `finishing` and `others`, once no job is pending, be it a follow-up or in doubt. */
+  /** Resolves after `finishing` and `others`, once no job is pending and none is still to come. */
   async run(finishing: AbortSignal, others: Promise<unknown>): Promise<void> {
     for (let count = 0; !finishing.aborted; count++) {
       const random = this.#random.fork()
@@ -42,12 +45,29 @@ export class Operator {
       if (count % 2 === 0) await this.#pauseByHand(`p${count}`, random, count % 8 === 0)
       else await this.#pauseByFailure(`p${count}`, random)
     }
-    const allEnded = Promise.all([others, ...this.#following]).then(() => true)
+    const stopping = this.#stopStaticSchedule()
+    const allEnded = Promise.all([others, stopping, ...this.#following]).then(() => true)
     while (!(await Promise.race([allEnded, sleep(500)]))) await this.#liftStrayPauses()
-    await this.#lookUntil('no job was pending', async () => {
+    let unfinished: string[] = []
+    await this.#lookUntil('no job was pending or still to come', async () => {
       await this.#liftStrayPauses()
+      unfinished = await findUnfinished(this.#rig.sql)
+      if (unfinished.length > 0) return false
       return (await this.#ask('GET', '/jobs?status=pending')).jobs.length === 0
+    }).catch((cause) => {
+      throw new Error(`The run did not come to rest: ${unfinished.join(', ')}.`, { cause })
     })
+  }
+
+  /** Lets it catch up first. The schedules of handlers remove themselves. */
+  async #stopStaticSchedule(): Promise<void> {
+    const path = `/schedules/${staticSchedule}`
+    this.tickedUntil = Date.now()
+    await this.#lookUntil(
+      'the static schedule had caught up',
+      async () => Date.parse((await this.#ask('GET', path)).nextDueAt) > this.tickedUntil,
+    )
+    await this.#ask('POST', `${path}/pause`)
   }
 
   async #pauseByHand(label: string, random: Random, floods: boolean): Promise<void> {
@@ -61,12 +81,12 @@ export class Operator {
     const operation = pausingJob(label, random)
     const { accounts } = operation.input
     const job = await this.#sender.submit(operation)
-    if (!job) return this.#outside.mend(label, label)
+    if (!job) return this.#rig.outside.mend(label, label)
     await this.#lookUntil(`${label} paused its keys`, () => this.#liftStrayPauses(job.id))
     await this.#hold({ accounts, by: 'failure' }, label, random, false)
     if (random.percent(30)) await this.#sender.cancel(operation, job.id, 'operator cancel')
     else {
-      this.#outside.mend(label, label)
+      this.#rig.outside.mend(label, label)
       await this.#resume(`account:${random.pick(accounts)}`)
     }
     this.#keep(this.#sender.follow(operation, job))

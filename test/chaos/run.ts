@@ -13,7 +13,13 @@ import { writeFromOutside } from './outside-writer.ts'
 import { probeMembers } from './probes.ts'
 import { sendLongDelays, tryStaleFences } from './pruning.ts'
 import { createRandom } from './random.ts'
-import { attachRecords, countPrunedEvents, readPrunedEvents } from './rig/records.ts'
+import {
+  attachRecords,
+  countPrunedEvents,
+  readEndNotices,
+  readPrunedEvents,
+  readSchedules,
+} from './rig/records.ts'
 import type { Cleanups } from './rig/restartable.ts'
 import { type Rig, startRig } from './rig/rig.ts'
 import { Sender } from './sender.ts'
@@ -71,7 +77,8 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     outages: struck,
     pruning: retentionMs ? { retentionMs, events: noEvents, staleFences: [] } : undefined,
     ...{ pauses: [], probes: [], effectRuns: [], closing: [], entries: [], receipts: [] },
-    ...{ counters: [], increments: [] },
+    ...{ counters: [], increments: [], limitedRuns: [], endNotices: [], schedules: [] },
+    tickedUntil: 0,
   }
   const { pruning } = history
 
@@ -81,7 +88,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     const faultsOver = new AbortController()
     const finishing = AbortSignal.any([faultsOver.signal, signal])
     const clients = new Clients(sender, rig.outside)
-    const operator = new Operator(sender, rig.outside, history.pauses, random.fork())
+    const operator = new Operator(sender, rig, history.pauses, random.fork())
     const striking = inflictFaults({
       rig,
       kinds,
@@ -112,6 +119,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
         .then(() => clients.sendLastJobs())
         .then(() => watchers.finish(retentionMs)),
     ])
+    history.tickedUntil = operator.tickedUntil
     await clients.readAgain()
   }
 
@@ -121,8 +129,10 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
     rig = await startRig({ folder, cleanups, signal, random: random.fork(), retentionMs, onDeath })
     await Promise.race([play(rig), givenUp])
     signal.throwIfAborted()
-    Object.assign(history, await readTables(rig), { effectRuns: rig.outside.readRuns() })
+    Object.assign(history, await readTables(rig), rig.outside.readRuns())
     await attachRecords(rig.sql, history.operations)
+    history.endNotices = await readEndNotices(rig.sql)
+    history.schedules = await readSchedules(rig.sql)
     if (pruning) pruning.events = await countPrunedEvents(rig.sql)
     isWhole = true
   } catch (error) {
@@ -148,6 +158,8 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosResult> {
       'watchers',
       'entries',
       'increments',
+      'schedules',
+      'endNotices',
       'pauses',
       'probes',
     ] as const) {

@@ -36,7 +36,7 @@ const kinds = [
   // Deposits whose input changes between the releases: plain, and as a resource.
   { mutation: 'bonus', keys: 1, share: 1 },
   { mutation: 'tip', keys: 1, share: 1 },
-  // Effects.
+  // Effects. Like bonus, ping has a limit. Like wire and reward, it has an onEnd.
   { mutation: 'notify', keys: 1, share: 2 },
   { mutation: 'ping', keys: 0, share: 1 },
   // Transfers that pause their keys when they fail. Only the operator sends them.
@@ -117,6 +117,7 @@ function drawJob(label: string, kind: (typeof kinds)[0], random: Random, followU
     queryMs: random.percent(15) ? random.between(5, 40) : 0,
   }
   if (random.percent(kind.counterPercent ?? 0)) input.counter = random.pick(counterIds)
+  if (random.percent(2)) input.commits = random.between(1, 3)
   if (random.percent(isEffect(kind) ? 3 * followUpChance : followUpChance)) {
     input.followUp = {
       ...drawJob(`${label}f`, random.pick(followUpKinds), random, followUpChance - 5),

@@ -7,13 +7,16 @@ import {
   type HandlerContext,
   type Mutation,
   mutation,
+  type OnEndContext,
   reject,
   resource,
 } from 'inturn'
 import { Redis } from 'ioredis'
 import { z } from 'zod'
+import { recordingRuns } from './limited.ts'
 import { obeyOrders } from './orders.ts'
 import { mendedAs, noteRun, now, release } from './outside.ts'
+import { schedules, tick } from './schedules.ts'
 import { accounts, counters, entries, increments } from './tables.ts'
 
 export { routes } from './routes.ts'
@@ -27,6 +30,7 @@ const input = z.object({
   queryMs: z.int(),
   counter: z.string().optional(),
   broken: z.boolean().optional(),
+  commits: z.int().optional(),
   parentRanAt: z.number().optional(),
   get followUp() {
     return z.object({ mutation: z.string(), input, delayMs: z.int().optional() }).optional()
@@ -42,22 +46,38 @@ const retrying = { maxAttempts: 3, backoffMs: 10 }
 const grouped = { groupCommit: true }
 const pausing = { maxAttempts: 1, onFailure: 'pause' } as const
 
+/** Its input is all that the auditor needs, so it does nothing. */
+const noteEnd = mutation({
+  input: z.object({ jobId: z.string(), jobStatus: z.string() }),
+  key: ({ jobId }) => `end:${jobId}`,
+  run() {},
+})
+const notingEnd = {
+  onEnd: (job: { id: string; status: string }, { submit }: OnEndContext) =>
+    submit(noteEnd, { jobId: job.id, jobStatus: job.status }),
+}
+
 /** Version 2 counts in tenths of a cent. Either's input fits the other's schema, and would be misread. */
 const unitsPerCent = release === 2 ? 10 : 1
 const inUnits = (order: Script): Script => ({ ...order, cents: order.cents * unitsPerCent })
 const versioned =
   release === 2 ? { version: 2, upgrade: (old: unknown) => inUnits(old as Script) } : {}
 
-/** Starts a run. Its follow-up comes first, so that each undone run has one to lose. */
-function begin(order: Script, { job, submit }: Pick<HandlerContext, 'job' | 'submit'>) {
+type CommonContext = Pick<HandlerContext, 'job' | 'submit' | 'schedule'>
+
+/** Starts a run. Its follow-up and schedule come first, so that each undone run has them to lose. */
+function begin(order: Script, { job, submit, schedule }: CommonContext) {
   const ranAt = now()
   if (order.followUp) {
     const { mutation: name, input: next, delayMs } = order.followUp
     const shaped = name === 'bonus' || name === 'tip' ? inUnits(next) : next
     submit(mutations[name], { ...shaped, parentRanAt: ranAt }, { delayMs })
   }
-  const label = order.broken ? mendedAs(order.label) : order.label
-  return { label: label ?? order.label, ranAt, throws: !label || job.attempt <= order.throws }
+  const mended = order.broken ? mendedAs(order.label) : order.label
+  const label = mended ?? order.label
+  const { commits } = order
+  if (commits) schedule(label, tick, { schedule: label, commits }, { everyMs: 1_000 })
+  return { label, ranAt, throws: !mended || job.attempt <= order.throws }
 }
 
 /** Called before a job throws or refuses, so that each undone run has events to lose. */
@@ -76,8 +96,8 @@ function announce(
  * Adds `cents` times its sign to each account. It reads without a lock and writes before it throws
  * or refuses, so only inturn stands between it and a wrong balance.
  */
-function moving(signs: number[], options = {}, units = 1) {
-  async function run(order: Script, context: HandlerContext) {
+function moveInTables(signs: number[], units = 1) {
+  return async (order: Script, context: HandlerContext) => {
     const { tx } = context
     const { label, ranAt, throws } = begin(order, context)
     const rows = await tx.select().from(accounts).where(inArray(accounts.id, order.accounts))
@@ -109,8 +129,10 @@ function moving(signs: number[], options = {}, units = 1) {
     if (throws) throw new Error('As scripted.')
     return after.some(({ cents }) => cents < 0) ? reject('insufficient_funds', before) : after
   }
+}
 
-  return mutation({ input, key: keysOf, run, ...retrying, ...options })
+function moving(signs: number[], options = {}) {
+  return mutation({ input, key: keysOf, run: moveInTables(signs), ...retrying, ...options })
 }
 
 const byTable = resource({ name: 'account', table: accounts })
@@ -152,7 +174,7 @@ const withCounters = resource({
   },
 })
 
-/** The same as `moving`, in memory. It too changes the state before it throws or refuses. */
+/** The same as `moveInTables`, in memory. It too changes the state before it throws or refuses. */
 function applying(signs: number[], units = 1) {
   return (rows: Account[], order: Script, context: ApplyContext) => {
     const { label, ranAt, throws } = begin(order, context)
@@ -178,6 +200,7 @@ function movingInMemory(account: typeof byTable, signs: number[], options = {}, 
 
 const reward = withCounters.mutation({
   ...onAccounts,
+  ...notingEnd,
   apply([{ row, counts }], order, context) {
     if (order.counter) counts[order.counter] += 1
     return applying([1])([row], order, context)
@@ -185,7 +208,7 @@ const reward = withCounters.mutation({
 })
 
 /** Its result names the run that gave it. It heeds no signal, as outside work may not. */
-async function callOutside(order: Script, context: Pick<HandlerContext, 'job' | 'submit'>) {
+async function callOutside(order: Script, context: CommonContext) {
   const { label, ranAt, throws } = begin(order, context)
   noteRun({ label, jobId: context.job.id, ranAt })
   // One without a key holds up no other job, so it can last until a fault strikes.
@@ -194,25 +217,45 @@ async function callOutside(order: Script, context: Pick<HandlerContext, 'job' | 
   return { ranAt }
 }
 
+const bonus = mutation({
+  input,
+  key: keysOf,
+  limit: { concurrency: 1, rate: { max: 2, perMs: 250 } },
+  run: recordingRuns('bonus', moveInTables([1], unitsPerCent)),
+  ...retrying,
+  ...versioned,
+})
+
+const ping = effect({
+  input,
+  limit: { concurrency: 2, by: ({ cents }) => cents % 2 },
+  run: recordingRuns('ping', callOutside),
+  ...retrying,
+  ...notingEnd,
+})
+
 const mutations: Record<string, Mutation> = {
   deposit: moving([1], grouped),
   withdraw: moving([-1]),
   transfer: moving([-1, 1]),
-  wire: moving([-1, 1], grouped),
+  wire: moving([-1, 1], { ...grouped, ...notingEnd }),
   credit: movingInMemory(byTable, [1]),
   debit: movingInMemory(byHand, [-1]),
   pay: movingInMemory(byTable, [-1, 1]),
   reward,
-  bonus: moving([1], versioned, unitsPerCent),
+  bonus,
   tip: movingInMemory(byTable, [1], versioned, unitsPerCent),
   settle: moving([-1, 1], pausing),
   remit: movingInMemory(byTable, [-1, 1], pausing),
   notify: effect({ input, key: keysOf, run: callOutside, ...retrying }),
-  ping: effect({ input, run: callOutside, ...retrying }),
+  ping,
+  noteEnd,
+  tick,
 }
 
 export default defineApp({
   mutations,
+  schedules,
   migrations: './drizzle',
   canWatch: () => true,
 })

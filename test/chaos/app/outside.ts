@@ -1,6 +1,7 @@
 // What a handler sees and does outside the database: a clock, and a folder that the run shares.
 import { appendFileSync, existsSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import type { LimitedRun } from '../history.ts'
 
 const { CHAOS_OUTSIDE = '', CHAOS_CLOCK_ORIGIN, CHAOS_RELEASE } = process.env
 
@@ -15,6 +16,10 @@ export function now(): number {
 /** An effect's outside work. No kill or rollback undoes it. */
 export function noteRun(run: { label: string; jobId: string; ranAt: number }): void {
   appendFileSync(join(CHAOS_OUTSIDE, 'runs.jsonl'), `${JSON.stringify(run)}\n`)
+}
+
+export function noteLimitedRun(run: LimitedRun): void {
+  appendFileSync(join(CHAOS_OUTSIDE, 'limited-runs.jsonl'), `${JSON.stringify(run)}\n`)
 }
 
 /** The label under which a broken job goes on, once the operator has mended it. */

@@ -26,3 +26,10 @@ export const counters = pgTable('counters', { id: text().primaryKey(), count: in
 
 /** A row for each increment of a counter. The outside writer's rows have no label. */
 export const increments = pgTable('increments', { counter: text().notNull(), label: text() })
+
+/** A row for each tick of a schedule that committed. */
+export const ticks = pgTable('ticks', {
+  position: bigserial({ mode: 'number' }).primaryKey(),
+  schedule: text().notNull(),
+  dueAt: doublePrecision('due_at').notNull(),
+})

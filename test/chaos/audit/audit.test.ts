@@ -12,12 +12,15 @@ import {
   failed,
   findingsIn,
   fullHistory,
+  limitedRun,
   moved,
   numbered,
   refused,
   retell,
+  scheduleOf,
   sendAt,
   soundHistory,
+  tickAt,
 } from './histories.fixture.ts'
 
 type Tamper = (history: ReturnType<typeof soundHistory>) => unknown
@@ -255,6 +258,7 @@ const allowed: [what: string, doctor: Doctor][] = [
       h.crowdedOut.requests.unshift(asked('submit', 290))
       record(h.crowdedOut, { status: 'expired' })
       h.crowdedOut.expiresInMs = 1
+      h.endNotices.push({ jobId: 'crowdedOut', jobStatus: 'expired', status: 'committed' })
     },
   ],
   ['a cancel that won unanswered', (h) => h.cancelled.requests.splice(3, 1, asked('cancel', 310))],
@@ -427,6 +431,169 @@ const laterCrimes: [what: string, finding: string, doctor: Doctor][] = [
 
 test.for(laterCrimes)('the auditor catches %s', ([, finding, doctor]) => {
   expect(fullFindings(doctor)).toContain(finding)
+})
+
+/** Gives the static schedule, or that of job0, other ticks. */
+const tickStatic = (h: Full, ...seconds: number[]) =>
+  h.schedules.splice(0, 1, scheduleOf('static', 500, ...seconds.map((second) => second * 1_000)))
+const tickJob0 = (h: Full, ...seconds: number[]) =>
+  h.schedules.splice(1, 1, scheduleOf('job0', 0, ...seconds.map((second) => second * 1_000)))
+const changeTick = (h: Full, index: number, change: object) =>
+  Object.assign(h.schedules[0].ticks[index], change)
+
+const scheduleCrimes: [what: string, finding: string, doctor: Doctor][] = [
+  ['a lost first tick', 'lost tick: static', (h) => tickStatic(h, 4, 6, 8, 10)],
+  ['a lost tick', 'lost tick: static', (h) => tickStatic(h, 2, 6, 8, 10)],
+  ['a lost last tick', 'lost tick: static', (h) => tickStatic(h, 2, 4, 6, 8)],
+  ['a static schedule that a failure stopped', 'lost tick: static', (h) => tickStatic(h, 2, 4, 6)],
+  ['a static schedule that was never defined', 'lost tick: static', (h) => h.schedules.shift()],
+  ["a handler's schedule that a failure stopped", 'lost tick: job0', (h) => tickJob0(h, 1, 2, 3)],
+  ["a handler's schedule that never ticked", 'lost tick: job0', (h) => tickJob0(h)],
+  ['a committed job without its schedule', 'lost tick: job0', (h) => h.schedules.pop()],
+  [
+    'a tick that never ended',
+    'lost tick: static',
+    (h) => h.schedules[0].ticks.push({ ...tickAt(12_000), status: 'pending', endedAt: null }),
+  ],
+  [
+    'a tick that became two jobs',
+    'doubled tick: static',
+    (h) => {
+      tickStatic(h, 2, 4, 4, 6, 8, 10)
+      changeTick(h, 2, { recordedAt: 4_030, endedAt: 4_040 })
+    },
+  ],
+  [
+    'two ticks that were swapped',
+    'reordered tick: static',
+    (h) => {
+      tickStatic(h, 4, 2, 6, 8, 10)
+      changeTick(h, 1, { recordedAt: 4_030, endedAt: 4_040 })
+    },
+  ],
+  ['ticks that overlap', 'overlapping ticks: static', (h) => changeTick(h, 0, { endedAt: 4_011 })],
+  ['an early tick', 'too early: static', (h) => changeTick(h, 1, { recordedAt: 3_999 })],
+  ['a tick after the removal', 'stray tick: job0', (h) => tickJob0(h, 1, 2, 3, 4, 5)],
+  [
+    "a refused job's schedule",
+    'stray schedule: job1',
+    (h) => h.schedules.push(scheduleOf('job1', 0, 1_000)),
+  ],
+  [
+    'a tick that ended against its script',
+    'unscripted outcome: static',
+    (h) => changeTick(h, 2, { status: 'expired' }),
+  ],
+  [
+    'a tick that spent an attempt on a fault',
+    'wrong attempts: static',
+    (h) => changeTick(h, 0, { attempts: 2 }),
+  ],
+  ['a tick that wrote twice', 'wrong tick write: job0', (h) => h.schedules[1].written.push(4_000)],
+  ['a tick whose write is gone', 'wrong tick write: job0', (h) => h.schedules[1].written.pop()],
+  [
+    'a write of a failed tick',
+    'wrong tick write: job0',
+    (h) => h.schedules[1].written.splice(2, 0, 3_000),
+  ],
+  [
+    'writes of ticks out of order',
+    'wrong tick write: job0',
+    (h) => h.schedules[1].written.reverse(),
+  ],
+]
+
+const noticeOf = (h: Full, id: string) => h.endNotices.filter(({ jobId }) => jobId === id)[0]
+
+const onEndCrimes: [what: string, finding: string, doctor: Doctor][] = [
+  [
+    'two follow-ups from one onEnd',
+    'doubled onEnd: expired',
+    (h) => h.endNotices.push(noticeOf(h, 'expired')),
+  ],
+  [
+    'an onEnd that was told another status',
+    'wrong onEnd: cancelled',
+    (h) => Object.assign(noticeOf(h, 'cancelled'), { jobStatus: 'committed' }),
+  ],
+  [
+    'a follow-up from onEnd that never ran',
+    'lost onEnd: joined',
+    (h) => Object.assign(noticeOf(h, 'joined'), { status: 'pending' }),
+  ],
+  [
+    'an onEnd of a job that was rolled back',
+    'stray onEnd: rolledBack',
+    (h) => h.endNotices.push({ ...noticeOf(h, 'joined'), jobId: 'rolledBack' }),
+  ],
+  ...['delayed', 'cancelled', 'expired'].map((id): [string, string, Doctor] => [
+    `the ${id} job without its onEnd`,
+    `lost onEnd: ${id}`,
+    (h) => h.endNotices.splice(h.endNotices.indexOf(noticeOf(h, id)), 1),
+  ]),
+  [
+    'a refused job without its onEnd',
+    'lost onEnd: job3',
+    (h) => Object.assign(h.bigTransfer, { mutation: 'wire' }),
+  ],
+  [
+    'a failed job without its onEnd',
+    'lost onEnd: job4',
+    (h) => Object.assign(h.thrower, { mutation: 'reward' }),
+  ],
+]
+
+const exceedConcurrency = (h: Full) => h.limitedRuns.push(limitedRun('ping', 1_250, 1_260))
+const exceedRate = (h: Full) => h.limitedRuns.push(limitedRun('bonus', 1_040, 1_050))
+const strike = (h: Full, kind: string, beganAt: number) =>
+  h.outages.push({ kind, victim: kind.split('-')[0], beganAt, endedAt: beganAt + 10 })
+
+const limitCrimes: [what: string, finding: string, doctor: Doctor][] = [
+  ['three runs under a concurrency of two', 'over concurrency: ping-1250', exceedConcurrency],
+  [
+    'two runs under a concurrency of one',
+    'over concurrency: bonus-1390',
+    (h) => h.limitedRuns.push(limitedRun('bonus', 1_390, 1_395)),
+  ],
+  ['three starts under a rate of two', 'over rate: bonus-1040', exceedRate],
+  ...(
+    [
+      ['long after Redis was emptied', 'redis-flushed', 200],
+      ['before Redis was emptied', 'redis-flushed', 1_255],
+      ['while Redis kept its data', 'redis-frozen', 1_200],
+      ['after a worker was killed', 'worker-sigkill', 1_200],
+    ] as const
+  ).map(([when, kind, at]): [string, string, Doctor] => [
+    `too many runs ${when}`,
+    'over concurrency: ping-1250',
+    (h) => [exceedConcurrency(h), strike(h, kind, at)],
+  ]),
+  [
+    'a job that waits for its limit for ever',
+    'lost: retried',
+    (h) => {
+      h.retried.requests.splice(1)
+      h.retried.records[0].status = 'pending'
+      h.effectRuns = h.effectRuns.filter(({ label }) => label !== 'retried')
+      h.endNotices.splice(h.endNotices.indexOf(noticeOf(h, 'retried')), 1)
+    },
+  ],
+]
+
+test.for([...scheduleCrimes, ...onEndCrimes, ...limitCrimes])(
+  'the auditor catches %s, and nothing else',
+  ([, finding, doctor]) => {
+    expect(fullFindings(doctor)).toEqual([finding])
+  },
+)
+
+test('the auditor allows limits to be exceeded just after Redis was emptied', () => {
+  const doctor: Doctor = (h) => [
+    exceedConcurrency(h),
+    exceedRate(h),
+    strike(h, 'redis-flushed', 1_030),
+  ]
+  expect(fullFindings(doctor)).toEqual([])
 })
 
 test('the auditor imports nothing of the product or the app', () => {

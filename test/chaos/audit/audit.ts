@@ -4,8 +4,11 @@ import { auditCounters } from './counters.ts'
 import { auditEffects } from './effects.ts'
 import { auditEvents } from './events.ts'
 import { auditExistence } from './existence.ts'
+import { auditLimits } from './limits.ts'
+import { auditOnEnd } from './on-end.ts'
 import { auditOrder } from './order.ts'
 import { replay } from './replay.ts'
+import { auditSchedules } from './schedules.ts'
 import { auditTiming } from './timing.ts'
 import { auditProbes, auditPruning, auditVersions } from './upkeep.ts'
 import type { Report, Violation } from './violation.ts'
@@ -23,6 +26,9 @@ export function audit(history: History): Violation[] {
   auditEvents(history, report)
   auditEffects(history, report)
   auditTiming(history, report)
+  auditSchedules(history, report)
+  auditOnEnd(history, report)
+  auditLimits(history, report)
   auditVersions(history, report)
   auditProbes(history, report)
   auditPruning(history, report)

@@ -4,9 +4,12 @@ import type {
   Heard,
   History,
   Input,
+  LimitedRun,
   Operation,
   Pruning,
   Request,
+  Schedule,
+  Tick,
   Told,
 } from '../history.ts'
 import { audit } from './audit.ts'
@@ -68,6 +71,28 @@ export const entry = (position: number, label: string, { id, ...state }: Account
   release: 1,
 })
 
+export function tickAt(dueAt: number): Tick {
+  const end =
+    dueAt % 3_000 === 0 ? { status: 'failed', attempts: 2 } : { status: 'committed', attempts: 1 }
+  return { dueAt, recordedAt: dueAt + 10, endedAt: dueAt + 20, ...end }
+}
+
+/** A schedule whose ticks were due at these times, and ran as they should. */
+export function scheduleOf(id: string, definedAt: number, ...dueTimes: number[]): Schedule {
+  const ticks = dueTimes.map(tickAt)
+  const written = ticks.filter(({ status }) => status === 'committed').map(({ dueAt }) => dueAt)
+  return { id, definedAt, ticks, written }
+}
+
+export function limitedRun(
+  mutation: string,
+  beganAt: number,
+  endedAt: number,
+  cents = 1,
+): LimitedRun {
+  return { mutation, label: `${mutation}-${beganAt}`, cents, beganAt, endedAt }
+}
+
 /** Six jobs, each accepted before the next was sent. */
 export function soundHistory() {
   const operations: Operation[] = []
@@ -99,6 +124,9 @@ export function soundHistory() {
       entry(4, 'job5', b(5, 2)),
     ],
     ...{ receipts: [], effectRuns: [], pauses: [], probes: [], outages: [] },
+    ...{ limitedRuns: [], endNotices: [] },
+    schedules: [scheduleOf('static', 500, 2_000, 4_000, 6_000, 8_000, 10_000)],
+    tickedUntil: 11_000,
     counters: [{ id: 'shared', count: 3 }],
     increments: ['job0', null, 'job5'].map((label) => ({ counter: 'shared', label })),
   }
@@ -164,6 +192,24 @@ export function fullHistory() {
   history.probes.push(
     { member: 'api-1', path: '/metrics', beganAt: 5, endedAt: 6, status: 200 },
     { member: 'api-2', path: '/admin/jobs', beganAt: 5, endedAt: 6, status: 503 },
+  )
+  history.deposit.input.commits = 3
+  history.overdraft.input.commits = 1
+  history.schedules.push(scheduleOf('job0', 0, 1_000, 2_000, 3_000, 4_000))
+  for (const { mutation, records } of history.operations) {
+    if (mutation !== 'ping' || !records[0]) continue
+    const [{ id, status }] = records
+    history.endNotices.push({ jobId: id, jobStatus: status, status: 'committed' })
+  }
+  // Each limit is full, and none is exceeded.
+  history.limitedRuns.push(
+    limitedRun('ping', 1_000, 1_500),
+    limitedRun('ping', 1_100, 1_300),
+    limitedRun('ping', 1_200, 1_400, 2),
+    limitedRun('ping', 1_301, 1_400),
+    limitedRun('bonus', 1_000, 1_010),
+    limitedRun('bonus', 1_020, 1_030),
+    limitedRun('bonus', 1_270, 1_400),
   )
   const pruning: Pruning = {
     retentionMs: 150,

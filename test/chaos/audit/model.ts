@@ -1,5 +1,5 @@
 // What each job should do, written apart from the app so that the two can disagree.
-import type { Account, Entry, Heard, Input, Operation } from '../history.ts'
+import type { Account, Entry, Heard, Input, LimitedRun, Operation } from '../history.ts'
 
 const maxAttempts = 3
 
@@ -30,6 +30,23 @@ export const isEffect = ({ mutation }: Pick<Operation, 'mutation'>) =>
   mutation === 'notify' || mutation === 'ping'
 export const isVersioned = ({ mutation }: Operation) => mutation === 'bonus' || mutation === 'tip'
 const pausesOnFailure = ({ mutation }: Operation) => mutation === 'settle' || mutation === 'remit'
+export const hasOnEnd = ({ mutation }: Operation) => ['wire', 'reward', 'ping'].includes(mutation)
+
+interface Limit {
+  concurrency: number
+  rate?: { max: number; perMs: number }
+  by?(run: LimitedRun): number
+}
+
+export const limits: Record<string, Limit> = {
+  bonus: { concurrency: 1, rate: { max: 2, perMs: 250 } },
+  ping: { concurrency: 2, by: ({ cents }) => cents % 2 },
+}
+
+/** The id of the schedule that the app declares. Handlers define all the others. */
+export const staticSchedule = 'static'
+export const tickEveryMs = (id: string) => (id === staticSchedule ? 2_000 : 1_000)
+export const tickFails = (dueAt: number) => dueAt % 3_000 < 1_000
 
 /** The job's accounts after it, or nothing if it is refused. */
 export function applyAlone({ mutation, input }: Operation, before: Account[]) {

@@ -29,7 +29,20 @@ export interface Violation {
     | 'undone event'
     | 'wrong event'
     | 'misnumbered event'
-  /** A job's label, a key, an account, or the name of a watcher or a process. */
+    | 'lost tick'
+    | 'doubled tick'
+    | 'reordered tick'
+    | 'overlapping ticks'
+    | 'stray tick'
+    | 'wrong tick write'
+    | 'stray schedule'
+    | 'lost onEnd'
+    | 'doubled onEnd'
+    | 'wrong onEnd'
+    | 'stray onEnd'
+    | 'over concurrency'
+    | 'over rate'
+  /** A job's label or id, a schedule, a key, an account, or the name of a watcher or a process. */
   subject: string
   detail: string
 }

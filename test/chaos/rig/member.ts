@@ -47,8 +47,6 @@ export class Member {
       [role, appModule],
       { ...env(), CHAOS_ORDERS: this.#ordersFile },
       (line) => appendFileSync(join(folder, `${name}.log`), `${JSON.stringify(line)}\n`),
-      // Under steady load optimised code pays, and it is what users run.
-      [],
     )
     this.#service = service
     this.#isMeantToEnd = false

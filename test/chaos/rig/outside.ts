@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { range } from '@inturn/test-support/crowd'
 import type { Env } from '@inturn/test-support/service'
-import type { EffectRun } from '../history.ts'
+import type { EffectRun, LimitedRun } from '../history.ts'
 
 /** The run's side of app/outside.ts. */
 export class Outside {
@@ -12,7 +12,7 @@ export class Outside {
   constructor(folder: string) {
     this.#folder = folder
     mkdirSync(folder)
-    writeFileSync(join(folder, 'runs.jsonl'), '')
+    for (const file of ['runs.jsonl', 'limited-runs.jsonl']) writeFileSync(join(folder, file), '')
     // The least of several, since this process may be put aside between two readings.
     const origins = range(20).map(() => -performance.now() + Number(process.hrtime.bigint()) / 1e6)
     this.env = { CHAOS_OUTSIDE: folder, CHAOS_CLOCK_ORIGIN: Math.min(...origins) }
@@ -25,8 +25,12 @@ export class Outside {
     renameSync(`${file}.new`, file)
   }
 
-  readRuns(): EffectRun[] {
-    const lines = readFileSync(join(this.#folder, 'runs.jsonl'), 'utf8').split('\n')
+  readRuns(): { effectRuns: EffectRun[]; limitedRuns: LimitedRun[] } {
+    return { effectRuns: this.#read('runs.jsonl'), limitedRuns: this.#read('limited-runs.jsonl') }
+  }
+
+  #read<Line>(file: string): Line[] {
+    const lines = readFileSync(join(this.#folder, file), 'utf8').split('\n')
     return lines.filter(Boolean).map((line) => JSON.parse(line))
   }
 }

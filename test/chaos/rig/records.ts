@@ -2,13 +2,16 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Sql } from 'postgres'
 import { byLabel } from '../audit/told.ts'
-import type { Heard, Operation, Pruning } from '../history.ts'
+import type { EndNotice, Heard, Operation, Pruning, Schedule, Tick } from '../history.ts'
 
 export const retryLabelOf = (label: string): string => `${label}-retry`
 
-/** Copies each row that is pruned, in the transaction that prunes it. */
+const allJobs = (sql: Sql) =>
+  sql`(select *, null as pruned_at from inturn.jobs union all select * from pruned_jobs) job`
+
+/** Copies each row that is pruned, and each change to a schedule, in the transaction that deletes it. */
 export async function keepPruned(sql: Sql): Promise<void> {
-  for (const table of ['jobs', 'events', 'keys']) {
+  for (const table of ['jobs', 'events', 'keys', 'schedule_changes']) {
     await sql.unsafe(`
       create table pruned_${table} as select *, now() as pruned_at from inturn.${table} limit 0;
       create function keep_${table}() returns trigger language plpgsql as $$ begin
@@ -25,7 +28,7 @@ export async function attachRecords(sql: Sql, operations: Operation[]): Promise<
   const rows = await sql`
     select id, status, attempts, version, outcome, input, retry_of,
       date_part('epoch', pruned_at - coalesce(finished_at, pruned_at)) * 1000 as kept_ms
-    from (select *, null as pruned_at from inturn.jobs union all select * from pruned_jobs) job`
+    from ${allJobs(sql)} where mutation not in ('tick', 'noteEnd')`
   const labelled = byLabel(operations)
   for (const { outcome, input, retry_of, kept_ms, ...job } of rows) {
     const label = retry_of ? retryLabelOf(input.label) : input.label
@@ -38,6 +41,50 @@ export async function attachRecords(sql: Sql, operations: Operation[]): Promise<
       keptMs: kept_ms ?? undefined,
     })
   }
+}
+
+export async function readEndNotices(sql: Sql): Promise<EndNotice[]> {
+  const notices = await sql<EndNotice[]>`
+    select input ->> 'jobId' as "jobId", input ->> 'jobStatus' as "jobStatus", status
+    from ${allJobs(sql)} where mutation = 'noteEnd'`
+  return [...notices]
+}
+
+/** Returns every schedule that was defined, that ticked, or that a row of the app names. */
+export async function readSchedules(sql: Sql): Promise<Schedule[]> {
+  const inMs = (column: string) => sql`round(extract(epoch from ${sql(column)}) * 1000)::float8`
+  const definitions = await sql`
+    select id, ${inMs('changed_at')} as at from pruned_schedule_changes
+    where definition is not null order by seq`
+  const ticks = await sql<(Tick & { id: string })[]>`
+    select input ->> 'schedule' as id, ${inMs('tick_at')} as "dueAt", status, attempts,
+      ${inMs('accepted_at')} as "recordedAt", ${inMs('finished_at')} as "endedAt"
+    from ${allJobs(sql)} where mutation = 'tick' order by seq`
+  const writes = await sql`select schedule as id, due_at from ticks order by position`
+
+  const schedules = new Map<string, Schedule>()
+  function scheduleOf(id: string): Schedule {
+    if (!schedules.has(id)) schedules.set(id, { id, definedAt: undefined, ticks: [], written: [] })
+    return schedules.get(id) as Schedule
+  }
+  for (const { id, at } of definitions) scheduleOf(id).definedAt ??= at
+  for (const { id, ...tick } of ticks) scheduleOf(id).ticks.push(tick)
+  for (const { id, due_at } of writes) scheduleOf(id).written.push(due_at)
+  return [...schedules.values()]
+}
+
+/**
+ * Names what may still make a job. Jobs, schedules and calls of `onEnd` lead to each other, so one
+ * statement reads them all.
+ */
+export async function findUnfinished(sql: Sql): Promise<string[]> {
+  const rows = await sql`
+    select 'the job ' || id as name from inturn.jobs where finished_at is null
+    union all select 'the onEnd of ' || job_id from inturn.on_end_calls
+    union all select 'a change to the schedule ' || id from inturn.schedule_changes
+    union all select 'the schedule ' || id from inturn.schedules where not paused
+    limit 5`
+  return rows.map(({ name }) => name)
 }
 
 export async function countPrunedEvents(sql: Sql): Promise<Pruning['events']> {
