@@ -11,12 +11,14 @@ import {
   operationOf,
   type Plan,
   pennyFor,
+  planBurst,
   planJob,
 } from './workload.ts'
 
 const clientCount = 6
 /** A client sends on once a job is accepted. Those still in line are what tests the order. */
 const openJobsPerClient = 6
+const burstEveryMs = 5_000
 
 /** Clients that carry out the workload's plans. After a 429 they drop the job. */
 export class Clients {
@@ -30,7 +32,10 @@ export class Clients {
 
   /** Resolves after `finishing`, once every job that they know of has ended. Rejects if one is stuck. */
   async run(random: Random, finishing: AbortSignal): Promise<void> {
-    await atOnce(clientCount, (index) => this.#runClient(`c${index}`, random.fork(), finishing))
+    await Promise.all([
+      atOnce(clientCount, (index) => this.#runClient(`c${index}`, random.fork(), finishing)),
+      this.#sendBursts(random.fork(), finishing),
+    ])
   }
 
   async sendLastJobs(): Promise<void> {
@@ -66,6 +71,18 @@ export class Clients {
       await Promise.race(open.size < openJobsPerClient ? [...open, undefined] : open)
     }
     await Promise.all(open)
+  }
+
+  async #sendBursts(random: Random, finishing: AbortSignal): Promise<void> {
+    for (let count = 0; !finishing.aborted; count++) {
+      await Promise.all(
+        planBurst(`b${count}`, random).map(async (plan) => {
+          const job = await this.#submit(plan)
+          if (job) await this.#follow(plan, job)
+        }),
+      )
+      await sleep(burstEveryMs, null, { signal: finishing }).catch(() => {})
+    }
   }
 
   async #submit({ operation, sequel, rollsBack }: Plan): Promise<Told | undefined> {

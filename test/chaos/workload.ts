@@ -92,6 +92,27 @@ export function planJobOn(account: string, label: string, random: Random): Plan 
   return { operation, thinkMs: 0 }
 }
 
+/**
+ * What a short run could lack by chance: more jobs than each limit allows, a refusal and a failure
+ * that each have an `onEnd` and undo a schedule, and a schedule that outlasts a failed tick.
+ */
+export function planBurst(name: string, random: Random): Plan[] {
+  const quietIds = random.shuffled(ids.slice(hotIds.length))
+  let count = 0
+  function plan(mutation: string, keys: number, script: Partial<Input>): Plan {
+    const plain = pennyFor('', `${name}-${count++}`).input
+    const input = { ...plain, accounts: quietIds.splice(0, keys), ...script }
+    return { operation: operationOf({ mutation, input }), thinkMs: 0 }
+  }
+  return [
+    ...range(3).map(() => plan('ping', 0, { cents: 60 })),
+    ...range(3).map(() => plan('bonus', 1, { idleMs: 30 })),
+    plan('wire', 2, { cents: 1_000_000, commits: 1 }),
+    plan('reward', 1, { throws: 3, commits: 1 }),
+    plan('credit', 1, { commits: 3 }),
+  ]
+}
+
 export function pausingJob(label: string, random: Random): Operation {
   const kind = random.pick(kinds.filter(({ share }) => share === 0))
   const { mutation, input } = drawJob(label, kind, random, 0)
@@ -117,7 +138,7 @@ function drawJob(label: string, kind: (typeof kinds)[0], random: Random, followU
     queryMs: random.percent(15) ? random.between(5, 40) : 0,
   }
   if (random.percent(kind.counterPercent ?? 0)) input.counter = random.pick(counterIds)
-  if (random.percent(2)) input.commits = random.between(1, 3)
+  if (random.percent(1)) input.commits = random.between(1, 3)
   if (random.percent(isEffect(kind) ? 3 * followUpChance : followUpChance)) {
     input.followUp = {
       ...drawJob(`${label}f`, random.pick(followUpKinds), random, followUpChance - 5),
