@@ -32,6 +32,7 @@ function exposingTicket<Outcome>(ticket: Ticket<Outcome>): Ticket<Outcome> {
   return {
     ...ticket,
     outcome: (options) => exposing(() => ticket.outcome(options)),
+    status: (options) => exposing(() => ticket.status(options)),
     cancel: (options) => exposing(() => ticket.cancel(options)),
   }
 }

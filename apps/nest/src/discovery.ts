@@ -136,7 +136,8 @@ function defineAppWith(handlers: Handler[], given: Partial<AppOptions>): App {
     const create = decorator === 'Mutation' ? mutation : effect
     const defined = (create as (options: object) => Mutation)({ ...bindTo(instance, rest), run })
     const definition = definitionOf(defined)
-    const { onEnd } = definition
+    const { onEnd, limit } = definition
+    if (limit?.by) definition.limit = { ...limit, by: limit.by.bind(instance) }
     if (onEnd) {
       definition.onEnd = (job, context) =>
         onEnd(job, { ...context, submit: takingMethods(context.submit) })

@@ -91,6 +91,51 @@ test('methods handle jobs with their dependencies, and submit follow-ups to each
   ).rejects.toMatchObject({ code: 'forbidden' })
 })
 
+test('a static schedule runs a method, whose limit reaches the provider as this', async () => {
+  const [counted, ticked] = [deferred(), deferred()]
+
+  @Injectable()
+  class Books {
+    tenant = 'acme'
+
+    @Mutation({
+      ...anything,
+      limit: {
+        concurrency: 1,
+        by(this: Books) {
+          counted.resolve(this.tenant)
+          return 1
+        },
+      },
+    })
+    close(_input, { job }) {
+      ticked.resolve(job.dueAt)
+    }
+  }
+  const schedules = { closing: { mutation: 'close', input: {}, cron: '* * * * * *' } }
+  await start({
+    imports: [InturnModule.forRoot({ ...(await freshStores()), app: { schedules } })],
+    providers: [Books],
+  })
+
+  expect((await ticked.promise).getMilliseconds()).toBe(0)
+  expect(await counted.promise).toBe('acme')
+})
+
+test("every method of a ticket lets Nest answer with the problem's status", async () => {
+  @Injectable()
+  class Things {
+    @Mutation(anything)
+    touch() {}
+  }
+  const application = await start({ imports: [InturnModule.forRoot(stores)], providers: [Things] })
+  const ticket = application.get(INTURN).ticket('touch', crypto.randomUUID())
+
+  for (const method of ['status', 'outcome', 'cancel']) {
+    await expect(ticket[method](), method).rejects.toMatchObject({ status: 404, expose: true })
+  }
+})
+
 test('a job that one process accepts runs in another, only between its startup and shutdown hooks', async () => {
   const events: string[] = []
   const [running, mayFinish] = [deferred(), deferred()]
