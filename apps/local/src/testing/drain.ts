@@ -43,7 +43,11 @@ export function deadlineAfter(timeoutMs = 10_000): Deadline {
  * Waits until no job is due and every `onEnd` has run. Each commits together with its follow-ups, so
  * one snapshot with neither proves that all the work is done.
  */
-export async function drain(gateway: Gateway, deadline: Deadline): Promise<void> {
+export async function drain(
+  gateway: Gateway,
+  deadline: Deadline,
+  advice: string = 'Look for a handler that hangs or an endless chain of follow-ups, or raise timeoutMs.',
+): Promise<void> {
   const { app, stores } = gateway
   const failuresBefore = new Map<string, number>()
   const limits = new LimitStore(app, stores)
@@ -70,7 +74,7 @@ export async function drain(gateway: Gateway, deadline: Deadline): Promise<void>
       throw new Error(printable([...blocked.values(), ...failing.map(describeCall)][0] ?? ''))
     }
     if (performance.now() > deadline.endsAt)
-      throw timeoutError([...jobs.map(describe), ...calls.map(describeCall)], deadline)
+      throw timeoutError([...jobs.map(describe), ...calls.map(describeCall)], deadline, advice)
     stores.turns.sendForKeys('retry', await endBackoffs(stores.pool))
     if (calls.length > 0) await endOnEndBackoffs(stores.pool)
     stores.turns.sendForKeys('woken', await limits.endRateWaits())
@@ -85,14 +89,15 @@ export async function fastForward(gateway: Gateway, ms: number, deadline: Deadli
   const { pool } = gateway.stores
   const limits = new LimitStore(gateway.app, gateway.stores)
   await drain(gateway, deadline)
-  for (let leftMs = ms; leftMs > 0; ) {
+  for (let leftMs = ms, steps = 1; leftMs > 0; steps++) {
     const waitsMs = [await msUntilNextDue(pool), await msUntilNextTick(pool)]
     const stepMs = Math.max(0, Math.min(leftMs, ...waitsMs.filter((ms) => ms !== undefined)))
     await advanceDeadlines(pool, stepMs)
     await limits.advanceRates(stepMs)
     await advanceScheduleClock(pool, stepMs)
     leftMs -= stepMs
-    await drain(gateway, deadline)
+    const advice = `fastForward has passed ${Math.round(ms - leftMs)} of ${ms} ms in ${steps} steps, one for each time at which a tick or a delayed job was due. Raise timeoutMs, unless a handler hangs.`
+    await drain(gateway, deadline, steps > 1 ? advice : undefined)
   }
   await advanceAllowances(gateway.stores, ms)
 }
@@ -134,10 +139,10 @@ function whyBlocked(app: App, job: PendingJobRow): string | undefined {
   return `The app has no version ${job.version} of ${job.mutation}, so nothing will run ${describe(job)}`
 }
 
-function timeoutError(jobs: string[], { timeoutMs }: Deadline): Error {
+function timeoutError(jobs: string[], { timeoutMs }: Deadline, advice: string): Error {
   return new Error(
     [
-      `Jobs are still pending after ${timeoutMs} ms. Look for a handler that hangs or an endless chain of follow-ups, or raise timeoutMs. The oldest of ${jobs.length}:`,
+      `Jobs are still pending after ${timeoutMs} ms. ${advice} The oldest of ${jobs.length}:`,
       ...jobs.slice(0, maxJobsNamed),
     ]
       .map(printable)

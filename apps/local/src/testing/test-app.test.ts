@@ -108,6 +108,15 @@ test('fastForward passes over no expiry, and gives up on follow-ups without end'
   await expect(jars.fastForward(1e12, { timeoutMs: 300 })).rejects.toThrow('still pending after')
 })
 
+test('fastForward says how far it got when ticks use up its time', async () => {
+  await using jars = await start()
+  await jars.schedule('refill', 'fill', { jar: 'a' }, { cron: '* * * * *' })
+
+  await expect(jars.fastForward(1e12, { timeoutMs: 3_000 })).rejects.toThrow(
+    /has passed \d+ of 1000000000000 ms in \d+ steps/,
+  )
+})
+
 test('fastForward closes a dedupe window when its time has passed, and no sooner', async () => {
   await using jars = await start()
   const fill = () => jars.submit('fill', { jar: 'a' })
