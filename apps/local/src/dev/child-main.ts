@@ -4,6 +4,7 @@
 import { on } from 'node:events'
 import { resolve } from 'node:path'
 import {
+  type App,
   type AppModule,
   chooseDatabase,
   chooseRedis,
@@ -11,7 +12,9 @@ import {
   oneLine,
   readSettings,
   runToExit,
+  staticSchedulesOf,
 } from '@inturn/core'
+import { closePool, type DatabaseSource, openAppPool, resetDeclarations } from '@inturn/db'
 import { type FileVersion, trackImports, versionOf } from './imports.ts'
 import { migrateWithEdits, migrationFiles } from './migrations.ts'
 
@@ -49,8 +52,18 @@ async function migrate(module: AppModule, stateFolder: string): Promise<void> {
   const settings = readSettings()
   // A wrong Redis password stops the start before the database is changed.
   await chooseRedis(module, settings)
-  const result = await migrateWithEdits(module.app, chooseDatabase(module, settings), stateFolder)
+  const database = chooseDatabase(module, settings)
+  const result = await migrateWithEdits(module.app, database, stateFolder)
+  await resetStaticSchedules(module.app, database)
   await send({ inturn: 'migrated', ...result })
+}
+
+/** Workers would take an edit that was undone for a rollback, and wait for the newer code to stop. */
+async function resetStaticSchedules(app: App, database: DatabaseSource): Promise<void> {
+  const declared = await staticSchedulesOf(app)
+  if (declared.length === 0) return
+  const pool = openAppPool(database, 1)
+  await resetDeclarations(pool, declared).finally(() => closePool(pool))
 }
 
 async function importService(

@@ -165,6 +165,26 @@ test('a migration that is written in steps is applied in full, and once', { time
   expect(await ids()).toEqual(['a', 'b'])
 })
 
+test('a static schedule that is edited, and then edited back, applies at each reload', {
+  timeout,
+}, async () => {
+  const schedules = `schedules: { beat: { mutation: 'say', input: { word }, cron: '@yearly' } }`
+  const dev = await startDev({ 'app.ts': app.replace("migrations: './drizzle'", schedules) })
+  const storedWord = async () => {
+    const [row] = await dev.sql`select definition ->> 'inputJson' as input from inturn.schedules`
+    return row && JSON.parse(row.input).word
+  }
+  // A rollback between deployed releases takes over 30 s.
+  const applied = () => expect.poll(storedWord, { timeout: 15_000 })
+  await applied().toBe('one')
+
+  for (const text of ['two', 'one']) {
+    await dev.save(word(text))
+    await dev.reloaded()
+    await applied().toBe(text)
+  }
+})
+
 test('a mistake at the first start ends the command with one line', async () => {
   const cwd = await linkedProject({ 'app.ts': 'export default {{' })
   const { code, stdout, stderr } = await startInturn(['dev'], { cwd, env: { PORT: '0' } }).ended

@@ -67,3 +67,24 @@ export async function declareSchedules(
         and hash is distinct from (select definition ->> 'hash' from inturn.schedules where id = old.id)`,
   ])
 }
+
+/**
+ * Makes these declarations count as new when a worker next sends them. They then apply at once, even
+ * if they were seen before the current ones. This is only right if no other release is running.
+ */
+export async function resetDeclarations(
+  sql: Pool,
+  declared: readonly ScheduleChange[],
+): Promise<void> {
+  const lock = new SchedulesLock(sql)
+  const given = lock.send(JSON.stringify(declared))
+  await runAllPinned(sql, [
+    lock.take(),
+    sql`
+      delete from inturn.schedule_declarations old
+      where (id, hash) in (
+          select id, definition ->> 'hash'
+          from json_to_recordset(${given}::json) as given(id text, definition json))
+        and hash is distinct from (select definition ->> 'hash' from inturn.schedules where id = old.id)`,
+  ])
+}
