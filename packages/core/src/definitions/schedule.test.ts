@@ -18,6 +18,11 @@ test.each([
   [{ cron: '2031-01-01T00:00:00' }, '"2031-01-01T00:00:00" is invalid'],
   [{ cron: '0 0 30 2 *' }, '"0 0 30 2 *" names no time to come'],
   [{ cron, timeZone: 'Asia/Soul' }, 'time zone "Asia/Soul" is unknown'],
+  [{ cron: '0 12 * * ? *' }, '"0 12 * * ? *" has ? outside its day fields'],
+  [{ cron: '0 12 ? * 2 *' }, '"0 12 ? * 2 *" has ? outside its day fields'],
+  [{ cron, timeZone: 'BST' }, 'time zone "BST" is ambiguous'],
+  [{ cron, timeZone: 'est' }, 'time zone "est" is ambiguous'],
+  [{ cron, mutation: {} }, 'the name of a mutation, as a string'],
   [{ cron, timeZone: '' }, 'time zone "" is unknown'],
   [{ cron, timezone: 'UTC' }, 'no option "timezone"'],
   [{ cron, everyMs: 1_000 }, 'either cron or everyMs'],
@@ -31,6 +36,18 @@ test.each([
 ])('defineApp refuses the schedule %j, and names it and the fault', (schedule, fault) => {
   expect(() => define(schedule)).toThrow(fault)
   expect(() => define(schedule)).toThrow('The schedule "nightly"')
+})
+
+test.each([
+  { cron: '@daily' },
+  { cron: '0 0 12 * * ?' },
+  { cron: '0 0 12 ? * MON *' },
+  { cron: '0 12 ? * MON' },
+  { cron, timeZone: 'utc' },
+  { cron, timeZone: 'GMT' },
+  { cron, timeZone: 'asia/seoul' },
+])('defineApp accepts the schedule %j', (schedule) => {
+  expect(() => define(schedule)).not.toThrow()
 })
 
 test('an id and an input are refused beyond their limits', () => {

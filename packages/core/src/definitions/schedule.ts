@@ -94,6 +94,10 @@ export function checkTiming(
 }
 
 function checkCron(cron: unknown, timeZone: unknown, afterMs: number): Recurrence {
+  // Node reads BST as Bangladesh's time, and EST as a zone without daylight saving.
+  if (typeof timeZone === 'string' && /^(?!UTC|GMT)[A-Z]{3}$/i.test(timeZone)) {
+    refuse(`The time zone ${quote(timeZone)} is ambiguous. Name a place, such as Europe/London.`)
+  }
   if (!isTimeZone(timeZone)) {
     refuse(`The time zone ${quote(timeZone)} is unknown. Use an IANA name, such as Asia/Seoul.`)
   }
@@ -102,6 +106,13 @@ function checkCron(cron: unknown, timeZone: unknown, afterMs: number): Recurrenc
   if (typeof cron !== 'string' || !/^[\w\t *,/?#+@-]+$/.test(cron)) refuse(`${subject} is invalid.`)
   if (cron.length > scheduleLimits.maxCronLength) {
     refuse(`${subject} is longer than ${scheduleLimits.maxCronLength} characters.`)
+  }
+  // AWS writes the year sixth. Its daily `0 12 * * ? *` would run every hour here, at 12 past.
+  const fields = cron.trim().split(/\s+/)
+  if (fields.length === 6 && [fields[2], fields[4]].includes('?')) {
+    refuse(
+      `${subject} has ? outside its day fields. Six fields begin with the seconds, and have no year.`,
+    )
   }
   const recurrence = { cron, timeZone }
   let firstMs: number | null
@@ -158,7 +169,8 @@ export function checkStaticSchedules(
       checkScheduleId(id)
       // An expression with a year must not keep the app from starting once that year has passed.
       checkTiming(schedule, 0)
-      const name = String(schedule.mutation)
+      const name: unknown = schedule.mutation
+      if (typeof name !== 'string') refuse('mutation takes the name of a mutation, as a string.')
       const schema =
         inputSchemas.get(name) ??
         refuse(
