@@ -232,6 +232,8 @@ export const onEndCalls = inturn.table(
     bytes: integer('bytes').notNull(),
     acceptedAt: timestamptz('accepted_at').notNull(),
     finishedAt: timestamptz('finished_at').notNull(),
+    /** The time of a tick, or the end of a delay. It is null for any other job. */
+    dueAt: timestamptz('due_at'),
 
     /** When a worker may next claim the call. */
     runAt: timestamptz('run_at').notNull().default(clockTimestamp),

@@ -31,6 +31,7 @@ export function callOnEnd(
       const returned: unknown = definition.onEnd?.(job, {
         input,
         caller: JSON.parse(call.callerJson),
+        dueAt: call.dueAt,
         retryOf: call.retryOf ?? undefined,
         submit: followUps.submit,
       })

@@ -85,6 +85,30 @@ test('onEnd is given the final job once, however it ended', async () => {
   }
 })
 
+test('onEnd learns when a tick or another job was due, even one that never ran', async () => {
+  const [inHandler, inOnEnd] = [new Map(), new Map()]
+  const act = on(
+    ({ key }, { job, unschedule }) => {
+      inHandler.set(key, job.dueAt)
+      if (key === 'tick') unschedule('often')
+    },
+    { onEnd: (_job, { input, dueAt }) => void inOnEnd.set(input.key, dueAt) },
+  )
+  const system = await rig({ act })
+  const { inturn } = system
+  const runAt = new Date(Date.now() + 3_600_000)
+  await inturn.schedule('often', 'act', { key: 'tick' }, { cron: '* * * * * *' })
+  await inturn.submit('act', { key: 'plain' })
+  await inturn.submit('act', { key: 'delayed' }, { delayMs: 50 })
+  const cancelled = await inturn.submit('act', { key: 'cancelled' }, { runAt })
+  await cancelled.cancel()
+  await system.work()
+  await eventually(() => expect(inOnEnd.size).toBe(4))
+
+  expect(inOnEnd).toEqual(new Map([...inHandler, ['cancelled', runAt]]))
+  expect(inOnEnd.get('tick').getMilliseconds()).toBe(0)
+})
+
 test("effects and resources' mutations have an onEnd, whose follow-ups inherit the caller", async () => {
   const input = z.object({ key: z.string() })
   const counter = resource({

@@ -86,6 +86,8 @@ export interface OnEndContext<Input = unknown> {
   /** The job's input, upgraded and parsed as it is for the handler. */
   input: Input
   caller: Caller
+  /** The `job.dueAt` that the handler is given, such as the time of a schedule's tick. */
+  dueAt: Date
   /** The id of the failed job that an operator retried with this one. */
   retryOf: string | undefined
   /** Submits a follow-up. It is stored exactly once, even if `onEnd` runs twice. */

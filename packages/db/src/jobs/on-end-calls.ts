@@ -69,6 +69,7 @@ export interface OnEndCall
   retryOf: string | null
   acceptedAt: Date
   finishedAt: Date
+  dueAt: Date
   failures: number
 }
 
@@ -146,7 +147,7 @@ function readCalls(sql: Pool, ids: string[], seqs: string[]): Promise<OnEndCall[
       select job_id as id, seq::float8 as seq, mutation, version, keys, input::text as "inputJson",
         caller::text as "callerJson", caller_id as "callerId", trace, retry_of as "retryOf", status,
         attempts, outcome::text as "outcomeJson", accepted_at as "acceptedAt",
-        finished_at as "finishedAt", failures
+        finished_at as "finishedAt", coalesce(due_at, accepted_at) as "dueAt", failures
       from (${callsWith(sql, ids, seqs)}) call`,
   )
 }

@@ -6,6 +6,7 @@ import { lineMarks } from './0005-line-marks.ts'
 import { jobTransactions } from './0006-job-transactions.ts'
 import { onEnd } from './0007-on-end.ts'
 import { schedules } from './0008-schedules.ts'
+import { onEndDueAt } from './0009-on-end-due-at.ts'
 
 /** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
@@ -17,4 +18,5 @@ export const ownMigrations: readonly string[] = [
   jobTransactions,
   onEnd,
   schedules,
+  onEndDueAt,
 ]
