@@ -1,5 +1,5 @@
 -- A database of inturn 0.2.0-dev. Once that is released, this file never changes.
--- made 2026-12-31T08:03:36.787Z
+-- made 2026-12-31T08:16:01.728Z
 -- migration 1 077d5fd33bfd59fcbb9e87dc88cd0510aef38a968de2807f0f172c3f0033d887
 -- migration 2 ea5a5159db57ffe3d6b4825c3974913d41a1047d59caadf0f8313509ac3cf5e8
 -- migration 3 92044cbdaf90c19814e37f2863c5fac0fe18e6f6a4f1841e5e9eb1ed788f12f2
@@ -8,6 +8,7 @@
 -- migration 6 dbbb1cd847e97f98e9c89600f570300193a382592c5f7193f3ba21b96d720206
 -- migration 7 c76484547bab42782ab309f2a54f909e1378e7f7147ad0903a9b21d861b24c3a
 -- migration 8 b9af3d53c9c924784c52bc586e599fedde1c9d67342fa3a8c3488b8ec2a0b5ed
+-- migration 9 6b284c61759c31b65630d12a9b3939258f9a2bbded36672041efc4eccbed68f9
 
 SET check_function_bodies = false;
 
@@ -384,10 +385,11 @@ CREATE FUNCTION inturn.record_on_end_call() RETURNS trigger
     AS $$
 begin
   insert into inturn.on_end_calls (job_id, seq, mutation, version, keys, input, caller, caller_id,
-    trace, retry_of, status, attempts, outcome, bytes, accepted_at, finished_at)
+    trace, retry_of, status, attempts, outcome, bytes, accepted_at, finished_at, due_at)
   select new.id, new.seq, new.mutation, new.version, new.keys, new.input, new.caller, new.caller_id,
     new.trace, new.retry_of, new.status, new.attempts, new.outcome,
-    new.bytes + coalesce(octet_length(new.outcome::text), 0), new.accepted_at, new.finished_at
+    new.bytes + coalesce(octet_length(new.outcome::text), 0), new.accepted_at, new.finished_at,
+    coalesce(new.tick_at, old.due_at, new.joined_at)
   from inturn.on_end_mutations where mutation = new.mutation
   on conflict do nothing;
   return null;
@@ -581,7 +583,8 @@ CREATE TABLE inturn.on_end_calls (
     started boolean DEFAULT false NOT NULL,
     crashes integer DEFAULT 0 NOT NULL,
     failures integer DEFAULT 0 NOT NULL,
-    failure text
+    failure text,
+    due_at timestamp with time zone
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='0', vacuum_truncate='false');
 
@@ -662,48 +665,48 @@ INSERT INTO drizzle.__drizzle_migrations (id, hash, created_at) VALUES
 	(1, '753b10967da66fbb69c6c00246046ff47918b59c0c00e76d11e534ea10cf2bf8', 1);
 
 INSERT INTO inturn.dedupe_windows (id, job_id, closes_at) VALUES
-	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 08:03:36.090094+00');
+	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 08:16:00.965299+00');
 
 INSERT INTO inturn.events (key, id, type, data, job_id, emitted_at) VALUES
-	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 08:03:35.989967+00'),
-	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 08:03:36.123025+00'),
-	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 08:03:36.154476+00'),
-	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 08:03:36.181264+00'),
-	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 08:03:36.382347+00');
+	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 08:16:00.906017+00'),
+	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 08:16:00.984763+00'),
+	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 08:16:01.020323+00'),
+	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 08:16:01.039226+00'),
+	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 08:16:01.171461+00');
 
 INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects, tick_at) VALUES
-	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:35.728398+00', '2026-12-31 08:03:35.745026+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:35.71856+00', '2026-12-31 08:03:35.920688+00', 1, NULL, NULL, '2026-12-31 08:03:35.71956+00', false, 0, NULL, NULL, NULL, 0, NULL),
-	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 08:03:35.943+00', '2026-12-31 08:03:35.999084+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 08:03:36.012939+00', '2026-12-31 08:03:36.033932+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:03:36.049191+00', '2026-12-31 08:03:36.080212+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 08:03:36.090094+00', '2026-12-31 08:03:36.12315+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.130751+00', '2026-12-31 08:03:36.131323+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 08:03:36.134313+00', '2026-12-31 08:03:36.154587+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 08:03:36.163933+00', '2026-12-31 08:03:36.181338+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:03:36.23179+00', '2026-12-31 08:03:36.241831+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.248696+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 09:03:36.259406+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:03:36.24553+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.263357+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 08:03:36.290585+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:03:36.25456+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 08:03:36.364861+00', '2026-12-31 08:03:36.382434+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.270412+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0, NULL),
-	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.543049+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0, NULL),
-	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.555512+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.559138+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.562529+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.56678+00', NULL, 1, '2026-12-31 09:03:36.56678+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.568892+00', NULL, 1, '2027-02-11 00:03:36.568892+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:03:36.570628+00', NULL, 1, NULL, NULL, '2026-12-31 09:03:36.570628+00', false, 0, NULL, NULL, NULL, 0, NULL);
+	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:00.705346+00', '2026-12-31 08:16:00.721222+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:00.690241+00', '2026-12-31 08:16:00.834996+00', 1, NULL, NULL, '2026-12-31 08:16:00.691241+00', false, 0, NULL, NULL, NULL, 0, NULL),
+	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 08:16:00.863063+00', '2026-12-31 08:16:00.908445+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 08:16:00.923959+00', '2026-12-31 08:16:00.941989+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:16:00.944906+00', '2026-12-31 08:16:00.958018+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 08:16:00.965299+00', '2026-12-31 08:16:00.98487+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.000302+00', '2026-12-31 08:16:01.000944+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 08:16:01.008111+00', '2026-12-31 08:16:01.02041+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 08:16:01.026785+00', '2026-12-31 08:16:01.039335+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:16:01.077189+00', '2026-12-31 08:16:01.084719+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.09341+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 09:16:01.099217+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:16:01.089988+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.105051+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 08:16:01.113582+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:16:01.099051+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 08:16:01.155496+00', '2026-12-31 08:16:01.171747+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.114128+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0, NULL),
+	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.382982+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0, NULL),
+	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.404654+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.417138+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.422583+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.426807+00', NULL, 1, '2026-12-31 09:16:01.426807+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.432392+00', NULL, 1, '2027-02-11 00:16:01.432392+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
+	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.435788+00', NULL, 1, NULL, NULL, '2026-12-31 09:16:01.435788+00', false, 0, NULL, NULL, NULL, 0, NULL);
 
 INSERT INTO inturn.keys (key, fence, slow_at, last_event, line_from) VALUES
-	('wallet:ann', 1798704216104379, NULL, 2, 3),
-	('wallet:cy', 1798704216141405, NULL, 1, 0),
-	('wallet:gone', 1798704216169230, NULL, 1, 0),
-	('wallet:bob', 1798704216235787, NULL, 0, 3),
-	('wallet:dee', 1798704216251018, NULL, 0, 0),
-	('wallet:eve', 1798704216274577, NULL, 0, 0),
-	('wallet:fay', 1798704216287711, NULL, 0, 0),
+	('wallet:ann', 1798704960971987, NULL, 2, 3),
+	('wallet:cy', 1798704961012018, NULL, 1, 0),
+	('wallet:gone', 1798704961030869, NULL, 1, 0),
+	('wallet:bob', 1798704961080753, NULL, 0, 3),
+	('wallet:dee', 1798704961094504, NULL, 0, 0),
+	('wallet:eve', 1798704961107234, NULL, 0, 0),
+	('wallet:fay', 1798704961125450, NULL, 0, 0),
 	('wallet:fenced', 7000000000000001, NULL, 1, 0);
 
 INSERT INTO inturn.line (key, seq, job_id) VALUES
@@ -720,23 +723,24 @@ INSERT INTO inturn.line (key, seq, job_id) VALUES
 	('wallet:hal', 23, '18778965-665f-851c-83fe-8b31aff540c4');
 
 INSERT INTO inturn.line_marks (settled, floor, next_settled, next_awaits) VALUES
-	(15, 11, 15, '{}');
+	(2, 1, 2, '{}');
 
 INSERT INTO inturn.migrations (version, applied_at) VALUES
-	(1, '2026-12-31 08:03:35.524038+00'),
-	(2, '2026-12-31 08:03:35.563294+00'),
-	(3, '2026-12-31 08:03:35.575275+00'),
-	(4, '2026-12-31 08:03:35.583671+00'),
-	(5, '2026-12-31 08:03:35.602718+00'),
-	(6, '2026-12-31 08:03:35.613276+00'),
-	(7, '2026-12-31 08:03:35.61905+00'),
-	(8, '2026-12-31 08:03:35.632744+00');
+	(1, '2026-12-31 08:16:00.470828+00'),
+	(2, '2026-12-31 08:16:00.512753+00'),
+	(3, '2026-12-31 08:16:00.525745+00'),
+	(4, '2026-12-31 08:16:00.5369+00'),
+	(5, '2026-12-31 08:16:00.553501+00'),
+	(6, '2026-12-31 08:16:00.564658+00'),
+	(7, '2026-12-31 08:16:00.582363+00'),
+	(8, '2026-12-31 08:16:00.60326+00'),
+	(9, '2026-12-31 08:16:00.616912+00');
 
 INSERT INTO inturn.pauses (key, job_id, paused_at) VALUES
-	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 08:03:36.306568+00');
+	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 08:16:01.116123+00');
 
 INSERT INTO inturn.pruning (only_row, jobs_from, lap_from, lap_began_at, lap_cutoff, lap_ended_at, events_before) VALUES
-	(true, '2026-12-24 08:02:35.892757+00', NULL, '2026-12-31 08:03:35.892757+00', '2026-12-24 08:03:35.892757+00', '2026-12-31 08:03:35.926267+00', '2026-12-24 08:03:35.892757+00');
+	(true, '2026-12-24 08:15:00.83266+00', NULL, '2026-12-31 08:16:00.83266+00', '2026-12-24 08:16:00.83266+00', '2026-12-31 08:16:00.842703+00', '2026-12-24 08:16:00.83266+00');
 
 INSERT INTO public.wallets (id, cents) VALUES
 	('ann', 105),

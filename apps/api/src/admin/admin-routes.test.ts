@@ -1,4 +1,4 @@
-import { defineApp, Operator, resource } from '@inturn/core'
+import { connect, defineApp, Operator, resource } from '@inturn/core'
 import { Validator } from '@seriousme/openapi-schema-validator'
 import { pgTable, uuid } from 'drizzle-orm/pg-core'
 import { Redis } from 'ioredis'
@@ -214,7 +214,8 @@ test('keys are listed by length, by age and if paused, a page at a time', async 
 })
 
 test('the OpenAPI document is valid, and each route answers as it says', async () => {
-  const { api, admin, submit, work, ended } = await startAdminFixture()
+  const { api, admin, submit, work, ended, stores } = await startAdminFixture()
+  await using inturn = connect(stores)
   await work()
   const failed = await submit('fail', 'a')
   await ended(failed)
@@ -230,9 +231,11 @@ test('the OpenAPI document is valid, and each route answers as it says', async (
   await described.init()
 
   const operations = described.getOperations().filter(({ tags }) => tags.includes('admin'))
-  expect(operations).toHaveLength(9)
+  expect(operations).toHaveLength(15)
   for (const { method, path, operationId } of operations) {
+    await inturn.schedule('hourly', 'work', { key: 'b' }, { everyMs: 3_600_000 })
     const filled = path
+      .replace(/(?<=schedules\/){id}/, 'hourly')
       .replace('{key}', 'a')
       .replace('{id}', method === 'delete' ? pending : failed)
     const { status, body } = await admin(method.toUpperCase(), filled.replace('/admin', ''))

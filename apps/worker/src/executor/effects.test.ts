@@ -25,7 +25,14 @@ test('an effect runs in line, with its start committed and no transaction open',
     ['note', { key: 'k', text: 'after' }],
   )
   await work()
-  expect(await running.opened).toEqual(['emit', 'job', 'signal', 'submit'])
+  expect(await running.opened).toEqual([
+    'emit',
+    'job',
+    'schedule',
+    'signal',
+    'submit',
+    'unschedule',
+  ])
   expect(await notes()).toEqual(['before'])
   expect(await db`select began, started from inturn.jobs where mutation = 'call'`).toEqual([
     { began: true, started: true },

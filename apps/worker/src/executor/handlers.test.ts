@@ -252,7 +252,7 @@ test("a handler gets the app's schema and casing, its job, and the usual planner
   expect(seen).toEqual({
     row,
     enable_seqscan: 'on',
-    job: { id, attempt: 1, caller, acceptedAt: new Date(acceptedAt) },
+    job: { id, attempt: 1, caller, acceptedAt: new Date(acceptedAt), dueAt: new Date(acceptedAt) },
   })
 })
 
