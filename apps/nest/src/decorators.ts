@@ -7,6 +7,7 @@ import type {
   EffectOptions,
   EventSchemas,
   MutationOptions,
+  RefusalSchemas,
 } from '@inturn/core'
 import type { StandardSchemaV1 } from '@standard-schema/spec'
 import { requireModule } from './attachment.ts'
@@ -39,16 +40,20 @@ export function Mutation<
   Events extends EventSchemas = never,
   const Internal extends boolean = false,
   const Scope extends DedupeScope = 'caller',
+  Output extends StandardSchemaV1 = never,
+  Rejects extends RefusalSchemas = never,
 >(
   options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> &
     MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> &
-    Named & { dedupeScope?: Scope },
+    Named & { dedupeScope?: Scope; output?: Output; rejects?: Rejects },
 ): HandlerDecorator<
   InputSchema,
   MutationMethodContext<Events>,
   ConstraintCode | DuplicateCode<NoInfer<Scope>>,
   Events,
-  NoInfer<Internal>
+  NoInfer<Internal>,
+  NoInfer<Output>,
+  NoInfer<Rejects>
 > {
   return declare('Mutation', options)
 }
@@ -59,16 +64,20 @@ export function Effect<
   Events extends EventSchemas = never,
   const Internal extends boolean = false,
   const Scope extends DedupeScope = 'caller',
+  Output extends StandardSchemaV1 = never,
+  Rejects extends RefusalSchemas = never,
 >(
   options: Omit<EffectOptions<InputSchema, unknown, Events, Internal>, 'run'> &
     MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> &
-    Named & { dedupeScope?: Scope },
+    Named & { dedupeScope?: Scope; output?: Output; rejects?: Rejects },
 ): HandlerDecorator<
   InputSchema,
   EffectMethodContext<Events>,
   DuplicateCode<NoInfer<Scope>>,
   Events,
-  NoInfer<Internal>
+  NoInfer<Internal>,
+  NoInfer<Output>,
+  NoInfer<Rejects>
 > {
   return declare('Effect', options)
 }

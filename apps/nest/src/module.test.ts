@@ -136,6 +136,27 @@ test("every method of a ticket lets Nest answer with the problem's status", asyn
   }
 })
 
+test("`output` and `rejects` parse a method's results and refusals", async () => {
+  @Injectable()
+  class Shelf {
+    @Mutation({
+      input: z.object({ count: z.int() }),
+      output: z.object({ left: z.int().nonnegative().transform(String) }),
+      rejects: { sold_out: z.object({ left: z.int() }) },
+      key: () => 'shelf:1',
+    })
+    take({ count }) {
+      return count > 9 ? reject('sold_out', { left: 5, cost: 1 }) : { left: 5 - count, cost: 1 }
+    }
+  }
+  const application = await start({ imports: [InturnModule.forRoot(stores)], providers: [Shelf] })
+  const take = (count: number) => application.get(INTURN).call('take', { count })
+
+  expect((await take(2)).result).toEqual({ left: '3' })
+  expect((await take(10)).error.detail).toEqual({ left: 5 })
+  expect(await take(6)).toMatchObject({ status: 'failed', error: { code: 'invalid_result' } })
+})
+
 test('a job that one process accepts runs in another, only between its startup and shutdown hooks', async () => {
   const events: string[] = []
   const [running, mayFinish] = [deferred(), deferred()]

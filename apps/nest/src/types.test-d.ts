@@ -59,3 +59,58 @@ test("a decorator's type adds the schema's input and the options' refusals", asy
   const job = await inturn.call('reserve', { sku: 'a' })
   if (job.status === 'rejected') expectTypeOf(job.error.code).toEqualTypeOf<'taken'>()
 })
+
+const declared = {
+  input: sale,
+  output: z.object({ left: z.int().transform(String) }),
+  rejects: { sold_out: z.object({ left: z.int() }), closed: z.undefined() },
+}
+const Take = Mutation({ ...declared, key: ({ sku }) => sku })
+const Order = Effect(declared)
+
+class Shelf {
+  @Take
+  async take({ count }: Sale) {
+    if (count > 5) return reject('sold_out', { left: 5, cost: 1 })
+    return { left: 5 - count, cost: 1 }
+  }
+
+  @Order
+  order() {
+    return { left: 1, cost: 1 }
+  }
+
+  // @ts-expect-error The result must fit `output`.
+  @Take
+  async wrongResult() {
+    return { left: 'none' }
+  }
+
+  // @ts-expect-error The code must be in `rejects`.
+  @Mutation({ ...declared, key: ({ sku }) => sku })
+  wrongCode() {
+    return reject('unlisted')
+  }
+
+  // @ts-expect-error The detail must fit its schema.
+  @Effect(declared)
+  async wrongDetail() {
+    return reject('sold_out', { left: 'none' })
+  }
+}
+
+declare const shelf: Inturn<
+  AppOf<Pick<Shelf, 'take' | 'order'>, { take: typeof Take; order: typeof Order }>
+>
+
+test("a decorator's type gives callers what `output` and `rejects` have parsed", async () => {
+  const job = await shelf.call('take', { sku: 'a' })
+  if (job.status === 'committed') expectTypeOf(job.result).toEqualTypeOf<{ left: string }>()
+  if (job.status === 'rejected') {
+    expectTypeOf(job.error.code).toEqualTypeOf<'sold_out' | 'closed'>()
+    if (job.error.code === 'sold_out')
+      expectTypeOf(job.error.detail).toEqualTypeOf<{ left: number }>()
+  }
+  const order = await shelf.call('order', { sku: 'a' })
+  if (order.status === 'committed') expectTypeOf(order.result).toEqualTypeOf<{ left: string }>()
+})

@@ -4,11 +4,13 @@
 import type { FinalJob, Sendable } from '@inturn/client'
 import type {
   App,
+  Declaring,
   EventSchemas,
   FollowUpOptions,
   HandlerContext,
   MutationOf,
   OnEndContext,
+  RefusalSchemas,
   ScheduleContext,
   ScheduleTiming,
   SubmitFollowUp,
@@ -51,21 +53,43 @@ export interface MethodOnEnd<Input> {
   ): void
 }
 
-/** What `Mutation()` and `Effect()` return. It accepts a method that takes the schema's output. */
+/** A method whose results fit `output`, and whose refusals fit `rejects`. */
+type DeclaredMethod<Output extends StandardSchemaV1, Rejects extends RefusalSchemas> =
+  Declaring<'run', Output, Rejects> extends { run: infer Method } ? Method : unknown
+
+/**
+ * What `Mutation()` and `Effect()` return. It accepts a method that takes the schema's output, and
+ * returns what `output` and `rejects` allow.
+ */
 export interface HandlerDecorator<
   InputSchema extends StandardSchemaV1,
   Context,
   Code,
   Events extends EventSchemas,
   Internal extends boolean,
+  Output extends StandardSchemaV1 = never,
+  Rejects extends RefusalSchemas = never,
 > {
-  <Method extends (input: StandardSchemaV1.InferOutput<InputSchema>, context: Context) => unknown>(
+  <
+    Method extends ((
+      input: StandardSchemaV1.InferOutput<InputSchema>,
+      context: Context,
+    ) => unknown) &
+      DeclaredMethod<Output, Rejects>,
+  >(
     target: object,
     name: string,
     descriptor: TypedPropertyDescriptor<Method>,
   ): void
   /** This member only carries types to `AppOf`. It is never set at run time. */
-  readonly '~types'?: { input: InputSchema; code: Code; events: Events; internal: Internal }
+  readonly '~types'?: {
+    input: InputSchema
+    code: Code
+    events: Events
+    internal: Internal
+    output: Output
+    rejects: Rejects
+  }
 }
 
 type AnyMethod = (input: never, context: never) => unknown
@@ -80,16 +104,19 @@ type MutationOfMethod<Method, Decorator> = Method extends (
         code: infer Code
         events: infer Events extends EventSchemas
         internal: infer Internal extends boolean
+        output: infer Output extends StandardSchemaV1
+        rejects: infer Rejects extends RefusalSchemas
       }
     }
-    ? MutationOf<InputSchema, Awaited<Returned>, Code, Events, Internal>
+    ? MutationOf<InputSchema, Awaited<Returned>, Code, Events, Internal, Output, Rejects>
     : MutationOf<StandardSchemaV1<Input>, Awaited<Returned>, never, never, false>
   : never
 
 /**
  * The type of an app whose handlers are methods, as in `AppOf<{ sell: Stock['sell'] }>`. Use it
  * with `Inturn` or `createClient`. `Decorators` optionally gives the type of a method's decorator,
- * which adds what only the options know: the schema's input, `refusals`, `events` and `internal`.
+ * which adds what only the options know: the schema's input, `output`, `rejects`, `refusals`,
+ * `events` and `internal`.
  */
 export type AppOf<
   Methods extends { [Name in keyof Methods]: AnyMethod },
