@@ -64,9 +64,20 @@ export async function migrateWithEdits(
     (error: unknown) => ({ error }),
   )
   await closePool(pool)
-  const { applied } = await migrate({ app, database })
+  const { applied } = await migrate({ app, database }).catch(withRemedyForDev)
   if ('error' in edits) throw explainOutage(edits.error)
   return { applied, warnings: edits.warnings }
+}
+
+/** The migrator's messages end with the command to run again, but `dev` migrates at the next save. */
+function withRemedyForDev(error: unknown): never {
+  if (error instanceof Error) {
+    error.message = error.message.replace(
+      /(?: and run| Run) `inturn migrate` again\.$/,
+      (remedy) => (remedy.startsWith(' and') ? '.' : ''),
+    )
+  }
+  throw error
 }
 
 async function rememberTexts(file: string, folders: Folder[]): Promise<KnownTexts> {

@@ -155,7 +155,8 @@ test('a migration that is written in steps is applied in full, and once', { time
   expect(await ids()).toEqual(['a'])
 
   await appendFile(join(dev.cwd, file), 'insert into counters')
-  await dev.printed(/Could not apply migration 2 .*syntax error/)
+  const [failure] = await dev.printed(/Could not apply migration 2 .*syntax error.*\n.*\n/)
+  expect(failure).toMatch(/Fix it\.\nThe app is stopped until you save a change\./)
   await appendFile(join(dev.cwd, file), " values ('b', 1);")
   await dev.reloaded()
   expect(await ids()).toEqual(['a', 'b'])
