@@ -296,6 +296,38 @@ describe('a joined pool', () => {
     expect(await rig.balanceOf(id)).toBe(100)
   })
 
+  test.for(['outside', 'inside'])(
+    'joins jobs after a BEGIN that failed, on a client that was checked out %s a job',
+    async (where) => {
+      const id = await rig.wallet(100)
+      let client: pg.PoolClient
+      const checkOut = async () => {
+        client = await pool.connect()
+      }
+      await (where === 'inside' ? rig.run(checkOut) : checkOut())
+      // Postgres parses the whole text first, so no transaction begins.
+      await expect(client.query('begin; selec 1')).rejects.toThrow('syntax error')
+      await rig.run(() => debit(client, id, 1).then(() => reject('no')))
+      client.release()
+      expect(await rig.balanceOf(id)).toBe(100)
+    },
+  )
+
+  test('refuses a late query after a BEGIN that lost its context', async () => {
+    const id = await rig.wallet(100)
+    const ended = deferred()
+    let late: Promise<unknown>
+    await rig.run(async () => {
+      const client = await pool.connect()
+      await expect(outsideJob(() => client.query('begin'))).rejects.toThrow('async context')
+      late = ended.promise.then(() => debit(client, id, 1)).finally(client.release)
+      return reject('no')
+    })
+    ended.resolve()
+    await expect(late).rejects.toThrow('This job has ended')
+    expect(await rig.balanceOf(id)).toBe(100)
+  })
+
   test("calls back in the caller's context", async () => {
     const id = await rig.wallet(100)
     const byCallbacks = () =>

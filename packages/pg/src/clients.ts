@@ -48,6 +48,11 @@ class Router {
     return this.#queryOutside(bindCallbacks(args))
   }
 
+  /** Corrects what was read from the queries' text, since a BEGIN may have failed or been refused. */
+  noteNoOutsideTransaction(): void {
+    this.#isInOutsideTransaction = false
+  }
+
   release(): void {
     this.#connection?.release()
     this.#connection = undefined
@@ -67,6 +72,28 @@ class Router {
   }
 }
 
+/**
+ * Calls back whenever a real client has run all its queries, and Postgres reports no transaction.
+ * Returns a function that stops this.
+ */
+function onIdle(client: pg.PoolClient, callback: () => void): () => void {
+  const { connection } = client as { connection?: EventEmitter }
+  let isIdle = false
+  const onReady = ({ status }: { status: string }): void => {
+    isIdle = status === 'I'
+  }
+  const onDrain = (): void => {
+    if (isIdle) callback()
+  }
+  // The client's own listener emits `drain`, so this one must come before it.
+  connection?.prependListener('readyForQuery', onReady)
+  client.on('drain', onDrain)
+  return () => {
+    connection?.off('readyForQuery', onReady)
+    client.off('drain', onDrain)
+  }
+}
+
 /** Wraps a real client that was checked out outside a job. */
 export function routeClient(
   source: SourcePool,
@@ -74,6 +101,7 @@ export function routeClient(
   checkQuery: QueryCheck,
 ): pg.PoolClient {
   const router = new Router(source, checkQuery, (args) => Reflect.apply(client.query, client, args))
+  onIdle(client, () => router.noteNoOutsideTransaction())
   const query = (...args: unknown[]): unknown => router.query(args)
   const release = (error?: Error | boolean): void => {
     router.release()
@@ -89,7 +117,7 @@ export class JobClient extends EventEmitter {
   readonly #source: SourcePool
   readonly #checkedOutBy: SharedTransaction
   readonly #router: Router
-  #real: Promise<pg.PoolClient> | undefined
+  #real: Promise<{ client: pg.PoolClient; stopListening(): void }> | undefined
   readonly #onError = (error: Error): boolean => this.emit('error', error)
 
   constructor(source: SourcePool, checkedOutBy: SharedTransaction, checkQuery: QueryCheck) {
@@ -108,7 +136,10 @@ export class JobClient extends EventEmitter {
   readonly release = (error?: Error | boolean): void => {
     this.#router.release()
     this.#real?.then(
-      (client) => client.off('error', this.#onError).release(error),
+      ({ client, stopListening }) => {
+        stopListening()
+        client.off('error', this.#onError).release(error)
+      },
       () => {},
     )
     this.#real = undefined
@@ -116,6 +147,7 @@ export class JobClient extends EventEmitter {
 
   async #queryOutside(config: QueryConfig): Promise<QueryResults> {
     if (!this.#checkedOutBy.owner.hasEnded()) {
+      this.#router.noteNoOutsideTransaction()
       throw new Error(
         'This client was checked out by a running job, but the query comes from outside that job, so it is unclear where it belongs. If a callback has lost its async context, wrap it in AsyncResource.bind.',
       )
@@ -123,8 +155,11 @@ export class JobClient extends EventEmitter {
     this.#real ??= this.#source
       .current()
       .connect()
-      .then((client) => client.on('error', this.#onError))
-    return await (await this.#real).query(config)
+      .then((client) => ({
+        client: client.on('error', this.#onError),
+        stopListening: onIdle(client, () => this.#router.noteNoOutsideTransaction()),
+      }))
+    return await (await this.#real).client.query(config)
   }
 }
 
