@@ -2,15 +2,22 @@
 
 import { randomUUID } from 'node:crypto'
 import { startSystem } from '@inturn/test-support/system'
-import { connect, reject } from 'inturn'
+import { connect, mutation, reject } from 'inturn'
 import { beforeAll, expect, test } from 'vitest'
+import { z } from 'zod'
 import transferApp from './app.ts'
 import { libraries } from './libraries.ts'
 import { deferred, failedWith, inputFor, shareRig, tables } from './rig.ts'
 import { type Repository, sample } from './stack.ts'
 
 export function testLibrary(name: keyof typeof libraries) {
-  const rig = shareRig()
+  const guarded = mutation({
+    input: z.object({ id: z.string() }),
+    key: ({ id }) => id,
+    authorize: async ({ id }) => (await wallets.balanceOf(id)) === 100,
+    run() {},
+  })
+  const rig = shareRig({ mutations: { guarded } })
   let wallets: Repository
   beforeAll(async () => {
     wallets = await libraries[name](rig.pool)
@@ -182,6 +189,26 @@ export function testLibrary(name: keyof typeof libraries) {
     await expect(submit(4, wallets)).rejects.toThrow('takes an open transaction')
     await rig.app.drain()
     expect(await rig.balanceOf(id)).toBe(98)
+  })
+
+  test('authorize can query the pool while the transactions that submit hold all of it', async () => {
+    const id = await rig.wallet(100)
+    const poolSize = rig.pool.options.max
+    const poolIsFull = deferred()
+    let open = 0
+    // This ordinary lookup has to wait for a connection, and must not hold up those of authorize.
+    const lookup = poolIsFull.promise.then(() => wallets.balanceOf(id))
+    const submits = Array.from({ length: poolSize }, () =>
+      wallets.transaction(async ({ handle: tx }) => {
+        if (++open === poolSize) poolIsFull.resolve()
+        await poolIsFull.promise
+        return await rig.app.submit('guarded', { id }, { tx })
+      }),
+    )
+    for (const ticket of await Promise.all(submits)) {
+      expect(await ticket.outcome()).toMatchObject({ status: 'committed' })
+    }
+    expect(await lookup).toBe(100)
   })
 
   test('a worker that is killed halfway leaves no partial write', async () => {

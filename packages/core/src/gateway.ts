@@ -20,6 +20,7 @@ import {
 import { z } from 'zod'
 import { type App, findDefinition, type Mutations, namesWithOnEnd } from './definitions/app.ts'
 import type { Caller, Db, Transaction } from './definitions/register.ts'
+import { whileHoldingConnection } from './intake/held-connection.ts'
 import { type AcceptedInTransaction, Intake } from './intake/intake.ts'
 import { prepareJob, type Sender, type Submission } from './intake/prepare-job.ts'
 import { AheadCounter } from './jobs/ahead-counter.ts'
@@ -154,7 +155,7 @@ export class Gateway {
   ): Promise<AcceptedInTransaction> {
     // `authorize` queries with drizzle, which cannot use another library's transaction.
     const db = isDrizzleTransaction(tx) ? (tx as Db) : this.db
-    const job = await this.#prepare(db, submission, sender)
+    const job = await whileHoldingConnection(() => this.#prepare(db, submission, sender))
     return await this.#intake.acceptIn(tx, job, sender, (query) => this.#guard(query))
   }
 
@@ -162,7 +163,8 @@ export class Gateway {
   async schedule(request: ScheduleRequest, tx?: UserTransaction): Promise<void> {
     if (tx) {
       const db = isDrizzleTransaction(tx) ? (tx as Db) : this.db
-      return await appendChangeIn(tx, await prepareSchedule(this.app, db, request))
+      const change = await whileHoldingConnection(() => prepareSchedule(this.app, db, request))
+      return await appendChangeIn(tx, change)
     }
     const preparing = prepareSchedule(this.app, this.db, request)
     await this.#guard(preparing.then((change) => appendChange(this.#insertPool, change)))

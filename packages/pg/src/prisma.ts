@@ -2,6 +2,7 @@
 // can, and sends them all from the async context of whoever came first. It has no option against
 // that, so this file gives each job a collector of its own.
 
+import { isHoldingConnection } from '@inturn/core'
 import { currentTransaction } from './clients.ts'
 import { joinedPool, sourceKey } from './join-jobs.ts'
 import type { SourcePool } from './source-pool.ts'
@@ -30,7 +31,7 @@ export function joinPrisma<Client extends { $connect(): unknown }>(client: Clien
   const source = config.adapter?.externalPool?.[sourceKey]
   if (!config.adapter || !source) {
     throw new TypeError(
-      'joinPrisma needs a client whose adapter is new PrismaPg(pool), with a pool from joinJobs. If it has one, run `npm ls pg`: Prisma ignores a pool from another copy of pg.',
+      'joinPrisma needs a client whose adapter is new PrismaPg(pool), with a pool from joinJobs. If it has one, `npm ls pg` probably shows two copies, and Prisma ignores a pool from the other. Run `npm install pg@latest` and `npm dedupe`.',
     )
   }
   config.adapter.externalPool = joinedPool(source, () => {}) as object
@@ -38,9 +39,12 @@ export function joinPrisma<Client extends { $connect(): unknown }>(client: Clien
   const Loader = shared.constructor as new (options: unknown) => DataLoader
   const loaders = new WeakMap<object, DataLoader>()
   const requestOutside = shared.request.bind(shared)
+  // These lookups use spare connections, so they must not be sent with those that wait for the pool.
+  const spare = new Loader(shared.options)
   shared.request = (request) => {
     const transaction = currentTransaction()
-    if (!transaction) return requestOutside(request)
+    if (!transaction)
+      return isHoldingConnection() ? spare.request(request) : requestOutside(request)
     const loader = loaders.get(transaction) ?? new Loader(shared.options)
     loaders.set(transaction, loader)
     return loader.request(request)

@@ -1,5 +1,10 @@
 import { once } from 'node:events'
-import { runOutsideScope, type TestDatabase, testDatabases } from '@inturn/core'
+import {
+  isHoldingConnection,
+  runOutsideScope,
+  type TestDatabase,
+  testDatabases,
+} from '@inturn/core'
 import {
   describeJobSession,
   describePoolSession,
@@ -26,12 +31,15 @@ interface Sample {
 const sampleTimeoutMs = 5_000
 /** A `connect` listener may still be using the sampled connection, so it stays open for a moment. */
 const sampleIdleMs = 1_000
+const spareIdleMs = 1_000
 const customSettingName = /\b[a-z_]\w*(\.[a-z_]\w*)+/gi
 
 /** The pool that the app gave to `joinJobs`. */
 export class SourcePool {
   readonly given: pg.Pool
   readonly #testPools = new WeakMap<TestDatabase, pg.Pool>()
+  /** The key is the pool for which the spare one stands in. */
+  readonly #sparePools = new WeakMap<pg.Pool, pg.Pool>()
   /** The key is the pool of the worker whose database has been compared with this pool's. */
   readonly #profiles = new WeakMap<object, Profile>()
   readonly #sampling = new Map<TestDatabase | undefined, Promise<Sample>>()
@@ -41,8 +49,21 @@ export class SourcePool {
     this.given = given
   }
 
-  /** Returns the pool for queries outside a job. It is the given one, except in tests. */
+  /** Returns the pool for a query outside a job. */
   current(): pg.Pool {
+    const usual = this.#usual()
+    if (!isHoldingConnection()) return usual
+    // The usual pool may be full of transactions that each wait for a query like this one.
+    const [database] = testDatabases
+    const spare =
+      this.#sparePools.get(usual) ??
+      this.#copy(database, { min: 0, idleTimeoutMillis: spareIdleMs })
+    this.#sparePools.set(usual, spare)
+    return spare
+  }
+
+  /** Returns the given pool, except in tests. */
+  #usual(): pg.Pool {
     if (testDatabases.size === 0 && !this.#hasServedTests) return this.given
     const [database, another] = testDatabases
     if (!database) {
