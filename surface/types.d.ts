@@ -97,7 +97,8 @@ declare interface ApplyContext<Events extends EventSchemas = never> extends Sche
 /**
  * The type of an app whose handlers are methods, as in `AppOf<{ sell: Stock['sell'] }>`. Use it
  * with `Inturn` or `createClient`. `Decorators` optionally gives the type of a method's decorator,
- * which adds what only the options know: the schema's input, `refusals`, `events` and `internal`.
+ * which adds what only the options know: the schema's input, `output`, `rejects`, `refusals`,
+ * `events` and `internal`.
  */
 declare type AppOf<Methods extends {
     [Name in keyof Methods]: AnyMethod;
@@ -269,6 +270,11 @@ declare class DatabaseUnreachableError extends Error {
 
 declare type Db = PostgresJsDatabase<Schema>;
 
+/** A method whose results fit `output`, and whose refusals fit `rejects`. */
+declare type DeclaredMethod<Output extends StandardSchemaV1, Rejects extends RefusalSchemas> = Declaring<'run', Output, Rejects> extends {
+    run: infer Method;
+} ? Method : unknown;
+
 /**
  * Infers `output` and `rejects` from a definition's options, and holds its handler to them. It asks
  * nothing of a handler that has neither.
@@ -303,9 +309,11 @@ declare type EachSendable<Value, TakesStrings> = Value extends Date | bigint ? T
 };
 
 /** Makes a provider's method the handler of an effect. It takes the options of `effect()`. */
-declare function Effect<InputSchema extends StandardSchemaV1, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<EffectOptions<InputSchema, unknown, Events, Internal>, 'run'> & MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> & Named & {
+declare function Effect<InputSchema extends StandardSchemaV1, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: Omit<EffectOptions<InputSchema, unknown, Events, Internal>, 'run'> & MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> & Named & {
     dedupeScope?: Scope;
-}): HandlerDecorator<InputSchema, EffectMethodContext<Events>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
+    output?: Output;
+    rejects?: Rejects;
+}): HandlerDecorator<InputSchema, EffectMethodContext<Events>, DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 /**
  * Defines work outside the database. An effect holds no transaction while it runs, so it runs at
@@ -463,15 +471,20 @@ declare interface HandlerContext<Events extends EventSchemas = never> extends Sc
     submit: SubmitFollowUp;
 }
 
-/** What `Mutation()` and `Effect()` return. It accepts a method that takes the schema's output. */
-declare interface HandlerDecorator<InputSchema extends StandardSchemaV1, Context, Code, Events extends EventSchemas, Internal extends boolean> {
-    <Method extends (input: StandardSchemaV1.InferOutput<InputSchema>, context: Context) => unknown>(target: object, name: string, descriptor: TypedPropertyDescriptor<Method>): void;
+/**
+ * What `Mutation()` and `Effect()` return. It accepts a method that takes the schema's output, and
+ * returns what `output` and `rejects` allow.
+ */
+declare interface HandlerDecorator<InputSchema extends StandardSchemaV1, Context, Code, Events extends EventSchemas, Internal extends boolean, Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never> {
+    <Method extends ((input: StandardSchemaV1.InferOutput<InputSchema>, context: Context) => unknown) & DeclaredMethod<Output, Rejects>>(target: object, name: string, descriptor: TypedPropertyDescriptor<Method>): void;
     /** This member only carries types to `AppOf`. It is never set at run time. */
     readonly '~types'?: {
         input: InputSchema;
         code: Code;
         events: Events;
         internal: Internal;
+        output: Output;
+        rejects: Rejects;
     };
 }
 
@@ -1145,9 +1158,11 @@ declare function mutation<InputSchema extends StandardSchemaV1, Returned, const 
 } & Declaring<'run', Output, Rejects> & WithOnEnd<InputSchema, MutationOf<InputSchema, Awaited<Returned>, ConstraintCode, never, false, Output, Rejects>>): MutationOf<InputSchema, Awaited<Returned>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 /** Makes a provider's method the handler of a mutation. It takes the options of `mutation()`. */
-declare function Mutation_2<InputSchema extends StandardSchemaV1, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller'>(options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> & MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> & Named & {
+declare function Mutation_2<InputSchema extends StandardSchemaV1, const ConstraintCode extends string = never, Events extends EventSchemas = never, const Internal extends boolean = false, const Scope extends DedupeScope = 'caller', Output extends StandardSchemaV1 = never, Rejects extends RefusalSchemas = never>(options: Omit<MutationOptions<InputSchema, unknown, ConstraintCode, Events, Internal>, 'run'> & MethodOnEnd<StandardSchemaV1.InferOutput<InputSchema>> & Named & {
     dedupeScope?: Scope;
-}): HandlerDecorator<InputSchema, MutationMethodContext<Events>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>>;
+    output?: Output;
+    rejects?: Rejects;
+}): HandlerDecorator<InputSchema, MutationMethodContext<Events>, ConstraintCode | DuplicateCode<NoInfer<Scope>>, Events, NoInfer<Internal>, NoInfer<Output>, NoInfer<Rejects>>;
 
 /** The second argument of a `@Mutation` method. */
 declare interface MutationMethodContext<Events extends EventSchemas = never> extends Omit<HandlerContext<Events>, 'submit' | 'schedule'> {
@@ -1169,8 +1184,10 @@ declare type MutationOfMethod<Method, Decorator> = Method extends (input: infer 
         code: infer Code;
         events: infer Events extends EventSchemas;
         internal: infer Internal extends boolean;
+        output: infer Output extends StandardSchemaV1;
+        rejects: infer Rejects extends RefusalSchemas;
     };
-} ? MutationOf<InputSchema, Awaited<Returned>, Code, Events, Internal> : MutationOf<StandardSchemaV1<Input>, Awaited<Returned>, never, never, false> : never;
+} ? MutationOf<InputSchema, Awaited<Returned>, Code, Events, Internal, Output, Rejects> : MutationOf<StandardSchemaV1<Input>, Awaited<Returned>, never, never, false> : never;
 
 declare interface MutationOptions<InputSchema extends StandardSchemaV1 = StandardSchemaV1, Returned = unknown, ConstraintCode extends string = string, Events extends EventSchemas = never, Internal extends boolean = boolean> extends JobOptions<InputSchema, ConstraintCode, Events, Internal> {
     /**
