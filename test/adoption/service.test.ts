@@ -15,7 +15,7 @@ import { startTestApp } from 'inturn/testing'
 import { startWorker } from 'inturn/worker'
 import { expect, onTestFinished, test } from 'vitest'
 import app from './service/app.ts'
-import { createServerClient, withdraw } from './service/page.ts'
+import { shopClient, withdraw } from './service/page.ts'
 import * as schema from './service/schema.ts'
 import { createShop } from './service/server.ts'
 
@@ -47,10 +47,7 @@ test('a service keeps its login, errors, migrations and every digit, by either w
   onTestFinished(() => worker.close())
   const shop = await createShop(db, stores)
   onTestFinished(() => shop.close())
-  const client = createServerClient(
-    `${await shop.listen({ host: '127.0.0.1', port: 0 })}/v1`,
-    'sid=one',
-  )
+  const client = shopClient(`${await shop.listen({ host: '127.0.0.1', port: 0 })}/v1`, 'sid=one')
   const post = (url, cookie, sum: unknown = String(amount)) =>
     shop.inject({ method: 'POST', url, headers: { cookie }, body: { accountId: 1, amount: sum } })
 
@@ -86,7 +83,7 @@ test("under inturn/testing, the login reads the test app's database", async () =
     redis: testRedisUrl(),
   })
   await seed(shop.db)
-  expect(await withdraw(createServerClient(await shop.listen(), 'sid=one'), amount)).toMatchObject({
+  expect(await withdraw(shopClient(await shop.listen(), 'sid=one'), amount)).toMatchObject({
     result: { balance: String(4n * amount) },
   })
 })

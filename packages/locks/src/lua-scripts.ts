@@ -175,7 +175,7 @@ return 1
 const release = `${helpers(2)}
 local owner, usedGrant = ARGV[1], ARGV[2] == '1'
 
-local function createServerClient(someOwner)
+local function clientOf(someOwner)
   return string.match(someOwner, '^.*/')
 end
 
@@ -187,7 +187,7 @@ local function handOver(key)
   local channel, leaseMs, attempt = string.match(place, '^([^ ]*) (%d+) (%d+)$')
   if not channel then return wake(waiter, place) end
   -- A killed waiter would keep the key for a whole lease. It can be told by its missing subscription.
-  local isSameClient = createServerClient(waiter) == createServerClient(owner)
+  local isSameClient = clientOf(waiter) == clientOf(owner)
   if not isSameClient and (redis.pcall('PUBSUB', 'NUMSUB', channel)[2] or 0) == 0 then
     return wake(waiter, place)
   end

@@ -42,7 +42,7 @@ export async function supervise(
     limit.onAbandon?.()
     abandoned.abort(reason)
   }
-  const onAbort = (): void => {
+  const abandonOnAbort = (): void => {
     const isCancel = signal.reason instanceof JobChangedError
     abandon(isCancel ? new DOMException('The job was cancelled.', 'AbortError') : signal.reason)
     reject(signal.reason)
@@ -55,7 +55,7 @@ export async function supervise(
       resolve({ kind: 'threw', error })
     }
   }
-  signal.addEventListener('abort', onAbort)
+  signal.addEventListener('abort', abandonOnAbort)
   const stopTimers = whenTimeIsUp(limit, () => {
     abandon(new DOMException('The job ran out of time.', 'TimeoutError'))
     resolve({ kind: 'timed-out' })
@@ -70,7 +70,7 @@ export async function supervise(
   } finally {
     hasEnded = true
     stopTimers()
-    signal.removeEventListener('abort', onAbort)
+    signal.removeEventListener('abort', abandonOnAbort)
   }
 }
 
