@@ -1,13 +1,15 @@
-const host = String.raw`(\[[^\]]*\]|[^/?#@:,]*)(:\d*)?`
-
 /** Postgres takes a list of hosts, or none for a socket, so `URL` cannot parse all its forms. */
-const postgresUrl = new RegExp(`^postgres(ql)?://([^/?#]*@)?${host}(,${host})*([/?][^@#]*)?$`)
+function isPostgresUrl(text: string): boolean {
+  const host = String.raw`(\[[^\]]*\]|[^/?#@:,]*)(:\d*)?`
+  const form = new RegExp(`^postgres(ql)?://([^/?#]*@)?${host}(,${host})*([/?][^@#]*)?$`)
+  return form.test(text)
+}
 
 const strayPercent = /%(?![\da-f]{2})/i
 
 const stores = {
   postgres: {
-    isValid: (url: string): boolean => postgresUrl.test(url) && !strayPercent.test(url),
+    isValid: (url: string): boolean => isPostgresUrl(url) && !strayPercent.test(url),
     advice:
       'Write it as a URL that starts with postgres://, and percent-encode any of / ? # @ % in the user, the password or the name.',
   },

@@ -2,7 +2,7 @@
 // transaction. A mistake here cannot end the job's transaction, because the worker checks each
 // statement again, and sends it in a form in which Postgres accepts only one.
 
-import { type Isolation, isolationLevels } from '@inturn/db'
+import { endOfQuoted, type Isolation, isolationLevels } from '@inturn/db'
 
 export interface Statement {
   text: string
@@ -39,14 +39,14 @@ export function splitStatements(text: string): Statement[] {
     const word = mark.toLowerCase()
     if (mark.startsWith('--')) continue
     if (mark === '/*') {
-      token.lastIndex = endOfComment(text, token.lastIndex)
+      token.lastIndex = endOfQuoted(text, token.lastIndex, mark)
       continue
     }
     if (mark === ';' && parentheses <= 0 && blocks === 0) {
       finish(found.index)
       continue
     }
-    if (/^(e?'|"|\$)/.test(word)) token.lastIndex = endOfQuote(text, token.lastIndex, mark)
+    if (/^(e?'|"|\$)/.test(word)) token.lastIndex = endOfQuoted(text, token.lastIndex, mark)
     else if (mark === '(') parentheses++
     else if (mark === ')') parentheses--
     else if (blocks > 0 ? word === 'case' : word === 'atomic' && previous === 'begin') blocks++
@@ -56,31 +56,6 @@ export function splitStatements(text: string): Statement[] {
   }
   finish(text.length)
   return statements
-}
-
-function endOfComment(text: string, from: number): number {
-  const mark = /\/\*|\*\//g
-  mark.lastIndex = from
-  for (let depth = 1; depth > 0; ) {
-    const found = mark.exec(text)
-    if (!found) return text.length
-    depth += found[0] === '/*' ? 1 : -1
-  }
-  return mark.lastIndex
-}
-
-function endOfQuote(text: string, from: number, opening: string): number {
-  if (opening.toLowerCase() !== "e'") {
-    // A doubled quote reads as two quoted texts in a row, which comes to the same.
-    const end = text.indexOf(opening, from)
-    return end < 0 ? text.length : end + opening.length
-  }
-  const mark = /\\.|''|'/gs
-  mark.lastIndex = from
-  for (let found = mark.exec(text); found; found = mark.exec(text)) {
-    if (found[0] === "'") return mark.lastIndex
-  }
-  return text.length
 }
 
 const ending = /^(commit|end|rollback|abort)( work| transaction)?( and no chain)?$/

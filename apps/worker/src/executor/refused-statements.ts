@@ -1,3 +1,5 @@
+import { endOfQuoted } from '@inturn/db'
+
 /** Returns the reason if a statement would break the job's transaction, and otherwise undefined. */
 export function whyRefused(statement: string): string | undefined {
   if (/^(select|update|insert|delete) /.test(statement)) return undefined
@@ -33,18 +35,7 @@ function* leadingWords(text: string): Generator<string, undefined> {
   const token = /[\s;]+|--[^\n\r]*|(\/\*)|(\w+)/y
   for (let found = token.exec(text); found; found = token.exec(text)) {
     const [, comment, word] = found
-    if (comment) token.lastIndex = endOfComment(text, token.lastIndex)
+    if (comment) token.lastIndex = endOfQuoted(text, token.lastIndex, comment)
     if (word) yield word.toLowerCase()
   }
-}
-
-function endOfComment(text: string, from: number): number {
-  const mark = /\/\*|\*\//g
-  mark.lastIndex = from
-  for (let depth = 1; depth > 0; ) {
-    const found = mark.exec(text)
-    if (!found) return text.length
-    depth += found[0] === '/*' ? 1 : -1
-  }
-  return mark.lastIndex
 }

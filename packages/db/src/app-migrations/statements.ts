@@ -1,6 +1,8 @@
 // Cuts a migration's text into statements by psql's rules, and reads the few names that the
 // migrator needs. It does not parse SQL any further.
 
+import { endOfQuoted } from '../connection/sql-text.ts'
+
 export interface SqlStatement {
   text: string
   /**
@@ -64,23 +66,6 @@ function* tokensOf(text: string): Generator<{ word: string; from: number; to: nu
 
 function foldCase(word: string): string {
   return word.startsWith('"') ? word : word.replace(/[A-Z]+/g, (letters) => letters.toLowerCase())
-}
-
-/** Returns the end of the comment or string whose content starts at `from`. */
-function endOfQuoted(text: string, from: number, opening: string): number {
-  if (opening === "'" || opening.startsWith('$')) {
-    const closing = text.indexOf(opening, from)
-    return closing === -1 ? text.length : closing + opening.length
-  }
-  const mark = opening === '/*' ? /\/\*|\*\//g : /\\[\s\S]|''|'/g
-  mark.lastIndex = from
-  for (let depth = 1; depth > 0; ) {
-    const found = mark.exec(text)?.[0]
-    if (found === undefined) return text.length
-    if (found === '/*') depth++
-    if (found === '*/' || found === "'") depth--
-  }
-  return mark.lastIndex
 }
 
 const name = String.raw`(?:(?:"[^"]*")+|[\w$\x80-\uffff]+)`
