@@ -21,7 +21,12 @@ async function passes(name: string): Promise<boolean> {
   const vitest = ['node_modules/vitest/vitest.mjs', 'run', '-c', 'test/matrix/vitest.config.ts']
   const { status } = spawnSync(node, only ? [...vitest, only] : vitest, {
     cwd: join(import.meta.dirname, '../..'),
-    env: { ...process.env, ...env, INTURN_TEST_SETUP: name },
+    env: {
+      ...process.env,
+      ...env,
+      INTURN_TEST_SETUP: name,
+      INTURN_TEST_PROOF: setups[name]?.proof,
+    },
     stdio: 'inherit',
   })
   return status === 0
