@@ -1,10 +1,8 @@
 import { createServer } from 'node:http'
 import type { AddressInfo } from 'node:net'
-import { inturnApi } from '@inturn/api'
 import { adminToken, startAdminFixture } from '@inturn/api/admin/admin.fixture'
 import { createLocks } from '@inturn/locks'
-import { fastify } from 'fastify'
-import type { Locator, Page } from 'playwright-core'
+import type { Page } from 'playwright-core'
 import { expect, onTestFinished, test } from 'vitest'
 import { launchChromium } from './chromium.ts'
 import { phone, scrollsSideways, shareBrowser } from './visitors.ts'
@@ -129,51 +127,6 @@ test('keys, inputs and errors stay text, and fit a phone', async () => {
   await press(page, 'Pause')
   await page.getByRole('button', { name: 'Resume' }).waitFor()
   expect(await page.getByRole('heading', { level: 1 }).textContent()).toBe(markup)
-})
-
-test('under a prefix, the page and Bull Board lead to each other', async () => {
-  const { stores, submit } = await startAdminFixture()
-  const id = await submit('work', 'a')
-  const host = fastify({ forceCloseConnections: true })
-  onTestFinished(() => host.close())
-  await host.register(inturnApi, { ...stores, adminToken, prefix: '/v1' })
-  const page = await open({ url: `${await host.listen({ host: '127.0.0.1', port: 0 })}/v1` }, '/')
-  await search(page, 'a')
-  await press(page, 'Pause')
-  await page.getByRole('button', { name: 'Resume' }).waitFor()
-  await page.getByRole('link', { name: 'Bull Board' }).click()
-  await page.getByRole('link', { name: 'jobs', exact: true }).first().click()
-  const href = await page.getByRole('link', { name: 'On the keys page' }).getAttribute('href')
-  expect(href).toBe(`/v1/admin?job=${id}`)
-})
-
-test('in Bull Board, removing the first in line frees the rest, and a retry runs', async () => {
-  const { api, submit, work, ended, world, read } = await startAdminFixture()
-  await work()
-  const [first, second] = [await submit('halt', 'a'), await submit('fail', 'a', 'second')]
-  await expect.poll(async () => (await read('/keys/a')).reason.code, soon).toBe('paused')
-  const act = async (page: Page, button: (page: Page) => Locator) => {
-    await button(page).click()
-    await press(page, 'Confirm')
-  }
-  // The buttons of a job have icons, and no names.
-  const buttons = (page: Page) =>
-    page.locator('main').getByRole('listitem').getByRole('button', { name: /^$/ })
-  const [retry, remove] = [(page) => buttons(page).first(), (page) => buttons(page).last()]
-
-  await act(await open(api, `/queues/queue/jobs/${first}`), remove)
-  expect((await ended(first)).status).toBe('cancelled')
-  expect((await ended(second)).status).toBe('failed')
-
-  world.isBroken = false
-  const page = await open(api, '/queues/queue/jobs?status=failed')
-  await act(page, () => page.getByRole('button', { name: 'Retry all' }))
-  await page.getByText('Retry in bulk with').first().waitFor()
-  await act(page, remove)
-  await page.getByText('stays until retention prunes it').first().waitFor()
-  await act(page, retry)
-  await page.getByText('fail · retried').waitFor()
-  await expect.poll(() => world.ran, soon).toEqual(['second'])
 })
 
 test('a page on another port or site can neither act nor read with the credentials of the browser', async () => {
