@@ -5,27 +5,20 @@ import { createLocks } from '@inturn/locks'
 import type { Page } from 'playwright-core'
 import { expect, onTestFinished, test } from 'vitest'
 import { launchChromium } from './chromium.ts'
-import { phone, scrollsSideways, shareBrowser } from './visitors.ts'
+import { press, search, shareConsole, soon } from './console.ts'
+import { phone, scrollsSideways } from './visitors.ts'
 
-const visit = shareBrowser()
+const open = shareConsole()
 const httpCredentials = { username: 'any', password: adminToken }
-const soon = { timeout: 15_000 }
 
-const open = ({ url }: { url: string }, path = '', options = {}) =>
-  visit(`${url}/admin${path}`, { httpCredentials, ...options })
-
-const press = (within: Pick<Page, 'getByRole'>, name: string) =>
-  within.getByRole('button', { name, exact: true }).first().click()
-
-async function search(page: Page, text: string) {
-  await page.getByRole('searchbox').fill(text)
-  await Promise.all([page.waitForEvent('load'), press(page, 'Find')])
+function openKey(page: Page, key: string) {
+  return page.goto(page.url().replace(/\/admin.*/, `/admin?${new URLSearchParams({ key })}`))
 }
 
 /** What the page of a key says, once it is right or the time is up. */
 function expectReason(page: Page, key: string) {
   return expect.poll(async () => {
-    await search(page, key)
+    await openKey(page, key)
     return await page.getByRole('status').innerText()
   }, soon)
 }
@@ -67,7 +60,7 @@ test('the page says why each key waits', async () => {
   await submit('fail', 'crowded')
   await expectReason(page, 'crowded').toMatch(/^Waiting for a slot/)
 
-  await page.getByRole('link', { name: 'Keys' }).click()
+  await page.getByRole('link', { name: 'Keys', exact: true }).click()
   const oldest = page.getByRole('region', { name: 'Oldest lines' })
   expect(await oldest.getByRole('row').nth(3).innerText()).toMatch(/shaky\s+Backing off\s+2/)
   await oldest.getByRole('link', { name: 'More' }).click()
@@ -82,7 +75,7 @@ test('the page pauses, resumes, cancels and retries, and finds a job by its id',
   const { api, submit, work, ended, world } = await startAdminFixture()
   await work()
   const page = await open(api)
-  await search(page, 'a')
+  await openKey(page, 'a')
   await press(page, 'Pause')
   await page.getByText('An operator paused the key').waitFor()
 
@@ -117,11 +110,11 @@ test('keys, inputs and errors stay text, and fit a phone', async () => {
   const id = await submit('fail', [markup, '..'], markup)
   await ended(id)
   await submit('backOff', [markup, '..'], markup)
-  const page = await open(api, '', phone)
+  const page = await open(api, '/ui/keys', phone)
   for (const text of [undefined, id, '..', markup]) {
     if (text) await search(page, text)
     expect(await page.locator('main').textContent()).toContain(markup)
-    expect(await page.locator('img, script').count()).toBe(0)
+    expect(await page.locator('main img, main script').count()).toBe(0)
     expect(await scrollsSideways(page)).toBe(false)
   }
   await press(page, 'Pause')

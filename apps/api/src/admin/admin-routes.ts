@@ -3,8 +3,8 @@ import { type DatabaseSource, type Gateway, Operator } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { hasFixedPath, publicPathOf } from '../paths.ts'
 import { type AdminTokens, adminGuard, sameOriginOnly } from './admin-guard.ts'
+import { consoleRoutes } from './console/console-routes.ts'
 import { operatorRoutes } from './operator-routes.ts'
-import { pageRoutes } from './page/page-routes.ts'
 import { scheduleRoutes } from './schedule-routes.ts'
 
 interface AdminOptions {
@@ -15,7 +15,7 @@ interface AdminOptions {
   namespace: string | undefined
 }
 
-/** Registers everything under `/admin`: the JSON routes, the keys page and Bull Board. */
+/** Registers everything under `/admin`: the JSON routes, the console and Bull Board. */
 export async function adminRoutes(
   server: FastifyInstance,
   { gateway, tokens, basePath, database, namespace }: AdminOptions,
@@ -28,7 +28,7 @@ export async function adminRoutes(
   // token.
   server.addHook('onRequest', sameOriginOnly)
   server.addHook('onRequest', adminGuard(tokens))
-  // No route here takes a body, but forms and some clients send a content type with an empty one.
+  // No JSON route here takes a body, but some clients send a content type with an empty one.
   server.removeAllContentTypeParsers()
   server.addContentTypeParser('*', { parseAs: 'buffer' }, async () => undefined)
   // This scope has its own 404 handler, so that the token check also covers paths that do not
@@ -41,7 +41,7 @@ export async function adminRoutes(
   const homeOf = publicPathOf(server, basePath)
   await server.register(operatorRoutes, { operator, homeOf })
   await server.register(scheduleRoutes, { operator })
-  await server.register(pageRoutes, { gateway, operator, homeOf })
+  await server.register(consoleRoutes, { gateway, operator, homeOf })
   // Bull Board is imported only here, because it is slow to load and only `/admin` needs it.
   const { boardRoutes } = await import('../board/board-routes.ts')
   // Bull Board's links are fixed at startup, when mount paths and parameters are unknown. In

@@ -7,6 +7,7 @@ import { freshStores, startApi } from '../api.fixture.ts'
 import { proxyStore } from '../outage.fixture.ts'
 
 export const adminToken = 'open-sesame'
+export const readToken = 'look-only'
 export const bearer = { authorization: `Bearer ${adminToken}` }
 
 /** A server with `/admin`, on an app whose jobs fail or hang as long as the test wants. */
@@ -44,7 +45,12 @@ export async function startAdminFixture({ withRedisProxy = false } = {}) {
   const stores = { ...(await freshStores()), app }
   const redis = withRedisProxy ? await proxyStore(stores.redis) : undefined
   const api = await startApi(
-    { adminToken, allowedOrigins: ['*'], redis: redis?.url ?? stores.redis },
+    {
+      adminToken,
+      adminReadToken: readToken,
+      allowedOrigins: ['*'],
+      redis: redis?.url ?? stores.redis,
+    },
     stores,
   )
   const db = postgres(stores.database, { max: 1 })

@@ -1,0 +1,65 @@
+import type { JobDetail } from '@inturn/core'
+import { type Html, html } from './html.ts'
+import { jobButtons, jobTable } from './job-table.ts'
+import type { Links } from './links.ts'
+import type { Page } from './page.ts'
+import {
+  facts,
+  jobLink,
+  jsonBlock,
+  keyLinks,
+  pageHeading,
+  section,
+  statusBadge,
+  textBlock,
+  when,
+} from './parts.ts'
+
+export const jobPage: Page = {
+  name: 'job',
+  parent: 'jobs',
+  async render({ operator, links, query }) {
+    const job = await operator.job(query.job ?? '')
+    return { title: `Job ${job.id}`, body: jobBody(job, links) }
+  },
+  actions: {
+    async cancel({ operator, query }) {
+      const { id, mutation } = await operator.cancel(query.job ?? '')
+      return { done: `Cancelled the ${mutation} job ${id}.` }
+    },
+    async retry({ operator, links, query }) {
+      const { job, duplicate } = await operator.retry(query.job ?? '')
+      const done = duplicate
+        ? `The ${job.mutation} job ${job.retryOf} had been retried already.`
+        : `Retried the ${job.mutation} job ${job.retryOf}.`
+      return { done, to: query.opensRetry && links.job(job.id) }
+    },
+  },
+}
+
+function jobBody(job: JobDetail, links: Links): Html {
+  const { forgotten, status, followUps } = job
+  return html`
+    ${pageHeading(html`${job.mutation} ${statusBadge(job)}`, jobButtons(job, links), html`<code>${job.id}</code>`)}
+    <div class="card">
+      <p>On ${keyLinks(job.keys, links)}</p>
+      ${job.parentId && html`<p>Follow-up of ${jobLink(job.parentId, links)}</p>`}
+      ${job.retryOf && html`<p>Retries ${jobLink(job.retryOf, links)}</p>`}
+      ${forgotten && html`<p class="faint">Its input and outcome have been forgotten.</p>`}
+    </div>
+    ${facts({
+      Accepted: when(job.acceptedAt),
+      Due: job.dueAt && when(job.dueAt),
+      Expires: status === 'pending' && job.expiresAt && when(job.expiresAt),
+      'Next attempt': job.nextAttemptAt && when(job.nextAttemptAt),
+      Ended: job.finishedAt && when(job.finishedAt),
+      Attempts: job.attempts,
+      Version: job.version,
+    })}
+    ${followUps.length > 0 && section('Follow-ups', jobTable(links, { label: 'Follow-ups', jobs: followUps, empty: '' }))}
+    ${job.failure && section('Last failure', textBlock(job.failure))}
+    ${job.error !== null && section('Error', jsonBlock(job.error))}
+    ${!forgotten && section('Input', jsonBlock(job.input))}
+    ${!forgotten && status === 'committed' && section('Result', jsonBlock(job.result))}
+    ${job.callerId !== '' && section('Caller', jsonBlock(job.caller))}`
+}

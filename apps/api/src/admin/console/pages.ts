@@ -1,0 +1,15 @@
+import { jobPage } from './job-page.ts'
+import { keyPage } from './key-page.ts'
+import { keysPage } from './keys-page.ts'
+import type { Page } from './page.ts'
+import { searchPage } from './search-page.ts'
+
+/** Every page of the console, in the order of the navigation. `/admin` shows the first. */
+export const pages: readonly [Page, ...Page[]] = [
+  keysPage,
+  keyPage,
+
+  jobPage,
+
+  searchPage,
+]
