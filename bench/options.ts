@@ -14,6 +14,10 @@ export interface Options {
 
 const rowNames = Object.keys(rows) as RowName[]
 const contenderNames = Object.keys(catalog) as ContenderName[]
+const defaultRows = rowNames.filter((name) => !rows[name].isOnRequest)
+
+const namesHelp = `Names are separated by commas, and may end in *. Some rows and contenders run only when named.
+To run them all, pass --rows '*' --contenders '*'.`
 
 export function parseOptions(): Options {
   const command = new Command('npm run bench --')
@@ -24,11 +28,11 @@ export function parseOptions(): Options {
       `some of ${contenderNames.join(', ')}`,
       namesFrom(contenderNames),
     )
-    .option('--rounds <count>', 'how often each is measured', positive(Number.isInteger), 5)
-    .option('--seconds <length>', 'of each measured window', positive(Number.isFinite), 1.5)
+    .option('--rounds <count>', 'how often each is measured', positive(Number.isInteger), 3)
+    .option('--seconds <length>', 'of each measured window, at least', positive(Number.isFinite), 2)
     .option('--out <folder>', 'for the table, the JSON and the chart (default: bench/results)')
     .option('--profile', "costs per job, and V8 profiles of inturn's processes (Linux)", false)
-    .addHelpText('after', '\nNames are separated by commas, and may end in *.')
+    .addHelpText('after', `\n${namesHelp}`)
     .parse()
   const given = command.opts<
     Omit<Options, 'cells' | 'out'> & {
@@ -38,7 +42,7 @@ export function parseOptions(): Options {
     }
   >()
 
-  const cells = (given.rows ?? rowNames).flatMap((row) => {
+  const cells = (given.rows ?? defaultRows).flatMap((row) => {
     const { contenders, onRequest = [] } = rows[row]
     const chosen = given.contenders?.filter((name) => [...contenders, ...onRequest].includes(name))
     return (chosen ?? contenders).map((contender) => ({ row, contender }))

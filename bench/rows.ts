@@ -10,11 +10,14 @@ interface AnyRow {
   contenders: ContenderName[]
   /** Run only if asked for by name, since the run has to stay short. */
   onRequest?: ContenderName[]
+  /** The same, for the whole row. */
+  isOnRequest?: boolean
   clients: number
+  minWindowMs?: number
   /** Both stores are reached through the delaying proxy. */
   isDelayed?: boolean
   /** A database that is filled once, in place of tables that are emptied for each trial. */
-  filled?: 'pending' | 'retained'
+  filled?: 'pending' | 'retained' | 'snapshot'
   /** What the chart shows. By default, jobs a second. */
   headline?: 'p50Ms'
   /** Rows with the same panel are charted side by side. */
@@ -43,25 +46,27 @@ export interface WatcherRow extends AnyRow {
   eventsPerSecond: number
 }
 
-export type Row = JobRow | LockRow | WatcherRow
+/** It counts the Redis commands of a worker with nothing to do, after its clients have left. */
+export interface IdleWorkerRow extends AnyRow {
+  kind: 'idle-worker'
+}
+
+export type Row = JobRow | LockRow | WatcherRow | IdleWorkerRow
 
 const inturn: ContenderName[] = ['inturn-plain', 'inturn-resource']
-const quickPeers: ContenderName[] = ['bullmq-mutex', 'groupmq', 'for-update']
-const slowPeers: ContenderName[] = ['pg-boss', 'dbos']
-const quick: ContenderName[] = [...inturn, ...quickPeers, 'bare-update']
-const everyone: ContenderName[] = [
-  'inturn-plain',
-  'inturn-joined',
-  'inturn-group',
-  'inturn-resource',
-  ...quickPeers,
-  ...slowPeers,
-  'bare-update',
-]
+const redisQueues: ContenderName[] = ['bullmq-mutex', 'groupmq']
+const postgresQueues: ContenderName[] = ['pg-boss', 'dbos']
+const limits: ContenderName[] = ['no-lock', 'bare-update']
 
 const oneKey = { load: closedLoop(onOneKey), clients: 1_000, isContended: true }
-const oneKeyAgain = { ...oneKey, contenders: quick, onRequest: slowPeers }
+const oneKeyAgain = {
+  ...oneKey,
+  contenders: [...inturn, 'for-update'],
+  onRequest: ['inturn-group', ...redisQueues, ...postgresQueues, 'bare-update'],
+} satisfies Partial<JobRow>
 const manyKeys = { load: closedLoop(onAnyKey), clients: 1_000 }
+// A worker that starts on these tables and an empty Redis first has to find what is in line.
+const afterRestart = { contenders: inturn, warmUpMs: 2_000, minWindowMs: 4_000 }
 
 const locked = {
   kind: 'locks',
@@ -72,7 +77,7 @@ const locked = {
   commits: false,
 } satisfies Partial<LockRow>
 
-const scaled = (workers: number): Row => ({
+const scaled = (workers: number): JobRow => ({
   title: `20 ms handlers, ${workers} × 2 slots`,
   contenders: ['inturn-plain'],
   load: closedLoop(() => ({ ...onAnyKey(), sleepMs: 20 })),
@@ -88,13 +93,29 @@ const cold = (others: Parameters<typeof coldKeyBeside>[0], busyClients: number):
   load: coldKeyBeside(others),
   clients: busyClients + 1,
   workers: 2,
+  // A key is known to be slow only once it has run, and 200 take this long.
+  warmUpMs: 1_500,
   panel: 'A cold key beside 200 others',
   headline: 'p50Ms',
 })
 
 const table = {
-  'one-key': { ...oneKey, title: 'One key', contenders: everyone, onRequest: ['advisory-lock'] },
-  'one-key-256': { ...oneKeyAgain, title: 'One key, 256 clients', clients: 256 },
+  'one-key': {
+    ...oneKey,
+    title: 'One key',
+    contenders: [
+      'inturn-plain',
+      'inturn-group',
+      'inturn-resource',
+      'inturn-checked',
+      'for-update',
+      ...redisQueues,
+      'pg-boss',
+      ...limits,
+    ],
+    onRequest: ['inturn-joined', 'dbos', 'advisory-lock'],
+  },
+  'one-key-256': { ...oneKeyAgain, title: 'One key, 256 clients', clients: 256, isOnRequest: true },
   'one-key-16': { ...oneKeyAgain, title: 'One key, 16 clients', clients: 16 },
   'one-key-1ms': { ...oneKeyAgain, title: 'One key, 1 ms more per round trip', isDelayed: true },
   merchant: {
@@ -108,12 +129,32 @@ const table = {
     ...oneKeyAgain,
     title: 'Flash sale, nine in ten refused',
     load: closedLoop(mostlyRefused),
-    contenders: [...inturn, ...quickPeers],
+    isOnRequest: true,
   },
-  'many-keys': { ...manyKeys, title: '10 000 keys', contenders: everyone },
+  'many-keys': {
+    ...manyKeys,
+    title: '10 000 keys',
+    contenders: [
+      'inturn-plain',
+      'inturn-joined',
+      'inturn-group',
+      'inturn-resource',
+      'for-update',
+      ...redisQueues,
+      ...postgresQueues,
+      ...limits,
+    ],
+    onRequest: ['inturn-checked'],
+  },
+  snapshot: {
+    ...manyKeys,
+    ...afterRestart,
+    title: '10 000 keys, 200 000 jobs under a snapshot',
+    filled: 'snapshot',
+  },
   pending: {
+    ...afterRestart,
     title: '10 000 keys, 1 000 000 jobs pending',
-    contenders: inturn,
     load: standingBacklog,
     clients: 1,
     filled: 'pending',
@@ -128,18 +169,25 @@ const table = {
     ...oneKey,
     title: 'One client, idle system',
     clients: 1,
-    contenders: [...inturn, ...quickPeers],
-    onRequest: [...slowPeers, 'bare-update'],
+    contenders: [...inturn, ...redisQueues, 'for-update'],
+    onRequest: [...postgresQueues, 'bare-update'],
     headline: 'p50Ms',
+  },
+  'idle-worker': {
+    kind: 'idle-worker',
+    title: 'An idle worker',
+    contenders: ['inturn-plain'],
+    onRequest: ['inturn-resource', ...redisQueues],
+    clients: 4,
+    minWindowMs: 15_000,
   },
   http: { ...manyKeys, title: 'HTTP accepts', contenders: ['inturn-http', 'bullmq-http'] },
   'workers-1': scaled(1),
-  'workers-2': scaled(2),
+  'workers-2': { ...scaled(2), isOnRequest: true },
   'workers-4': scaled(4),
   'cold-idle': cold('idle', 0),
   'cold-hot': cold('hot', 1_000),
-  // A key is known to be slow only once it has run, and 200 take this long.
-  'cold-slow': { ...cold('slow', 400), warmUpMs: 1_500 },
+  'cold-slow': cold('slow', 400),
   'cold-locked': cold('locked', 400),
   'lock-64': { ...locked, title: 'A lock, 64 contenders' },
   'lock-64-commit': { ...locked, title: 'A lock around a commit, 64 contenders', commits: true },
@@ -156,6 +204,8 @@ const table = {
     contenders: ['inturn-events'],
     clients: 1_000,
     eventsPerSecond: 100,
+    // This gives enough events for a p99.
+    minWindowMs: 5_000,
     headline: 'p50Ms',
   },
 } satisfies Record<string, Row>

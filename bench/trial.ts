@@ -5,12 +5,13 @@ import { type ContenderName, catalog } from './contenders/catalog.ts'
 import { connectionBudget, inturnSlots, type Setup } from './contenders/contender.ts'
 import type { Crew, Crews } from './processes/crews.ts'
 import { type Costs, costNames, meterCosts, profileCrew } from './profile.ts'
-import { quantile } from './report/statistics.ts'
+import { jobsForP99, quantile } from './report/statistics.ts'
 import type { JobRow, RowName } from './rows.ts'
 import type { Delay } from './stores/delay.ts'
 import { resetStores } from './stores/reset.ts'
 import type { Stores } from './stores/stores.ts'
-import { auditAccepted, auditOutcomes, auditRecord } from './work/audit.ts'
+import { readBalances } from './work/accounts.ts'
+import { auditAccepted, auditLostUpdates, auditOutcomes, auditRecord } from './work/audit.ts'
 
 export interface Cell {
   row: RowName
@@ -28,15 +29,23 @@ export const watchingNames = ['longestDelayMs', 'jobP50Ms', 'apiMb'] as const
 
 export type Watching = Record<(typeof watchingNames)[number], number>
 
-/** A figure that does not apply is NaN. */
+/** An idle worker's Redis commands: those that it sent, and those that its scripts ran in Redis. */
+export type Idling = Record<'sentPerSecond' | 'scriptedPerSecond', number>
+
+/** A figure that does not apply, or that could not be measured, is NaN. */
 export interface Trial extends Cell, Record<Metric, number> {
   round: number
-  isLatencyLow: boolean
   perJob: Costs | undefined
+  /** For a contender that loses updates: the share of them that it lost. */
+  lostShare?: number | undefined
+  /** In a lock row: waits were cut short when the load ended, which may have lowered the latencies. */
+  isLatencyLow?: boolean
   /** In a lock row. */
   locking?: Locking
   /** In a watcher row. */
   watching?: Watching
+  /** In an idle worker's row. */
+  idling?: Idling
 }
 
 export interface Bench {
@@ -60,11 +69,11 @@ export async function runJobTrial(
   round: number,
 ): Promise<Trial> {
   const { stores, crews, windowMs, profileFolder } = bench
-  const { kind, hasServer, jobTables } = catalog[cell.contender]
+  const { kind, hasServer, losesUpdates } = catalog[cell.contender]
   const delay = row.isDelayed ? bench.delay : undefined
   const workerCount = hasServer ? (row.workers ?? 1) : 0
-  const crew = await crews.of(cell.contender, workerCount, row.filled !== undefined)
-  const { sql, url } = await stores.database(row.filled)
+  const crew = await crews.of(cell.contender, workerCount)
+  const { sql, url, snapshot } = await stores.database(row.filled)
   const setup: Setup = {
     ...(delay?.urls ?? { ...stores.urls, database: url }),
     clients: row.clients,
@@ -73,7 +82,10 @@ export async function runJobTrial(
     httpPort: await freePort(),
   }
 
-  await resetStores(sql, stores.redis, row.filled ? undefined : jobTables)
+  // The accounts' dead rows are part of what a held snapshot costs, so that table is not reset.
+  if (snapshot) await stores.redis.flushall()
+  else await resetStores(sql, stores.redis, row.filled ? {} : catalog[cell.contender])
+  const before = snapshot && (await readBalances(sql))
   const [{ now }] = await sql<[{ now: string }]>`select now()::text`
   const prefix = profileFolder && join(profileFolder, `${cell.row}.${cell.contender}.${round}`)
   const saveProfiles = prefix && kind === 'inturn' ? await profileCrew(crew, prefix) : undefined
@@ -94,9 +106,12 @@ export async function runJobTrial(
   const peakBytes = await Promise.all(crew.workers.map((worker) => worker.call('stopServing')))
   await saveProfiles?.()
 
+  let lostShare: number | undefined
   if (row.filled === 'pending') await auditRecord(sql, now)
   else if (measured.kept !== undefined) auditAccepted(measured.kept, measured.tally)
-  else await auditOutcomes(sql, measured.tally)
+  else if (losesUpdates) lostShare = await auditLostUpdates(sql, measured.tally)
+  else await auditOutcomes(sql, measured.tally, before)
+  await snapshot?.audit()
   assert(
     crew.workers.length > 1 || connections <= connectionBudget,
     `It held ${connections} connections, and the budget is ${connectionBudget}.`,
@@ -107,8 +122,8 @@ export async function runJobTrial(
     round,
     rate: measured.jobs / measured.seconds,
     p50Ms: quantile(measured.latenciesMs, 0.5),
-    p99Ms: quantile(measured.latenciesMs, 0.99),
-    isLatencyLow: measured.isLatencyLow,
+    p99Ms: measured.jobs >= jobsForP99 ? quantile(measured.latenciesMs, 0.99) : Number.NaN,
+    lostShare,
     workerMb: hasServer ? Math.max(...peakBytes) / 1e6 : Number.NaN,
     connections,
     perJob:

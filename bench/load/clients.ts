@@ -3,7 +3,7 @@ import type { Client } from '../contenders/contender.ts'
 import { backlog, type Job } from '../work/job.ts'
 import { addToTally, emptyTally } from '../work/tally.ts'
 
-export type OnEnded = (submittedAt: number, endedAt: number, isFirst: boolean) => void
+export type OnEnded = (submittedAt: number, endedAt: number) => void
 
 /** Closed-loop clients: each sends its next job when it has the outcome of its last. */
 export class Clients {
@@ -38,7 +38,7 @@ export class Clients {
       const ticket = await this.#client.submit(job)
       if (isFirst) onAccepted()
       addToTally(this.tally, job, await ticket.outcome())
-      onEnded?.(submittedAt, performance.now(), isFirst)
+      onEnded?.(submittedAt, performance.now())
     }
   }
 }

@@ -1,6 +1,20 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { jobsForP99 } from '../report/statistics.ts'
 import type { Job } from '../work/job.ts'
 import { Clients, type OnEnded } from './clients.ts'
 import type { Load, LoadContext, Measurement } from './load.ts'
+
+/** Settling takes as long as one wait, which with 1 000 clients is too long below 170 jobs a second. */
+const maxSettlingMs = 6_000
+/** How long a window may stay open to collect enough latencies for a p99. */
+const maxCollectingMs = 40_000
+const checkEveryMs = 50
+
+/** An outcome at which the window opens or closes: its time, and how many came before it. */
+interface Edge {
+  at: number
+  index: number
+}
 
 export function closedLoop(nextJob: () => Job): Load {
   return async (context) => {
@@ -12,6 +26,10 @@ export function closedLoop(nextJob: () => Job): Load {
 }
 
 /**
+ * Warms up, lets the loop settle, and measures a window. The loop has settled once every job from the
+ * warm-up has ended, because each later job met a full line and compiled code. A loop that does not
+ * settle in time gives its rate and no latencies.
+ *
  * The window opens and closes on an outcome. Outcomes can come a thousand at a time, and a window
  * set by the clock alone would gain or lose a whole batch.
  */
@@ -23,32 +41,45 @@ export async function timeClients(
 ): Promise<Omit<Measurement, 'tally'>> {
   const latenciesMs: number[] = []
   let warmAt = Number.POSITIVE_INFINITY
-  let openedAt: number | undefined
-  let isClosed = false
-  let firstJobsLeft = count
-  let onClosed: (seconds: number) => void
-  const closed = new Promise<number>((resolve) => {
-    onClosed = resolve
-  })
+  // Each client has exactly one job under way when the warm-up ends.
+  let warmUpJobsLeft = count
+  let onEdge: ((edge: Edge) => void) | undefined
+  const nextOutcome = (): Promise<Edge> =>
+    new Promise((resolve) => {
+      onEdge = resolve
+    })
 
-  const onEnded: OnEnded = (submittedAt, endedAt, isFirst) => {
-    if (isClosed) return
-    if (endedAt < warmAt) {
-      if (isFirst) firstJobsLeft--
-    } else if (openedAt !== undefined && endedAt >= openedAt + windowMs) {
-      isClosed = true
-      onWindow('closed')
-      onClosed((endedAt - openedAt) / 1_000)
-    } else {
-      if (openedAt === undefined) onWindow('opened')
-      openedAt ??= endedAt
-      latenciesMs.push(endedAt - submittedAt)
-    }
+  const onEnded: OnEnded = (submittedAt, endedAt) => {
+    onEdge?.({ at: endedAt, index: latenciesMs.length })
+    onEdge = undefined
+    latenciesMs.push(endedAt - submittedAt)
+    if (submittedAt < warmAt && endedAt >= warmAt) warmUpJobsLeft--
   }
 
   await clients.start(count, nextJob, onEnded)
-  warmAt = performance.now() + warmUpMs
-  const seconds = await closed
-  // A client's first job met a shorter line than its later ones will.
-  return { jobs: latenciesMs.length, seconds, latenciesMs, isLatencyLow: firstJobsLeft > 0 }
+  await sleep(warmUpMs)
+  warmAt = performance.now()
+  const isSettled = await waitUntil(() => warmUpJobsLeft === 0, maxSettlingMs)
+
+  const opened = await nextOutcome()
+  onWindow('opened')
+  await sleep(windowMs)
+  // With as many jobs as clients, the window is also as long as one wait.
+  const enough = opened.index + Math.max(jobsForP99, count)
+  if (isSettled) await waitUntil(() => latenciesMs.length >= enough, maxCollectingMs)
+  const closed = await nextOutcome()
+  onWindow('closed')
+
+  return {
+    jobs: closed.index - opened.index,
+    seconds: (closed.at - opened.at) / 1_000,
+    latenciesMs: isSettled ? latenciesMs.slice(opened.index, closed.index) : [],
+  }
+}
+
+/** Returns false if the time ran out first. */
+async function waitUntil(isDone: () => boolean, limitMs: number): Promise<boolean> {
+  const deadline = performance.now() + limitMs
+  while (!isDone() && performance.now() < deadline) await sleep(checkEveryMs)
+  return isDone()
 }

@@ -31,6 +31,6 @@ export function coldKeyBeside(others: 'idle' | 'hot' | 'slow' | 'locked'): Load 
     await clients.start(setup.clients - 1, nextBusyJob)
     const timed = await timeClients(context, clients, 1, nextColdJob)
     await Promise.all([clients.stop(), locks?.close()])
-    return { ...timed, isLatencyLow: false, tally: clients.tally }
+    return { ...timed, tally: clients.tally }
   }
 }

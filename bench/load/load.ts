@@ -5,6 +5,7 @@ export interface LoadContext {
   client: Client
   setup: Setup
   warmUpMs: number
+  /** The least length of the window. */
   windowMs: number
   onWindow(edge: 'opened' | 'closed'): void
 }
@@ -13,9 +14,8 @@ export interface Measurement {
   /** Jobs that ended in the window, and its true length. */
   jobs: number
   seconds: number
+  /** Empty if the line was still filling, when they would be below those of a long run. */
   latenciesMs: number[]
-  /** The line was still filling, so the latencies are below those of a long run. */
-  isLatencyLow: boolean
   tally: Tally
 }
 

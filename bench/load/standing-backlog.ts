@@ -37,7 +37,6 @@ export const standingBacklog: Load = async ({ client, setup, warmUpMs, windowMs,
     jobs: closed.ended - opened.ended,
     seconds: (closed.at - opened.at) / 1_000,
     latenciesMs: [],
-    isLatencyLow: false,
     tally: emptyTally(),
   }
 }

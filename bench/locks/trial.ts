@@ -21,8 +21,8 @@ export async function runLockTrial(
   cell: Cell,
   round: number,
 ): Promise<Trial> {
-  const crew = await crews.of(cell.contender, row.processes - 1, false)
-  await resetStores(stores.sql, stores.redis, undefined)
+  const crew = await crews.of(cell.contender, row.processes - 1)
+  await resetStores(stores.sql, stores.redis)
   const saveProfiles =
     profileFolder && catalog[cell.contender].kind === 'inturn'
       ? await profileCrew(crew, join(profileFolder, `${cell.row}.${cell.contender}.${round}`))

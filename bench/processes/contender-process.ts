@@ -3,6 +3,7 @@ import { writeFile } from 'node:fs/promises'
 import { Session } from 'node:inspector/promises'
 import { type ContenderName, moduleOf } from '../contenders/catalog.ts'
 import type { Contender, Setup } from '../contenders/contender.ts'
+import { runUntimed } from '../load/untimed.ts'
 import { type Contest, contend } from '../locks/contend.ts'
 import { type JobRow, type RowName, rows } from '../rows.ts'
 import type { OpenLock } from '../strategies/lock.ts'
@@ -55,6 +56,10 @@ const methods = {
     const kept = await client.countKept?.()
     await client.close()
     return { ...measurement, kept }
+  },
+
+  async runUntimed({ setup, jobs }: { setup: Setup; jobs: number }) {
+    return runUntimed(await contender.connect(setup), setup.clients, jobs)
   },
 
   contend: (contest: Contest) => contend(openLock, contest),

@@ -23,11 +23,9 @@ export class Crews {
     this.#runtime = runtime
   }
 
-  /** A process seldom gives memory back, so rows that judge it have a crew that is set `apart`. */
-  async of(name: ContenderName, workerCount: number, apart: boolean): Promise<Crew> {
-    const key = apart ? `${name} apart` : name
-    const members = this.#members.get(key) ?? []
-    this.#members.set(key, members)
+  async of(name: ContenderName, workerCount: number): Promise<Crew> {
+    const members = this.#members.get(name) ?? []
+    this.#members.set(name, members)
     const missing = Math.max(0, 1 + workerCount - members.length)
     const start = async () => members.push(await startRemote(this.#runtime, entry, [name]))
     await Promise.all(Array.from({ length: missing }, start))

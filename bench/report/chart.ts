@@ -14,7 +14,9 @@ const colours = { inturn: '#1f6feb', peer: '#8c959f', limit: '#d4a72c' }
 export function drawChart({ environment, results }: Report): string {
   const panels = new Map<string, Result[]>()
   for (const result of results) {
-    const title = rows[result.row].panel ?? rows[result.row].title
+    const row = rows[result.row]
+    if (Number.isNaN(result[row.headline ?? 'rate'].median)) continue
+    const title = row.panel ?? row.title
     panels.set(title, [...(panels.get(title) ?? []), result])
   }
 
@@ -26,7 +28,7 @@ export function drawChart({ environment, results }: Report): string {
     return `<g transform="translate(${corner})">\n${drawPanel(title, bars)}\n</g>`
   })
   const notes = [
-    'Bars are medians, and whiskers span the rounds. Blue: inturn. Grey: peers. Yellow: a bare UPDATE, for scale.',
+    'Bars are medians, and whiskers span the rounds. Blue: inturn. Grey: peers. Yellow, for scale: the handler with no lock, and a bare UPDATE.',
     `${environment.Machine}. Node ${environment.Node}. ${environment.Method}.`,
   ]
   const notesTop = Math.max(...bottoms)

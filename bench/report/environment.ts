@@ -31,7 +31,7 @@ export async function describeEnvironment(
     Postgres: settings.map(({ name, value }) => `${name} ${value}`).join(', '),
     Redis: `${(await redis.info('server')).match(/redis_version:(\S+)/)?.[1]}, no persistence`,
     Packages: packages.map((pair) => pair.join(' ')).join(', '),
-    Method: `${rounds} × ${seconds} s${profile ? ', profiled' : ''}, up to ${connectionBudget} Postgres connections`,
+    Method: `${rounds} × ${seconds} s or more${profile ? ', profiled' : ''}, up to ${connectionBudget} Postgres connections`,
     ...(delay && {
       'Added per round trip': `Postgres ${figure(delay.addedMs.database)} ms, Redis ${figure(delay.addedMs.redis)} ms`,
     }),

@@ -1,3 +1,6 @@
+/** A p99 of fewer latencies would rest on fewer than five of them. */
+export const jobsForP99 = 500
+
 /** Interpolates between neighbours. NaN if there are no values. */
 export function quantile(values: readonly number[], share: number): number {
   const sorted = Float64Array.from(values).sort()
@@ -15,6 +18,8 @@ export interface Spread {
   max: number
 }
 
+/** A figure that is missing from one round is missing from all, since the rest would flatter it. */
 export function spreadOf(values: readonly number[]): Spread {
-  return { median: median(values), min: Math.min(...values), max: Math.max(...values) }
+  const middle = values.some(Number.isNaN) ? Number.NaN : median(values)
+  return { median: middle, min: Math.min(...values), max: Math.max(...values) }
 }

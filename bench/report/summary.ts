@@ -1,9 +1,9 @@
-import { catalog } from '../contenders/catalog.ts'
+import { type ContenderName, catalog } from '../contenders/catalog.ts'
 import { type Costs, costNames } from '../profile.ts'
-import { rows } from '../rows.ts'
-import { type Target, targets } from '../targets.ts'
+import { type Baseline, type Ratio, ratios } from '../ratios.ts'
 import {
   type Cell,
+  type Idling,
   type Locking,
   lockingNames,
   type Metric,
@@ -18,14 +18,16 @@ export interface Result extends Cell, Record<Metric, Spread> {
   perJob: Costs | undefined
   locking: Locking | undefined
   watching: Watching | undefined
+  idling: Idling | undefined
+  lostShare: number | undefined
 }
 
 /** Ratios are taken within each round, where both sides met the same machine. */
 export interface Comparison extends Spread {
-  target: Target
-  over: Cell | undefined
-  /** `incomplete`: the target is over the best peer, and some of the row's peers were left out. */
-  verdict: 'met' | 'short' | 'reported' | 'incomplete'
+  ratio: Ratio
+  over: Cell
+  /** The range of the rounds' ratios includes 1, so neither side is known to be ahead. */
+  isTie: boolean
 }
 
 export interface Report {
@@ -39,14 +41,16 @@ export function summarize(trials: Trial[]): Pick<Report, 'results' | 'comparison
   const results = trials
     .filter(({ round }) => round === 1)
     .map((cell) => resultOf(cell, trialsOf(trials, cell)))
-  return { results, comparisons: targets.flatMap((target) => compare(target, results, trials)) }
+  return { results, comparisons: ratios.flatMap((ratio) => compare(ratio, results, trials)) }
 }
 
 function trialsOf(trials: Trial[], cell: Cell): Trial[] {
   return trials.filter(({ row, contender }) => row === cell.row && contender === cell.contender)
 }
 
-function resultOf({ row, contender, perJob, locking, watching }: Trial, rounds: Trial[]): Result {
+function resultOf(first: Trial, rounds: Trial[]): Result {
+  const { row, contender, perJob, locking, watching, idling } = first
+  const lostShares = rounds.flatMap((trial) => trial.lostShare ?? [])
   const spread = (metric: Metric) => spreadOf(rounds.map((trial) => trial[metric]))
   return {
     row,
@@ -57,6 +61,8 @@ function resultOf({ row, contender, perJob, locking, watching }: Trial, rounds: 
     workerMb: spread('workerMb'),
     connections: spread('connections'),
     isLatencyLow: rounds.some((trial) => trial.isLatencyLow),
+    idling,
+    lostShare: lostShares.length > 0 ? median(lostShares) : undefined,
     perJob:
       perJob &&
       mediansOf(
@@ -86,42 +92,25 @@ function mediansOf<Name extends string>(
   return Object.fromEntries(medians)
 }
 
-function compare(target: Target, results: Result[], trials: Trial[]): Comparison[] {
-  const { metric } = target
-  const own = trialsOf(trials, target)
-  if (own.length === 0) return []
-  if (!target.over) {
-    const spread = spreadOf(own.map((trial) => trial[metric]))
-    // A bound on a figure itself, such as memory, has to hold in every round.
-    return [{ target, over: undefined, ...spread, verdict: judge(target, spread.max) }]
-  }
-
-  const { row = target.row, contender: wanted = target.contender } = target.over
-  const isRival = (name: Cell['contender']): boolean =>
-    wanted === 'best peer' ? catalog[name].kind === 'peer' : name === wanted
-  const rivals = results.filter((result) => result.row === row && isRival(result.contender))
-  const best = rivals
+function compare(ratio: Ratio, results: Result[], trials: Trial[]): Comparison[] {
+  const { metric } = ratio
+  const { row = ratio.row, contender: baseline = ratio.contender } = ratio.over
+  const own = trialsOf(trials, ratio)
+  const best = results
+    .filter((result) => result.row === row && isAmong(baseline, result.contender))
+    .filter((result) => !Number.isNaN(result[metric].median))
     .toSorted((a, b) => a[metric].median - b[metric].median)
     .at(metric === 'rate' ? -1 : 0)
-  if (!best) return []
+  if (own.length === 0 || !best) return []
   const theirs = trialsOf(trials, best)
   const spread = spreadOf(own.map((trial, at) => trial[metric] / (theirs[at] as Trial)[metric]))
-  const isComplete = rows[row].contenders
-    .filter(isRival)
-    .every((name) => rivals.some(({ contender }) => contender === name))
-  const verdict = judge(target, spread.median)
-  return [
-    {
-      target,
-      over: { row, contender: best.contender },
-      ...spread,
-      verdict: verdict === 'met' && !isComplete ? 'incomplete' : verdict,
-    },
-  ]
+  const isTie = spread.min <= 1 && spread.max >= 1
+  return [{ ratio, over: { row, contender: best.contender }, ...spread, isTie }]
 }
 
-function judge({ atLeast, atMost }: Target, value: number): Comparison['verdict'] {
-  if (atLeast !== undefined) return value >= atLeast ? 'met' : 'short'
-  if (atMost !== undefined) return value <= atMost ? 'met' : 'short'
-  return 'reported'
+function isAmong(baseline: Baseline, name: ContenderName): boolean {
+  const { kind, hasServer } = catalog[name]
+  if (baseline === 'best peer') return kind === 'peer'
+  if (baseline === 'best queue') return kind === 'peer' && hasServer
+  return name === baseline
 }

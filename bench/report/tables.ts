@@ -1,3 +1,4 @@
+import { catalog } from '../contenders/catalog.ts'
 import { costNames } from '../profile.ts'
 import { rows } from '../rows.ts'
 import { lockingNames, watchingNames } from '../trial.ts'
@@ -6,7 +7,7 @@ import type { Spread } from './statistics.ts'
 import type { Comparison, Report, Result } from './summary.ts'
 
 const latencyNote =
-  '≥ marks latencies taken while the line was still filling. In a long run their mean is the number of clients over the rate.'
+  'A latency is left out where the loop did not settle in time, or where nobody waits for outcomes. In a long run, the mean latency is the number of clients over the rate.'
 
 const lockNote =
   'Sent and Executed are Redis commands per grant: those from clients, and all, inside scripts too. A wait that outlasts the load counts until then, and ≥ marks latencies that this may have lowered.'
@@ -14,18 +15,26 @@ const lockNote =
 const watcherNote =
   'Events/s is what each watcher received. A delay runs from when a job was due to be submitted until a watcher had its event; Job p50 is the time until the submitter had its outcome. A gap fails the run.'
 
+const idlingNote =
+  'These are Redis commands a second. Some providers bill only those that are sent, and others also those that scripts run.'
+
+const ratioNote =
+  "Each ratio is the median of the rounds' ratios. It is a tie if their range includes 1. The best peer or queue is the best of those that ran."
+
 /** Markdown, padded so that it reads in a terminal too. */
 export function writeTables({ environment, results, comparisons }: Report): string {
-  const jobs = results.filter(({ locking, watching }) => !locking && !watching)
+  const jobs = results.filter(({ locking, watching, idling }) => !locking && !watching && !idling)
   const locks = results.filter(({ locking }) => locking)
   const watchers = results.filter(({ watching }) => watching)
+  const idlers = results.flatMap(idlingLine)
   const sections = [
     table(['Setting', 'Value'], Object.entries(environment)),
     table(
       ['Row', 'Contender', 'Jobs/s', 'Range', 'p50 ms', 'p99 ms', 'Connections', 'Worker MB'],
       jobs.map(resultLine),
     ),
-    jobs.some(({ isLatencyLow }) => isLatencyLow) ? latencyNote : '',
+    jobs.some(({ p99Ms }) => Number.isNaN(p99Ms.median)) ? latencyNote : '',
+    table(['Row', 'Contender', 'Updates lost, %'], jobs.flatMap(lostLine)),
     table(
       [
         'Row',
@@ -56,10 +65,11 @@ export function writeTables({ environment, results, comparisons }: Report): stri
       watchers.map(resultLine),
     ),
     watchers.length > 0 ? watcherNote : '',
-    table(
-      ['Row', 'Contender', 'Figure', 'Median', 'Range', 'Target', 'Verdict'],
-      comparisons.map(comparisonLine),
-    ),
+    table(['Row', 'Contender', 'Sent', 'Run by scripts', 'Both'], idlers),
+    idlers.length > 0 ? idlingNote : '',
+    table(["Contender's worker or API", 'Peak MB over all rows'], memoryLines(results)),
+    table(['Row', 'Contender', 'Ratio', 'Median', 'Range', 'Tie'], comparisons.map(comparisonLine)),
+    comparisons.length > 0 ? ratioNote : '',
     table(
       ['Per job', 'Contender', ...costNames],
       results.flatMap(({ row, contender, perJob }) =>
@@ -89,19 +99,37 @@ function lastFigures({ locking, watching, connections, workerMb }: Result): numb
   return [connections.max, workerMb.max]
 }
 
+function lostLine({ row, contender, lostShare }: Result): string[][] {
+  return lostShare === undefined ? [] : [[rows[row].title, contender, figure(100 * lostShare)]]
+}
+
+function idlingLine({ row, contender, idling }: Result): string[][] {
+  if (!idling) return []
+  const { sentPerSecond: sent, scriptedPerSecond: scripted } = idling
+  return [[rows[row].title, contender, ...[sent, scripted, sent + scripted].map(figure)]]
+}
+
+/** A process serves all of its contender's rows and seldom gives memory back, so it has one peak. */
+function memoryLines(results: Result[]): string[][] {
+  const peaks = new Map<string, number>()
+  for (const { contender, workerMb } of results) {
+    if (catalog[contender].kind !== 'inturn' || Number.isNaN(workerMb.max)) continue
+    peaks.set(contender, Math.max(peaks.get(contender) ?? 0, workerMb.max))
+  }
+  return [...peaks].map(([contender, peakMb]) => [contender, figure(peakMb)])
+}
+
 function comparisonLine(comparison: Comparison): string[] {
-  const { target, over, median, verdict } = comparison
-  const rival = over && (over.row === target.row ? over.contender : over.row)
-  const best = target.over?.contender === 'best peer' ? ' (best peer)' : ''
-  const { atLeast, atMost } = target
+  const { ratio, over, median, isTie } = comparison
+  const baseline = over.row === ratio.row ? over.contender : over.row
+  const best = ratio.over.contender?.startsWith('best ') ? ` (${ratio.over.contender})` : ''
   return [
-    rows[target.row].title,
-    target.contender,
-    rival ? `${target.metric} over ${rival}${best}` : target.metric,
+    rows[ratio.row].title,
+    ratio.contender,
+    `${ratio.metric} over ${baseline}${best}`,
     figure(median),
     range(comparison),
-    (atLeast && `≥ ${atLeast}`) || (atMost && `≤ ${atMost}`) || '',
-    verdict === 'reported' ? '' : verdict,
+    isTie ? 'tie' : '',
   ]
 }
 

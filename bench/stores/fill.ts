@@ -5,6 +5,7 @@ const jobCounts = { pending: 1_000_000, retained: 2_000_000 }
 
 /** Writes jobs as inturn would have, in seconds where submitting them would take minutes. */
 export async function fill(sql: Sql, kind: keyof typeof jobCounts): Promise<void> {
+  console.error(`Filling the database of ${kind} jobs`)
   const count = jobCounts[kind]
   const ending =
     kind === 'pending'

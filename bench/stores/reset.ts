@@ -1,14 +1,15 @@
 import type { Redis } from 'ioredis'
 import type { Sql } from 'postgres'
+import type { Entry } from '../contenders/catalog.ts'
 import { resetAccounts } from '../work/accounts.ts'
 
 /** No trial inherits another's rows, dead tuples or Redis keys. */
 export async function resetStores(
   sql: Sql,
   redis: Redis,
-  jobTables: [schema: string, pattern: string] | undefined,
+  { jobTables, hasCheck = false }: Pick<Entry, 'jobTables' | 'hasCheck'> = {},
 ): Promise<void> {
-  await Promise.all([resetAccounts(sql), redis.flushall()])
+  await Promise.all([resetAccounts(sql, hasCheck), redis.flushall()])
   if (!jobTables) return
   const tables = await sql<{ name: string }[]>`
     select format('%I.%I', schemaname, tablename) as name from pg_tables

@@ -7,6 +7,7 @@ import { Redis } from 'ioredis'
 import postgres, { type Sql } from 'postgres'
 import type { Row } from '../rows.ts'
 import { fill } from './fill.ts'
+import { type HeldSnapshot, holdSnapshot } from './snapshot.ts'
 
 export interface Urls {
   database: string
@@ -17,6 +18,7 @@ export interface Database {
   url: string
   /** The benchmark's own connection, which no budget counts. */
   sql: Sql
+  snapshot?: HeldSnapshot
 }
 
 export interface Stores extends AsyncDisposable {
@@ -72,18 +74,19 @@ export async function startStores({
     countsStatements,
     async database(filled) {
       if (filled && !databases.has(filled)) {
-        console.error(`Filling the database of ${filled} jobs`)
         await sql`create database ${sql(filled)}`
         const url = new URL(filled, server.url).href
-        const database = { url, sql: connectReferee(url) }
+        const database: Database = { url, sql: connectReferee(url) }
         databases.set(filled, database)
         await migrate({ database: url })
-        await fill(database.sql, filled)
+        if (filled === 'snapshot') database.snapshot = await holdSnapshot(url)
+        else await fill(database.sql, filled)
       }
       return databases.get(filled) as Database
     },
     async [Symbol.asyncDispose]() {
       redis.disconnect()
+      await databases.get('snapshot')?.snapshot?.release()
       await Promise.all([...databases.values()].map(({ sql }) => sql.end({ timeout: 1 })))
       await Promise.all([server.stop(), redisServer.stop()])
       await rm(directory, { recursive: true, force: true })

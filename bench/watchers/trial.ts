@@ -21,7 +21,7 @@ export async function runWatcherTrial(
   cell: Cell,
   round: number,
 ): Promise<Trial> {
-  const crew = await crews.of(cell.contender, 2, false)
+  const crew = await crews.of(cell.contender, 2)
   const [api, worker] = crew.workers as [Member, Member]
   const { clients: watchers } = row
   const httpPort = await freePort()
@@ -32,7 +32,7 @@ export async function runWatcherTrial(
     slots: inturnSlots,
     httpPort,
   }
-  await resetStores(stores.sql, stores.redis, catalog[cell.contender].jobTables)
+  await resetStores(stores.sql, stores.redis, catalog[cell.contender])
   const saveProfiles = profileFolder
     ? await profileCrew(crew, join(profileFolder, `${cell.row}.${cell.contender}.${round}`))
     : undefined
@@ -64,7 +64,6 @@ export async function runWatcherTrial(
     rate: delivered / watchers / (windowMs / 1_000),
     p50Ms: quantile(delaysMs, 0.5),
     p99Ms: quantile(delaysMs, 0.99),
-    isLatencyLow: false,
     workerMb: Number.NaN,
     connections: Number.NaN,
     perJob: undefined,
