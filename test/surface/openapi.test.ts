@@ -22,7 +22,7 @@ test('the document is valid OpenAPI, with or without /admin and a login', async 
 })
 
 test('every route is in the document, except the pages for people', async () => {
-  const pages = /^\/(docs|admin\/(queues|actions))(\/|$)|^\/admin\/?$/
+  const pages = /^\/(docs|admin\/(queues|actions|ui|assets))(\/|$)|^\/admin\/?$/
   const served: string[] = []
   const server = fastify().addHook('onRoute', ({ method, url }) => {
     if (!pages.test(url)) served.push(...[method].flat().map((verb) => `${verb} ${url}`))

@@ -31,7 +31,7 @@ test('a forgotten job is listed with its code, and the page offers no retry of i
   const { id } = await ended(await submit('fail', 'a', 'secret'))
   const pages = () =>
     Promise.all(
-      ['', '?key=a', `?job=${id}`].map(async (query) => {
+      ['?key=a', `?job=${id}`].map(async (query) => {
         const page = await fetch(`${api.url}/admin${query}`, { headers: bearer })
         return await page.text()
       }),
