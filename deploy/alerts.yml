@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: A key is paused, and its jobs wait until someone resumes it.
 
+      - alert: InturnSchedulesStuck
+        expr: max(inturn_stuck_schedules) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A schedule's tick cannot become a job. `inturn schedules list --status stuck` says why.
+
       - alert: InturnOldSnapshot
         expr: max(inturn_oldest_snapshot_age_seconds) > 1800
         for: 1m

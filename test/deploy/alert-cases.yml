@@ -11,6 +11,7 @@ tests:
       - { series: 'inturn_oldest_pending_age_seconds{instance="a"}', values: 200x20 }
       - { series: 'inturn_oldest_pending_age_seconds{instance="w"}', values: 200x20 }
       - { series: inturn_paused_keys, values: 0 1x4 0x15 }
+      - { series: inturn_stuck_schedules, values: 0 1x4 0x15 }
       - { series: inturn_oldest_on_end_age_seconds, values: 0+60x4 0x15 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="a"}', values: 0+60x20 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="w"}', values: 0+60x20 }
@@ -35,6 +36,7 @@ tests:
       - { series: 'inturn_store_up{instance="a",store="postgres"}', values: 1x10 }
       - { series: inturn_oldest_pending_age_seconds, values: 0+60x10 }
       - { series: inturn_paused_keys, values: 1x10 }
+      - { series: inturn_stuck_schedules, values: 1x10 }
       - { series: inturn_oldest_on_end_age_seconds, values: 0+60x10 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="a"}', values: 1500+60x10 }
       - { series: 'inturn_oldest_snapshot_age_seconds{instance="b"}', values: 0+60x10 }
@@ -50,6 +52,7 @@ tests:
           - { labels: '{alertname="InturnNoWorker"}', value: 1 }
           - { labels: '{alertname="InturnJobsWaiting"}', value: 1 }
           - { labels: '{alertname="InturnKeysPaused"}', value: 1 }
+          - { labels: '{alertname="InturnSchedulesStuck"}', value: 1 }
           - { labels: '{alertname="InturnOldSnapshot"}', value: 1 }
           - { labels: '{alertname="InturnJobsFailing",mutation="pay"}', value: 1 }
           - { labels: '{alertname="InturnOnEndWaiting"}', value: 1 }

@@ -23,6 +23,7 @@ import { z } from 'zod'
 import { Executor } from './executor/executor.ts'
 import { catchStrayErrors } from './executor/stray-work.ts'
 import { runHeartbeat } from './maintenance/heartbeat.ts'
+import { runHistory } from './maintenance/history.ts'
 import { OnEndRunner } from './maintenance/on-end.ts'
 import { runPruner } from './maintenance/pruner.ts'
 import { runDeclarations, runSchedules } from './maintenance/schedules.ts'
@@ -136,8 +137,9 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     runDeclarations,
     runPruner,
     runHeartbeat,
+    runHistory,
   ]) {
-    void run({ ...parts, scheduler, reader, limits, declared })
+    void run({ ...parts, scheduler, reader, limits, declared, slots, running: reporter.running })
   }
   const onEndStopped = new OnEndRunner({ app, stores, reporter, slots, leaseMs }).run(
     maintenance.signal,

@@ -12,6 +12,7 @@ import {
   customType,
   index,
   integer,
+  jsonb,
   pgSchema,
   primaryKey,
   smallint,
@@ -325,6 +326,7 @@ export const schedules = inturn.table(
   },
   (schedule) => [
     index('schedules_by_wake').on(schedule.wakeAt).where(sql`wake_at is not null`),
+    index('stuck_schedules').on(schedule.id).where(sql`problem is not null`),
     index('static_schedules').on(schedule.id).where(sql`definition ->> 'hash' is not null`),
   ],
 )
@@ -356,6 +358,23 @@ export const scheduleDeclarations = inturn.table(
     lastSeenAt: timestamptz('last_seen_at').notNull(),
   },
   (row) => [primaryKey({ name: 'schedule_declarations_pkey', columns: [row.id, row.hash] })],
+)
+
+/** Holds the last day of the console's charts: processes' samples, and the sums of past periods. */
+export const history = inturn.table(
+  'history',
+  {
+    /** The length of the period that the row sums up. It is 0 in a sample. */
+    seconds: integer('seconds').notNull(),
+    /** When the period began, or when the sample was written. */
+    at: timestamptz('at').notNull(),
+    /** A write that is repeated has the same id, and so is stored once. */
+    id: uuid('id').primaryKey(),
+    counts: jsonb('counts').notNull(),
+    /** Maps the keys on which the most jobs ended to the number of those jobs. */
+    hotKeys: jsonb('hot_keys').notNull(),
+  },
+  (row) => [index('history_by_time').on(row.seconds, row.at)],
 )
 
 /** Records which of inturn's own migrations have been applied. The app's are recorded elsewhere. */

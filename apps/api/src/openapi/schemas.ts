@@ -123,17 +123,18 @@ export const adminSchedule = z.object({
   problem: orNull(z.string()),
 })
 
-const worker = z.object({
+export const adminWorker = z.object({
   id: z.uuid(),
   host: z.string(),
   pid: z.int(),
   startedAt: timestamp,
   mutations: z.object({}).catchall(z.int()),
+  slots: z.int().optional(),
 })
 
 export const adminStatus = z.object({
   stores: z.object({ postgres: z.boolean(), redis: z.boolean() }),
-  workers: orNull(z.array(worker)),
+  workers: orNull(z.array(adminWorker)),
   backlog: z.int(),
   delayed: z.int(),
   pausedKeys: z.int(),

@@ -23,6 +23,7 @@ import {
 } from '@inturn/db'
 import { LeaseLostError, LocksClosedError, RedisUnreachableError } from '@inturn/locks'
 import { lingerMs } from '../tuning.ts'
+import { RunningJobs } from './running-jobs.ts'
 import type { WorkerMetrics } from './worker-metrics.ts'
 
 /** The key and the job that a fault affected. */
@@ -33,10 +34,11 @@ export interface LogContext {
 
 const maxJobsPerAnnouncement = 1_000
 
-/** Reports outcomes and faults to waiting clients, other workers, the metrics and the log. */
+/** Reports outcomes and faults to waiting clients, other workers, the metrics, the history and the log. */
 export class Reporter {
   /** Called for each job that this worker has ended. */
   onJobEnded: ((mutation: string) => void) | undefined
+  readonly running: RunningJobs = new RunningJobs()
   readonly #stores: Stores
   readonly #metrics: WorkerMetrics
   readonly #announce: (commit: Commit) => Promise<void>
@@ -72,11 +74,18 @@ export class Reporter {
     if (conflict) this.#conflicted(conflict)
     if (!stored) return
     const { finishedAtMs } = stored
+    const { history } = this.#stores
     this.#lastAnnouncement = this.#announce({ outcomes, finishedAtMs })
     this.#metrics.committed(outcomes.length)
     for (const outcome of outcomes) {
-      this.#metrics.ran(outcome, finishedAtMs)
-      if (outcome.status !== 'pending') this.onJobEnded?.(outcome.job.mutation)
+      const { job, status, runMs } = outcome
+      const waitMs = Math.max(0, finishedAtMs - job.joinedAtMs - (runMs ?? 0))
+      this.#metrics.ran(outcome, waitMs)
+      if (runMs !== undefined) history.ran(runMs)
+      if (status !== 'pending') {
+        history.ended(job, status, waitMs)
+        this.onJobEnded?.(job.mutation)
+      }
       // A conflict has its own warning, which is given once.
       if (outcome.job !== conflict || outcome.attempts > conflict.attempts) this.#log(outcome)
     }
@@ -155,6 +164,7 @@ export class Reporter {
 
   #conflicted(job: QueuedJob): void {
     this.#metrics.conflicts.inc({ mutation: job.mutation })
+    this.#stores.history.conflicted(job.mutation)
     this.#warnOnce(
       job.mutation,
       fieldsOf(job),

@@ -60,14 +60,14 @@ export class WorkerMetrics {
     if (jobCount > 0) this.#commits.observe(jobCount)
   }
 
-  ran(outcome: Outcome, finishedAtMs: number): void {
-    const { mutation, joinedAtMs } = outcome.job
+  ran(outcome: Outcome, waitMs: number): void {
+    const { mutation } = outcome.job
     const labels = { mutation }
     const { runMs } = outcome
     if (runMs !== undefined) this.#run.observe(labels, runMs / 1_000)
     if (outcome.status !== 'pending') {
       this.#metrics.ended(mutation, outcome.status)
-      this.#wait.observe(labels, Math.max(0, finishedAtMs - joinedAtMs - (runMs ?? 0)) / 1_000)
+      this.#wait.observe(labels, waitMs / 1_000)
     } else if (outcome.failure && !outcome.pauseCode) {
       this.#retries.inc(labels)
     }

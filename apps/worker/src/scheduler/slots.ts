@@ -66,6 +66,11 @@ export class Slots {
     })
   }
 
+  /** The slots that are taken, leaving out those of effects. */
+  get inUse(): number {
+    return this.#connections
+  }
+
   get isRunningJobAlone(): boolean {
     return this.#count('all') > 0
   }

@@ -51,6 +51,7 @@ export class TaskRunner {
 
       while (task) {
         const jobs = nextBatch(task.jobs, sharing)
+        using _running = reporter.running.add(jobs)
         const result = await executor.execute({ ...task, jobs })
         sizes.record(jobs, result)
         if (result.conflict) conflicts.record(result.conflict.mutation)

@@ -132,7 +132,10 @@ function afterJobsEnded(
   status: 'cancelled' | 'expired',
   jobs: JobEndedWithoutRun[],
 ): void {
-  for (const { mutation } of jobs) stores.metrics.ended(mutation, status)
+  for (const job of jobs) {
+    stores.metrics.ended(job.mutation, status)
+    stores.history.ended(job, status)
+  }
   announceEnded(stores, jobs)
   const freed = new Set(jobs.flatMap(({ keys, wasDelayed }) => (wasDelayed ? [] : keys)))
   stores.turns.sendForKeys(status, [...freed])

@@ -22,6 +22,7 @@ import {
 } from '@inturn/db'
 import type { LockHolder } from '@inturn/locks'
 import { type App, defineApp } from '../definitions/app.ts'
+import { HistoryReader } from '../history/reader.ts'
 import { createRecorder } from '../intake/intake.ts'
 import { deriveId, isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
@@ -48,6 +49,7 @@ import {
   keySummaryOf,
   summaryOf,
 } from './views.ts'
+import { WorkerOperator } from './workers.ts'
 
 export interface OperatorOptions extends Omit<StoreOptions, 'app'> {
   /** If the app is given, a key may be spelled in any way that its resources accept. */
@@ -84,6 +86,8 @@ export class Operator implements AsyncDisposable {
   /** The operator has a separate pool, so that a long read never delays callers. */
   readonly pool: Pool
   readonly schedules: ScheduleOperator
+  readonly history: HistoryReader
+  readonly workers: WorkerOperator
   readonly #app: App
   readonly #stores: Stores
   readonly #ownsStores: boolean
@@ -98,6 +102,8 @@ export class Operator implements AsyncDisposable {
     this.pool = openOwnPool(options.database, 4)
     this.#redis = new RedisInspector(this.#app, this.#stores)
     this.schedules = new ScheduleOperator(this.pool)
+    this.history = new HistoryReader(this.pool)
+    this.workers = new WorkerOperator(this.#stores)
     this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.sendForJobs(jobs))
   }
 

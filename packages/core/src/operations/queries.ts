@@ -99,7 +99,7 @@ function rankOf(cursor: string): LineRank {
   return { rank: Number(rank), key: Buffer.from(key, 'base64url').toString() }
 }
 
-function check<Query extends z.ZodType>(schema: Query, query: unknown): z.output<Query> {
+export function check<Query extends z.ZodType>(schema: Query, query: unknown): z.output<Query> {
   const { data, error } = schema.safeParse(query)
   if (!error) return data
   const errors = error.issues.map(({ path, message }) => ({ field: path.join('.'), message }))

@@ -146,6 +146,8 @@ export class RedisInspector {
   }
 }
 
-function orUndefinedAfterTimeout<Answer>(query: Promise<Answer>): Promise<Answer | undefined> {
+export function orUndefinedAfterTimeout<Answer>(
+  query: Promise<Answer>,
+): Promise<Answer | undefined> {
   return Promise.race([query.catch(() => undefined), sleep(timeoutMs, undefined, { ref: false })])
 }

@@ -10,6 +10,7 @@ import {
 import { z } from 'zod'
 import { type App, appSchema, type Mutations } from '../definitions/app.ts'
 import { functionSchema } from '../definitions/options.ts'
+import { HistoryRecorder } from '../history/recorder.ts'
 import { defaultLogger, type Logger } from '../telemetry/log.ts'
 import { Metrics } from '../telemetry/metrics.ts'
 import { DatabaseId } from './database-id.ts'
@@ -58,6 +59,7 @@ export class Stores {
   readonly databaseId: DatabaseId
   readonly readiness: ReadinessCheck
   readonly metrics: Metrics
+  readonly history: HistoryRecorder
   readonly link: RedisLink
   readonly turns: Turns
   readonly postgresOutage: OutageLog
@@ -75,6 +77,7 @@ export class Stores {
     this.redisOutage = new OutageLog('Redis', logger)
     this.pool = openOwnPool(database, 3)
     this.databaseId = new DatabaseId(this.pool)
+    this.history = new HistoryRecorder(this.pool, logger)
     this.link = openRedis(redis)
     assertNoKeyPrefix(this.link)
     this.readiness = new ReadinessCheck(this)
@@ -92,7 +95,10 @@ export class Stores {
   }
 
   async close(): Promise<void> {
-    await Promise.all([closePool(this.pool), this.turns.close().then(() => this.link.close())])
+    await Promise.all([
+      this.history.close().then(() => closePool(this.pool)),
+      this.turns.close().then(() => this.link.close()),
+    ])
   }
 }
 

@@ -22,6 +22,7 @@ const gaugeNames: Record<GaugeField, [name: string, help: string]> = {
   oldestSeconds: ['inturn_oldest_pending_age_seconds', 'How long the oldest job has been in line.'],
   delayed: ['inturn_delayed_jobs', 'Jobs that have yet to join their lines.'],
   pausedKeys: ['inturn_paused_keys', 'Keys that wait to be resumed.'],
+  stuckSchedules: ['inturn_stuck_schedules', 'Schedules whose due tick cannot become a job.'],
 }
 
 let processRegistry: Registry | undefined

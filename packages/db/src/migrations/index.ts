@@ -7,6 +7,7 @@ import { jobTransactions } from './0006-job-transactions.ts'
 import { onEnd } from './0007-on-end.ts'
 import { schedules } from './0008-schedules.ts'
 import { onEndDueAt } from './0009-on-end-due-at.ts'
+import { history } from './0010-history.ts'
 
 /** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
@@ -19,4 +20,5 @@ export const ownMigrations: readonly string[] = [
   onEnd,
   schedules,
   onEndDueAt,
+  history,
 ]

@@ -36,6 +36,7 @@ test('delayed jobs are neither backlog nor old, and age counts from joining the 
     oldestKey: null,
     delayed: 0,
     pausedKeys: 0,
+    stuckSchedules: 0,
   })
   await add(3, { hoursAgo: 9, delayed: true })
   expect(await readGauges(sql)).toEqual({
@@ -44,6 +45,7 @@ test('delayed jobs are neither backlog nor old, and age counts from joining the 
     oldestKey: null,
     delayed: 3,
     pausedKeys: 0,
+    stuckSchedules: 0,
   })
   await add(1, { hoursAgo: 8, joinedHoursAgo: 2 })
   await add(2, { hoursAgo: 1, mutation: 'a' })
@@ -70,4 +72,15 @@ test('many keys do not hide the oldest job, and their backlog is estimated', asy
   const { backlog, oldestHours } = await read()
   expect(oldestHours).toBe(4)
   expect(backlog).toBeGreaterThan(maxExactCount)
+})
+
+test('a schedule counts as stuck only while it is neither paused nor removed', async () => {
+  const { sql, read } = await database()
+  await sql`
+    insert into inturn.schedules (id, revision, changed_at, definition, paused, problem)
+    select id, gen_random_uuid(), now(), definition::json, paused, problem from (values
+      ('stuck', '{}', false, 'No worker has it.'), ('paused', '{}', true, 'No worker has it.'),
+      ('removed', null, false, 'No worker has it.'), ('active', '{}', false, null)
+    ) given (id, definition, paused, problem)`
+  expect(await read()).toMatchObject({ stuckSchedules: 1 })
 })

@@ -14,6 +14,8 @@ export interface Gauges {
   oldestKey: string | null
   delayed: number
   pausedKeys: number
+  /** The schedules whose due tick cannot become a job, counted up to `maxExactCount`. */
+  stuckSchedules: number
 }
 
 /**
@@ -67,6 +69,10 @@ export async function readGauges(sql: Pool): Promise<Gauges> {
         case when pauses < ${maxExactCount} then pauses
           else greatest(pauses, pg_stat_get_live_tuples('inturn.pauses'::regclass))
         end::float8 as "pausedKeys",
+        (select count(*) from (
+          select from inturn.schedules where problem is not null and not paused and definition is not null
+          order by id limit ${maxExactCount}
+        ) schedule)::float8 as "stuckSchedules",
         greatest(0, date_part('epoch', clock_timestamp() - since)) as "oldestSeconds",
         oldest.keys[1] as "oldestKey"
       from bounds, counted

@@ -7,6 +7,7 @@ import type { Pool } from '../connection/pool.ts'
 import { runQuery } from '../connection/query-builder.ts'
 import { asText, runAllPinned, runPinned, type Statement } from '../connection/statements.ts'
 import { errorCodeJson } from '../jobs/read-jobs.ts'
+import { forgetHotKey } from '../operations/history.ts'
 import { findJobs, storedStatuses } from '../operations/list-jobs.ts'
 import * as schema from '../schema.ts'
 import { StepSize } from './step-size.ts'
@@ -35,6 +36,7 @@ export async function forgetSubject(pool: Pool, subject: ForgetSubject): Promise
   const { keys, ...counts } = await blankJobs(pool, subject)
   let events = 0
   for (const key of keys ?? [undefined]) events += await blankEvents(pool, subject, key)
+  if ('key' in subject) await forgetHotKey(pool, subject.key)
   return { ...counts, events }
 }
 
