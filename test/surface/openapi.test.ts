@@ -111,6 +111,12 @@ test('each status of each route is really given, and as the document says', asyn
   await ask(409, `POST /admin/jobs/${committed.id}/retry`)
   const reads = ['status', 'jobs', 'jobs?limit=1', 'keys', 'keys?by=paused', 'keys/room:paused']
   for (const path of reads) await ask(200, `GET /admin/${path}`)
+  await ask(200, `POST /admin/jobs/${waiting.id}/run`)
+  await ask(200, 'POST /admin/mutations/book/pause')
+  await ask(200, 'GET /admin/mutations')
+  await ask(200, 'GET /admin/mutations/book')
+  await ask(200, 'POST /admin/mutations/book/resume')
+  await ask(200, 'GET /admin/actions')
   await ask(200, `DELETE /admin/jobs/${waiting.id}`)
   await ask(200, 'POST /admin/keys/room:paused/resume')
   await using inturn = connect(stores)
@@ -128,7 +134,9 @@ test('each status of each route is really given, and as the document says', asyn
 
   const guarded = operations
     .filter((operation) => !open.includes(operation))
-    .map((operation) => operation.replace('{id}', failed.id).replace('{key}', 'room:9'))
+    .map((operation) =>
+      operation.replace('{id}', failed.id).replace('{key}', 'room:9').replace('{name}', 'book'),
+    )
   for (const request of guarded) await ask(401, request, undefined, { authorization: '' })
 
   await ask(401, 'GET /metrics', undefined, { authorization: '' })

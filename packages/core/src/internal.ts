@@ -1,5 +1,5 @@
 export { ProblemError } from '@inturn/client'
-export type { DatabaseSource, StoredEvent } from '@inturn/db'
+export type { Actor, DatabaseSource, StoredEvent } from '@inturn/db'
 export type { RedisSource } from '@inturn/locks'
 export * from './batched.ts'
 export * from './connect.ts'
@@ -30,8 +30,10 @@ export * from './jobs/job-view.ts'
 export { canonicalKey, keysOfJob, normalKey, watchedKey } from './jobs/keys.ts'
 export * from './listening/announcements.ts'
 export { toKeyEvent, type Watch } from './listening/feeds.ts'
+export * from './operations/actions.ts'
 export * from './operations/forget.ts'
 export * from './operations/heartbeats.ts'
+export * from './operations/mutations.ts'
 export * from './operations/operator.ts'
 export {
   defaultPageSize,
@@ -40,10 +42,12 @@ export {
   type KeyQuery,
   lineOrders,
   maxPageSize,
+  type RunNowOptions,
   type ScheduleQuery,
   scheduleFilters,
 } from './operations/queries.ts'
-export { type Reason, reasonCodes } from './operations/reason.ts'
+export { mutationPausedReason, type Reason, reasonCodes } from './operations/reason.ts'
+export { retriesOf } from './operations/retries.ts'
 export type { JobDetail, JobSummary, KeySummary } from './operations/views.ts'
 export * from './operations/workers.ts'
 export * from './schedules/define.ts'

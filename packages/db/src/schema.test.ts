@@ -24,6 +24,7 @@ function createTable(table) {
         column.notNull && 'not null',
         column.default !== undefined && `default ${render(column.default)}`,
         column.generated && `generated always as (${render(column.generated.as)}) stored`,
+        column.generatedIdentity && 'generated always as identity',
       ),
     ),
     ...primaryKeys.map((key) => `constraint ${key.getName()} primary key (${list(key.columns)})`),
@@ -78,7 +79,9 @@ test('the schema describes exactly the tables and sequences that the migrations 
   const drops = await client`
     select format('drop %s %s cascade', case relkind when 'S' then 'sequence' else 'table' end,
       oid::regclass) as statement
-    from pg_class where relnamespace = 'inturn'::regnamespace and relkind in ('r', 'p', 'S')`
+    from pg_class where relnamespace = 'inturn'::regnamespace and relkind in ('r', 'p', 'S')
+      -- An identity column's sequence goes with its table.
+      and oid not in (select objid from pg_depend where deptype = 'i' and relkind = 'S')`
   for (const { statement } of drops) await client.unsafe(statement)
   expect(await describeSchema(client)).toEqual([])
   const creates = Object.values(schema).flatMap((it) =>

@@ -187,6 +187,56 @@ export const pauses = inturn.table('pauses', {
   pausedAt: timestamptz('paused_at').notNull().default(clockTimestamp),
 })
 
+/** Lists the mutations that an operator has paused. */
+export const mutationPauses = inturn.table('mutation_pauses', {
+  mutation: bytewiseText('mutation').primaryKey(),
+  pausedAt: timestamptz('paused_at').notNull().default(clockTimestamp),
+})
+
+/** Records the latest actions of operators. operations/actions.ts describes the columns. */
+export const actions = inturn.table('actions', {
+  id: int8('id').generatedAlwaysAsIdentity().primaryKey(),
+  at: timestamptz('at').notNull().default(clockTimestamp),
+  name: text('name').notNull(),
+  target: text('target'),
+  detail: jsonb('detail').notNull(),
+  via: text('via').notNull(),
+  user: text('user_name'),
+})
+
+/** Holds each retry or cancel of many jobs, from its count to its end. */
+export const bulkRuns = inturn.table('bulk_runs', {
+  id: uuid('id').primaryKey(),
+  action: text('action').notNull(),
+  /** The filter is null once a value in it has been forgotten. */
+  filter: jsonb('filter'),
+  status: text('status').notNull().default('counting'),
+  /** Every step raises this, so that only one of two processes can commit the same step. */
+  step: integer('step').notNull().default(0),
+  /** The count continues below this sequence number. */
+  countFrom: int8('count_from'),
+  total: integer('total').notNull().default(0),
+  done: integer('done').notNull().default(0),
+  skipped: integer('skipped').notNull().default(0),
+  createdAt: timestamptz('created_at').notNull().default(clockTimestamp),
+  startedAt: timestamptz('started_at'),
+  /** When the run last changed. Another process continues a run that has stood still. */
+  touchedAt: timestamptz('touched_at').notNull().default(clockTimestamp),
+})
+
+/** Holds the jobs that a bulk run has counted, and has yet to act on. */
+export const bulkBatches = inturn.table(
+  'bulk_batches',
+  {
+    runId: uuid('run_id').notNull(),
+    /** The sequence number of one of the jobs, which orders the run's batches. */
+    seq: int8('seq').notNull(),
+    /** The oldest job is first. */
+    jobIds: uuid('job_ids').array().notNull(),
+  },
+  (batch) => [primaryKey({ name: 'bulk_batches_pkey', columns: [batch.runId, batch.seq] })],
+)
+
 /** Holds the dedupe windows. Until one closes, a submit with its id repeats the job that opened it. */
 export const dedupeWindows = inturn.table(
   'dedupe_windows',

@@ -2,8 +2,11 @@ import { ProblemError } from '@inturn/client'
 import { type DatabaseSource, type Gateway, Operator } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { hasFixedPath, publicPathOf } from '../paths.ts'
+import { actionRoutes } from './action-routes.ts'
+import { noteUserName } from './actor.ts'
 import { type AdminTokens, adminGuard, sameOriginOnly } from './admin-guard.ts'
 import { consoleRoutes } from './console/console-routes.ts'
+import { mutationRoutes } from './mutation-routes.ts'
 import { operatorRoutes } from './operator-routes.ts'
 import { scheduleRoutes } from './schedule-routes.ts'
 
@@ -28,6 +31,7 @@ export async function adminRoutes(
   // token.
   server.addHook('onRequest', sameOriginOnly)
   server.addHook('onRequest', adminGuard(tokens))
+  server.addHook('onRequest', noteUserName(tokens))
   // No JSON route here takes a body, but some clients send a content type with an empty one.
   server.removeAllContentTypeParsers()
   server.addContentTypeParser('*', { parseAs: 'buffer' }, async () => undefined)
@@ -41,6 +45,8 @@ export async function adminRoutes(
   const homeOf = publicPathOf(server, basePath)
   await server.register(operatorRoutes, { operator, homeOf })
   await server.register(scheduleRoutes, { operator })
+  await server.register(mutationRoutes, { operator })
+  await server.register(actionRoutes, { operator })
   await server.register(consoleRoutes, { gateway, operator, homeOf })
   // Bull Board is imported only here, because it is slow to load and only `/admin` needs it.
   const { boardRoutes } = await import('../board/board-routes.ts')

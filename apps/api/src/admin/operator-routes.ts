@@ -6,6 +6,7 @@ import {
   lineOrders,
   maxPageSize,
   type Operator,
+  type RunNowOptions,
 } from '@inturn/core'
 import { storedStatuses } from '@inturn/db'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
@@ -20,6 +21,7 @@ import {
   adminStatus,
   orNull,
 } from '../openapi/schemas.ts'
+import { actorOf } from './actor.ts'
 
 type OfJob = { Params: { id: string } }
 // Routes for a key use a wildcard, because a named parameter allows no slash and at most 100
@@ -97,6 +99,20 @@ const retryJob = documented(
     202: response('The new job, which is pending.', adminJob, newJobHeaders),
   }),
 )
+const runJob = documented(
+  operation(
+    'RunJob',
+    "End a job's delay or backoff",
+    [
+      ...parameterRefs('JobId'),
+      {
+        ...queryParameter('until', { type: 'string', format: 'date-time' }),
+        description: "The job's `dueAt` or `nextAttemptAt`. If it has changed, nothing happens.",
+      },
+    ],
+    currentState(adminJob),
+  ),
+)
 const listKeys = documented(
   operation(
     'ListKeys',
@@ -120,25 +136,30 @@ export async function operatorRoutes(
 
   server.get<{ Querystring: JobQuery }>('/jobs', listJobs, ({ query }) => operator.jobs(query))
   server.get<OfJob>('/jobs/:id', getJob, ({ params }) => operator.job(params.id))
-  server.delete<OfJob>('/jobs/:id', cancelJob, ({ params }) => operator.cancel(params.id))
+  server.delete<OfJob>('/jobs/:id', cancelJob, (request) =>
+    operator.cancel(request.params.id, actorOf(request, 'api')),
+  )
   server.post<OfJob>('/jobs/:id/retry', retryJob, async (request, reply) => {
-    const { job, duplicate } = await operator.retry(request.params.id)
+    const { job, duplicate } = await operator.retry(request.params.id, actorOf(request, 'api'))
     if (duplicate) reply.header('idempotent-replayed', 'true')
     reply.code(job.status === 'pending' ? 202 : 200)
     reply.header('location', `${homeOf(request)}/jobs/${job.id}`)
     return job
   })
+  server.post<OfJob & { Querystring: RunNowOptions }>('/jobs/:id/run', runJob, (request) =>
+    operator.runNow(request.params.id, request.query, actorOf(request, 'api')),
+  )
 
   server.get<{ Querystring: KeyQuery }>('/keys', listKeys, ({ query }) => operator.keys(query))
   server.get<OfKey>('/keys/*', getKey, ({ params }) => operator.key(params['*']))
-  server.post<OfKey>('/keys/*', pauseOrResumeKey, async ({ params }) => {
-    const [, key, action] = /^(.*)\/(pause|resume)$/s.exec(params['*']) ?? []
+  server.post<OfKey>('/keys/*', pauseOrResumeKey, async (request) => {
+    const [, key, action] = /^(.*)\/(pause|resume)$/s.exec(request.params['*']) ?? []
     if (key === undefined) {
       throw new ProblemError(
         'not_found',
         'To change a key, POST to /admin/keys/{key}/pause or /admin/keys/{key}/resume.',
       )
     }
-    return await (action === 'pause' ? operator.pause(key) : operator.resume(key))
+    return await operator[action as 'pause' | 'resume'](key, actorOf(request, 'api'))
   })
 }

@@ -5,6 +5,7 @@ import { z } from 'zod'
 import { response } from '../openapi/components.ts'
 import { documented, type Operation } from '../openapi/operations.ts'
 import { adminSchedule } from '../openapi/schemas.ts'
+import { actorOf } from './actor.ts'
 import { currentState, operation, pageOf, paging, queryParameter } from './operator-routes.ts'
 
 // These routes use a wildcard, because an id may be long and may hold slashes.
@@ -63,22 +64,24 @@ export async function scheduleRoutes(
     schedules.list(query),
   )
   server.get<OfSchedule>('/schedules/*', getSchedule, ({ params }) => schedules.get(params['*']))
-  server.delete<OfSchedule>('/schedules/*', removeSchedule, ({ params }) =>
-    schedules.remove(params['*']),
+  server.delete<OfSchedule>('/schedules/*', removeSchedule, (request) =>
+    schedules.remove(request.params['*'], actorOf(request, 'api')),
   )
-  server.post<OfSchedule>('/schedules/*', changeSchedule, async ({ params, query }) => {
+  server.post<OfSchedule>('/schedules/*', changeSchedule, async (request) => {
+    const { params, query } = request
+    const by = actorOf(request, 'api')
     const [, id, action] = /^(.*)\/(pause|resume|run)$/s.exec(params['*']) ?? []
     if (id === undefined) {
       const detail = 'To change a schedule, POST to /admin/schedules/{id}/pause, /resume or /run.'
       throw new ProblemError('not_found', detail)
     }
-    if (action !== 'resume') return await schedules[action as 'pause' | 'run'](id)
+    if (action !== 'resume') return await schedules[action as 'pause' | 'run'](id, by)
     // A misspelt parameter would otherwise run all the ticks that it was meant to skip.
     const { skipMissed = 'false', ...others } = query
     if ((skipMissed !== 'true' && skipMissed !== 'false') || Object.keys(others).length > 0) {
       const detail = 'The only parameter here is skipMissed, which takes true or false.'
       throw new ProblemError('invalid_request', detail)
     }
-    return await schedules.resume(id, { skipMissed: skipMissed === 'true' })
+    return await schedules.resume(id, { skipMissed: skipMissed === 'true' }, by)
   })
 }

@@ -10,7 +10,7 @@ export const forgetData: Action = async (session, _, { caller, key }) => {
   // An empty id is probably an unset shell variable, and would match every anonymous job.
   if (caller === '') throw wrongUsage('--caller is empty. Forget anonymous jobs by their --key.')
   const subject = caller === undefined ? { key: key as string } : { caller }
-  const forgotten = await forget(await session.database(), subject)
+  const forgotten = await forget(await session.database(), subject, session.actor)
   const { jobs, repeats, events, pending, schedules } = forgotten
   return {
     value: forgotten,

@@ -25,7 +25,7 @@ export const retryJobs: Action = async (session, given, { mutation, key, all, st
   const operator = await session.operator()
   const ids = isByFilter ? await operator.failedIds({ mutation, key }) : given
   const { done: retried, refused } = await eachJob(ids, async (id): Promise<Retried> => {
-    const { job, duplicate } = await operator.retry(id)
+    const { job, duplicate } = await operator.retry(id, session.actor)
     return { id, retriedAs: job.id, duplicate }
   })
   const before = retried.filter(({ duplicate }) => duplicate).length
@@ -46,7 +46,7 @@ export const retryJobs: Action = async (session, given, { mutation, key, all, st
 export const cancelJobs: Action = async (session, ids) => {
   const operator = await session.operator()
   const { done: cancelled, refused } = await eachJob(ids, async (id) => ({
-    id: (await operator.cancel(id)).id,
+    id: (await operator.cancel(id, session.actor)).id,
   }))
   const lines = cancelled.map(({ id }) => `${id} is cancelled`)
   return {

@@ -27,7 +27,7 @@ function keyTable(keys: KeySummary[]): string {
 function onKey(act: 'key' | 'pause' | 'resume'): Action {
   return async (session, [key]) => {
     const operator = await session.operator()
-    return { value: await operator[act](key as string), text: describeKey }
+    return { value: await operator[act](key as string, session.actor), text: describeKey }
   }
 }
 

@@ -29,21 +29,29 @@ function timingOf({ cron, timeZone, everyMs }: ScheduleView): string {
   return cron === null ? `every ${everyMs} ms` : `${cron} (${timeZone})`
 }
 
-function onSchedule(act: 'get' | 'pause' | 'resume' | 'run'): Action {
-  return async (session, [id], { skipMissed }) => {
+function onSchedule(act: 'get' | 'pause' | 'run'): Action {
+  return async (session, [id]) => {
     const { schedules } = await session.operator()
-    return { value: await schedules[act](id as string, { skipMissed }), text: describeSchedule }
+    return { value: await schedules[act](id as string, session.actor), text: describeSchedule }
   }
 }
 
 export const showSchedule: Action = onSchedule('get')
 export const pauseSchedule: Action = onSchedule('pause')
-export const resumeSchedule: Action = onSchedule('resume')
 export const runSchedule: Action = onSchedule('run')
+
+export const resumeSchedule: Action = async (session, [id], { skipMissed }) => {
+  const { schedules } = await session.operator()
+  const value = await schedules.resume(id as string, { skipMissed }, session.actor)
+  return { value, text: describeSchedule }
+}
 
 export const removeSchedule: Action = async (session, [id]) => {
   const { schedules } = await session.operator()
-  return { value: await schedules.remove(id as string), text: () => 'Removed the schedule.' }
+  return {
+    value: await schedules.remove(id as string, session.actor),
+    text: () => 'Removed the schedule.',
+  }
 }
 
 function describeSchedule(schedule: ScheduleView): string {

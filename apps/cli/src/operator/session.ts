@@ -1,8 +1,10 @@
 // Runs an operator's command. Each command is an `Action`, which gets its connections from a
 // `Session` and returns a `Report`. This file prints the report and sets the exit code.
 
+import { userInfo } from 'node:os'
 import { printable, printableLines } from '@inturn/common'
 import {
+  type Actor,
   type App,
   assertMigrated,
   chooseDatabase,
@@ -37,6 +39,8 @@ export interface Flags {
 
 /** Opens the stores on demand, so that wrong usage is reported before anything is loaded. */
 export interface Session {
+  /** Who runs the command, for the record of actions. */
+  actor: Actor
   database(): Promise<{ database: DatabaseSource; app: App | undefined }>
   operator(): Promise<Operator>
 }
@@ -85,6 +89,7 @@ function openSession(flags: Flags): Session & AsyncDisposable {
   // Nothing is logged, because the command's own output says what is wrong with a store.
   const logger = { info() {}, warn() {}, error() {} }
   return {
+    actor: { via: 'command', user: osUserName() },
     async database() {
       const { module, settings } = await findStores(flags.app)
       const database = chooseDatabase(module, settings)
@@ -103,5 +108,14 @@ function openSession(flags: Flags): Session & AsyncDisposable {
       return operator
     },
     [Symbol.asyncDispose]: async () => await operator?.close(),
+  }
+}
+
+function osUserName(): string | null {
+  try {
+    return userInfo().username
+  } catch {
+    // A container's user id often has no name.
+    return null
   }
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { cancelJob, Stores } from '@inturn/core'
+import { byCode } from '@inturn/db'
 import { expect, onTestFinished, test } from 'vitest'
 import { latch, on, rig, write } from '../rig.fixture.ts'
 
@@ -63,7 +64,7 @@ test('a cancel frees its keys and its own pause, and sends a turn to them', asyn
   onTestFinished(() => stores.close())
   const { id } = await inturn.submit('note', { key: ['a', 'b'] })
   await db`insert into inturn.pauses (key, job_id) values ('a', ${id}), ('b', null)`
-  await cancelJob(stores, id, 'operator')
+  await cancelJob(stores, id, { operator: byCode })
   expect(await db`select key from inturn.pauses`).toEqual([{ key: 'b' }])
   expect(await db`select from inturn.line`).toHaveLength(0)
   await expect
@@ -88,7 +89,7 @@ test('an operator can cancel more than a caller', async () => {
         ({ status }) => status,
         ({ code }) => code,
       )
-    expect([await cancel({ callerId: '' }), await cancel('operator')]).toEqual(expected)
+    expect([await cancel({ callerId: '' }), await cancel({ operator: byCode })]).toEqual(expected)
   }
 })
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { cancelJob, effect, resource, Stores } from '@inturn/core'
-import { pauseKey } from '@inturn/db'
+import { byCode, pauseKey } from '@inturn/db'
 import { startProxy } from '@inturn/test-support/proxy'
 import { sql } from 'drizzle-orm'
 import postgres from 'postgres'
@@ -62,12 +62,14 @@ test('an operator can cancel an effect whose worker is gone, though its key is p
   const worker = await work()
   await running.opened
   await pauseKey(db, 'k')
-  await expect(cancelJob(stores, id, 'operator')).rejects.toMatchObject({ code: 'too_late' })
+  await expect(cancelJob(stores, id, { operator: byCode })).rejects.toMatchObject({
+    code: 'too_late',
+  })
   await worker.close()
   // As a worker that is killed leaves it.
   await db`update inturn.jobs set started = true`
   await expect(cancelJob(stores, id, {})).rejects.toMatchObject({ code: 'too_late' })
-  expect(await cancelJob(stores, id, 'operator')).toMatchObject({ status: 'cancelled' })
+  expect(await cancelJob(stores, id, { operator: byCode })).toMatchObject({ status: 'cancelled' })
 })
 
 test('a job that meets a deadlock on every run slows down, and fails in the end', async () => {

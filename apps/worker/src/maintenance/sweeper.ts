@@ -1,5 +1,6 @@
+import { isDeepStrictEqual } from 'node:util'
 import { definitionOf, deriveId, type LimitStore } from '@inturn/core'
-import { advanceLineMarks, type LineMarks, readKeysInRange } from '@inturn/db'
+import { advanceLineMarks, type LineMarks, listMutationPauses, readKeysInRange } from '@inturn/db'
 import type { HeadReader } from '../scheduler/head-reader.ts'
 import type { Scheduler } from '../scheduler/scheduler.ts'
 import { LimitedKeys } from './limited-keys.ts'
@@ -47,6 +48,9 @@ interface Range {
  * until no new job can appear in it. The check looks at the head of each key's line, and remembers
  * the key until its line is empty. Keys that wait for a limit are set aside meanwhile.
  *
+ * The search passes over the jobs of paused mutations, so that their keys cost nothing while they wait.
+ * It starts again whenever a mutation is paused or resumed.
+ *
  * Each row of a line is therefore scanned about once, and sweeps stay fast even when an old
  * snapshot in another session keeps deleted rows from being vacuumed.
  */
@@ -61,6 +65,7 @@ class Sweeper {
   #toSearchAgain: Range | undefined
   #unchecked = new Set<string>()
   #checked = new Set<string>()
+  #pausedMutations: string[] = []
   readonly #limited: LimitedKeys
 
   constructor(parts: SweeperParts) {
@@ -76,9 +81,22 @@ class Sweeper {
     // worker is free, so offering their keys again would only pile up work.
     const firstQueuedSeq = await stores.turns.firstQueuedSeq()
     if (firstQueuedSeq === 0) return
+    await this.#notePauses()
     await this.#search(marks, Math.min(marks.drawn, firstQueuedSeq - 1))
     await this.#limited.beginSweep()
     await this.#check(firstQueuedSeq)
+  }
+
+  async #notePauses(): Promise<void> {
+    const pauses = await listMutationPauses(this.#parts.stores.pool)
+    const paused = pauses.map(({ mutation }) => mutation)
+    if (isDeepStrictEqual(paused, this.#pausedMutations)) return
+    this.#pausedMutations = paused
+    this.#top = 0
+    this.#toSearch = []
+    this.#toSearchAgain = undefined
+    this.#unchecked.clear()
+    this.#checked.clear()
   }
 
   async #search({ settled, floor, drawn }: LineMarks, top: number): Promise<void> {
@@ -100,7 +118,12 @@ class Sweeper {
       if (startedAt > endsAt || this.#unchecked.size > maxRememberedKeys) return
       const { keys, reached } =
         from <= to
-          ? await readKeysInRange(this.#parts.stores.pool, { from, to }, rowsPerSearch)
+          ? await readKeysInRange(
+              this.#parts.stores.pool,
+              { from, to },
+              rowsPerSearch,
+              this.#pausedMutations,
+            )
           : { keys: [], reached: range.from }
       for (const key of keys) if (!this.#checked.has(key)) this.#unchecked.add(key)
       if (to > settled) this.#searchAgain({ from: Math.max(reached, settled + 1), to })

@@ -4,6 +4,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { ProblemError } from '@inturn/client'
 import {
+  type Actor,
   type CancelObstacle,
   cancelPending,
   clearStart,
@@ -24,10 +25,10 @@ import { isJobId } from './identity.ts'
 import { unknownJob } from './job-view.ts'
 
 /**
- * Who is cancelling. An object without `callerId` means server code, which has a caller's rights
+ * Who is cancelling. An object with neither member means server code, which has a caller's rights
  * over every job.
  */
-export type Canceller = 'operator' | { callerId?: string | undefined }
+export type Canceller = { operator: Actor } | { callerId?: string | undefined }
 
 /**
  * Storing or enqueueing a job locks it only briefly. A job that is locked for longer than this is
@@ -49,7 +50,7 @@ const obstacleMessages: Record<CancelObstacle, string> = {
  * or `forbidden`.
  */
 export async function cancelJob(stores: Stores, id: string, by: Canceller): Promise<StoredJob> {
-  const callerId = by === 'operator' ? undefined : by.callerId
+  const callerId = 'operator' in by ? undefined : by.callerId
   const giveUpAt = performance.now() + busyForMs
   for (;;) {
     const [job] = isJobId(id) ? await readJobs(stores.pool, [id.toLowerCase()]) : []
@@ -58,9 +59,9 @@ export async function cancelJob(stores: Stores, id: string, by: Canceller): Prom
     if (job.status !== 'pending') {
       throw new ProblemError('too_late', `This job has ended already, as ${job.status}.`)
     }
-    const result = await (by === 'operator'
-      ? cancelAsOperator(stores, job)
-      : cancelPending(stores.pool, job.id, false))
+    const result = await ('operator' in by
+      ? cancelAsOperator(stores, job, by.operator)
+      : cancelPending(stores.pool, job.id, undefined))
     if (typeof result === 'object') afterJobsEnded(stores, 'cancelled', [result])
     else if (result === 'busy' && performance.now() < giveUpAt) await sleep(busyRetryMs)
     else if (result === 'follow_up') throw new ProblemError('forbidden', obstacleMessages[result])
@@ -76,16 +77,17 @@ export async function cancelJob(stores: Stores, id: string, by: Canceller): Prom
 async function cancelAsOperator(
   stores: Stores,
   { id, keys }: StoredJob,
+  by: Actor,
 ): ReturnType<typeof cancelPending> {
   const { pool } = stores
-  const result = await cancelPending(pool, id, true)
+  const result = await cancelPending(pool, id, by)
   if (result !== 'began') return result
   const key = keys[0] as string
   // Read the fence first, because a worker that takes the key after Redis has answered raises it.
   const fence = await readFence(pool, key)
   if (await mayBeLeased(stores, key)) return result
   await clearStart(pool, id, { keys, fence })
-  return await cancelPending(pool, id, true)
+  return await cancelPending(pool, id, by)
 }
 
 async function mayBeLeased({ link, namespace }: Stores, key: string): Promise<boolean> {
@@ -127,7 +129,7 @@ function cursorsOf(stores: Stores): Record<Deadline, DeadlineCursor> {
 }
 
 /** Notifies the jobs' waiters, and sends a turn for the jobs that were queued behind them. */
-function afterJobsEnded(
+export function afterJobsEnded(
   stores: Stores,
   status: 'cancelled' | 'expired',
   jobs: JobEndedWithoutRun[],

@@ -1,9 +1,12 @@
 import {
+  type Actor,
+  byCode,
   closePool,
   type DatabaseSource,
   type ForgetCounts,
   type ForgetSubject,
   findSchedulesOf,
+  forgetInActions,
   forgetSubject,
   openAppPool,
 } from '@inturn/db'
@@ -20,11 +23,13 @@ export async function forget(
     database,
   }: { app?: App | undefined; database: DatabaseSource },
   subject: ForgetSubject,
+  by: Actor = byCode,
 ): Promise<ForgetCounts & { schedules: string[] }> {
   const canonical = 'key' in subject ? { key: watchedKey(app, subject.key) } : subject
   const pool = openAppPool(database, 1)
   try {
     const counts = await forgetSubject(pool, canonical)
+    await forgetInActions(pool, canonical, { count: counts.jobs, by })
     return { ...counts, schedules: await findSchedulesOf(pool, canonical) }
   } finally {
     await closePool(pool)

@@ -1,17 +1,19 @@
 import { ProblemError } from '@inturn/client'
 import {
+  type Actor,
+  byCode,
   closePool,
+  endWait,
+  enqueueDueJobs,
   type Gauges,
+  insertRetry,
   type JobDetails,
-  type JobEntry,
   type LineHeadJob,
   listJobs,
   listLines,
-  type NewJob,
   openOwnPool,
   type Pool,
   pauseKey,
-  readEntries,
   readFollowUps,
   readGauges,
   readJobDetails,
@@ -23,24 +25,28 @@ import {
 import type { LockHolder } from '@inturn/locks'
 import { type App, defineApp } from '../definitions/app.ts'
 import { HistoryReader } from '../history/reader.ts'
-import { createRecorder } from '../intake/intake.ts'
-import { deriveId, isJobId } from '../jobs/identity.ts'
+import { isJobId } from '../jobs/identity.ts'
 import { cancelJob } from '../jobs/job-control.ts'
-import { watchedKey, withNormalKeys } from '../jobs/keys.ts'
+import { watchedKey } from '../jobs/keys.ts'
 import { ScheduleOperator } from '../schedules/operator.ts'
 import type { Health } from '../stores/readiness.ts'
 import { type StoreOptions, Stores } from '../stores/stores.ts'
+import { ActionRecord } from './actions.ts'
 import type { WorkerHeartbeat } from './heartbeats.ts'
+import { MutationOperator } from './mutations.ts'
 import {
   checkJobQuery,
   checkKeyQuery,
+  checkRunNowOptions,
   cursorOf,
   type JobFilter,
   type JobQuery,
   type KeyQuery,
   maxPageSize,
+  type RunNowOptions,
 } from './queries.ts'
 import { type Reason, RedisInspector, reasonFor } from './reason.ts'
+import { retriesOf, retryFor, retryIdOf } from './retries.ts'
 import {
   detailOf,
   type JobDetail,
@@ -76,11 +82,13 @@ export interface KeyDetail extends KeySummary {
 
 const shownFailures = 5
 const shownLineJobs = 20
+const maxJoinedByRunNow = 500
 const noApp = defineApp({ mutations: {} })
 
 /**
  * The queries and actions behind the admin API and the operator's commands. An invalid request
- * throws a ProblemError. They all work while Redis is down.
+ * throws a ProblemError. They all work while Redis is down. An action records itself, with the
+ * actor `by`, if it changes anything.
  */
 export class Operator implements AsyncDisposable {
   /** The operator has a separate pool, so that a long read never delays callers. */
@@ -88,11 +96,12 @@ export class Operator implements AsyncDisposable {
   readonly schedules: ScheduleOperator
   readonly history: HistoryReader
   readonly workers: WorkerOperator
+  readonly mutations: MutationOperator
+  readonly actions: ActionRecord
   readonly #app: App
   readonly #stores: Stores
   readonly #ownsStores: boolean
   readonly #redis: RedisInspector
-  readonly #record: ReturnType<typeof createRecorder>
 
   /** Opens its own connections, unless `sharedStores` is given. */
   constructor(options: OperatorOptions, sharedStores?: Stores) {
@@ -104,7 +113,13 @@ export class Operator implements AsyncDisposable {
     this.schedules = new ScheduleOperator(this.pool)
     this.history = new HistoryReader(this.pool)
     this.workers = new WorkerOperator(this.#stores)
-    this.#record = createRecorder(this.pool, (jobs) => this.#stores.turns.sendForJobs(jobs))
+    this.mutations = new MutationOperator({
+      app: this.#app,
+      pool: this.pool,
+      turns: this.#stores.turns,
+      redis: this.#redis,
+    })
+    this.actions = new ActionRecord(this.pool)
   }
 
   /** Throws if Postgres is unreachable. */
@@ -167,17 +182,39 @@ export class Operator implements AsyncDisposable {
    * Adds a failed job to the back of its lines, as a new job. A second call returns the same new
    * job.
    */
-  async retry(id: string): Promise<{ job: JobDetail; duplicate: boolean }> {
+  async retry(id: string, by: Actor = byCode): Promise<{ job: JobDetail; duplicate: boolean }> {
     const failed = await this.#find(id)
     const retryId = retryIdOf(failed)
     const exists = await readJobDetails(this.pool, retryId)
-    const [recorded] = exists ? [] : await this.#record([retryFor(failed)])
+    const recorded = exists ? undefined : await insertRetry(this.pool, retryFor(failed), by)
+    if (recorded) this.#stores.turns.sendForJobs([{ ...recorded, keys: failed.keys }])
     return { job: await this.job(retryId), duplicate: !recorded }
   }
 
   /** Takes a pending job out of its lines. Throws `too_late` if it has ended, or cannot be stopped. */
-  async cancel(id: string): Promise<JobDetail> {
-    return await this.job((await cancelJob(this.#stores, id, 'operator')).id)
+  async cancel(id: string, by: Actor = byCode): Promise<JobDetail> {
+    return await this.job((await cancelJob(this.#stores, id, { operator: by })).id)
+  }
+
+  /**
+   * Ends a job's delay or backoff. It does nothing to a pending job that has neither, and throws
+   * `too_late` if the job has ended. With `until`, which is the job's `dueAt` or `nextAttemptAt` as
+   * the operator saw it, a repeated request cannot end the job's next backoff too.
+   */
+  async runNow(id: string, options: RunNowOptions = {}, by: Actor = byCode): Promise<JobDetail> {
+    const { until } = checkRunNowOptions(options)
+    const { id: jobId, keys } = await this.#find(id)
+    const wait = await endWait(this.pool, { id: jobId, untilMs: until }, by)
+    const { turns } = this.#stores
+    if (wait === 'backoff') turns.sendForKeys('run now', keys.slice(0, 1))
+    // The job joins its lines at once, behind the jobs that fell due before it. If those are too many,
+    // or this fails, the timers do the rest.
+    if (wait === 'delay') {
+      turns.sendForJobs(await enqueueDueJobs(this.pool, maxJoinedByRunNow).catch(() => []))
+    }
+    const job = await this.job(jobId)
+    if (wait || job.status === 'pending') return job
+    throw new ProblemError('too_late', `This job has ended already, as ${job.status}.`)
   }
 
   async keys(query: KeyQuery = {}): Promise<{ keys: KeySummary[]; next: string | null }> {
@@ -205,8 +242,8 @@ export class Operator implements AsyncDisposable {
   }
 
   /** Pauses a key. New jobs are still accepted, and running jobs finish. */
-  async pause(key: string): Promise<KeyDetail> {
-    await pauseKey(this.pool, this.canonicalKey(key))
+  async pause(key: string, by: Actor = byCode): Promise<KeyDetail> {
+    await pauseKey(this.pool, this.canonicalKey(key), by)
     return await this.key(key)
   }
 
@@ -214,8 +251,11 @@ export class Operator implements AsyncDisposable {
    * Resumes a key. If a job's failure caused the pause, this resumes all of that job's keys and
    * resets its attempts.
    */
-  async resume(key: string): Promise<KeyDetail> {
-    this.#stores.turns.sendForKeys('resumed', await resumeKey(this.pool, this.canonicalKey(key)))
+  async resume(key: string, by: Actor = byCode): Promise<KeyDetail> {
+    this.#stores.turns.sendForKeys(
+      'resumed',
+      await resumeKey(this.pool, this.canonicalKey(key), by),
+    )
     return await this.key(key)
   }
 
@@ -257,46 +297,5 @@ export class Operator implements AsyncDisposable {
     const job = isJobId(id) ? await readJobDetails(this.pool, id) : undefined
     if (job) return job
     throw new ProblemError('unknown_job', 'No job has this id. It may have been pruned.')
-  }
-}
-
-/**
- * The id is derived, so that retrying twice yields the same job. It includes `seq`, because another
- * job may reuse the id of a pruned one.
- */
-function retryIdOf({ id, seq }: JobEntry): string {
-  return deriveId('retry', id, String(seq))
-}
-
-/** Maps the id of each job that has been retried to the id of its retry. */
-export async function retriesOf(pool: Pool, jobs: JobEntry[]): Promise<Map<string, string>> {
-  const ids = jobs.filter(({ status }) => status === 'failed').map(retryIdOf)
-  const retries = ids.length > 0 ? await readEntries(pool, ids) : []
-  return new Map(retries.map(({ id, retryOf }) => [retryOf as string, id]))
-}
-
-/**
- * Builds the job that retries this one, without a delay or an expiry. Throws a ProblemError if it
- * cannot be retried.
- */
-function retryFor(job: JobDetails): NewJob {
-  const { id, status, mutation, version, keys, inputJson, parentId } = job
-  if (status !== 'failed') {
-    const detail = `Only a failed job can be retried, and this one is ${status}.`
-    throw new ProblemError('not_retryable', detail)
-  }
-  if (inputJson === null) {
-    throw new ProblemError('not_retryable', 'The input of this job has been forgotten.')
-  }
-  const { fingerprint, callerId, callerJson } = job
-  return {
-    ...{ mutation, version, inputJson, fingerprint, callerId, callerJson },
-    // An earlier release may have stored the failed job without its normal keys.
-    keys: withNormalKeys(keys),
-    // The retry of a follow-up is also a follow-up, which its caller cannot cancel.
-    ...(parentId && { parentId }),
-    ...(job.tickAt && { tickAtMs: job.tickAt.getTime() }),
-    id: retryIdOf(job),
-    retryOf: id,
   }
 }

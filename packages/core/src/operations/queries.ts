@@ -8,7 +8,7 @@ import { findTextFault } from '../jobs/encoding.ts'
 export const defaultPageSize = 50
 export const maxPageSize = 1_000
 
-interface Paging {
+export interface Paging {
   /** The `next` of the previous page. */
   cursor?: string | undefined
   limit?: number | undefined
@@ -37,12 +37,21 @@ export interface ScheduleQuery extends Paging {
 
 export const lineOrders = ['longest', 'oldest', 'paused'] as const satisfies LineOrder[]
 
-const aText = z
+export const aText: z.ZodString = z
   .string()
   .min(1)
   .refine((text) => !findTextFault(text), 'expected text without NUL or lone surrogates')
-const aLimit = z.coerce.number().int().min(1).max(maxPageSize).default(defaultPageSize)
+export const aLimit: z.ZodType<number> = z.coerce
+  .number()
+  .int()
+  .min(1)
+  .max(maxPageSize)
+  .default(defaultPageSize)
 const badCursor = 'expected the `next` of an earlier page'
+export const aNumberCursor: z.ZodType<number> = z
+  .string()
+  .regex(/^\d{1,15}$/, badCursor)
+  .transform(Number)
 
 const jobQuerySchema = z.strictObject({
   status: z.enum(storedStatuses).optional(),
@@ -84,6 +93,17 @@ export function checkScheduleQuery(query: ScheduleQuery): z.output<typeof schedu
 
 export function checkJobQuery(query: JobQuery): z.output<typeof jobQuerySchema> {
   return check(jobQuerySchema, query)
+}
+
+export interface RunNowOptions {
+  /** Only a wait that lasts until this ISO 8601 time is ended. */
+  until?: string | undefined
+}
+
+const runNowSchema = z.strictObject({ until: z.iso.datetime().transform(Date.parse).optional() })
+
+export function checkRunNowOptions(options: RunNowOptions): { until?: number | undefined } {
+  return check(runNowSchema, options)
 }
 
 export function checkKeyQuery(query: KeyQuery): z.output<typeof keyQuerySchema> {

@@ -15,6 +15,7 @@ export const reasonCodes = [
   'running',
   'locked',
   'paused',
+  'mutation_paused',
   'behind',
   'backing_off',
   'limited',
@@ -62,6 +63,7 @@ export function reasonFor(state: KeyState): Reason {
   }
   if (!first) return { code: 'idle', message: 'No job is in line.' }
   if (holder) return { code: 'running', message: `A worker is running its jobs: ${where}.` }
+  if (first.mutationPaused) return mutationPausedReason(first.mutation)
 
   const keys = [...new Set([...first.heldUpOn, ...lockedKeys])]
   if (keys.length > 0) {
@@ -74,6 +76,11 @@ export function reasonFor(state: KeyState): Reason {
     return { code: 'backing_off', message }
   }
   return workerReason(first, workers, first.id === limitedJobId)
+}
+
+export function mutationPausedReason(mutation: string): Reason {
+  const message = `An operator paused the mutation ${mutation}. Its jobs, and those behind them, wait until it is resumed.`
+  return { code: 'mutation_paused', message }
 }
 
 function workerReason(

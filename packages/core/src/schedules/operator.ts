@@ -1,12 +1,18 @@
 // What operators can see and do about schedules. Changes that the timers have not applied yet are
 // applied here too, so every answer is current even while no worker runs.
 
+import { isDeepStrictEqual } from 'node:util'
 import { type JobStatus, ProblemError } from '@inturn/client'
 import {
-  appendChange,
+  type Actor,
+  appendChanges,
+  byCode,
+  type NewAction,
   type Pool,
   readSchedule,
   readSchedulePage,
+  recordAction,
+  runAllPinned,
   type ScheduleDefinition,
   type ScheduleRead,
   type ScheduleState,
@@ -75,13 +81,21 @@ export class ScheduleOperator {
   }
 
   /** Stops a schedule's ticks. A tick that is already a job still runs. */
-  pause(id: string): Promise<ScheduleView> {
-    return this.#change(id, (state) => ({ ...state, paused: true }))
+  pause(id: string, by: Actor = byCode): Promise<ScheduleView> {
+    return this.#change({ name: 'schedule.pause', target: id, by }, (state) => ({
+      ...state,
+      paused: true,
+    }))
   }
 
   /** The ticks that fell due during the pause run as `missed` says, unless they are skipped. */
-  resume(id: string, options: { skipMissed?: boolean | undefined } = {}): Promise<ScheduleView> {
-    return this.#change(id, (state, nowMs) => ({
+  resume(
+    id: string,
+    options: { skipMissed?: boolean | undefined } = {},
+    by: Actor = byCode,
+  ): Promise<ScheduleView> {
+    const detail = options.skipMissed ? { skipMissed: true } : {}
+    return this.#change({ name: 'schedule.resume', target: id, detail, by }, (state, nowMs) => ({
       ...(options.skipMissed ? skipMissed(state, nowMs) : state),
       paused: false,
     }))
@@ -91,33 +105,38 @@ export class ScheduleOperator {
    * Asks for one extra tick, even of a paused schedule. It becomes a job once the earlier ticks have
    * ended. Until then, asking again changes nothing.
    */
-  run(id: string): Promise<ScheduleView> {
-    return this.#change(id, (state, nowMs) => ({
+  run(id: string, by: Actor = byCode): Promise<ScheduleView> {
+    return this.#change({ name: 'schedule.run', target: id, by }, (state, nowMs) => ({
       ...state,
       runRequestedAtMs: state.runRequestedAtMs ?? nowMs,
     }))
   }
 
   /** Does what `unschedule` does, and returns the schedule as it was. */
-  async remove(id: string): Promise<ScheduleView> {
+  async remove(id: string, by: Actor = byCode): Promise<ScheduleView> {
     const schedule = await this.get(id)
     if (schedule.static) {
       const detail = 'defineApp() declares this schedule, so only a deploy can remove it. Pause it.'
       throw new ProblemError('forbidden', detail)
     }
-    await appendChange(this.#pool, { id, definition: null })
+    await runAllPinned(this.#pool, [
+      appendChanges(this.#pool, [{ id, definition: null }]),
+      recordAction(this.#pool, { name: 'schedule.remove', target: id, by }),
+    ])
     return schedule
   }
 
   async #change(
-    id: string,
+    action: NewAction & { target: string },
     change: (state: ScheduleState, nowMs: number) => ScheduleState,
   ): Promise<ScheduleView> {
     for (let tries = 0; tries < maxTries; tries++) {
-      const { read, state, nowMs } = await this.#find(id)
+      const { read, state, nowMs } = await this.#find(action.target)
       const changed = change(state, nowMs)
       const write = { read, state: withWakeTime(changed, nowMs, read.pendingForMs) }
-      if (await writeSchedules(this.#pool, [write])) return viewOf(read, changed as DefinedState)
+      const toRecord = isDeepStrictEqual(changed, state) ? undefined : action
+      if (await writeSchedules(this.#pool, [write], toRecord))
+        return viewOf(read, changed as DefinedState)
     }
     throw new ProblemError('unavailable', 'The schedule kept changing meanwhile. Try again.')
   }

@@ -2,6 +2,7 @@
 
 import type { Pool } from '../connection/pool.ts'
 import { asText, runAllPinned, type Statement } from '../connection/statements.ts'
+import { type Actor, recordAction } from '../operations/actions.ts'
 import { mayExpire, timeAt } from './deadlines.ts'
 
 /** A job that ended without a worker. */
@@ -25,11 +26,11 @@ export type CancelObstacle = 'follow_up' | 'began' | 'busy'
 export async function cancelPending(
   sql: Pool,
   id: string,
-  byOperator: boolean,
+  operator: Actor | undefined,
 ): Promise<JobEndedWithoutRun | CancelObstacle | undefined> {
   const job = (): Statement => sql`id = ${asText(sql, id)}::uuid and finished_at is null`
   const obstacle = (): Statement => sql`
-    case when ${asText(sql, byOperator)}::boolean then case when began and started then 'began' end
+    case when ${asText(sql, operator !== undefined)}::boolean then case when began and started then 'began' end
       when parent_id is not null or tick_at is not null then 'follow_up' when began then 'began' end`
   const [[cancelled], [remaining]] = await endWithoutRunning(
     sql,
@@ -37,8 +38,34 @@ export async function cancelPending(
     // FOR UPDATE would skip a running job that a worker has locked against expiry.
     sql`where ${job()} and ${obstacle()} is null for no key update skip locked`,
     sql`select coalesce(${obstacle()}, 'busy') as obstacle from inturn.jobs where ${job()}`,
+    operator && recordAction(sql, { name: 'job.cancel', target: id, by: operator }, endedHere(sql)),
   )
   return cancelled ?? remaining?.obstacle
+}
+
+/**
+ * Cancels those of the jobs that an operator may cancel without waiting, and runs `afterwards` in the
+ * same transaction.
+ */
+export async function cancelAllPending(
+  sql: Pool,
+  ids: readonly string[],
+  afterwards: Statement,
+): Promise<JobEndedWithoutRun[]> {
+  const [cancelled] = await endWithoutRunning(
+    sql,
+    'cancelled',
+    sql`
+      where id = any(${asText(sql, `{${ids}}`)}::uuid[]) and finished_at is null
+        and not (began and started) for no key update skip locked`,
+    afterwards,
+  )
+  return cancelled
+}
+
+/** Selects the id of each job that the current transaction has cancelled or expired. */
+export function endedHere(sql: Pool): Statement {
+  return sql`select unnest(current_setting('inturn.ending')::uuid[]) as id`
 }
 
 /**
@@ -69,6 +96,7 @@ async function endWithoutRunning(
   status: 'cancelled' | 'expired',
   selection: Statement,
   afterwards: Statement,
+  record?: Statement,
 ): Promise<[JobEndedWithoutRun[], Record<string, CancelObstacle>[]]> {
   const [, ended, after] = await runAllPinned(sql, [
     sql`
@@ -102,6 +130,7 @@ async function endWithoutRunning(
       )
       select id, mutation, keys, due_at is not null as "wasDelayed" from chosen`,
     afterwards,
+    ...(record ? [record] : []),
   ])
   return [ended, after as Record<string, CancelObstacle>[]]
 }

@@ -78,7 +78,7 @@ test.each([true, false])(
     const jobs = [newJob(window), newJob({ delayMs: 0.001 }), newJob({ expiresInMs: 0.001 })]
     expect(await insertJobs(pool, jobs)).toHaveLength(3)
     step = 'cancel'
-    expect(await cancelPending(pool, jobs[0].id, false)).toMatchObject({ id: jobs[0].id })
+    expect(await cancelPending(pool, jobs[0].id, undefined)).toMatchObject({ id: jobs[0].id })
     step = 'enqueue due jobs'
     expect(await enqueueDueJobs(pool, 10)).toMatchObject([{ id: jobs[1].id }])
     step = 'expire'
@@ -93,7 +93,7 @@ test.each([{ key: 'k' }, { caller: '' }])(
     const { url, db } = await migrated()
     const job = newJob({})
     await insertJobs(db, [job])
-    await cancelPending(db, job.id, false)
+    await cancelPending(db, job.id, undefined)
     let isStuck = false
     const proxied = await inspectReplies(url, async (port) => {
       if (await waitsWithLocks(db, port)) isStuck = true
@@ -110,7 +110,7 @@ test('concurrent submits, cancels and due jobs keep the lines right where the de
   for (let round = 0; round < 15; round++) {
     const jobs = [0, 1, 2].map(() => newJob({ delayMs: 0.001 }))
     await thrice(() => insertJobs(pool, jobs))
-    await thrice((n) => (n ? enqueueDueJobs(pool, 10) : cancelPending(pool, jobs[0].id, false)))
+    await thrice((n) => (n ? enqueueDueJobs(pool, 10) : cancelPending(pool, jobs[0].id, undefined)))
   }
   const pending = await db`select from inturn.jobs where finished_at is null`
   expect(await db`select from inturn.line`).toHaveLength(pending.length)

@@ -22,7 +22,7 @@ export interface QueuedJob {
   isBackingOff: boolean
   /** Whether the job has run or been postponed before. */
   wasRetried: boolean
-  /** Whether any of its keys is paused. */
+  /** Whether its mutation or any of its keys is paused. */
   isPaused: boolean
   /** Counts the worker crashes that the job may have caused. */
   suspicion: number
@@ -125,8 +125,9 @@ export async function readLines(sql: Pool, read: LineRead): Promise<LineRows> {
         floor(date_part('epoch', accepted_at) * 1000 + 0.0005) as "acceptedAtMs",
         floor(date_part('epoch', coalesce(joined_at, accepted_at)) * 1000 + 0.0005) as "joinedAtMs",
         round(date_part('epoch', tick_at) * 1000) as "tickAtMs",
-        -- The first test runs once for the statement, and usually makes the second unnecessary.
-        exists (select from inturn.pauses) and has_keys
+        -- Only the last test runs for each job, and only while some key is paused.
+        mutation = any(array(select paused.mutation from inturn.mutation_pauses paused))
+          or exists (select from inturn.pauses) and has_keys
           and (select true from inturn.pauses where key = any(keys) limit 1) is not null as "isPaused",
         case when width = 1 or not has_keys then '{}' else coalesce((
           -- A job with many keys usually waits on one of the first, so the rest need not be read.
@@ -188,20 +189,26 @@ export async function advanceLineMarks(sql: Pool, maxFloorStep: number): Promise
 
 /**
  * Returns the keys that have jobs in a range of sequence numbers. It reads up to `maxRows` from the
- * top, and `reached` is the lowest number that it has covered.
+ * top, and `reached` is the lowest number that it has covered. Jobs of the mutations in `ignored` do
+ * not count.
  */
 export async function readKeysInRange(
   sql: Pool,
   { from, to }: { from: number; to: number },
   maxRows: number,
+  ignored: readonly string[] = [],
 ): Promise<{ keys: string[]; reached: number }> {
+  const counts =
+    ignored.length === 0
+      ? sql`true`
+      : sql`(select mutation = any(${[...ignored]}::text[]) from inturn.jobs where id = job_id) is not true`
   const [found] = await runPinned(
     sql,
     sql<{ keys: string[]; reached: number }[]>`
-      select coalesce(array_agg(distinct key), '{}') as keys,
+      select coalesce(array_agg(distinct key) filter (where ${counts}), '{}') as keys,
         case when count(*) < ${maxRows} then ${from}::bigint else min(seq) end::float8 as reached
       from (
-        select key, seq from inturn.line where seq + 0 between ${from}::bigint and ${to}::bigint
+        select * from inturn.line where seq + 0 between ${from}::bigint and ${to}::bigint
         order by seq + 0 desc fetch first (${maxRows}::int) rows with ties
       ) newest`,
   )

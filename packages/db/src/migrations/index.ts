@@ -8,6 +8,7 @@ import { onEnd } from './0007-on-end.ts'
 import { schedules } from './0008-schedules.ts'
 import { onEndDueAt } from './0009-on-end-due-at.ts'
 import { history } from './0010-history.ts'
+import { operatorActions } from './0011-operator-actions.ts'
 
 /** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
@@ -21,4 +22,5 @@ export const ownMigrations: readonly string[] = [
   schedules,
   onEndDueAt,
   history,
+  operatorActions,
 ]

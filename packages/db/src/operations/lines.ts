@@ -84,6 +84,7 @@ function describeLines(sql: Pool, listed: Statement): Statement {
 
 export interface LineHeadJob extends JobEntry {
   backingOff: boolean
+  mutationPaused: boolean
   /** The first job's other keys that are paused, or have another job first. */
   heldUpOn: string[]
 }
@@ -92,7 +93,8 @@ export async function readLineHead(sql: Pool, key: string, limit: number): Promi
   return await runPinned(
     sql,
     sql<LineHeadJob[]>`
-      select ${entryColumns(sql)}, (job.retry_at > clock_timestamp()) is true as "backingOff", array(
+      select ${entryColumns(sql)}, (job.retry_at > clock_timestamp()) is true as "backingOff",
+        (select true from inturn.mutation_pauses where mutation = job.mutation) is true as "mutationPaused", array(
         select other from unnest(job.keys) other
         where job.number = 1 and other <> ${key} and (
           (select id from (${firstJob(sql, rowsOfLine(sql, sql`other`))}) head) <> job.id

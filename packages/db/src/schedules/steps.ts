@@ -8,6 +8,7 @@ import { asText, runAllPinned, type Statement } from '../connection/statements.t
 import { serverError } from '../errors.ts'
 import { type DeadlineSearch, searchWithin, type TimeRange, timeAt } from '../jobs/deadlines.ts'
 import { buildInsertStatements, type InsertedJob, type NewJob } from '../jobs/insert-jobs.ts'
+import { type NewAction, recordAction } from '../operations/actions.ts'
 import type { StoredStatus } from '../schema.ts'
 import type { Recurrence, ScheduleDefinition } from './changes.ts'
 import { SchedulesLock } from './lock.ts'
@@ -147,6 +148,7 @@ export interface ScheduleWrite {
 export async function writeSchedules(
   sql: Pool,
   writes: readonly ScheduleWrite[],
+  action?: NewAction,
 ): Promise<InsertedJob[] | undefined> {
   const lock = new SchedulesLock(sql)
   const json = (value: unknown): Statement => sql`${lock.send(JSON.stringify(value))}::json`
@@ -197,6 +199,7 @@ export async function writeSchedules(
           last_job_id = excluded.last_job_id, last_due_at = excluded.last_due_at,
           problem = excluded.problem`,
     ...(ticks.length > 0 ? buildInsertStatements(tag, ticks) : []),
+    ...(action ? [recordAction(sql, action)] : []),
   ]
   try {
     const [, , , inserted = []] = await runAllPinned(sql, [lock.take(), ...statements])

@@ -5,6 +5,7 @@ import { type Problem, ProblemError } from '@inturn/client'
 import type { Gateway, Operator } from '@inturn/core'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { problemFor } from '../../problems.ts'
+import { actorOf } from '../actor.ts'
 import { isReadOnly } from '../admin-guard.ts'
 import { serveAssets } from './assets.ts'
 import { html } from './html.ts'
@@ -36,7 +37,7 @@ export async function consoleRoutes(
   const contextOf = (request: FastifyRequest, path: string): PageContext => {
     const query = queryOf(request)
     const links = new Links(homeOf(request), isReadOnly(request), path, query)
-    return { operator, gateway, request, links, query }
+    return { operator, gateway, request, links, query, actor: actorOf(request, 'console') }
   }
   const send = (reply: FastifyReply, view: View, links: Links, current?: Page): FastifyReply => {
     const notice = takeNotice(reply, links)

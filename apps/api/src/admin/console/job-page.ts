@@ -23,12 +23,12 @@ export const jobPage: Page = {
     return { title: `Job ${job.id}`, body: jobBody(job, links) }
   },
   actions: {
-    async cancel({ operator, query }) {
-      const { id, mutation } = await operator.cancel(query.job ?? '')
+    async cancel({ operator, actor, query }) {
+      const { id, mutation } = await operator.cancel(query.job ?? '', actor)
       return { done: `Cancelled the ${mutation} job ${id}.` }
     },
-    async retry({ operator, links, query }) {
-      const { job, duplicate } = await operator.retry(query.job ?? '')
+    async retry({ operator, actor, links, query }) {
+      const { job, duplicate } = await operator.retry(query.job ?? '', actor)
       const done = duplicate
         ? `The ${job.mutation} job ${job.retryOf} had been retried already.`
         : `Retried the ${job.mutation} job ${job.retryOf}.`

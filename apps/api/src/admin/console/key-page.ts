@@ -59,12 +59,12 @@ export const keyPage: Page = {
     return { title: key, body }
   },
   actions: {
-    async pause({ operator, query }) {
-      const { key } = await operator.pause(query.key ?? '')
+    async pause({ operator, actor, query }) {
+      const { key } = await operator.pause(query.key ?? '', actor)
       return { done: `Paused the key ${key}.` }
     },
-    async resume({ operator, query }) {
-      const { key } = await operator.resume(query.key ?? '')
+    async resume({ operator, actor, query }) {
+      const { key } = await operator.resume(query.key ?? '', actor)
       return { done: `Resumed the key ${key}.` }
     },
   },

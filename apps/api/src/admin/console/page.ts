@@ -1,6 +1,6 @@
 // What a page of the console is. Each page is a file of its own, and is listed in pages.ts.
 
-import type { Gateway, Operator } from '@inturn/core'
+import type { Actor, Gateway, Operator } from '@inturn/core'
 import type { FastifyRequest } from 'fastify'
 import type { Content } from './html.ts'
 import type { Links, Query } from './links.ts'
@@ -9,6 +9,8 @@ export interface PageContext {
   operator: Operator
   gateway: Gateway
   request: FastifyRequest
+  /** Who is visiting. An action passes this to the operator, which records it. */
+  actor: Actor
   links: Links
   /** The URL's parameters, without the empty ones. For an action, also the form's fields. */
   query: Query

@@ -17,6 +17,7 @@ export const reasonLabels: Record<Reason['code'], [label: string, tone: Tone]> =
   backing_off: ['Backing off', 'warn'],
   limited: ['Waiting for a limit', 'warn'],
   paused: ['Paused', 'bad'],
+  mutation_paused: ['Mutation is paused', 'bad'],
   unknown_mutation: ['No worker knows it', 'bad'],
   unknown_version: ['No worker knows it', 'bad'],
   no_workers: ['No workers', 'bad'],
