@@ -31,14 +31,20 @@ export { canonicalKey, keysOfJob, normalKey, watchedKey } from './jobs/keys.ts'
 export * from './listening/announcements.ts'
 export { toKeyEvent, type Watch } from './listening/feeds.ts'
 export * from './operations/actions.ts'
+export * from './operations/failures.ts'
 export * from './operations/forget.ts'
 export * from './operations/heartbeats.ts'
+export * from './operations/job-search.ts'
 export * from './operations/mutations.ts'
 export * from './operations/operator.ts'
 export {
+  checkJobFilter,
   defaultPageSize,
+  type FailureGroupQuery,
+  type FailureQuery,
   type JobFilter,
   type JobQuery,
+  jobFilterNames,
   type KeyQuery,
   lineOrders,
   maxPageSize,
@@ -48,7 +54,7 @@ export {
 } from './operations/queries.ts'
 export { mutationPausedReason, type Reason, reasonCodes } from './operations/reason.ts'
 export { retriesOf } from './operations/retries.ts'
-export type { JobDetail, JobSummary, KeySummary } from './operations/views.ts'
+export type { AttemptError, JobDetail, JobSummary, KeySummary } from './operations/views.ts'
 export * from './operations/workers.ts'
 export * from './schedules/define.ts'
 export * from './schedules/operator.ts'

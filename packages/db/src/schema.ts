@@ -37,6 +37,17 @@ const clockTimestamp = sql`clock_timestamp()`
 
 export type StoredStatus = 'pending' | 'committed' | 'rejected' | 'failed' | 'cancelled' | 'expired'
 
+export interface StoredError {
+  /** Counts the job's errors from 1, including those that were not kept. */
+  number: number
+  atMs: number
+  attempt: number
+  /** True if the run cost no attempt. */
+  isFree: boolean
+  /** The start of the message and stack. */
+  text: string
+}
+
 const inturn = pgSchema('inturn')
 
 /** Gives each job the sequence number that orders it in its lines. */
@@ -94,6 +105,10 @@ export const jobs = inturn.table(
     outcome: json('outcome'),
     /** The message and stack of the last failed attempt, which only operators see. */
     failure: text('failure'),
+    /** The errors of the job's attempts, which `inturn.add_error` appends and bounds. */
+    errors: jsonb('errors').$type<StoredError[]>(),
+    /** How an operator dealt with a failed job. */
+    handled: bytewiseText('handled').$type<'dismissed' | 'retried'>(),
 
     acceptedAt: timestamptz('accepted_at').notNull().default(clockTimestamp),
     /** When a delayed job falls due. While this is set, the job is in no line. */
@@ -122,6 +137,22 @@ export const jobs = inturn.table(
     index('jobs_by_end')
       .on(job.finishedAt)
       .where(sql`finished_at is not null and repeat_of is null`),
+    // Only failed jobs enter these two.
+    index('failures_by_time')
+      .on(job.mutation, sql`coalesce(handled, 'open')`, job.finishedAt, job.seq)
+      .where(sql`status = 'failed'`),
+    index('failures_by_group')
+      .on(
+        sql`coalesce(handled, 'open')`,
+        sql`inturn.error_group(mutation, failure)`,
+        job.finishedAt,
+        job.seq,
+      )
+      .where(sql`status = 'failed'`),
+    // A job enters this index once, when it ends, and an anonymous caller's job never does.
+    index('jobs_by_caller')
+      .on(sql`inturn.key_hash(caller_id, status, mutation)`, job.seq)
+      .where(sql`finished_at is not null and caller_id <> ''`),
     // The last two find a key's ended and delayed jobs. Its other jobs are found through `line`.
     index('jobs_by_first_key')
       .on(sql`inturn.key_hash(keys[1], status, mutation)`, job.seq)

@@ -8,7 +8,7 @@ import {
   type Operator,
   type RunNowOptions,
 } from '@inturn/core'
-import { storedStatuses } from '@inturn/db'
+import { failureStates, storedStatuses } from '@inturn/db'
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import { z } from 'zod'
 import { errorResponses, newJobHeaders, parameterRefs, response } from '../openapi/components.ts'
@@ -82,6 +82,18 @@ const listJobs = documented(
       queryParameter('status', { type: 'string', enum: storedStatuses }),
       queryParameter('mutation', { type: 'string' }),
       queryParameter('key', { type: 'string' }),
+      queryParameter('keyPrefix', { type: 'string' }),
+      queryParameter('caller', { type: 'string' }),
+      {
+        ...queryParameter('id', { type: 'string' }),
+        description: 'A job id, or its first characters.',
+      },
+      {
+        ...queryParameter('idempotencyKey', { type: 'string' }),
+        description: 'An idempotency key or `dedupeBy` value that `caller` sent.',
+      },
+      queryParameter('errorGroup', { type: 'string' }),
+      queryParameter('failureState', { type: 'string', enum: failureStates }),
       ...paging,
     ],
     pageOf({ jobs: z.array(adminJobSummary) }),

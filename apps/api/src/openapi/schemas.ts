@@ -4,7 +4,7 @@
 
 import { limits, problemCodes } from '@inturn/client'
 import { reasonCodes, scheduleStatuses } from '@inturn/core'
-import { storedStatuses } from '@inturn/db'
+import { failureStates, storedStatuses } from '@inturn/db'
 import { z } from 'zod'
 import { aBatchItem } from '../jobs/batch.ts'
 
@@ -67,6 +67,7 @@ export const adminJobSummary = z.object({
   parentId: orNull(z.uuid()),
   retryOf: orNull(z.uuid()),
   retriedAs: orNull(z.uuid()),
+  failureState: orNull(z.enum(failureStates)),
   forgotten: z.boolean(),
 })
 
@@ -76,6 +77,16 @@ export const adminJob = adminJobSummary.extend({
   result: anyJson,
   error: anyJson,
   failure: orNull(z.string()),
+  errors: z.array(
+    z.object({
+      number: z.int(),
+      at: timestamp,
+      attempt: z.int(),
+      free: z.boolean(),
+      message: z.string(),
+      stack: z.string(),
+    }),
+  ),
   followUps: z.array(adminJobSummary),
 })
 

@@ -1,26 +1,35 @@
 import { printableLines } from '@inturn/common'
-import { defaultPageSize, type JobDetail, type JobQuery, type JobSummary } from '@inturn/core'
+import {
+  defaultPageSize,
+  type JobDetail,
+  type JobQuery,
+  type JobSummary,
+  jobFilterNames,
+} from '@inturn/core'
 import type { Action, Report } from './session.ts'
-import { facts, moreRemark, paragraphs, printableJson, shortened, table } from './text.ts'
+import { counted, facts, moreRemark, paragraphs, printableJson, shortened, table } from './text.ts'
 
-export function jobTable(jobs: JobSummary[]): string {
-  const rows = jobs.map(({ id, status, mutation, keys, acceptedAt, code, lastError }) => [
-    id,
-    status,
-    mutation,
-    keys.length > 1 ? `${keys[0]} +${keys.length - 1}` : keys[0],
-    acceptedAt.replace(/\.\d+/, ''),
-    shortened([code, lastError].filter(Boolean).join(': '), 60) || null,
-  ])
-  return table([['ID', 'STATUS', 'MUTATION', 'KEY', 'ACCEPTED', 'ERROR'], ...rows])
+export function jobTable(jobs: JobSummary[], time: 'ACCEPTED' | 'FAILED' = 'ACCEPTED'): string {
+  const rows = jobs.map(
+    ({ id, status, mutation, keys, acceptedAt, finishedAt, code, lastError }) => [
+      id,
+      status,
+      mutation,
+      keys.length > 1 ? `${keys[0]} +${keys.length - 1}` : keys[0],
+      (time === 'FAILED' ? finishedAt : acceptedAt)?.replace(/\.\d+/, ''),
+      shortened([code, lastError].filter(Boolean).join(': '), 60) || null,
+    ],
+  )
+  return table([['ID', 'STATUS', 'MUTATION', 'KEY', time, 'ERROR'], ...rows])
 }
 
-export const listJobs: Action = async (session, _, { status, mutation, key, limit, cursor }) => {
+export const listJobs: Action = async (session, _, options) => {
   const operator = await session.operator()
-  const query = { status, mutation, key, limit, cursor } as JobQuery
+  const names = [...jobFilterNames, 'limit', 'cursor'] as const
+  const query = Object.fromEntries(names.map((name) => [name, options[name]])) as JobQuery
   let { jobs, next } = await operator.jobs(query)
   // A search may return less than a page to keep each query quick, so fetch until the page is full.
-  const wanted = Number(limit ?? defaultPageSize)
+  const wanted = Number(query.limit ?? defaultPageSize)
   while (next !== null && jobs.length < wanted) {
     const page = await operator.jobs({ ...query, cursor: next, limit: wanted - jobs.length })
     jobs = [...jobs, ...page.jobs]
@@ -56,11 +65,24 @@ function describeJob(job: JobDetail): string {
       'Follows up': job.parentId,
       Retries: job.retryOf,
       'Retried as': job.retriedAs,
+      Dismissed: job.failureState === 'dismissed' ? 'yes' : null,
     }),
     json('Caller', job.caller),
     job.forgotten ? 'Its data has been forgotten.' : json('Input', job.input),
     job.status === 'committed' && !job.forgotten && json('Result', job.result),
     job.error !== null && json('Error', job.error),
-    job.failure && `Last failure\n${printableLines(job.failure)}`,
+    ...describeErrors(job),
   )
+}
+
+function describeErrors({ errors, failure }: JobDetail): string[] {
+  if (errors.length === 0) return failure ? [`Last failure\n${printableLines(failure)}`] : []
+  return errors.flatMap(({ number, at, attempt, free, stack }, index) => {
+    const missing = number - 1 - (errors[index - 1]?.number ?? 0)
+    const cost = free ? ' (this run cost no attempt)' : ''
+    return [
+      ...(missing > 0 ? [`Not kept: ${counted(missing, 'error')}`] : []),
+      `Attempt ${attempt} failed at ${at}${cost}\n${printableLines(stack)}`,
+    ]
+  })
 }

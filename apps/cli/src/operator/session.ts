@@ -11,6 +11,7 @@ import {
   chooseRedis,
   type DatabaseSource,
   explainOutage,
+  type JobFilter,
   Operator,
   oneLine,
   ProblemError,
@@ -22,13 +23,9 @@ import { reserveStdout, withoutPasswords } from './output.ts'
 import { printableJson } from './text.ts'
 
 /** All options of the operator's commands. */
-export interface Flags {
+export interface Flags extends Partial<Record<keyof JobFilter, string>> {
   json?: boolean
   app?: string | false
-  status?: string
-  mutation?: string
-  key?: string
-  caller?: string
   all?: boolean
   by?: string
   prefix?: string

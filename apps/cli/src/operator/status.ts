@@ -40,6 +40,6 @@ function describeStatus(status: SystemStatus): string {
       'Longest wait': oldest?.oldest && `${ageOf(oldest.oldest.since)}, on ${oldest.key}`,
     }),
     workerRows.length > 0 && table([['HOST', 'PID', 'UP', 'MUTATIONS'], ...workerRows]),
-    recentFailures.length > 0 && `Latest failures\n${jobTable(recentFailures)}`,
+    recentFailures.length > 0 && `Latest failures\n${jobTable(recentFailures, 'FAILED')}`,
   )
 }

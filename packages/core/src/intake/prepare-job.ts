@@ -7,7 +7,7 @@ import type { NewJob } from '@inturn/db'
 import { type App, type Definition, findDefinition } from '../definitions/app.ts'
 import type { Caller, Db } from '../definitions/register.ts'
 import { encodeCaller, encodeInput, parseInput, type StoredCaller } from '../jobs/encoding.ts'
-import { deriveId, fingerprintOf, freshId } from '../jobs/identity.ts'
+import { deriveId, fingerprintOf, freshId, keyedJobId, sharedWindowId } from '../jobs/identity.ts'
 import { keysOfJob } from '../jobs/keys.ts'
 import { maxRetentionMs } from '../service/settings.ts'
 import { type TraceHeaders, traceSubmit } from '../telemetry/traces.ts'
@@ -71,13 +71,13 @@ export function buildJob(
     : checkIdempotencyKey(idempotencyKey)
 
   const fingerprint = fingerprintOf(inputJson)
-  const id = dedupeKey === undefined ? freshId() : deriveId('job', callerId, mutation, dedupeKey)
+  const id = dedupeKey === undefined ? freshId() : keyedJobId(callerId, mutation, dedupeKey)
   const { version } = definition
   const job: NewJob = { id, mutation, version, keys, inputJson, fingerprint, callerId, callerJson }
   if (definition.dedupeScope === 'everyone') {
     // The id above includes the caller, so it cannot detect another caller's repeat. All callers
     // therefore share one dedupe window, which stays open for as long as the first job is kept.
-    job.windowId = deriveId('everyone', mutation, dedupeKey as string)
+    job.windowId = sharedWindowId(mutation, dedupeKey as string)
     job.windowMs = maxRetentionMs
   } else if (definition.dedupeWindowMs) {
     job.windowId = deriveId('window', callerId, mutation, fingerprint)

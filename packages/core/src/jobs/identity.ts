@@ -20,6 +20,16 @@ export function deriveId(...parts: string[]): string {
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-8$3-8$4-$5')
 }
 
+/** Returns the id of a submit that has an idempotency key or a `dedupeBy` value. */
+export function keyedJobId(callerId: string, mutation: string, dedupeKey: string): string {
+  return deriveId('job', callerId, mutation, dedupeKey)
+}
+
+/** Returns the id of the dedupe window that all callers share under `dedupeScope: 'everyone'`. */
+export function sharedWindowId(mutation: string, dedupeKey: string): string {
+  return deriveId('everyone', mutation, dedupeKey)
+}
+
 /**
  * Returns a version 7 UUID. It starts with the time, so new ids fall on the same few pages of their
  * index.

@@ -14,6 +14,7 @@ import {
   openOwnPool,
   type Pool,
   pauseKey,
+  readErrors,
   readFollowUps,
   readGauges,
   readJobDetails,
@@ -32,7 +33,9 @@ import { ScheduleOperator } from '../schedules/operator.ts'
 import type { Health } from '../stores/readiness.ts'
 import { type StoreOptions, Stores } from '../stores/stores.ts'
 import { ActionRecord } from './actions.ts'
+import { FailureOperator } from './failures.ts'
 import type { WorkerHeartbeat } from './heartbeats.ts'
+import { resolveFilter } from './job-search.ts'
 import { MutationOperator } from './mutations.ts'
 import {
   checkJobQuery,
@@ -68,7 +71,7 @@ export interface SystemStatus extends Pick<Gauges, 'backlog' | 'delayed' | 'paus
   workers: WorkerHeartbeat[] | null
   /** The line whose first job has waited longest. */
   oldest: KeySummary | null
-  /** The failed jobs that were accepted most recently, newest first. */
+  /** The jobs that failed most recently, without those that were dismissed or retried. */
   recentFailures: JobSummary[]
 }
 
@@ -98,6 +101,7 @@ export class Operator implements AsyncDisposable {
   readonly workers: WorkerOperator
   readonly mutations: MutationOperator
   readonly actions: ActionRecord
+  readonly failures: FailureOperator
   readonly #app: App
   readonly #stores: Stores
   readonly #ownsStores: boolean
@@ -120,13 +124,14 @@ export class Operator implements AsyncDisposable {
       redis: this.#redis,
     })
     this.actions = new ActionRecord(this.pool)
+    this.failures = new FailureOperator(this)
   }
 
   /** Throws if Postgres is unreachable. */
   async status(): Promise<SystemStatus> {
     const [{ backlog, delayed, pausedKeys, oldestKey }, { jobs }, workers] = await Promise.all([
       readGauges(this.pool),
-      this.jobs({ status: 'failed', limit: shownFailures }),
+      this.failures.list({ limit: shownFailures }),
       this.#redis.workers(),
     ])
     return {
@@ -147,9 +152,10 @@ export class Operator implements AsyncDisposable {
    * Lists jobs, newest first. A page may be short or empty, so only a `next` of null marks the end.
    */
   async jobs(query: JobQuery = {}): Promise<{ jobs: JobSummary[]; next: string | null }> {
-    const { cursor, key, ...search } = checkJobQuery(query)
+    const { cursor, limit, key, ...filter } = checkJobQuery(query)
     const canonical = key === undefined ? key : this.canonicalKey(key)
-    const { jobs, next } = await listJobs(this.pool, { ...search, key: canonical, before: cursor })
+    const search = await resolveFilter(this.pool, { ...filter, key: canonical })
+    const { jobs, next } = await listJobs(this.pool, { ...search, limit, before: cursor })
     const retries = await retriesOf(this.pool, jobs)
     return {
       jobs: jobs.map((job) => summaryOf(job, retries.get(job.id))),
@@ -175,7 +181,8 @@ export class Operator implements AsyncDisposable {
   async job(id: string): Promise<JobDetail> {
     const job = await this.#find(id)
     const followUps = await readFollowUps(this.pool, job.id)
-    return detailOf(job, followUps, await retriesOf(this.pool, [job, ...followUps]))
+    const errors = job.failure === null ? [] : await readErrors(this.pool, job.id)
+    return detailOf(job, followUps, await retriesOf(this.pool, [job, ...followUps]), errors)
   }
 
   /**

@@ -1,7 +1,13 @@
 // Validates the filters and paging parameters of an operator's lists.
 
 import { type JobStatus, ProblemError } from '@inturn/client'
-import { type LineOrder, type LineRank, storedStatuses } from '@inturn/db'
+import {
+  type FailureState,
+  failureStates,
+  type LineOrder,
+  type LineRank,
+  storedStatuses,
+} from '@inturn/db'
 import { z } from 'zod'
 import { findTextFault } from '../jobs/encoding.ts'
 
@@ -18,6 +24,35 @@ export interface JobFilter {
   status?: JobStatus | undefined
   mutation?: string | undefined
   key?: string | undefined
+  /** Matches jobs that have a key which starts with this text. */
+  keyPrefix?: string | undefined
+  /** The id that `authenticate` returned. */
+  caller?: string | undefined
+  /** A job's id, or its first characters. */
+  id?: string | undefined
+  /**
+   * An idempotency key or `dedupeBy` value that `caller` sent. Without `caller`, it finds the jobs
+   * of the anonymous caller, and those with `dedupeScope: 'everyone'`.
+   */
+  idempotencyKey?: string | undefined
+  /** The id of a group of failures. */
+  errorGroup?: string | undefined
+  failureState?: FailureState | undefined
+}
+
+export interface FailureQuery extends Paging {
+  /** The default is `open`. */
+  state?: FailureState | undefined
+  mutation?: string | undefined
+  errorGroup?: string | undefined
+}
+
+export type FailureGroupQuery = Omit<FailureQuery, 'cursor'>
+
+export interface GroupChange {
+  errorGroup: string
+  /** Failures after this ISO 8601 time are left as they are. */
+  until?: string | undefined
 }
 
 export type JobQuery = JobFilter & Paging
@@ -53,10 +88,61 @@ export const aNumberCursor: z.ZodType<number> = z
   .regex(/^\d{1,15}$/, badCursor)
   .transform(Number)
 
-const jobQuerySchema = z.strictObject({
+const aGroupId = z.string().regex(/^[\da-f]{16}$/, 'expected the id of a group of failures')
+const maxGroups = 100
+
+/** Tests whether a text in lower case is a job's id or its start, with or without hyphens. */
+export function isIdPrefix(text: string): boolean {
+  return /^[\da-f][\da-f-]{0,35}$/.test(text) && text.replaceAll('-', '').length <= 32
+}
+
+const jobFilterSchema = z.strictObject({
   status: z.enum(storedStatuses).optional(),
   mutation: aText.optional(),
   key: z.string().optional(),
+  keyPrefix: aText.optional(),
+  caller: aText.optional(),
+  id: z
+    .string()
+    .trim()
+    .toLowerCase()
+    .refine(isIdPrefix, 'expected a job id or its first characters')
+    .optional(),
+  idempotencyKey: aText.optional(),
+  errorGroup: aGroupId.optional(),
+  failureState: z.enum(failureStates).optional(),
+})
+
+export type CheckedJobFilter = z.output<typeof jobFilterSchema>
+export const jobFilterNames = Object.keys(jobFilterSchema.shape) as (keyof JobFilter)[]
+
+const failureGroupQuerySchema = z.strictObject({
+  state: z.enum(failureStates).default('open'),
+  mutation: aText.optional(),
+  errorGroup: aGroupId.optional(),
+  limit: z.coerce.number().int().min(1).max(maxGroups).default(defaultPageSize),
+})
+
+const failureQuerySchema = failureGroupQuerySchema.extend({
+  cursor: z
+    .string()
+    .regex(/^\d{1,16}\.\d{1,15}$/, badCursor)
+    .transform((cursor) => {
+      const [atMicros, seq] = cursor.split('.')
+      return { atMicros: Number(atMicros), seq: Number(seq) }
+    })
+    .optional(),
+  limit: aLimit,
+})
+
+const groupChangeSchema = z.strictObject({
+  errorGroup: aGroupId,
+  until: z.iso.datetime({ offset: true }).transform(Date.parse).optional(),
+})
+
+const searchSchema = z.strictObject({ q: aText.max(2_000) })
+
+const jobQuerySchema = jobFilterSchema.extend({
   cursor: z
     .string()
     .regex(/^\d{1,15}$/, badCursor)
@@ -104,6 +190,28 @@ const runNowSchema = z.strictObject({ until: z.iso.datetime().transform(Date.par
 
 export function checkRunNowOptions(options: RunNowOptions): { until?: number | undefined } {
   return check(runNowSchema, options)
+}
+
+export function checkJobFilter(filter: JobFilter): CheckedJobFilter {
+  return check(jobFilterSchema, filter)
+}
+
+export function checkFailureQuery(query: FailureQuery): z.output<typeof failureQuerySchema> {
+  return check(failureQuerySchema, query)
+}
+
+export function checkFailureGroupQuery(
+  query: FailureGroupQuery,
+): z.output<typeof failureGroupQuerySchema> {
+  return check(failureGroupQuerySchema, query)
+}
+
+export function checkGroupChange(change: GroupChange): z.output<typeof groupChangeSchema> {
+  return check(groupChangeSchema, change)
+}
+
+export function checkSearch(query: { q: string }): { q: string } {
+  return check(searchSchema, query)
 }
 
 export function checkKeyQuery(query: KeyQuery): z.output<typeof keyQuerySchema> {

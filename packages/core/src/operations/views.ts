@@ -1,5 +1,5 @@
 import type { JobStatus, Json } from '@inturn/client'
-import type { JobDetails, JobEntry, StoredLine } from '@inturn/db'
+import type { FailureState, JobDetails, JobEntry, StoredError, StoredLine } from '@inturn/db'
 
 // Jobs and keys as operators see them. Times are ISO 8601, and a member that does not apply is
 // null.
@@ -28,8 +28,23 @@ export interface JobSummary {
   retryOf: string | null
   /** The job that retries this one. */
   retriedAs: string | null
+  /** Whether an operator has dismissed or retried the job. It is null unless the job failed. */
+  failureState: FailureState | null
   /** True if the job's input and outcome have been erased. */
   forgotten: boolean
+}
+
+export interface AttemptError {
+  /** Counts the job's errors from 1. Only the first 5 and the latest 15 are kept. */
+  number: number
+  at: string
+  /** Attempts count from 1, and start again when a key that the job paused is resumed. */
+  attempt: number
+  /** True if the run cost no attempt, as after a deadlock. */
+  free: boolean
+  message: string
+  /** The message, stack and causes. All but the latest are cut at 4 000 characters. */
+  stack: string
 }
 
 export interface JobDetail extends JobSummary {
@@ -39,6 +54,8 @@ export interface JobDetail extends JobSummary {
   error: Json
   /** The message and stack of the job's last failed attempt. */
   failure: string | null
+  /** The errors of the job's attempts, oldest first. */
+  errors: AttemptError[]
   /** The jobs that this job's handler submitted, and their retries. */
   followUps: JobSummary[]
 }
@@ -73,6 +90,7 @@ export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSu
     parentId: job.parentId,
     retryOf: job.retryOf,
     retriedAs,
+    failureState: job.status === 'failed' ? (job.handled ?? 'open') : null,
     forgotten: job.forgotten,
   }
 }
@@ -81,6 +99,7 @@ export function detailOf(
   job: JobDetails,
   followUps: JobEntry[],
   retries: Map<string, string>,
+  errors: StoredError[],
 ): JobDetail {
   const outcome = JSON.parse(job.outcomeJson ?? 'null')
   return {
@@ -90,8 +109,18 @@ export function detailOf(
     result: job.status === 'committed' ? outcome : null,
     error: job.status === 'committed' ? null : outcome,
     failure: job.failure,
+    errors: errors.map((error) =>
+      attemptErrorOf(error, error === errors.at(-1) ? job.failure : null),
+    ),
     followUps: followUps.map((next) => summaryOf(next, retries.get(next.id))),
   }
+}
+
+function attemptErrorOf(error: StoredError, fullText: string | null): AttemptError {
+  const { number, attempt, isFree, text } = error
+  const stack = fullText?.startsWith(text) ? fullText : text
+  const [message = ''] = stack.split(/\n +at /, 1)
+  return { number, at: new Date(error.atMs).toISOString(), attempt, free: isFree, message, stack }
 }
 
 export function keySummaryOf(line: StoredLine): KeySummary {

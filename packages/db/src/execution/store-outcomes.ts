@@ -89,11 +89,13 @@ export function updateJobs(sql: Connection, outcomes: readonly Outcome[]): State
     with given as materialized (select ${byId}::text::jsonb as by_id), updated as (
       update inturn.jobs job
       set (status, attempts, outcome, failure, retry_at, finished_at, started, free_retries,
-        disconnects, expires_at) = (
+        disconnects, errors, expires_at) = (
         select run.status, run.attempts, "outcomeJson"::json, coalesce(run.failure, job.failure),
           clock_timestamp() + "retryInMs" * interval '1 ms',
           case when run.status <> 'pending' then (select clock_timestamp()) end, false,
           coalesce("freeRetries", job.free_retries), coalesce(run.disconnects, job.disconnects),
+          case when run.failure is null then job.errors
+            else inturn.add_error(job.errors, job.attempts + 1, run.attempts = job.attempts, run.failure) end,
           -- A job that has run has started in time, even if that run cost no attempt.
           case when run.status <> 'pending' or run.failure is null then job.expires_at end
         from jsonb_to_record((select by_id from given) -> job.id::text)

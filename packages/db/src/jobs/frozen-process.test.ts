@@ -5,6 +5,7 @@ import postgres from 'postgres'
 import { expect, onTestFinished, test, vi } from 'vitest'
 import { openOwnPool } from '../connection/pool.ts'
 import { ownMigrations } from '../migrations/index.ts'
+import { withoutConcurrentBuilds } from '../migrations/own-steps.ts'
 import { forgetSubject } from '../retention/forget.ts'
 import { cancelPending, expireOverdue } from './cancel-and-expire.ts'
 import { enqueueDueJobs } from './deadlines.ts'
@@ -19,7 +20,7 @@ async function migrated() {
   const url = await freshDatabase()
   const db = postgres(url, { onnotice() {} })
   onTestFinished(() => db.end({ timeout: 0 }))
-  await db.unsafe(`create schema inturn; ${ownMigrations.join(';')}`)
+  await db.unsafe(`create schema inturn; ${ownMigrations.map(withoutConcurrentBuilds).join(';')}`)
   return { url, db }
 }
 

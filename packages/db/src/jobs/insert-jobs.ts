@@ -87,7 +87,19 @@ type Tag<Built> = (text: TemplateStringsArray, ...values: string[]) => Built
 
 export function buildInsertStatements<Built>(sql: Tag<Built>, jobs: readonly NewJob[]): Built[] {
   const windowed = jobs.filter(({ windowId }) => windowId)
-  return [insertAndEnqueue(sql, jobs), ...(windowed.length > 0 ? [markRepeats(sql, windowed)] : [])]
+  const statements = [insertAndEnqueue(sql, jobs)]
+  if (windowed.length > 0) statements.push(markRepeats(sql, windowed))
+  if (jobs.some(({ retryOf }) => retryOf)) statements.push(markRetried(sql, jobs))
+  return statements
+}
+
+/** A failure counts as handled from the moment that its retry exists. */
+function markRetried<Built>(sql: Tag<Built>, jobs: readonly NewJob[]): Built {
+  const ids = `{${jobs.flatMap(({ retryOf }) => retryOf ?? [])}}`
+  return sql`
+    update inturn.jobs set handled = 'retried'
+    where id = any(${ids}::text::uuid[]) and (status = 'failed') is true
+      and handled is distinct from 'retried'`
 }
 
 // Sequence numbers are drawn in arrival order, but jobs and windows are inserted in the order of

@@ -9,6 +9,8 @@ import { schedules } from './0008-schedules.ts'
 import { onEndDueAt } from './0009-on-end-due-at.ts'
 import { history } from './0010-history.ts'
 import { operatorActions } from './0011-operator-actions.ts'
+import { failures } from './0012-failures.ts'
+import { searchIndexes } from './0013-search-indexes.ts'
 
 /** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
@@ -23,4 +25,6 @@ export const ownMigrations: readonly string[] = [
   onEndDueAt,
   history,
   operatorActions,
+  failures,
+  searchIndexes,
 ]

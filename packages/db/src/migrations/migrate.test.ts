@@ -92,3 +92,38 @@ test('a database that is down or misspelt is reported without its password', asy
   expect(misspelt.message).toMatch('malformed')
   expect(down.stack + misspelt.stack).not.toContain('hunter2')
 })
+
+test('an index on jobs is built while jobs are accepted, and again after an interruption', async () => {
+  const { url, sql } = await open()
+  const earlier = ownMigrations.findIndex((text) => text.includes('jobs_by_caller'))
+  await sql.unsafe(`
+    create schema inturn; ${ownMigrations.slice(0, earlier).join(';')};
+    create table inturn.migrations as select generate_series(1, ${earlier}) as version`)
+  const accept = (connection, status = 'pending', retryOf = null) => connection`
+    insert into inturn.jobs (id, seq, mutation, keys, fingerprint, caller, caller_id, status, retry_of)
+    values (gen_random_uuid(), nextval('inturn.job_seq'), 'm', '{k}', '', '{}', '', ${status}, ${retryOf})
+    returning id`
+  const [failed] = await accept(sql, 'failed')
+  await accept(sql, 'pending', failed.id)
+  const builds = () => sql`select pid from pg_stat_activity where datname = current_database()
+    and wait_event_type = 'Lock' and query like '%create index%'`
+
+  await sql.begin(async (worker) => {
+    await accept(worker)
+    const migrated = migrateDatabase(url, []).catch(String)
+    await expect.poll(builds, { timeout: 10_000 }).toHaveLength(1)
+    await sql.begin(async (api) => {
+      await api`set local lock_timeout = '2s'`
+      await accept(api)
+    })
+    await sql`select pg_cancel_backend(${(await builds())[0].pid})`
+    expect(await migrated).toMatch('The next run builds the indexes that are missing.')
+  })
+  const invalid = () => sql`select from pg_index where not indisvalid`
+  expect(await invalid()).toHaveLength(1)
+
+  await Promise.all([migrateDatabase(url, []), migrateDatabase(url, [])])
+  expect(await invalid()).toHaveLength(0)
+  await assertDatabaseMigrated(url, [])
+  expect(await sql`select id from inturn.jobs where handled = 'retried'`).toEqual([failed])
+})

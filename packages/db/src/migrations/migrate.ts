@@ -1,5 +1,5 @@
 // The migrator applies inturn's own migrations and then the app's, one step at a time and under an
-// advisory lock. The steps of the app's migrations come from app-migrations/.
+// advisory lock. The steps come from own-steps.ts and app-migrations/.
 
 import { type Folder, type MigrationSource, readFolders } from '../app-migrations/folders.ts'
 import { findPending } from '../app-migrations/history.ts'
@@ -22,7 +22,8 @@ import {
   serverError,
 } from '../errors.ts'
 import { ownMigrations } from './index.ts'
-import { ensureSchema, fullyUndoneMessage, hasTable, type MigrationStep } from './step.ts'
+import { missingOwnMigrations } from './own-steps.ts'
+import type { MigrationStep } from './step.ts'
 
 /**
  * How long one try for the migrators' lock lasts. A waiting migrator must end its transaction now
@@ -175,28 +176,6 @@ async function withConnection(pool: Pool, use: (sql: Connection) => Promise<void
 function setTimeouts(sql: Connection, lock: string | null, statement: string | null): Statement {
   return sql`
     select set_config('lock_timeout', ${lock}, true), set_config('statement_timeout', ${statement}, true)`
-}
-
-async function missingOwnMigrations(sql: Connection): Promise<MigrationStep[]> {
-  const started = await hasTable(sql, 'inturn', 'migrations')
-  const done = started ? await sql`select version from inturn.migrations` : []
-  return ownMigrations
-    .map((text, index) => ({
-      name: `inturn's migration ${index + 1}`,
-      isLast: true,
-      inTransaction: true,
-      describeFailure: async () => fullyUndoneMessage,
-      async apply(sql: Connection): Promise<void> {
-        if (!started) {
-          await ensureSchema(sql, 'inturn')
-          await sql`create table inturn.migrations (
-            version integer primary key, applied_at timestamptz not null default now())`
-        }
-        await sql.unsafe(text)
-        await sql`insert into inturn.migrations (version) values (${index + 1})`
-      },
-    }))
-    .slice(done.length)
 }
 
 async function withPool<Result>(

@@ -7,7 +7,7 @@ import type { Pool } from '../connection/pool.ts'
 import { jsonText, runQuery, selectList } from '../connection/query-builder.ts'
 import { runPinned, type Statement } from '../connection/statements.ts'
 import { errorCodeJson } from '../jobs/read-jobs.ts'
-import { jobs, type StoredStatus } from '../schema.ts'
+import { jobs, type StoredError, type StoredStatus } from '../schema.ts'
 
 /** A job with the fields that only operators may see, but without its input and outcome. */
 export interface JobEntry {
@@ -31,6 +31,7 @@ export interface JobEntry {
   retryAt: Date | null
   parentId: string | null
   retryOf: string | null
+  handled: 'dismissed' | 'retried' | null
 }
 
 export interface JobDetails extends JobEntry {
@@ -68,6 +69,7 @@ const entryFields = {
   retryAt: job.retryAt,
   parentId: job.parentId,
   retryOf: job.retryOf,
+  handled: job.handled,
 }
 
 const detailsFields = {
@@ -95,6 +97,17 @@ export async function readJobDetails(pool: Pool, id: string): Promise<JobDetails
     return db.select(detailsFields).from(job).where(eq(job.id, originalId))
   })
   return details
+}
+
+/** Returns the errors that are kept of a job's attempts, oldest first. */
+export async function readErrors(pool: Pool, id: string): Promise<StoredError[]> {
+  const [row] = await runQuery(pool, (db) =>
+    db
+      .select({ json: jsonText<string | null>(jobs.errors) })
+      .from(jobs)
+      .where(eq(jobs.id, id)),
+  )
+  return JSON.parse(row?.json ?? '[]')
 }
 
 /** Returns the jobs in the order of `ids`, without those that are gone. */

@@ -3,7 +3,7 @@
 import type { Pool } from '../connection/pool.ts'
 import { runPinned } from '../connection/statements.ts'
 import type { StoredStatus } from '../schema.ts'
-import { storedStatuses } from './list-jobs.ts'
+import { storedStatuses } from './find-jobs.ts'
 
 /** A count stops here, so that it costs the same however many jobs are retained. */
 export const maxCountPerMutation = 1_000

@@ -7,8 +7,8 @@ import type { Pool } from '../connection/pool.ts'
 import { runQuery } from '../connection/query-builder.ts'
 import { asText, runAllPinned, runPinned, type Statement } from '../connection/statements.ts'
 import { errorCodeJson } from '../jobs/read-jobs.ts'
+import { findJobs, storedStatuses } from '../operations/find-jobs.ts'
 import { forgetHotKey } from '../operations/history.ts'
-import { findJobs, storedStatuses } from '../operations/list-jobs.ts'
 import * as schema from '../schema.ts'
 import { StepSize } from './step-size.ts'
 
@@ -97,7 +97,7 @@ function blankEndedJobs(sql: Pool, ids: string[]): Statement<JobsStep> {
   return sql<JobsStep[]>`
     with blanked as (
       update inturn.jobs job
-      set input = null, failure = null, caller = json_build_object('id', caller_id),
+      set input = null, failure = null, errors = null, caller = json_build_object('id', caller_id),
         outcome = case when status = 'committed' then 'null'::json
           else ('{"code":' || ${sql.unsafe(errorCodeJson)} || '}')::json end
       where id = any(${asText(sql, `{${ids}}`)}::uuid[]) and status <> 'pending'
@@ -187,8 +187,8 @@ export function jobsOf(pool: Pool, subject: ForgetSubject): AsyncIterable<string
   return 'key' in subject ? jobsOfKey(pool, subject.key) : jobsOfCaller(pool, subject.caller)
 }
 
-// There is no index on the caller, because every job would pay for it. So this reads all jobs in
-// the order of their ids, which never change.
+// The index on the caller lacks pending jobs, and a job that ends during the search would be missed.
+// So this reads all jobs in the order of their ids, which never change.
 async function* jobsOfCaller(pool: Pool, caller: string): AsyncIterable<string[]> {
   for (let after = '00000000-0000-0000-0000-000000000000'; ; ) {
     const [page]: { last: string; ids: string[] }[] = await runPinned(
