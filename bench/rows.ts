@@ -190,7 +190,13 @@ const table = {
   'cold-slow': cold('slow', 400),
   'cold-locked': cold('locked', 400),
   'lock-64': { ...locked, title: 'A lock, 64 contenders' },
-  'lock-64-commit': { ...locked, title: 'A lock around a commit, 64 contenders', commits: true },
+  'lock-64-commit': {
+    ...locked,
+    title: 'A lock around a commit, 64 contenders',
+    commits: true,
+    // The libraries' longest waits last for seconds here.
+    minWindowMs: 5_000,
+  },
   'lock-1': {
     ...locked,
     title: 'A lock, uncontended',

@@ -28,6 +28,8 @@ export interface Comparison extends Spread {
   over: Cell
   /** The range of the rounds' ratios includes 1, so neither side is known to be ahead. */
   isTie: boolean
+  /** One side's waits were cut short when the load ended, so the ratio is inexact. */
+  isInexact: boolean
 }
 
 export interface Report {
@@ -105,7 +107,8 @@ function compare(ratio: Ratio, results: Result[], trials: Trial[]): Comparison[]
   const theirs = trialsOf(trials, best)
   const spread = spreadOf(own.map((trial, at) => trial[metric] / (theirs[at] as Trial)[metric]))
   const isTie = spread.min <= 1 && spread.max >= 1
-  return [{ ratio, over: { row, contender: best.contender }, ...spread, isTie }]
+  const isInexact = metric !== 'rate' && [...own, ...theirs].some((trial) => trial.isLatencyLow)
+  return [{ ratio, over: { row, contender: best.contender }, ...spread, isTie, isInexact }]
 }
 
 function isAmong(baseline: Baseline, name: ContenderName): boolean {

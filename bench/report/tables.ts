@@ -19,7 +19,7 @@ const idlingNote =
   'These are Redis commands a second. Some providers bill only those that are sent, and others also those that scripts run.'
 
 const ratioNote =
-  "Each ratio is the median of the rounds' ratios. It is a tie if their range includes 1. The best peer or queue is the best of those that ran."
+  "Each ratio is the median of the rounds' ratios. It is a tie if their range includes 1. The best peer or queue is the best of those that ran. ≈ marks a ratio that has a figure marked ≥ on either side."
 
 /** Markdown, padded so that it reads in a terminal too. */
 export function writeTables({ environment, results, comparisons }: Report): string {
@@ -120,14 +120,14 @@ function memoryLines(results: Result[]): string[][] {
 }
 
 function comparisonLine(comparison: Comparison): string[] {
-  const { ratio, over, median, isTie } = comparison
+  const { ratio, over, median, isTie, isInexact } = comparison
   const baseline = over.row === ratio.row ? over.contender : over.row
   const best = ratio.over.contender?.startsWith('best ') ? ` (${ratio.over.contender})` : ''
   return [
     rows[ratio.row].title,
     ratio.contender,
     `${ratio.metric} over ${baseline}${best}`,
-    figure(median),
+    `${isInexact ? '≈ ' : ''}${figure(median)}`,
     range(comparison),
     isTie ? 'tie' : '',
   ]
