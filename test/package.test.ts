@@ -92,6 +92,10 @@ async function checkInstalledFrom(source: string): Promise<string> {
     const response = await fetch(url + page, { headers: { authorization: 'Bearer token' } })
     expect(await response.text()).toMatch(/<html/i)
   }
+  for (const file of ['console.css', 'browser/main.js', 'uplot.js', 'idiomorph.js']) {
+    const headers = { authorization: 'Bearer token' }
+    expect((await fetch(`${url}/admin/assets/any/${file}`, { headers })).status, file).toBe(200)
+  }
   dev.signalGroup('SIGINT')
   expect((await dev.ended).code).toBe(0)
 

@@ -126,6 +126,7 @@ test('each status of each route is really given, and as the document says', asyn
     await ask(200, `POST /admin/schedules/nightly/${action}`)
   }
   await ask(200, 'GET /admin/schedules')
+  await ask(200, 'GET /admin/on-end-calls')
   await ask(200, 'GET /admin/schedules/nightly')
   await ask(200, 'DELETE /admin/schedules/nightly')
   await ask(404, 'GET /admin/schedules/nightly')

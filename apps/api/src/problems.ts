@@ -95,6 +95,20 @@ export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply
     .send(JSON.stringify(problem))
 }
 
+const brokenLinkPage = `<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>This link is broken</title>
+<h1>This link is broken</h1>
+<p>Part of its address is missing or garbled. Check that you copied all of it, or ask for it again.</p>
+</html>`
+
+/** Answers a browser whose URL cannot be decoded. The request reaches no route that could. */
+export function sendBrokenLinkPage(reply: FastifyReply): FastifyReply {
+  return reply.code(400).type('text/html; charset=utf-8').send(brokenLinkPage)
+}
+
 /** Formats a problem as a complete HTTP response, for a socket on which no request was parsed. */
 export function rawProblem(problem: Problem): string {
   const body = JSON.stringify(problem)

@@ -38,6 +38,11 @@ test('unknown routes, wrong methods and malformed URLs get problems', async () =
   const garbled = await api.send('/nothing', { method: 'POST', headers, body: '{' })
   expect(garbled.body).toMatchObject({ status: 404, code: 'not_found' })
   expect((await api.get('/jobs/%zz')).body).toMatchObject({ status: 400, code: 'invalid_request' })
+  const inBrowser = await api.get('/rooms/%E0%A4%A', { accept: 'text/html,*/*;q=0.8' })
+  expect([inBrowser.status, inBrowser.text]).toEqual([
+    400,
+    expect.stringContaining('<h1>This link is broken'),
+  ])
   const wrong = await api.get('/mutations/echo')
   expect(wrong.body).toMatchObject({ status: 405, code: 'method_not_allowed' })
   expect(wrong.headers.get('allow')).toBe('POST')

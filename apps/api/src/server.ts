@@ -22,7 +22,13 @@ import {
 import { hasBody, receiveWithinMs } from './limits/request-limits.ts'
 import { limitSockets } from './limits/sockets.ts'
 import { type ApiOptions, inturnApi } from './plugin.ts'
-import { problemOf, problemOfStatus, rawProblem, sendProblem } from './problems.ts'
+import {
+  problemOf,
+  problemOfStatus,
+  rawProblem,
+  sendBrokenLinkPage,
+  sendProblem,
+} from './problems.ts'
 
 export interface ServerOptions extends ApiOptions {
   logger?: FastifyBaseLogger | undefined
@@ -55,8 +61,10 @@ export function createFastify({
     // The stores stay open until the last request is answered, so a request that arrives during
     // shutdown can still be served.
     return503OnClosing: false,
-    frameworkErrors: (error, _request, reply) =>
-      sendProblem(reply, problemOfStatus(error.statusCode ?? 400, error.message)),
+    frameworkErrors: (error, request, reply) =>
+      error.code === 'FST_ERR_BAD_URL' && request.headers.accept?.startsWith('text/html')
+        ? sendBrokenLinkPage(reply)
+        : sendProblem(reply, problemOfStatus(error.statusCode ?? 400, error.message)),
     clientErrorHandler: refuseMalformedHttp,
   })
   // Fastify would read the body of a request that matches no route, whoever sent it.

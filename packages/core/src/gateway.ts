@@ -4,6 +4,7 @@ import {
   appendChange,
   appendChangeIn,
   closePool,
+  isDown,
   isDrizzleTransaction,
   isUnanswered,
   isUnreachable,
@@ -35,6 +36,10 @@ import { Waiters } from './listening/waiters.ts'
 import { checkDynamicId, prepareSchedule, type ScheduleRequest } from './schedules/define.ts'
 import { defaultMaxBacklog } from './service/settings.ts'
 import { type StoreOptions, Stores, storeOptionShape } from './stores/stores.ts'
+
+export const postgresDown = 'Postgres is down, or cannot be reached.'
+/** Only a submit gets this advice, because its insert may have committed without an answer. */
+const submitAdvice = 'A job may have been recorded: try again with the same idempotency key.'
 
 export interface ConnectOptions<Defined extends Mutations = Mutations>
   extends StoreOptions<Defined> {
@@ -113,7 +118,7 @@ export class Gateway {
       if (answer instanceof Error) throw answer
       return answer
     } catch (error) {
-      throw this.toProblem(error)
+      throw this.toProblem(error, submitAdvice)
     }
   }
 
@@ -135,6 +140,7 @@ export class Gateway {
         const recording = this.#intake.record(jobs, sender)
         return await this.#guard(
           recording.then((results) => this.#intake.answer(jobs, results, read)),
+          submitAdvice,
         )
       },
     )
@@ -248,7 +254,7 @@ export class Gateway {
   /**
    * Converts a database outage into the problem `unavailable`, and returns other errors unchanged.
    */
-  toProblem(error: unknown): Error {
+  toProblem(error: unknown, advice = 'Try again.'): Error {
     // The app's own code may fail to reach a file or another service, with the same error codes.
     const { syscall, port } = Object(error)
     const isOtherService =
@@ -260,11 +266,8 @@ export class Gateway {
     }
     if (isUnreachable(error)) this.stores.postgresOutage.recordFailure(error)
     else this.stores.postgresOutage.recordInterruptedQuery(error)
-    return new ProblemError(
-      'unavailable',
-      'The database did not answer. A job may have been recorded: try again with the same idempotency key.',
-      { cause: error },
-    )
+    const cause = isDown(error) ? postgresDown : 'Postgres did not answer in time.'
+    return new ProblemError('unavailable', `${cause} ${advice}`, { cause: error })
   }
 
   close(): Promise<void> {
@@ -300,13 +303,13 @@ export class Gateway {
     return stored
   }
 
-  async #guard<Result>(query: Promise<Result>): Promise<Result> {
+  async #guard<Result>(query: Promise<Result>, advice?: string): Promise<Result> {
     try {
       const result = await query
       this.stores.postgresOutage.recordSuccess()
       return result
     } catch (error) {
-      throw this.toProblem(error)
+      throw this.toProblem(error, advice)
     }
   }
 }

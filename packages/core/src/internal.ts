@@ -54,7 +54,18 @@ export {
 } from './operations/queries.ts'
 export { mutationPausedReason, type Reason, reasonCodes } from './operations/reason.ts'
 export { retriesOf } from './operations/retries.ts'
-export type { AttemptError, JobDetail, JobSummary, KeySummary } from './operations/views.ts'
+export type {
+  AttemptError,
+  JobDetail,
+  JobSummary,
+  KeySummary,
+} from './operations/views.ts'
+export {
+  type JobWait,
+  maxListedOnEndCalls,
+  type OnEndCallView,
+  waitCodes,
+} from './operations/waits.ts'
 export * from './operations/workers.ts'
 export * from './schedules/define.ts'
 export * from './schedules/operator.ts'

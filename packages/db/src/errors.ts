@@ -84,6 +84,14 @@ export function isUnreachable(error: unknown): boolean {
   return Object.hasOwn(constants.errno, code) || lostConnectionCodes.test(code)
 }
 
+/** A slow query or a busy pool causes these too, so they do not show that Postgres is down. */
+const timeoutCodes = ['QUERY_TIMEOUT', 'QUEUE_TIMEOUT', 'CANCEL_UNANSWERED']
+
+/** Whether Postgres is unreachable, and not merely slow. */
+export function isDown(error: unknown): boolean {
+  return isUnreachable(error) && !timeoutCodes.includes(Object(unwrapDrizzleError(error)).code)
+}
+
 /** Whether the same query may well succeed if it is simply run again. */
 export function isTransient(error: unknown): boolean {
   const cause = serverError(error)

@@ -32,6 +32,7 @@ export async function startAdminFixture({ withRedisProxy = false } = {}) {
     work: define(work),
     chain: define((input, { submit }) => void submit(mutations.fail, input)),
     refuse: define(({ text }) => reject(text, { nul: '\0' })),
+    tidy: define(work, { onEnd: (_job, { input }) => fragile(input) }),
     hang: define(() => released),
     fail: define(fragile, { maxAttempts: 1 }),
     backOff: define(fragile, { backoffMs: 60_000 }),

@@ -18,6 +18,7 @@ import {
   adminJobSummary,
   adminKey,
   adminKeySummary,
+  adminOnEndCall,
   adminStatus,
   orNull,
 } from '../openapi/schemas.ts'
@@ -125,6 +126,14 @@ const runJob = documented(
     currentState(adminJob),
   ),
 )
+const listOnEndCalls = documented(
+  operation(
+    'ListOnEndCalls',
+    'List the onEnd calls that keep failing',
+    [],
+    currentState(z.object({ calls: z.array(adminOnEndCall) })),
+  ),
+)
 const listKeys = documented(
   operation(
     'ListKeys',
@@ -147,7 +156,10 @@ export async function operatorRoutes(
   server.get('/status', getStatus, () => operator.status())
 
   server.get<{ Querystring: JobQuery }>('/jobs', listJobs, ({ query }) => operator.jobs(query))
-  server.get<OfJob>('/jobs/:id', getJob, ({ params }) => operator.job(params.id))
+  server.get<OfJob>('/jobs/:id', getJob, async ({ params }) => {
+    const job = await operator.job(params.id)
+    return { ...job, ...(await operator.waits.of(job)) }
+  })
   server.delete<OfJob>('/jobs/:id', cancelJob, (request) =>
     operator.cancel(request.params.id, actorOf(request, 'api')),
   )
@@ -161,6 +173,10 @@ export async function operatorRoutes(
   server.post<OfJob & { Querystring: RunNowOptions }>('/jobs/:id/run', runJob, (request) =>
     operator.runNow(request.params.id, request.query, actorOf(request, 'api')),
   )
+
+  server.get('/on-end-calls', listOnEndCalls, async () => ({
+    calls: await operator.waits.failingOnEndCalls(),
+  }))
 
   server.get<{ Querystring: KeyQuery }>('/keys', listKeys, ({ query }) => operator.keys(query))
   server.get<OfKey>('/keys/*', getKey, ({ params }) => operator.key(params['*']))

@@ -3,7 +3,7 @@
 // against the document.
 
 import { limits, problemCodes } from '@inturn/client'
-import { reasonCodes, scheduleStatuses } from '@inturn/core'
+import { reasonCodes, scheduleStatuses, waitCodes } from '@inturn/core'
 import { failureStates, storedStatuses } from '@inturn/db'
 import { z } from 'zod'
 import { aBatchItem } from '../jobs/batch.ts'
@@ -71,6 +71,22 @@ export const adminJobSummary = z.object({
   forgotten: z.boolean(),
 })
 
+export const adminOnEndCall = z.object({
+  jobId: z.uuid(),
+  mutation: z.string(),
+  failures: z.int(),
+  crashes: z.int(),
+  failure: orNull(z.string()),
+  nextRunAt: timestamp,
+})
+
+const jobWait = z.object({
+  code: z.enum(waitCodes),
+  message: z.string(),
+  key: orNull(z.string()),
+  ahead: orNull(z.int()),
+})
+
 export const adminJob = adminJobSummary.extend({
   input: anyJson,
   caller: anyJson,
@@ -88,6 +104,10 @@ export const adminJob = adminJobSummary.extend({
     }),
   ),
   followUps: z.array(adminJobSummary),
+  waiting: orNull(jobWait).describe('Why a pending job waits. Only a GET has it.').optional(),
+  onEnd: orNull(adminOnEndCall)
+    .describe('Its `onEnd` call, until that succeeds. Only a GET has it.')
+    .optional(),
 })
 
 export const adminKeySummary = z.object({
@@ -105,6 +125,7 @@ const leaseHolder = z.object({
 })
 
 export const adminKey = adminKeySummary.extend({
+  known: z.boolean().describe('False if the stores hold no job, lease or pause of the key.'),
   reason: z.object({
     code: z.enum(reasonCodes),
     message: z.string(),

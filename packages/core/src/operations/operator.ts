@@ -7,6 +7,7 @@ import {
   enqueueDueJobs,
   type Gauges,
   insertRetry,
+  isUnanswered,
   type JobDetails,
   type LineHeadJob,
   listJobs,
@@ -22,6 +23,7 @@ import {
   readLineHead,
   resumeKey,
   type SnapshotHolder,
+  wasKeyClaimed,
 } from '@inturn/db'
 import type { LockHolder } from '@inturn/locks'
 import { type App, defineApp } from '../definitions/app.ts'
@@ -48,7 +50,7 @@ import {
   maxPageSize,
   type RunNowOptions,
 } from './queries.ts'
-import { type Reason, RedisInspector, reasonFor } from './reason.ts'
+import { type Reason, RedisInspector, reasonFor, unknownKeyReason } from './reason.ts'
 import { retriesOf, retryFor, retryIdOf } from './retries.ts'
 import {
   detailOf,
@@ -58,6 +60,7 @@ import {
   keySummaryOf,
   summaryOf,
 } from './views.ts'
+import { JobWaits } from './waits.ts'
 import { WorkerOperator } from './workers.ts'
 
 export interface OperatorOptions extends Omit<StoreOptions, 'app'> {
@@ -76,6 +79,8 @@ export interface SystemStatus extends Pick<Gauges, 'backlog' | 'delayed' | 'paus
 }
 
 export interface KeyDetail extends KeySummary {
+  /** This is false if the stores hold no job, claim, pause or lease of the key. */
+  known: boolean
   reason: Reason
   /** The holders of the key's lease. This is null while Redis is unreachable. */
   holders: LockHolder[] | null
@@ -102,6 +107,7 @@ export class Operator implements AsyncDisposable {
   readonly mutations: MutationOperator
   readonly actions: ActionRecord
   readonly failures: FailureOperator
+  readonly waits: JobWaits
   readonly #app: App
   readonly #stores: Stores
   readonly #ownsStores: boolean
@@ -125,6 +131,7 @@ export class Operator implements AsyncDisposable {
     })
     this.actions = new ActionRecord(this.pool)
     this.failures = new FailureOperator(this)
+    this.waits = new JobWaits(this.pool, (line) => this.reason(line))
   }
 
   /** Throws if Postgres is unreachable. */
@@ -231,7 +238,7 @@ export class Operator implements AsyncDisposable {
     return { keys: lines.slice(0, limit).map(keySummaryOf), next: last ? cursorOf(last) : null }
   }
 
-  /** Describes a key. A key that no job has ever used is reported as idle. */
+  /** Describes a key. An unknown key is reported as idle, and as not `known`. */
   async key(given: string): Promise<KeyDetail> {
     const key = this.canonicalKey(given)
     const [line, front] = await Promise.all([
@@ -239,11 +246,13 @@ export class Operator implements AsyncDisposable {
       readLineHead(this.pool, key, shownLineJobs),
     ])
     const { reason, holders } = await this.#explain(line, front[0])
-    return { ...line, reason, holders, jobs: front.map((job) => summaryOf(job)) }
+    const known = reason.code !== 'idle' || Boolean(holders?.length) || (await this.#wasUsed(key))
+    const jobs = front.map((job) => summaryOf(job))
+    return { ...line, known, reason: known ? reason : unknownKeyReason, holders, jobs }
   }
 
   /** Explains why a key from `keys()` is waiting, without counting its line again. */
-  async reason(line: KeySummary): Promise<Reason> {
+  async reason(line: Pick<KeySummary, 'key' | 'paused'>): Promise<Reason> {
     const [first] = await readLineHead(this.pool, line.key, 1)
     return (await this.#explain(line, first)).reason
   }
@@ -284,7 +293,7 @@ export class Operator implements AsyncDisposable {
   }
 
   async #explain(
-    { key, paused }: KeySummary,
+    { key, paused }: Pick<KeySummary, 'key' | 'paused'>,
     first: LineHeadJob | undefined,
   ): Promise<Pick<KeyDetail, 'reason' | 'holders'>> {
     const otherKeys = first?.keys.filter((other) => other !== key) ?? []
@@ -297,6 +306,18 @@ export class Operator implements AsyncDisposable {
     return {
       reason: reasonFor({ paused, first, lock, lockedKeys, workers, limitedJobId }),
       holders: lock ? [...lock.holders] : null,
+    }
+  }
+
+  async #wasUsed(key: string): Promise<boolean> {
+    if (await wasKeyClaimed(this.pool, key)) return true
+    try {
+      // A job that is delayed, or was cancelled before it ran, has claimed nothing.
+      return (await listJobs(this.pool, { key, limit: 1 })).jobs.length > 0
+    } catch (error) {
+      // This search can time out under an old snapshot, and a key is only called unknown for certain.
+      if (!isUnanswered(error)) throw error
+      return true
     }
   }
 

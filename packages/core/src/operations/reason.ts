@@ -47,6 +47,12 @@ export interface KeyState {
   limitedJobId: string | undefined
 }
 
+export const unknownKeyReason: Reason = {
+  code: 'idle',
+  message:
+    'No stored job, lease or pause has this key. It may be misspelt, or its jobs may have been pruned.',
+}
+
 export function reasonFor(state: KeyState): Reason {
   const { paused, first, lock, lockedKeys, workers, limitedJobId } = state
   const holder = lock?.holders[0]

@@ -3,7 +3,7 @@
 
 import type { Pool } from '../connection/pool.ts'
 import { runPinned, type Statement } from '../connection/statements.ts'
-import { countOrphans, firstJob, rowsOfAllLines, rowsOfLine } from '../lines/fragments.ts'
+import { countOrphans, firstJob, keyRow, rowsOfAllLines, rowsOfLine } from '../lines/fragments.ts'
 import { entryColumns, type JobEntry } from './job-details.ts'
 
 export interface StoredLine {
@@ -68,6 +68,12 @@ export async function readLine(sql: Pool, key: string): Promise<StoredLine> {
   const listed = sql`select ${key}::text collate "C" as key, null::bigint as backlog`
   const [line] = await runPinned(sql, sql<StoredLine[]>`select ${describeLines(sql, listed)}`)
   return line as StoredLine
+}
+
+/** Whether a job or a lease has claimed the key, and its row has not been pruned since. */
+export async function wasKeyClaimed(sql: Pool, key: string): Promise<boolean> {
+  const rows = await runPinned(sql, sql`select from (${keyRow(sql, sql`${key}::text`)}) known`)
+  return rows.length > 0
 }
 
 function describeLines(sql: Pool, listed: Statement): Statement {

@@ -2,7 +2,7 @@
 // that says what was done. The script adds only charts and live updates.
 
 import { type Problem, ProblemError } from '@inturn/client'
-import type { Gateway, Operator } from '@inturn/core'
+import { type Gateway, type Operator, postgresDown } from '@inturn/core'
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import { problemFor } from '../../problems.ts'
 import { actorOf } from '../actor.ts'
@@ -149,17 +149,18 @@ function takeNotice(reply: FastifyReply, links: Links): string | undefined {
 }
 
 function problemView(problem: Problem, request: FastifyRequest, links: Links): View {
-  const { status, code, title, detail } = problem
+  const { status, title, detail } = problem
   const isAction = request.method === 'POST'
+  const outcome = status < 500 ? 'Nothing was changed' : 'The change may or may not have been made'
   const notice =
-    code === 'unavailable'
-      ? callout('bad', 'Postgres does not answer', 'It is down or overloaded. Try again.')
-      : callout('bad', isAction && status < 500 ? 'Nothing was changed' : title, detail)
+    !isAction && detail.startsWith(postgresDown)
+      ? callout('bad', 'Postgres is down', 'The API cannot reach it. This page keeps trying.')
+      : callout('bad', isAction ? outcome : title, detail)
   const back = html`<a class="button" href="${backOf(request, links)}">${isAction ? 'Go back' : 'Go to the first page'}</a>`
   return {
     title,
     status,
-    body: html`${pageHeading(`Error ${status}`)}${notice}<p>${back}</p>`,
+    body: html`${pageHeading(isAction ? 'The action failed' : 'This page cannot be shown')}${notice}<p>${back}</p>`,
     // A page that failed for a passing reason keeps trying, and so recovers by itself.
     ...((isAction || status < 500) && { refreshMs: false }),
   }

@@ -1,14 +1,20 @@
-import type { JobDetail } from '@inturn/core'
-import { type Html, html } from './html.ts'
+import { limits } from '@inturn/client'
+import type { JobDetail, JobWait } from '@inturn/core'
+import { type Content, type Html, html } from './html.ts'
 import { jobButtons, jobTable } from './job-table.ts'
 import type { Links } from './links.ts'
+import { onEndCallout } from './on-end-calls.ts'
 import type { Page } from './page.ts'
 import {
+  amount,
+  callout,
   facts,
   jobLink,
   jsonBlock,
+  keyLink,
   keyLinks,
   pageHeading,
+  reasonLabels,
   section,
   statusBadge,
   textBlock,
@@ -20,7 +26,9 @@ export const jobPage: Page = {
   parent: 'jobs',
   async render({ operator, links, query }) {
     const job = await operator.job(query.job ?? '')
-    return { title: `Job ${job.id}`, body: jobBody(job, links) }
+    const { waiting, onEnd } = await operator.waits.of(job)
+    const waits = [waiting && waitCallout(job, waiting, links), onEnd && onEndCallout(onEnd)]
+    return { title: `Job ${job.id}`, body: jobBody(job, waits, links) }
   },
   actions: {
     async cancel({ operator, actor, query }) {
@@ -37,10 +45,23 @@ export const jobPage: Page = {
   },
 }
 
-function jobBody(job: JobDetail, links: Links): Html {
+function waitCallout(job: JobDetail, { code, message, key, ahead }: JobWait, links: Links): Html {
+  if (code === 'delayed') {
+    return callout('info', 'Delayed', html`It joins its lines ${job.dueAt && when(job.dueAt)}.`)
+  }
+  const [label, tone] = reasonLabels[code]
+  const onKey = key !== null && html`On ${keyLink(key, links)}: `
+  if (!ahead) return callout(tone, label, html`It is first in line. ${onKey}${message}`)
+  const count = `${amount(ahead)}${ahead === limits.maxAhead ? ' or more' : ''}`
+  const heading = `${count} ${ahead === 1 ? 'job is' : 'jobs are'} ahead of it`
+  return callout(tone, heading, [onKey, message])
+}
+
+function jobBody(job: JobDetail, waits: Content, links: Links): Html {
   const { forgotten, status, followUps } = job
   return html`
     ${pageHeading(html`${job.mutation} ${statusBadge(job)}`, jobButtons(job, links), html`<code>${job.id}</code>`)}
+    ${waits}
     <div class="card">
       <p>On ${keyLinks(job.keys, links)}</p>
       ${job.parentId && html`<p>Follow-up of ${jobLink(job.parentId, links)}</p>`}

@@ -86,7 +86,8 @@ function pauseOrResume({ key, paused }: KeyDetail, links: Links): Content {
     : actionButton(links, { action: 'pause', query: { key }, label: 'Pause' })
 }
 
-function reasonCallout({ reason, paused }: KeyDetail, links: Links): Html {
+function reasonCallout({ known, reason, paused }: KeyDetail, links: Links): Html {
+  if (!known) return callout('warn', 'Unknown key', reason.message)
   const [label, tone] = reasonLabels[reason.code]
   return callout(tone, label, [
     reason.message,

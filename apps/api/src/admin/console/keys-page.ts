@@ -1,5 +1,6 @@
 import type { KeyQuery } from '@inturn/core'
 import { type Content, html } from './html.ts'
+import { failingCallsSection } from './on-end-calls.ts'
 import type { Page, PageContext } from './page.ts'
 import {
   amount,
@@ -55,9 +56,12 @@ async function summary(context: PageContext): Promise<Content> {
     // of the page.
     return section(headings[by], await unlessTooSlow(list))
   }
-  const [status, holders, paused, oldest, longest] = await Promise.all([
+  const [status, holders, calls, paused, oldest, longest] = await Promise.all([
     operator.status(),
     operator.snapshotHolders(),
+    unlessTooSlow(
+      operator.waits.failingOnEndCalls().then((all) => failingCallsSection(all, links)),
+    ),
     firstLines('paused'),
     firstLines('oldest'),
     firstLines('longest'),
@@ -73,6 +77,7 @@ async function summary(context: PageContext): Promise<Content> {
       Workers: status.workers?.length ?? 'Unknown',
     })}
     ${status.pausedKeys > 0 && paused}
+    ${calls}
     ${oldest}
     ${longest}`
 }

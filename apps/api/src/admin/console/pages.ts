@@ -2,6 +2,7 @@ import { jobPage } from './job-page.ts'
 import { keyPage } from './key-page.ts'
 import { keysPage } from './keys-page.ts'
 import type { Page } from './page.ts'
+import { schedulePage, schedulesPage } from './schedules-page.ts'
 import { searchPage } from './search-page.ts'
 
 /** Every page of the console, in the order of the navigation. `/admin` shows the first. */
@@ -10,6 +11,7 @@ export const pages: readonly [Page, ...Page[]] = [
   keyPage,
 
   jobPage,
-
+  schedulesPage,
+  schedulePage,
   searchPage,
 ]

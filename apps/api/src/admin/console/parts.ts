@@ -2,7 +2,7 @@
 
 import { createHash } from 'node:crypto'
 import type { JobSummary, Reason } from '@inturn/core'
-import { isUnanswered } from '@inturn/db'
+import { isDown, isUnanswered } from '@inturn/db'
 import { type Content, type Html, html } from './html.ts'
 import type { Links } from './links.ts'
 
@@ -37,7 +37,7 @@ export function badge(label: string, tone: Tone): Html {
   return html`<span class="badge ${tone}">${label}</span>`
 }
 
-export function statusBadge({ status, dueAt }: JobSummary): Html {
+export function statusBadge({ status, dueAt }: Pick<JobSummary, 'status' | 'dueAt'>): Html {
   return dueAt ? badge('delayed', 'plain') : badge(status, statusTones[status])
 }
 
@@ -48,7 +48,7 @@ export function callout(tone: Tone, heading: string, text: Content): Html {
 /** Renders a page's title, with its buttons or tabs beside it and a line of text below it. */
 export function pageHeading(title: Content, controls?: Content, note?: Content): Html {
   return html`<div class="heading">
-    <div><h1>${title}</h1>${note && html`<p class="faint">${note}</p>`}</div>
+    <div id="title"><h1>${title}</h1>${note && html`<p class="faint">${note}</p>`}</div>
     <div class="controls">${controls}</div>
   </div>`
 }
@@ -84,7 +84,7 @@ export function emptyNote(text: Content): Html {
 /** Renders a part of a page, or a note if its read times out, so that the rest is still shown. */
 export function unlessTooSlow(part: Promise<Content>): Promise<Content> {
   return part.catch((error: unknown) => {
-    if (!isUnanswered(error)) throw error
+    if (!isUnanswered(error) || isDown(error)) throw error
     return emptyNote('Loading this list took too long.')
   })
 }
@@ -109,7 +109,7 @@ export function tabs(
     const isCurrent = links.parameter(parameter) === value
     return html`<a href="${url}${anchor && `#${anchor}`}" ${isCurrent && html`aria-current="true"`}>${label}</a>`
   })
-  return html`<div class="tabs" role="group" aria-label="Filter by ${parameter}">${items}</div>`
+  return html`<div class="tabs" role="group" aria-label="Views">${items}</div>`
 }
 
 /** Renders links to the first and the next page of a list that is paged by `cursor`. */

@@ -21,7 +21,7 @@ export const style: string = `
 /* Text */
 * { box-sizing: border-box; }
 [hidden] { display: none !important; }
-html { scrollbar-gutter: stable; }
+html { overflow-y: scroll; }
 body { margin: 0; background: var(--page); color: var(--text); font: 14px/1.5 system-ui, sans-serif; overflow-wrap: anywhere; }
 h1 { font-size: 1.4rem; line-height: 1.3; letter-spacing: -.01em; margin: 0; }
 h2 { font-size: 1rem; margin: 0; }
@@ -113,8 +113,8 @@ pre { max-height: 28rem; overflow: auto; }
 .table .empty { border: 0; box-shadow: none; }
 .badge { display: inline-block; padding: .05rem .55rem; border-radius: 1rem; background: color-mix(in srgb, var(--tone) 12%, transparent); color: var(--tone); font-size: .78rem; font-weight: 600; letter-spacing: 0; white-space: nowrap; }
 h1 .badge { vertical-align: middle; }
-.facts { display: grid; grid-template-columns: repeat(auto-fit, minmax(8.5rem, 1fr)); gap: .75rem; margin: 0 0 .75rem; }
-.facts > div { padding: .65rem 1rem; }
+.facts { display: flex; flex-wrap: wrap; gap: .75rem; margin: 0 0 .75rem; }
+.facts > div { flex: 1 1 8.5rem; min-width: 0; padding: .65rem 1rem; }
 dt, th { font-size: .8rem; font-weight: 500; }
 dd { margin: 0; }
 .facts dd { font-size: 1.15rem; font-weight: 600; }
@@ -130,6 +130,7 @@ figcaption { font-weight: 600; }
 .plot .u-legend .u-marker { width: .65em; height: .65em; border-radius: 2px; }
 .plot .u-legend.u-inline tr { margin-right: .5rem; }
 .plot .u-legend th { font-weight: 400; }
+.plot .u-legend .u-series > * { padding: 1px 2px; }
 .chart summary { color: var(--faint); font-size: .8rem; }
 .chart details table { width: 100%; text-align: right; }
 .chart details th[scope="row"] { text-align: left; }
@@ -146,6 +147,7 @@ figcaption { font-weight: 600; }
 th.actions span, .unseen { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); }
 @media (min-width: 46.01rem) {
   .table :is(.number, .short, .actions) { width: 1%; white-space: nowrap; }
+  .table .short code { white-space: pre; }
   .table td:first-child:not(.number, .short) { width: 34%; }
 }
 @media (max-width: 46rem) {

@@ -36,7 +36,7 @@ export function startLiveUpdates(onUpdate: () => Promise<void>): void {
       document.title = fetched.title
       updatedAt = new Date()
       problem.hidden = true
-      showState(isWhole ? 'Live' : 'Held for you', isWhole ? 'good' : 'warn')
+      showState(isWhole ? 'Live' : 'Held while in use', isWhole ? 'good' : 'warn')
       await onUpdate()
     } finally {
       isUpdating = false
