@@ -8,7 +8,7 @@ export interface Setup {
   startStores: StartStores
   /** Tests that pass only if the system really runs on this setup. */
   proof: string
-  /** The stores come from conda-forge, and Node from npm. Without them, it runs on the programs that `npm test` uses. */
+  /** These come from conda-forge. Without them, it runs on the programs that `npm test` uses. */
   versions?: Versions
 }
 
@@ -24,7 +24,7 @@ export const setups: Record<string, Setup> = {
   tls: { startStores: startTlsStores, proof: 'tls/proof.ts' },
   newest: onVersions({ node: '26.10.0', postgres: '18.6', redis: '8.8.0' }),
   valkey: onVersions({ node: '26.10.0', postgres: '18.6', valkey: '9.1.0' }),
-  oldest: onVersions({ node: '20.19.0', postgres: '14.1', redis: '6.2.5' }),
+  oldest: onVersions({ node: '20.19.3', postgres: '14.1', redis: '6.2.5' }),
 }
 
 /** The one that `run.ts` started this vitest for. */

@@ -1,4 +1,3 @@
-import { join } from 'node:path'
 import {
   findProgram,
   isOnPath,
@@ -6,13 +5,26 @@ import {
   type Program,
   postgresProgram,
   redisProgram,
-  run,
 } from '@inturn/servers'
 
 /** Exact releases, so that a run can be repeated. Give `redis` or `valkey`. */
-export type Versions = Partial<Record<keyof typeof programs | 'node', string>>
+export type Versions = Partial<Record<keyof typeof programs, string>>
 
 const programs = {
+  node: {
+    id: 'node',
+    title: 'Node',
+    commands: ['node'],
+    minVersion: '20.19',
+    packages: {
+      debian: { patterns: [], install: 'nodejs' },
+      conda: 'nodejs',
+      brew: 'node',
+      dnf: 'nodejs',
+      apk: 'nodejs',
+      pacman: 'nodejs',
+    },
+  },
   postgres: postgresProgram,
   redis: { ...redisProgram, title: 'Redis' },
   valkey: {
@@ -29,16 +41,7 @@ export async function installVersions({ node, postgres, redis, valkey }: Version
   if (postgres) env.INTURN_POSTGRES_BIN = await install(programs.postgres, postgres)
   if (redis) env.INTURN_REDIS_BIN = await install(programs.redis, redis)
   if (valkey) env.INTURN_REDIS_BIN = await install(programs.valkey, valkey)
-  return { node: node ? await installNode(node) : process.execPath, env }
-}
-
-/** From the builds behind the npm package `node`, which has every release. conda-forge lacks the lowest that works. */
-async function installNode(version: string): Promise<string> {
-  const prefix = join(import.meta.dirname, `../../../node_modules/.cache/node-${version}`)
-  const system = `${process.platform}-${process.arch}`
-  const name = system === 'darwin-arm64' ? `node-bin-${system}` : `node-${system}`
-  await run('npm', ['install', '--prefix', prefix, '--no-audit', '--no-fund', `${name}@${version}`])
-  return join(prefix, 'node_modules', name, 'bin/node')
+  return { node: node ? await install(programs.node, node) : process.execPath, env }
 }
 
 async function install(program: Program, version: string): Promise<string> {
