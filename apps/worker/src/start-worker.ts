@@ -129,7 +129,8 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
   })
   const maintenance = new AbortController()
   const onFault = (error: unknown): void => reporter.fault(error)
-  const parts = { app, stores, leases, retentionMs, stopped: maintenance.signal, onFault }
+  const fleet = { size: 1 }
+  const parts = { app, stores, leases, retentionMs, fleet, stopped: maintenance.signal, onFault }
   for (const run of [
     runSweeper,
     runTimers,

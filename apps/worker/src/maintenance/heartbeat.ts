@@ -6,18 +6,19 @@ import type { RunningJobs } from '../reporting/running-jobs.ts'
 import type { Slots } from '../scheduler/slots.ts'
 import type { MaintenanceParts } from './periodic.ts'
 
-const beatsPerNamespaceCheck = 30
+const beatsPerCount = 30
 const sharedNamespaceWarning =
   "Another database's worker uses this Redis and namespace, so jobs start later. Give each database its own INTURN_NAMESPACE"
 
 /**
  * Sends heartbeats, which show operators that this worker is alive, which mutations it has and
- * what it is running. The same loop refreshes the database's id, and warns if another database
- * shares the namespace.
+ * what it is running. The same loop refreshes the database's id, counts the workers, and warns if
+ * another database shares the namespace.
  */
 export async function runHeartbeat({
   app,
   stores,
+  fleet,
   stopped,
   onFault,
   slots,
@@ -38,7 +39,16 @@ export async function runHeartbeat({
   }
   // Deregister immediately, while the connection is open. If that fails, the heartbeat expires.
   stopped.addEventListener('abort', () => heartbeats.remove(worker).catch(() => {}))
+
   let hasWarned = false
+  async function countWorkers(): Promise<void> {
+    const { ours, others } = await heartbeats.listAll()
+    fleet.size = ours.length
+    if (hasWarned || !others[0]) return
+    stores.logger.warn({ host: others[0].host, otherPid: others[0].pid }, sharedNamespaceWarning)
+    hasWarned = true
+  }
+
   for (let beats = 0; !stopped.aborted; beats++) {
     // The refresh is not awaited, so that heartbeats continue while Postgres does not respond.
     void stores.databaseId.refresh()
@@ -47,13 +57,13 @@ export async function runHeartbeat({
       runningCount: running.count,
       running: running.longestRunning(),
     }
-    await heartbeats.send(worker, activity).catch(onFault)
-    if (!hasWarned && beats % beatsPerNamespaceCheck === 0) {
-      const [other] = await heartbeats.listOnOtherDatabases().catch(() => [])
-      if (other)
-        stores.logger.warn({ host: other.host, otherPid: other.pid }, sharedNamespaceWarning)
-      hasWarned = other !== undefined
+    try {
+      await heartbeats.send(worker, activity)
+      stores.redisOutage.recordSuccess()
+    } catch (error) {
+      onFault(error)
     }
+    if (beats % beatsPerCount === 0) await countWorkers().catch(() => {})
     await sleep(heartbeatEveryMs, null, { signal: stopped }).catch(() => {})
   }
 }

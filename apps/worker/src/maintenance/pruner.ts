@@ -9,7 +9,7 @@ export async function runPruner(parts: MaintenanceParts): Promise<void> {
   const { stores, retentionMs, stopped } = parts
   const [keyStep, jobStep] = [new StepSize(), new StepSize()]
 
-  async function work(): Promise<void> {
+  async function work(): Promise<boolean> {
     for (let more = true; more && !stopped.aborted; ) {
       const scan = await keyStep.take((rows) => pruneNextKeys(stores.pool, retentionMs, rows))
       if (scan.idle.length > 0) {
@@ -18,6 +18,8 @@ export async function runPruner(parts: MaintenanceParts): Promise<void> {
       const jobs = await jobStep.take((rows) => pruneJobs(stores.pool, retentionMs, rows))
       more = scan.more || jobs.more
     }
+    // Pruning always has keys to look at.
+    return true
   }
 
   const everyMs = Math.min(Math.max(Math.round(retentionMs / 10), minEveryMs), maxEveryMs)

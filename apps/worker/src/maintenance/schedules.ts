@@ -22,7 +22,7 @@ export async function runSchedules(parts: ScheduleParts): Promise<void> {
   const ticker = new Ticker(app, stores, declared)
   let queued: { lastSeq: number; giveUpAt: number } | undefined
 
-  async function work(): Promise<void> {
+  async function work(): Promise<boolean> {
     const endsAt = performance.now() + tickEveryMs
     while (!stopped.aborted && performance.now() < endsAt) {
       if (queued && performance.now() < queued.giveUpAt) {
@@ -31,11 +31,12 @@ export async function runSchedules(parts: ScheduleParts): Promise<void> {
       }
       queued = undefined
       const { isBehind, seqs } = await ticker.step()
-      if (!isBehind) return
+      if (!isBehind) return false
       if (seqs.length > schedulesPerStep / 2) {
         queued = { lastSeq: Math.max(...seqs), giveUpAt: performance.now() + maxQueueWaitMs }
       }
     }
+    return true
   }
   await runPeriodically(parts, { name: 'schedules', everyMs: tickEveryMs, work })
 }

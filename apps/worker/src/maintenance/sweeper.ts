@@ -73,18 +73,23 @@ class Sweeper {
     this.#limited = new LimitedKeys(parts.limits, (key) => this.#unchecked.add(key))
   }
 
-  async sweep(): Promise<void> {
+  /** Returns whether any job was in line. */
+  async sweep(): Promise<boolean> {
     const { stores } = this.#parts
     const marks = await advanceLineMarks(stores.pool, maxFloorStep)
     stores.postgresOutage.recordSuccess()
+    // The sequence goes back when a backup is restored.
+    if (marks.drawn < this.#top) this.#top = 0
+    if (marks.floor > marks.drawn) return false
     // Jobs from `firstQueuedSeq` on have a turn that is still waiting in BullMQ. That means that no
     // worker is free, so offering their keys again would only pile up work.
     const firstQueuedSeq = await stores.turns.firstQueuedSeq()
-    if (firstQueuedSeq === 0) return
+    if (firstQueuedSeq === 0) return true
     await this.#notePauses()
     await this.#search(marks, Math.min(marks.drawn, firstQueuedSeq - 1))
     await this.#limited.beginSweep()
     await this.#check(firstQueuedSeq)
+    return true
   }
 
   async #notePauses(): Promise<void> {
@@ -99,9 +104,7 @@ class Sweeper {
     this.#checked.clear()
   }
 
-  async #search({ settled, floor, drawn }: LineMarks, top: number): Promise<void> {
-    // The sequence goes back when a backup is restored.
-    if (drawn < this.#top) this.#top = 0
+  async #search({ settled, floor }: LineMarks, top: number): Promise<void> {
     if (this.#toSearch.length === 0 && this.#toSearchAgain) {
       this.#toSearch.push(this.#toSearchAgain)
       this.#toSearchAgain = undefined

@@ -59,7 +59,7 @@ return now`
 const listScript = `${removeExpiredScript}
 return redis.call('ZRANGE', KEYS[1], 0, -1)`
 
-/** Tracks which workers are running. Only operators use this, and no job depends on it. */
+/** Tracks which workers are running. No job depends on this. */
 export class Heartbeats {
   readonly #stores: Stores
   readonly #key: string
@@ -95,11 +95,11 @@ export class Heartbeats {
     return ours.sort((a, b) => (a.startedAt + a.id < b.startedAt + b.id ? -1 : 1))
   }
 
-  /** Returns the workers of other databases that use this namespace. */
-  async listOnOtherDatabases(): Promise<WorkerHeartbeat[]> {
+  /** Returns the workers of this database, and those of other databases that use this namespace. */
+  async listAll(): Promise<{ ours: WorkerHeartbeat[]; others: WorkerHeartbeat[] }> {
     const { ours, others } = await this.#read()
     // Just after a restart of Postgres, a worker is listed under both of its database's ids.
-    return others.filter(({ id }) => !ours.some((worker) => worker.id === id))
+    return { ours, others: others.filter(({ id }) => !ours.some((worker) => worker.id === id)) }
   }
 
   /** Extends a known member with two commands. The script, which costs five, does everything else. */
