@@ -26,8 +26,6 @@ export function shareBrowser(): Visit {
     })
     context.on('weberror', (thrown) => faults.push(thrown.error().message))
     context.on('console', (line) => {
-      // Bull Board links to a web font, which its policy is there to block.
-      if (line.page()?.url().includes('/admin/') && line.text().includes('fonts.google')) return
       if (line.text().includes('Content Security Policy')) faults.push(line.text())
     })
     const checkHost = (request: Request) => {

@@ -65,18 +65,22 @@ test.each([
       '/admin',
       '/admin?search=note:a',
       '/admin/queues',
+      '/admin/queues/turns',
     ]) {
       const page = await follow(root + path)
       const text = await page.text()
       const from = new URL(/<base href="([^"]+)/.exec(text)?.[1] ?? '', page.url)
-      // Bull Board also names a font service, which its content security policy blocks.
-      const links = text.match(/(?<=(?:src|href)=")(?!data:|https:)[^"]+/g)
+      const links = text.match(/(?<=(?:src|href)=")(?!data:)[^"]+/g)
       expect(links.length, path).toBeGreaterThan(2)
       for (const link of links) await follow(new URL(link.replaceAll('&#38;', '&'), from))
     }
-    const board = await (await follow(`${root}/admin/queues/api/queues/jobs/${id}`)).json()
-    const keysPage = await follow(new URL(board.job.externalUrl.href, `${root}/admin/queues/`))
-    expect(await keysPage.text()).toContain(`Job ${id}`)
+    const followBoardLink = async (jobId: string) => {
+      const { job } = await (await follow(`${root}/admin/queues/api/queues/jobs/${jobId}`)).json()
+      return await follow(new URL(job.externalUrl.href, `${root}/admin/queues/`))
+    }
+    const retryId = (await followBoardLink(id)).url.slice(-36)
+    expect(retried.headers.get('location')).toContain(retryId)
+    expect(await (await followBoardLink(retryId)).text()).toContain(`Job ${retryId}`)
     for (const path of ['/openapi.json', '/docs/json']) {
       expect((await (await follow(root + path)).json()).servers).toEqual([{ url: base }])
     }

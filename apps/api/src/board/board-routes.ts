@@ -1,61 +1,120 @@
-import { setTimeout } from 'node:timers/promises'
 import { createBullBoard } from '@bull-board/api'
 import { BullMQAdapter } from '@bull-board/api/bullMQAdapter'
+import type { BaseAdapter } from '@bull-board/api/dist/queueAdapters/base.js'
+import type { AppJob, AppQueue, UIConfig } from '@bull-board/api/typings/app'
 import { FastifyAdapter } from '@bull-board/fastify'
 import { ProblemError } from '@inturn/client'
-import type { Gateway, Operator, Stores } from '@inturn/core'
-import { describeError } from '@inturn/db'
+import type { Gateway, Operator } from '@inturn/core'
+import { describeError, isUnreachable } from '@inturn/db'
 import type { FastifyError, FastifyInstance } from 'fastify'
 import { isReadOnly } from '../admin/admin-guard.ts'
 import { publicPathOf } from '../paths.ts'
-import { JobsAdapter } from './jobs-adapter.ts'
-import { reasonToRefuse } from './refusals.ts'
+import { JobsAdapter, withRetryOnlyIfFailed } from './jobs-adapter.ts'
+import { drawableError, postgresIsDown, runOnRedis, warningScript, warningsOf } from './outages.ts'
+import { checkQuery, reasonToRefuse } from './refusals.ts'
 
-const pingWithinMs = 300
-/** A page includes each job's input and outcome, and each of those can be 256 KiB. */
-const maxJobsPerPage = 50
-
-// Bull Board's page loads fonts from an outside service, and hangs if that is unreachable. This
-// policy blocks the request.
 const contentSecurityPolicy =
   "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 
-interface BoardOptions {
+interface BoardRoutesOptions {
   gateway: Gateway
   operator: Operator
-  /** The path of the keys page. */
+  /** The path of the console. If it is relative, it starts from the board of jobs. */
   home: string
   basePath: string
 }
 
 /**
- * Serves Bull Board. It can retry or cancel one job, and refuses every other change with a reason.
+ * Serves Bull Board twice: for jobs, and under `/turns` for BullMQ's turns. Its front page adds up
+ * all its queues, so on one board the turns would count as jobs.
  */
 export async function boardRoutes(
   server: FastifyInstance,
-  { gateway, operator, home, basePath }: BoardOptions,
+  { gateway, operator, home, basePath }: BoardRoutesOptions,
 ): Promise<void> {
   const { stores } = gateway
+  await server.register(async (scope) => {
+    scope.addHook('preSerialization', async (_request, _reply, body: Reply) => {
+      for (const queue of body.queues ?? []) queue.jobs = queue.jobs.map(withRetryOnlyIfFailed)
+      return body.job ? { ...body, job: withRetryOnlyIfFailed(body.job) } : body
+    })
+    await serveBoard(scope, gateway, basePath, new JobsAdapter(stores, operator, home), {
+      boardTitle: 'inturn',
+      miscLinks: [
+        { text: 'Console', url: home },
+        { text: 'Turns', url: 'turns/' },
+      ],
+    })
+  })
+
+  await server.register(
+    async (scope) => {
+      // BullMQ's own reads would wait for as long as Redis does not answer.
+      scope.addHook('preHandler', async ({ routeOptions }) => {
+        if (/\/turns\/api\//.test(routeOptions.url ?? '')) {
+          await runOnRedis(stores, (client) => client.ping())
+        }
+      })
+      const description = 'A turn tells a worker which keys have jobs to run. It is not a job.'
+      const turns = new TurnsAdapter(stores.turns.queue, { readOnlyMode: true, description })
+      await serveBoard(scope, gateway, basePath, turns, {
+        boardTitle: 'inturn turns',
+        miscLinks: [
+          { text: 'Console', url: home.startsWith('/') ? home : `../${home}` },
+          { text: 'Jobs', url: '../' },
+        ],
+      })
+    },
+    { prefix: '/turns' },
+  )
+}
+
+class TurnsAdapter extends BullMQAdapter {
+  /** A turn's id is a number. Any other id could name one of the queue's own Redis keys. */
+  override async getJob(id: string): ReturnType<BullMQAdapter['getJob']> {
+    return /^\d+$/.test(id) ? await super.getJob(id) : undefined
+  }
+}
+
+/** The members of Bull Board's replies that are changed before they are sent. */
+interface Reply {
+  queues?: AppQueue[]
+  job?: AppJob
+}
+
+/** Serves one Bull Board. It can retry or cancel one job, and refuses every other change. */
+async function serveBoard(
+  server: FastifyInstance,
+  gateway: Gateway,
+  basePath: string,
+  queue: BaseAdapter,
+  uiConfig: UIConfig,
+): Promise<void> {
   server.addHook('onRequest', async (request, reply) => {
     reply.header('content-security-policy', contentSecurityPolicy)
     const reason = reasonToRefuse(request)
     if (reason) return reply.code(405).send(errorToast('Refused', reason))
-    const query = request.query as { jobsPerPage?: string }
-    if (Number(query.jobsPerPage) > maxJobsPerPage) query.jobsPerPage = String(maxJobsPerPage)
+    // A page opens whatever its query is, and then shows the refusal of its own request.
+    if (/\/api\/(queues|job-schedulers)/.test(request.routeOptions.url ?? '')) checkQuery(request)
   })
-  // Bull Board draws a queue's buttons unless its list of queues says that it is read-only.
-  server.addHook('preSerialization', async (request, _reply, payload: { queues?: object[] }) => {
-    if (!isReadOnly(request) || !Array.isArray(payload.queues)) return payload
+  server.addHook('preSerialization', async (request, reply, body: Reply) => {
+    if (reply.statusCode >= 400) return drawableError(request.routeOptions.url ?? '', body)
+    if (!isReadOnly(request) || !body.queues) return body
+    // Bull Board draws a queue's buttons unless its list of queues says that it is read-only.
     const readOnly = { readOnlyMode: true, allowRetries: false, allowCompletedRetries: false }
-    return { ...payload, queues: payload.queues.map((queue) => ({ ...queue, ...readOnly })) }
+    return { ...body, queues: body.queues.map((listed) => ({ ...listed, ...readOnly })) }
+  })
+  server.addHook('onSend', async (_request, reply, body) => {
+    const isPage = String(reply.getHeader('content-type')).startsWith('text/html')
+    return isPage && typeof body === 'string' ? adaptPage(body) : body
   })
 
-  const description =
-    'A turn tells a worker which keys have jobs to run. For outcomes, see the jobs queue.'
-  const turns = new BullMQAdapter(stores.turns.queue, { readOnlyMode: true, description })
-  // Bull Board reads all its queues in one request, so this queue is hidden while Redis does not
-  // answer. Otherwise the list of jobs would hang too.
-  turns.setVisibilityGuard(() => redisAnswers(stores))
+  const hidden = { schema: { hide: true } }
+  server.get('/warnings', hidden, () => warningsOf(gateway.stores))
+  server.get('/warnings.js', hidden, (_request, reply) =>
+    reply.type('text/javascript; charset=utf-8').send(warningScript),
+  )
+
   const serverAdapter = new FastifyAdapter()
   const publicPath = publicPathOf(server, basePath)
   // The base path can differ between requests. Setting it on the shared adapter is safe, because
@@ -65,30 +124,33 @@ export async function boardRoutes(
     done()
   })
   createBullBoard({
-    queues: [new JobsAdapter(stores, operator, home), turns],
+    queues: [queue],
     serverAdapter,
-    options: {
-      uiConfig: {
-        boardTitle: 'inturn',
-        hideDocsLink: true,
-        showWorkers: false,
-        miscLinks: [{ text: 'Keys', url: home }],
-      },
-    },
+    options: { uiConfig: { ...uiConfig, hideDocsLink: true, showWorkers: false } },
   })
   serverAdapter.setErrorHandler((thrown) => {
-    const error = thrown instanceof ProblemError ? thrown : gateway.toProblem(thrown)
-    const status = statusOf(error)
-    return {
-      status,
-      body: errorToast(status < 500 ? 'Refused' : 'Failed', describeError(error)),
-    } as never
+    const { status, message } = explain(thrown, gateway)
+    return { status, body: errorToast(status < 500 ? 'Refused' : 'Failed', message) } as never
   })
   await server.register(serverAdapter.registerPlugin())
 }
 
-function statusOf(error: Error): number {
-  return error instanceof ProblemError ? error.status : ((error as FastifyError).statusCode ?? 500)
+/** Removes the page's link to a font service, and adds the script that shows outages. */
+function adaptPage(page: string): string {
+  return page
+    .replace(/<link href="https:[^>]*>/g, '')
+    .replace('</body>', '<script defer src="warnings.js"></script></body>')
+}
+
+function explain(thrown: Error, gateway: Gateway): { status: number; message: string } {
+  if (thrown instanceof ProblemError) return thrown
+  const error = gateway.toProblem(thrown)
+  if (!(error instanceof ProblemError)) {
+    return { status: (error as FastifyError).statusCode ?? 500, message: describeError(error) }
+  }
+  // The gateway's own message is meant for a caller who has submitted a job.
+  const message = isUnreachable(thrown) ? postgresIsDown : 'Postgres did not answer in time.'
+  return { status: error.status, message }
 }
 
 /**
@@ -97,12 +159,4 @@ function statusOf(error: Error): number {
  */
 function errorToast(title: string, message: string): object {
   return { error: title, message }
-}
-
-function redisAnswers({ link }: Stores): Promise<boolean> {
-  const ping = link.run((client) => client.ping())
-  return Promise.race([
-    ping.then(Boolean, () => false),
-    setTimeout(pingWithinMs, false, { ref: false }),
-  ])
 }

@@ -1,3 +1,4 @@
+import { STATUSES } from '@bull-board/api/dist/constants/statuses.js'
 import { appRoutes } from '@bull-board/api/dist/routes.js'
 import { expect, test } from 'vitest'
 import { type Api, freshStores, startApi } from '../api.fixture.ts'
@@ -18,6 +19,8 @@ test('every route of the dashboard is 401 with no token or a wrong one', async (
   const routes = [appRoutes.entryPoint, ...appRoutes.api].flatMap(({ method, route }) =>
     [route].flat().map((path) => [String(method), path.replaceAll(/:\w+/g, 'jobs')] as const),
   )
+  routes.push(...routes.map(([method, path]) => [method, `/turns${path}`] as const))
+  routes.push(['get', '/warnings'], ['get', '/turns/warnings'])
   routes.push(['get', ''], ['get', '/static/favicon.ico'], ['get', '/nothing'])
   const wrong = ['', 'Bearer open', `Bearer ${adminToken}!`, basic(adminToken), adminToken]
   for (const [method, path] of routes) {
@@ -53,8 +56,8 @@ test('each job shows under its own id, with its status, keys, input, outcome and
   }
   ids.push((await api.post('/mutations/write', input)).body.id)
 
-  const [jobs, ...turns] = await readQueues(api)
-  expect(turns).toMatchObject([{ name: 'turns' }])
+  const [jobs, ...others] = await readQueues(api)
+  expect(others).toEqual([])
   expect(jobs.counts).toEqual({ waiting: 1, delayed: 0, completed: 2, failed: 1 })
   const data = { keys: ['note:a'], input }
   expect(jobs.jobs.toReversed()).toMatchObject([
@@ -101,7 +104,8 @@ test('every change but the retry or removal of one job is refused, with a reason
       if (queue === 'jobs' && /:jobId\/(retry|clean)$/.test(String(route))) continue
       const path = String(route).replace(':queueName', queue).replace(':jobId', id)
       const init = { method: String(method).toUpperCase(), headers: admin }
-      const { status, body } = await api.send(`/admin/queues${path}`, init)
+      const board = queue === 'jobs' ? '/admin/queues' : '/admin/queues/turns'
+      const { status, body } = await api.send(board + path, init)
       expect([status, Boolean(body.error)], path).toEqual([405, true])
     }
   }
@@ -113,7 +117,7 @@ test('every change but the retry or removal of one job is refused, with a reason
   }
   expect((await put('clean')).status).toBe(204)
   expect((await put('clean')).body.message).toContain('stays until retention')
-  expect((await put('retry')).body.message).toContain('this one is cancelled')
+  expect((await put('retry')).body.error.key).toBe('ERRORS.JOB_NOT_RETRIABLE')
 })
 
 test.each(['down', 'frozen'])('jobs still show promptly while Redis is %s', async (fault) => {
@@ -121,13 +125,15 @@ test.each(['down', 'frozen'])('jobs still show promptly while Redis is %s', asyn
   await using redis = await proxyStore(stores.redis)
   await using api = await startApi({ adminToken, redis: redis.url }, stores)
   const { body } = await api.post('/mutations/echo', 1)
-  await expect.poll(() => readQueues(api), { timeout: 5_000 }).toHaveLength(2)
+  const turnsStatus = async () => (await api.get('/admin/queues/turns/api/queues', admin)).status
+  await expect.poll(turnsStatus, { timeout: 5_000 }).toBe(200)
   if (fault === 'down') redis.down()
   else redis.stall(true)
 
   const started = performance.now()
   expect(await readQueues(api)).toMatchObject([{ name: 'jobs', jobs: [{ id: body.id }] }])
   expect(performance.now() - started).toBeLessThan(1_500)
+  expect(await turnsStatus()).toBe(503)
 })
 
 test("a client's fault keeps its status", async () => {
@@ -156,4 +162,51 @@ test('a page holds at most 50 jobs, and the next one goes on from there', async 
   const sizeOf = async (page: number) =>
     (await readQueues(api, `status=waiting&jobsPerPage=1000&page=${page}`))[0].jobs.length
   expect([await sizeOf(1), await sizeOf(2)]).toEqual([50, 10])
+})
+
+test('on both boards, an absurd parameter gets 400, and an absurd name is not found', async () => {
+  await using api = await startApi({ adminToken })
+  const { id } = (await api.post('/mutations/echo', 1)).body
+  const numbers = ['9'.repeat(20), '1e21', '0', '-1', '1.5', 'NaN', '%00', '0x10']
+  for (const [board, queue, jobId] of [
+    ['/admin/queues', 'jobs', id],
+    ['/admin/queues/turns', 'turns', '1'],
+  ]) {
+    const statusOf = async (path: string) => (await api.get(board + path, admin)).status
+    const list = `/api/queues?activeQueue=${queue}`
+    const flow = `/api/queues/${queue}/${jobId}/flow?`
+    const refused = [
+      ...numbers.flatMap((number) => [
+        `${list}&status=waiting&page=${number}`,
+        `${list}&jobsPerPage=${number}`,
+        `${flow}depth=${number}`,
+        `${flow}maxChildren=${number}`,
+      ]),
+      ...[
+        `${list}&page=1&page=2`,
+        `${list}&status=nothing`,
+        `${list}&status=failed%00`,
+        `${list}&activeQueue=b`,
+      ],
+      ...['/api/queues?activeQueue=%25', '/api/job-schedulers?queueName=%25'],
+    ]
+    for (const path of refused) expect(await statusOf(path), board + path).toBe(400)
+
+    for (const status of Object.values(STATUSES)) {
+      const path = `${list}&status=${status}&page=1000000&jobsPerPage=1000`
+      expect(await statusOf(path), board + path).toBe(200)
+    }
+    const reads = appRoutes.api.filter(({ method }) => method === 'get')
+    for (const route of reads.map(({ route }) => String(route))) {
+      const fill = (queueName: string, jobId: string) =>
+        route.replace(':queueName', queueName).replace(':jobId', jobId)
+      expect(await statusOf(fill(queue, jobId)), board + route).toBeLessThan(500)
+      for (const text of ['events', 'id', 'meta', '%00', '%25', '__proto__', '9'.repeat(20)]) {
+        const path = route.includes(':jobId') ? fill(queue, text) : fill(text, jobId)
+        // Bull Board gives an empty log for any id, without looking for the job.
+        const expected = route.endsWith('/logs') ? 200 : 404
+        if (path !== route) expect(await statusOf(path), board + path).toBe(expected)
+      }
+    }
+  }
 })

@@ -3,6 +3,7 @@
 
 import { BaseAdapter } from '@bull-board/api/dist/queueAdapters/base.js'
 import type {
+  AppJob,
   JobCounts,
   JobStatus,
   QueueAdapterOptions,
@@ -16,20 +17,19 @@ import type { Operator } from '@inturn/core'
 import { isJobId, maxPageSize, retriesOf, type Stores } from '@inturn/core'
 import type { JobDetails, StatusFilter } from '@inturn/db'
 import { countJobs, listJobDetails, maxCountedJobs, readJobDetails } from '@inturn/db'
+import { runOnRedis } from './outages.ts'
 import { cannotRemoveEndedJob } from './refusals.ts'
 
 /**
  * Bull Board has a fixed set of tabs. A rejection is a normal answer of the handler, so it counts
- * as completed.
+ * as completed. A cancelled or expired job neither completed nor failed, so only Latest lists it.
  */
-const tabOfStatus: Record<StatusFilter, JobStatus> = {
+const tabOfStatus: Partial<Record<StatusFilter, JobStatus>> = {
   pending: 'waiting',
   delayed: 'delayed',
   committed: 'completed',
   rejected: 'completed',
   failed: 'failed',
-  cancelled: 'failed',
-  expired: 'failed',
 }
 
 const symbolOfStatus: Record<StatusFilter, string> = {
@@ -38,12 +38,19 @@ const symbolOfStatus: Record<StatusFilter, string> = {
   committed: '✓',
   rejected: '⊘',
   failed: '✗',
-  cancelled: '✗',
-  expired: '✗',
+  cancelled: '–',
+  expired: '–',
 }
 
-const statusFilters = Object.keys(tabOfStatus) as StatusFilter[]
+const allFilters = Object.keys(symbolOfStatus) as StatusFilter[]
 const tabs = [...new Set(Object.values(tabOfStatus))]
+
+const filtersOf = (wanted: JobStatus[]): StatusFilter[] =>
+  allFilters.filter((filter) => wanted.some((tab) => tab === tabOfStatus[filter]))
+
+interface BoardJobJson extends QueueJobJson {
+  data: { retriedAs?: string; [name: string]: unknown }
+}
 
 export class JobsAdapter extends BaseAdapter {
   readonly #stores: Stores
@@ -53,8 +60,11 @@ export class JobsAdapter extends BaseAdapter {
     // Bull Board looks in Redis for the flows of any queue whose type is 'bullmq'.
     super('bull', {
       allowCompletedRetries: false,
-      description: `Every job, from Postgres. Completed holds both committed and rejected jobs. Removing a job that waits cancels it. Counts stop at ${maxCountedJobs} for each status.`,
-      externalJobUrl: ({ id }) => ({ displayText: 'On the keys page', href: `${home}?job=${id}` }),
+      description: `Every job, from Postgres. Completed holds both committed and rejected jobs. Cancelled and expired jobs show only under Latest. Removing a job that waits cancels it. Counts stop at ${maxCountedJobs} for each status.`,
+      externalJobUrl: ({ id, data: { retriedAs } }: BoardJobJson) =>
+        retriedAs
+          ? { displayText: 'Open its retry', href: `queue/jobs/${retriedAs}` }
+          : { displayText: 'In the console', href: `${home}?job=${id}` },
     } as Partial<QueueAdapterOptions>)
     this.#stores = stores
     this.#operator = operator
@@ -78,29 +88,27 @@ export class JobsAdapter extends BaseAdapter {
   }
 
   async getJobs(wanted: JobStatus[], start = 0, end = start + 9): Promise<QueueJob[]> {
-    const shown = statusFilters.filter((filter) => wanted.includes(tabOfStatus[filter]))
+    // Bull Board asks for several statuses only to fill the Latest tab.
+    const shown = wanted.length > 1 ? allFilters : filtersOf(wanted)
     const page = { offset: start, limit: Math.min(end - start + 1, maxPageSize) }
     return await this.#toBoardJobs(await listJobDetails(this.#operator.pool, shown, page))
   }
 
   async getJobCounts(): Promise<JobCounts> {
-    const counts: Partial<Record<JobStatus, number>> = {}
-    for (const [filter, count] of await countJobs(this.#operator.pool, statusFilters)) {
-      counts[tabOfStatus[filter]] = (counts[tabOfStatus[filter]] ?? 0) + count
-    }
-    return counts as JobCounts
+    const counts = await countJobs(this.#operator.pool, filtersOf(tabs))
+    const countOf = (tab: JobStatus): number =>
+      filtersOf([tab]).reduce((sum, filter) => sum + (counts.get(filter) ?? 0), 0)
+    return Object.fromEntries(tabs.map((tab) => [tab, countOf(tab)])) as JobCounts
   }
 
   async #toBoardJobs(jobs: JobDetails[]): Promise<QueueJob[]> {
     const retries = await retriesOf(this.#operator.pool, jobs)
-    return jobs.map((job) => toBoardJob(job, retries.has(job.id), this.#operator))
+    return jobs.map((job) => toBoardJob(job, retries.get(job.id), this.#operator))
   }
 
   /** Bull Board's Redis panel gets its data from the first queue, which is this one. */
   getRedisInfo(): Promise<string> {
-    return this.#stores.link
-      .run((client) => client.info())
-      .catch((error: Error) => Promise.reject(new ProblemError('unavailable', error.message)))
+    return runOnRedis(this.#stores, (client) => client.info())
   }
 
   // These are features of a BullMQ queue that inturn's jobs do not have.
@@ -133,25 +141,41 @@ async function refuseChange(): Promise<never> {
   throw new Error('The dashboard cannot do this to a job.')
 }
 
+/**
+ * Bull Board marks any job that has a stack as failed, and offers to retry it. A job that is backing
+ * off has a stack too, as does one that was cancelled after an attempt.
+ */
+export function withRetryOnlyIfFailed(job: AppJob): AppJob {
+  return { ...job, isFailed: Object(job.returnValue).status === 'failed' }
+}
+
 /** Converts a stored job to the shape that Bull Board displays. */
-function toBoardJob(job: JobDetails, isRetried: boolean, operator: Operator): QueueJob {
+function toBoardJob(job: JobDetails, retriedAs: string | undefined, operator: Operator): QueueJob {
   const filter = job.status === 'pending' && job.dueAt ? 'delayed' : job.status
   return {
     opts: {},
-    toJSON: () => toBoardJson(job, filter, isRetried),
-    getState: async () => tabOfStatus[filter],
+    toJSON: () => toBoardJson(job, filter, retriedAs),
+    getState: async () => tabOfStatus[filter] ?? 'unknown',
     promote: refuseChange,
     async remove() {
       if (job.status !== 'pending') throw new ProblemError('too_late', cannotRemoveEndedJob)
       await operator.cancel(job.id)
     },
     async retry() {
-      await operator.retry(job.id)
+      const { job: retry, duplicate } = await operator.retry(job.id)
+      if (!duplicate) return
+      const state = retry.status === 'failed' ? 'failed too' : `is ${retry.status}`
+      const detail = `This job has been retried already. Its retry, job ${retry.id}, ${state}. Follow “Open its retry”, beside this job’s id.`
+      throw new ProblemError('not_retryable', detail)
     },
   }
 }
 
-function toBoardJson(job: JobDetails, filter: StatusFilter, isRetried: boolean): QueueJobJson {
+function toBoardJson(
+  job: JobDetails,
+  filter: StatusFilter,
+  retriedAs: string | undefined,
+): BoardJobJson {
   const { id, mutation, keys, status, failure, finishedAt, dueAt } = job
   const outcome = JSON.parse(job.outcomeJson ?? 'null')
   const code = status !== 'committed' && outcome ? ` (${outcome.code})` : ''
@@ -161,11 +185,12 @@ function toBoardJson(job: JobDetails, filter: StatusFilter, isRetried: boolean):
   const timing = dueAt && { delay: dueAt.getTime() - job.acceptedAt.getTime() }
   return {
     id,
-    name: `${symbolOfStatus[filter]} ${filter}${code} · ${mutation}${isRetried ? ' · retried' : ''}`,
+    name: `${symbolOfStatus[filter]} ${filter}${code} · ${mutation}${retriedAs ? ' · retried' : ''}`,
     data: {
       keys,
       input: JSON.parse(job.inputJson ?? 'null'),
       ...(job.callerId && { caller: job.callerId }),
+      ...(retriedAs && { retriedAs }),
     },
     returnvalue: finishedAt && { status, [status === 'committed' ? 'result' : 'error']: outcome },
     failedReason: stack[0]?.split('\n', 1)[0] ?? '',

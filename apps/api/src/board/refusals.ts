@@ -1,6 +1,9 @@
-// Bull Board offers many changes that would break inturn's guarantees. This file decides which
-// requests are refused, and what the operator is told to do instead.
+// Bull Board offers many changes that would break inturn's guarantees. It also passes some
+// parameters on unchecked. This file decides which requests are refused, and what the operator is
+// told to do instead.
 
+import { STATUSES } from '@bull-board/api/dist/constants/statuses.js'
+import { ProblemError } from '@inturn/client'
 import type { FastifyRequest } from 'fastify'
 
 export const cannotRemoveEndedJob =
@@ -8,7 +11,7 @@ export const cannotRemoveEndedJob =
 
 const cannotReschedule =
   'A job keeps its time and its place in line. Cancel it, and submit another.'
-const cannotPauseAll = 'Keys are paused and resumed one at a time, on the keys page.'
+const cannotPauseAll = 'Pause or resume a key in the console.'
 const cannotCancelInBulk =
   'Accepted jobs are not dropped in bulk. Remove a waiting job to cancel it.'
 
@@ -37,4 +40,31 @@ export function reasonToRefuse({ method, routeOptions }: FastifyRequest): string
   if (method === 'GET' || method === 'HEAD' || /\/:jobId\/(retry|clean)$/.test(route)) return
   const known = Object.entries(reasons).find(([end]) => route.endsWith(`/${end}`))
   return known?.[1] ?? 'This applies to BullMQ queues, and not to inturn’s jobs.'
+}
+
+/** A page includes each job's input and outcome, and each of those can be 256 KiB. */
+const maxJobsPerPage = 50
+
+/** The largest value of each numeric parameter. Bull Board's settings allow pages of 300 jobs. */
+const maxOfParameter = { page: 1_000_000, jobsPerPage: 1_000, depth: 1_000, maxChildren: 1_000 }
+
+/** Throws a ProblemError for an absurd parameter, and lowers a page size that is merely large. */
+export function checkQuery(request: FastifyRequest): void {
+  const query = request.query as Record<string, string | string[] | undefined>
+  const check = (name: string, isValid: (text: string) => boolean, expected: string): void => {
+    const value = query[name]
+    if (!value || (typeof value === 'string' && isValid(value))) return
+    throw new ProblemError('invalid_request', `The parameter ${name} must be ${expected}.`)
+  }
+  for (const [name, max] of Object.entries(maxOfParameter)) {
+    const isInRange = (text: string): boolean => /^\d+$/.test(text) && +text >= 1 && +text <= max
+    check(name, isInRange, `a whole number from 1 to ${max}`)
+  }
+  // Bull Board decodes these a second time, which throws on a stray percent sign.
+  for (const name of ['activeQueue', 'queueName']) {
+    check(name, (text) => /^\w{1,100}$/.test(text), 'the name of a queue')
+  }
+  // Bull Board checks the status too, but throws if it contains a NUL.
+  check('status', (text) => Object.values<string>(STATUSES).includes(text), 'the name of a tab')
+  if (Number(query.jobsPerPage) > maxJobsPerPage) query.jobsPerPage = String(maxJobsPerPage)
 }
