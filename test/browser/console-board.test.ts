@@ -1,26 +1,13 @@
 import { inturnApi } from '@inturn/api'
-import { adminToken, startAdminFixture } from '@inturn/api/admin/admin.fixture'
+import { adminToken, readToken, startAdminFixture } from '@inturn/api/admin/admin.fixture'
 import { startApi } from '@inturn/api/api.fixture'
 import { proxyStore } from '@inturn/api/outage.fixture'
 import { fastify } from 'fastify'
 import type { Locator, Page } from 'playwright-core'
 import { expect, onTestFinished, test } from 'vitest'
-import { shareBrowser } from './visitors.ts'
+import { press, search, shareConsole, soon } from './console.ts'
 
-const visit = shareBrowser()
-const httpCredentials = { username: 'any', password: adminToken }
-const soon = { timeout: 15_000 }
-
-const open = ({ url }: { url: string }, path = '', options = {}) =>
-  visit(`${url}/admin${path}`, { httpCredentials, ...options })
-
-const press = (within: Pick<Page, 'getByRole'>, name: string) =>
-  within.getByRole('button', { name, exact: true }).first().click()
-
-async function search(page: Page, text: string) {
-  await page.getByRole('searchbox').fill(text)
-  await Promise.all([page.waitForEvent('load'), press(page, 'Find')])
-}
+const open = shareConsole()
 
 async function act(page: Page, button: (page: Page) => Locator) {
   await button(page).click()
@@ -187,7 +174,7 @@ test('no page of Bull Board asks another origin for anything', async () => {
   const { api, submit } = await startAdminFixture()
   const id = await submit('work', 'a')
   // The content policy is off, so that it cannot hide a request.
-  const page = await visit(`${api.url}/healthz`, { httpCredentials, bypassCSP: true })
+  const page = await open(api, '/status', { bypassCSP: true })
   const origins = new Set<string>()
   await page.context().route('**', (route) => {
     const { origin } = new URL(route.request().url())
@@ -202,13 +189,12 @@ test('no page of Bull Board asks another origin for anything', async () => {
 })
 
 test('the read-only token sees no button that changes anything', async () => {
-  const { stores, submit, work, ended } = await startAdminFixture()
+  const { api, submit, work, ended } = await startAdminFixture()
   await work()
   const id = await submit('fail', 'a')
   await ended(id)
-  await using api = await startApi({ adminToken, adminReadToken: 'reader' }, stores)
-  async function actionsFor(password: string) {
-    const page = await open(api, '/queues', { httpCredentials: { username: 'any', password } })
+  async function actionsFor(token: string) {
+    const page = await open(api, '/queues', { token })
     await page.locator('main').getByRole('link', { name: 'jobs', exact: true }).waitFor()
     const queueMenu = await page
       .locator('main [class^=overview] button[aria-haspopup=menu]')
@@ -227,5 +213,5 @@ test('the read-only token sees no button that changes anything', async () => {
     return [queueMenu, all, bulk, inList, onJob]
   }
   expect(await actionsFor(adminToken)).not.toContain(0)
-  expect(await actionsFor('reader')).toEqual([0, 0, 0, 0, 0])
+  expect(await actionsFor(readToken)).toEqual([0, 0, 0, 0, 0])
 })
