@@ -121,7 +121,7 @@ test('after a dropped connection a page catches up, and each of its clicks count
   await button(ada, 'I’m ready').click()
   for (const page of [ada, ben]) {
     await page.getByText('✓ ready').waitFor()
-    expect(await page.locator('#members .share').allTextContents()).toEqual(['₩4,000', '₩9,000'])
+    await expectTexts(page, '#members .share').toEqual(['₩4,000', '₩9,000'])
   }
 })
 
@@ -352,8 +352,10 @@ describe('closed tabs, double clicks and outages', () => {
     await button(ada, 'Take one Stew').click()
     await expectTotal(ada, '₩9,000')
     await button(ada, 'I’m ready').click()
+    await expectTexts(ada, '#settled').toEqual([''])
     await button(ada, 'Settle').click()
-    await expectTexts(ada, '#settled').toEqual(['Settled. You pay ₩9,000.'])
+    await expectTexts(ada, '#settled:visible').toEqual(['Settled. You pay ₩9,000.'])
+    // The controls must be gone by the time that the message shows, so this does not wait.
     expect(await ada.locator('button:visible, input:visible').count()).toBe(0)
   })
 
@@ -463,7 +465,7 @@ describe('closed tabs, double clicks and outages', () => {
 
     await page.goBack()
     await expectTexts(page, '#total').toEqual(['₩33,000'])
-    expect(await values()).toEqual(entered)
+    await expect.poll(values, { timeout: 30_000 }).toEqual(entered)
   })
 
   test('a double click or a second Enter removes one line of the order, and adds none', async () => {
@@ -478,6 +480,7 @@ describe('closed tabs, double clicks and outages', () => {
   test('on a phone, the names of all who took an item are whole, and no button moves', async () => {
     const path = await openRoom('Dinner', [{ ...order[1], quantity: 8 }, order[0]])
     const page = await visit(system.apis[0].url + path, phone)
+    await expectTexts(page, '#connection').toEqual(['Live'])
     const before = await button(page, 'Take one Stew').boundingBox()
     const names = ['김민준', '김민서', '김서연', '김수한무']
     for (const name of names) {

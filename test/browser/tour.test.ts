@@ -143,12 +143,13 @@ test('a link leads to Bull Board, which shows a job with its input and refusal',
   const page = await openTour({ httpCredentials: { username: 'any', password: adminToken } })
   await page.getByRole('link', { name: 'See every job' }).click()
   await page.getByRole('link', { name: 'jobs', exact: true }).first().click()
-  await page.getByRole('link', { name: /^completed/i }).click()
+  // The front page has a Completed tab too, and may still be showing.
+  await page.locator('a[href*="/queue/jobs"]', { hasText: /^completed/i }).click()
   await page.getByRole('link', { name: job.id }).click()
 
   await page.waitForURL(`**/jobs/${job.id}*`)
   await page.getByText('rejected (insufficient_funds) · withdraw').first().waitFor()
-  await expect.poll(() => page.locator('main').innerText()).toContain('4321')
+  await expect.poll(() => page.locator('main').innerText(), { timeout: 30_000 }).toContain('4321')
 })
 
 test('a link leads to /docs, whose form runs a mutation', async () => {
@@ -161,5 +162,5 @@ test('a link leads to /docs, whose form runs a mutation', async () => {
   await press(page, 'Execute')
 
   const answer = page.locator('.live-responses-table')
-  expect(await answer.innerText()).toContain('"balance": 1234')
+  await expect.poll(() => answer.innerText(), { timeout: 30_000 }).toContain('"balance": 1234')
 })

@@ -110,5 +110,6 @@ function showControls(room: Room, me: Member | undefined, waiting: readonly Clic
   }
   for (const button of find('#items').querySelectorAll('button')) button.hidden = room.settled
   find('#settled').hidden = !room.settled
-  find('#settled').textContent = me ? `Settled. You pay ${won(shareOf(room, me))}.` : 'Settled.'
+  const summary = me ? `Settled. You pay ${won(shareOf(room, me))}.` : 'Settled.'
+  find('#settled').textContent = room.settled ? summary : ''
 }
