@@ -103,6 +103,12 @@ test('each status of each route is really given, and as the document says', asyn
 
   await using locks = createLocks({ redis: stores.redis, namespace: stores.namespace })
   const lease = await locks.acquire('room:flooded')
+  await ask(200, 'GET /admin/failures')
+  await ask(200, `GET /admin/search?q=${failed.id}`)
+  const { groups } = await ask(200, 'GET /admin/failures/groups')
+  for (const path of [`jobs/${failed.id}`, `failures/groups/${groups[0].id}`]) {
+    for (const change of ['dismiss', 'restore']) await ask(200, `POST /admin/${path}/${change}`)
+  }
   const retry = await ask(202, `POST /admin/jobs/${failed.id}/retry`)
   await ask(200, 'GET /admin/keys/room:flooded')
   await lease.release()

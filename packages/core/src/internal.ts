@@ -47,6 +47,7 @@ export {
   jobFilterNames,
   type KeyQuery,
   lineOrders,
+  maxFailureGroups,
   maxPageSize,
   type RunNowOptions,
   type ScheduleQuery,
@@ -54,6 +55,7 @@ export {
 } from './operations/queries.ts'
 export { mutationPausedReason, type Reason, reasonCodes } from './operations/reason.ts'
 export { retriesOf } from './operations/retries.ts'
+export * from './operations/search.ts'
 export type {
   AttemptError,
   JobDetail,

@@ -6,6 +6,7 @@ import { actionRoutes } from './action-routes.ts'
 import { noteUserName } from './actor.ts'
 import { type AdminTokens, adminGuard, sameOriginOnly } from './admin-guard.ts'
 import { consoleRoutes } from './console/console-routes.ts'
+import { failureRoutes } from './failure-routes.ts'
 import { mutationRoutes } from './mutation-routes.ts'
 import { operatorRoutes } from './operator-routes.ts'
 import { scheduleRoutes } from './schedule-routes.ts'
@@ -44,6 +45,7 @@ export async function adminRoutes(
 
   const homeOf = publicPathOf(server, basePath)
   await server.register(operatorRoutes, { operator, homeOf })
+  await server.register(failureRoutes, { operator })
   await server.register(scheduleRoutes, { operator })
   await server.register(mutationRoutes, { operator })
   await server.register(actionRoutes, { operator })

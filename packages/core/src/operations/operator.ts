@@ -52,6 +52,7 @@ import {
 } from './queries.ts'
 import { type Reason, RedisInspector, reasonFor, unknownKeyReason } from './reason.ts'
 import { retriesOf, retryFor, retryIdOf } from './retries.ts'
+import { JobSearcher } from './search.ts'
 import {
   detailOf,
   type JobDetail,
@@ -108,6 +109,7 @@ export class Operator implements AsyncDisposable {
   readonly actions: ActionRecord
   readonly failures: FailureOperator
   readonly waits: JobWaits
+  readonly search: JobSearcher
   readonly #app: App
   readonly #stores: Stores
   readonly #ownsStores: boolean
@@ -132,6 +134,7 @@ export class Operator implements AsyncDisposable {
     this.actions = new ActionRecord(this.pool)
     this.failures = new FailureOperator(this)
     this.waits = new JobWaits(this.pool, (line) => this.reason(line))
+    this.search = new JobSearcher(this)
   }
 
   /** Throws if Postgres is unreachable. */

@@ -89,7 +89,7 @@ export const aNumberCursor: z.ZodType<number> = z
   .transform(Number)
 
 const aGroupId = z.string().regex(/^[\da-f]{16}$/, 'expected the id of a group of failures')
-const maxGroups = 100
+export const maxFailureGroups = 100
 
 /** Tests whether a text in lower case is a job's id or its start, with or without hyphens. */
 export function isIdPrefix(text: string): boolean {
@@ -120,7 +120,7 @@ const failureGroupQuerySchema = z.strictObject({
   state: z.enum(failureStates).default('open'),
   mutation: aText.optional(),
   errorGroup: aGroupId.optional(),
-  limit: z.coerce.number().int().min(1).max(maxGroups).default(defaultPageSize),
+  limit: z.coerce.number().int().min(1).max(maxFailureGroups).default(defaultPageSize),
 })
 
 const failureQuerySchema = failureGroupQuerySchema.extend({

@@ -1,5 +1,6 @@
 import { limits } from '@inturn/client'
 import type { JobDetail, JobWait } from '@inturn/core'
+import { attemptErrors } from './attempt-errors.ts'
 import { type Content, type Html, html } from './html.ts'
 import { jobButtons, jobTable } from './job-table.ts'
 import type { Links } from './links.ts'
@@ -17,7 +18,6 @@ import {
   reasonLabels,
   section,
   statusBadge,
-  textBlock,
   when,
 } from './parts.ts'
 
@@ -78,7 +78,7 @@ function jobBody(job: JobDetail, waits: Content, links: Links): Html {
       Version: job.version,
     })}
     ${followUps.length > 0 && section('Follow-ups', jobTable(links, { label: 'Follow-ups', jobs: followUps, empty: '' }))}
-    ${job.failure && section('Last failure', textBlock(job.failure))}
+    ${attemptErrors(job)}
     ${job.error !== null && section('Error', jsonBlock(job.error))}
     ${!forgotten && section('Input', jsonBlock(job.input))}
     ${!forgotten && status === 'committed' && section('Result', jsonBlock(job.result))}

@@ -1,4 +1,5 @@
 import type { JobSummary } from '@inturn/core'
+import { dismissButton } from './dismiss-button.ts'
 import { actionButton } from './forms.ts'
 import { type Content, type Html, html } from './html.ts'
 import type { Links } from './links.ts'
@@ -50,12 +51,13 @@ function noteOn({ status, code, lastError, dueAt, nextAttemptAt }: JobSummary): 
 export function jobButtons(job: JobSummary, links: Links): Content {
   const { id, status, retriedAs, forgotten } = job
   if (retriedAs) return jobLink(retriedAs, links, 'Retried')
-  if (forgotten) return html`<small>Forgotten</small>`
+  if (forgotten) return [html`<small>Forgotten</small>`, dismissButton(job, links)]
   const query = { job: id }
   const opensRetry = links.parameter('job') === id ? 'true' : undefined
   return [
     status === 'failed' &&
       actionButton(links, { action: 'retry', query: { ...query, opensRetry }, label: 'Retry' }),
+    dismissButton(job, links),
     status === 'pending' &&
       actionButton(links, { action: 'cancel', query, label: 'Cancel', confirm: 'Cancel job' }),
   ]

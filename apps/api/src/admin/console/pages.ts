@@ -1,4 +1,6 @@
+import { failuresPage } from './failures-page.ts'
 import { jobPage } from './job-page.ts'
+import { jobsPage } from './jobs-page.ts'
 import { keyPage } from './key-page.ts'
 import { keysPage } from './keys-page.ts'
 import type { Page } from './page.ts'
@@ -10,7 +12,9 @@ export const pages: readonly [Page, ...Page[]] = [
   keysPage,
   keyPage,
 
+  jobsPage,
   jobPage,
+  failuresPage,
   schedulesPage,
   schedulePage,
   searchPage,
