@@ -7,7 +7,7 @@ import { inturnApi } from 'inturn/api'
 import { createLocks } from 'inturn/locks'
 import { startWorker } from 'inturn/worker'
 import postgres from 'postgres'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import app from './app.ts'
 import { checkReplies } from './replies.ts'
 
@@ -122,6 +122,11 @@ test('each status of each route is really given, and as the document says', asyn
   await ask(200, 'GET /admin/mutations')
   await ask(200, 'GET /admin/mutations/book')
   await ask(200, 'POST /admin/mutations/book/resume')
+  const run = await ask(200, 'POST /admin/bulk?action=retry&key=room:none')
+  await ask(200, `GET /admin/bulk/${run.id}`)
+  await vi.waitFor(() => ask(200, `POST /admin/bulk/${run.id}/start`), 10_000)
+  await ask(200, `POST /admin/bulk/${run.id}/stop`)
+  await ask(200, 'GET /admin/bulk')
   await ask(200, 'GET /admin/actions')
   await ask(200, `DELETE /admin/jobs/${waiting.id}`)
   await ask(200, 'POST /admin/keys/room:paused/resume')
@@ -141,6 +146,7 @@ test('each status of each route is really given, and as the document says', asyn
 
   const guarded = operations
     .filter((operation) => !open.includes(operation))
+    .map((operation) => operation.replace(/^POST \/admin\/bulk$/, '$&?action=retry'))
     .map((operation) =>
       operation.replace('{id}', failed.id).replace('{key}', 'room:9').replace('{name}', 'book'),
     )

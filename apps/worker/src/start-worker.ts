@@ -1,6 +1,7 @@
 // Builds a worker from its parts, and shuts them down in order. The scheduler decides which keys
 // get a lease and a slot, the executor runs their jobs, and maintenance runs beside them.
 
+import { setMaxListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { checkOptions } from '@inturn/common'
 import {
@@ -22,6 +23,7 @@ import { createWorkerLeases } from '@inturn/locks'
 import { z } from 'zod'
 import { Executor } from './executor/executor.ts'
 import { catchStrayErrors } from './executor/stray-work.ts'
+import { runBulkRuns } from './maintenance/bulk-runs.ts'
 import { runHeartbeat } from './maintenance/heartbeat.ts'
 import { runHistory } from './maintenance/history.ts'
 import { OnEndRunner } from './maintenance/on-end.ts'
@@ -128,6 +130,8 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     onError: (error) => stores.redisOutage.recordFailure(error),
   })
   const maintenance = new AbortController()
+  // Every loop below listens to the signal, and Node would warn of a leak beyond ten listeners.
+  setMaxListeners(0, maintenance.signal)
   const onFault = (error: unknown): void => reporter.fault(error)
   const fleet = { size: 1 }
   const parts = { app, stores, leases, retentionMs, fleet, stopped: maintenance.signal, onFault }
@@ -137,6 +141,7 @@ export async function startWorker(options: WorkerOptions): Promise<Worker> {
     runSchedules,
     runDeclarations,
     runPruner,
+    runBulkRuns,
     runHeartbeat,
     runHistory,
   ]) {

@@ -247,9 +247,10 @@ export const bulkRuns = inturn.table('bulk_runs', {
   /** The count continues below this sequence number. */
   countFrom: int8('count_from'),
   total: integer('total').notNull().default(0),
+  remaining: integer('remaining').notNull().default(0),
   done: integer('done').notNull().default(0),
-  skipped: integer('skipped').notNull().default(0),
   createdAt: timestamptz('created_at').notNull().default(clockTimestamp),
+  countedAt: timestamptz('counted_at'),
   startedAt: timestamptz('started_at'),
   /** When the run last changed. Another process continues a run that has stood still. */
   touchedAt: timestamptz('touched_at').notNull().default(clockTimestamp),

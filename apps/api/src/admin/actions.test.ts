@@ -87,6 +87,17 @@ describe('mutations', () => {
     expect(world.ran).toEqual(['elsewhere', 'paused', 'behind'])
   })
 
+  test('a job of a paused one says so from behind other jobs too', async () => {
+    const { admin, read, submit } = await startAdminFixture()
+    await admin('POST', '/mutations/work/pause')
+    const [first, second] = [await submit('fail', 'k'), await submit('work', 'k')]
+    expect((await read(`/jobs/${first}`)).waiting.code).toBe('no_workers')
+    expect((await read(`/jobs/${second}`)).waiting).toMatchObject({
+      code: 'mutation_paused',
+      ahead: 1,
+    })
+  })
+
   test('are listed if the app knows them or they have jobs, and no other can be paused', async () => {
     const { admin, read, submit, db } = await startAdminFixture()
     await submit('work', 'k')

@@ -5,6 +5,7 @@ import { hasFixedPath, publicPathOf } from '../paths.ts'
 import { actionRoutes } from './action-routes.ts'
 import { noteUserName } from './actor.ts'
 import { type AdminTokens, adminGuard, sameOriginOnly } from './admin-guard.ts'
+import { bulkRoutes } from './bulk-routes.ts'
 import { consoleRoutes } from './console/console-routes.ts'
 import { failureRoutes } from './failure-routes.ts'
 import { mutationRoutes } from './mutation-routes.ts'
@@ -48,6 +49,7 @@ export async function adminRoutes(
   await server.register(failureRoutes, { operator })
   await server.register(scheduleRoutes, { operator })
   await server.register(mutationRoutes, { operator })
+  await server.register(bulkRoutes, { operator })
   await server.register(actionRoutes, { operator })
   await server.register(consoleRoutes, { gateway, operator, homeOf })
   // Bull Board is imported only here, because it is slow to load and only `/admin` needs it.

@@ -19,7 +19,7 @@ export function addOperatorCommands(inturn: Command): void {
     return (await status()).showStatus
   })
 
-  const ofJobs = group(inturn, 'jobs', 'list, show, retry and cancel jobs')
+  const ofJobs = group(inturn, 'jobs', 'list, show, retry, cancel and run jobs')
   paged(add(ofJobs, 'list', 'list jobs, newest first', async () => (await jobs()).listJobs))
     .option(
       '--status <status>',
@@ -41,6 +41,7 @@ export function addOperatorCommands(inturn: Command): void {
     .option('--all', 'all failed jobs, oldest first')
     .addOption(new Option('--status <status>', 'the same as --all').choices(['failed']))
   add(ofJobs, 'cancel <ids...>', 'cancel pending jobs', async () => (await changes()).cancelJobs)
+  add(ofJobs, 'run <ids...>', "end jobs' delays or backoffs", async () => (await changes()).runJobs)
 
   const ofKeys = group(inturn, 'keys', 'list, show, pause and resume keys')
   paged(
@@ -60,13 +61,63 @@ export function addOperatorCommands(inturn: Command): void {
   add(ofKeys, 'pause <key>', 'stop starting the jobs of a key', async () => (await keys()).pauseKey)
   add(ofKeys, 'resume <key>', 'resume a paused key', async () => (await keys()).resumeKey)
 
+  addMutationCommands(inturn)
+  addBulkCommands(inturn)
   addScheduleCommands(inturn)
+
+  paged(
+    add(inturn, 'actions', 'list what operators have done, newest first', async () => {
+      return (await import('./actions.ts')).listActions
+    }),
+  )
+    .option('--name <action>', 'only this action, such as key.pause', singleValue)
+    .option('--target <text>', 'only actions on this job id, key or name', singleValue)
 
   add(inturn, 'forget', "erase the data of a caller's or a key's ended jobs", async () => {
     return (await import('./forget.ts')).forgetData
   })
     .option('--caller <id>', 'the caller id that authenticate returned', singleValue)
     .option('--key <key>', 'every job that has this key, and all its events', singleValue)
+}
+
+function addMutationCommands(inturn: Command): void {
+  const parent = group(inturn, 'mutations', 'list, pause and resume mutations')
+  const command = (usage: string, summary: string, name: keyof typeof import('./mutations.ts')) =>
+    add(parent, usage, summary, async () => (await import('./mutations.ts'))[name])
+
+  command('list', 'list mutations, with their jobs by status', 'listMutations')
+  command('pause <name>', 'stop starting the jobs of a mutation', 'pauseMutation')
+  command('resume <name>', 'resume a paused mutation', 'resumeMutation')
+}
+
+function addBulkCommands(inturn: Command): void {
+  const parent = group(inturn, 'bulk', 'retry or cancel all jobs that match a filter')
+  const bulk = () => import('./bulk.ts')
+  const filtered = (command: Command): Command =>
+    command
+      .option('--mutation <name>', 'only jobs of this mutation', singleValue)
+      .option('--key <key>', 'only jobs with this key', singleValue)
+      .option('--key-prefix <text>', 'only jobs with a key that starts with this', singleValue)
+      .option('--caller <id>', 'only jobs of this caller', singleValue)
+      .option('--all', 'use no filter')
+      .option('--yes', 'start the run after the count, and wait for its end')
+
+  filtered(
+    add(parent, 'retry', 'count failed jobs to retry', async () => (await bulk()).countRetries),
+  )
+    .option('--error-group <id>', 'only jobs in this group of failures', singleValue)
+    .option('--failure-state <state>', 'open (the default) or dismissed', singleValue)
+  filtered(
+    add(parent, 'cancel', 'count pending jobs to cancel', async () => (await bulk()).countCancels),
+  )
+  add(
+    parent,
+    'start <id>',
+    'act on the counted jobs, and wait for the end',
+    async () => (await bulk()).startRun,
+  )
+  add(parent, 'show <id>', 'show the progress of a run', async () => (await bulk()).showRun)
+  add(parent, 'stop <id>', 'stop a run for good', async () => (await bulk()).stopRun)
 }
 
 function addScheduleCommands(inturn: Command): void {

@@ -1,7 +1,8 @@
 import { printable } from '@inturn/common'
-import { ProblemError } from '@inturn/core'
+import { type JobFilter, ProblemError } from '@inturn/core'
+import { countJobs, startAndWait } from './bulk.ts'
 import { exitCodes } from './exit-codes.ts'
-import { type Action, wrongUsage } from './session.ts'
+import { type Action, type Session, wrongUsage } from './session.ts'
 import { counted } from './text.ts'
 
 interface Refused {
@@ -23,11 +24,12 @@ export const retryJobs: Action = async (session, given, { mutation, key, all, st
     throw wrongUsage('Give either the ids of jobs, or --mutation, --key or --all.')
   }
   const operator = await session.operator()
-  const ids = isByFilter ? await operator.failedIds({ mutation, key }) : given
-  const { done: retried, refused } = await eachJob(ids, async (id): Promise<Retried> => {
-    const { job, duplicate } = await operator.retry(id, session.actor)
-    return { id, retriedAs: job.id, duplicate }
-  })
+  const { done: retried, refused } = isByFilter
+    ? await retryMatching(session, { mutation, key })
+    : await eachJob(given, async (id): Promise<Retried> => {
+        const { job, duplicate } = await operator.retry(id, session.actor)
+        return { id, retriedAs: job.id, duplicate }
+      })
   const before = retried.filter(({ duplicate }) => duplicate).length
   const lines = retried.map(
     ({ id, retriedAs, duplicate }) =>
@@ -40,6 +42,41 @@ export const retryJobs: Action = async (session, given, { mutation, key, all, st
     // A filter also matches forgotten jobs, which are refused for as long as they are retained. So
     // a refusal fails the command only if the job was named by its id.
     exitCode: refused.length > 0 && !isByFilter ? exitCodes.refused : exitCodes.done,
+  }
+}
+
+/** Retries the jobs in one bulk run, and compares them before and after it to report on each. */
+async function retryMatching(
+  session: Session,
+  filter: JobFilter,
+): Promise<{ done: Retried[]; refused: Refused[] }> {
+  const operator = await session.operator()
+  const run = await countJobs(session, { ...filter, action: 'retry' })
+  const before = await operator.failedJobs(filter)
+  const wasRetried = new Set(before.filter((job) => job.retriedAs).map(({ id }) => id))
+  if (run.total > 0) await startAndWait(session, run.id)
+  const [done, refused] = [[] as Retried[], [] as Refused[]]
+  for (const job of run.total > 0 ? await operator.failedJobs(filter) : before) {
+    const { id, retriedAs } = job
+    const refuse = (message: string) => refused.push({ id, code: 'not_retryable', message })
+    if (retriedAs) done.push({ id, retriedAs, duplicate: wasRetried.has(id) })
+    else if (job.forgotten) refuse('The input of this job has been forgotten.')
+    else if (job.failureState === 'dismissed')
+      refuse('This failure was dismissed. Retry it by its id.')
+  }
+  return { done, refused }
+}
+
+export const runJobs: Action = async (session, ids) => {
+  const operator = await session.operator()
+  const { done: ready, refused } = await eachJob(ids, async (id) => ({
+    id: (await operator.runNow(id, {}, session.actor)).id,
+  }))
+  const lines = ready.map(({ id }) => `${id} runs as soon as it is first in line`)
+  return {
+    value: { ready, refused },
+    text: () => [...lines, ...refused.map(refusalLine)].join('\n'),
+    exitCode: refused.length > 0 ? exitCodes.refused : exitCodes.done,
   }
 }
 

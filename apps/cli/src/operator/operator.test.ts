@@ -1,3 +1,4 @@
+import { userInfo } from 'node:os'
 import { builtCommand, startCommand, startInturn } from '@inturn/test-support/command'
 import { freePort, freshDatabase, freshFolder } from '@inturn/test-support/stores'
 import { linkedProject, writeFiles } from '@inturn/test-support/user-project'
@@ -59,6 +60,26 @@ test('failed jobs are listed by the page, and retried oldest first and once', as
     retried: [{ duplicate: true }],
     refused: [{ id: committed.id, code: 'not_retryable' }],
   })
+})
+
+test('a mutation is paused, its jobs are run and cancelled in bulk, and all is recorded', async () => {
+  const { inturn, work, run, json } = await setUp()
+  const delayed = await inturn.submit('echo', { key: 'a' }, { delayMs: 3_600_000 })
+  await inturn.submit('echo', { key: hostile })
+  expect((await run('mutations', 'pause', 'echo')).stdout).toMatch(/^echo +\d+s +0 +2 /m)
+  await work()
+  expect(await json('jobs', 'run', delayed.id)).toMatchObject({ ready: [{ id: delayed.id }] })
+
+  const counted = await json('bulk', 'cancel', '--key-prefix', 'k')
+  expect(counted).toMatchObject({ status: 'counted', total: 1, done: 0 })
+  expect(await json('bulk', 'start', counted.id)).toMatchObject({ status: 'done', done: 1 })
+  expect((await json('bulk', 'cancel', '--yes')).exit).toBe(2)
+  await run('mutations', 'resume', 'echo')
+  expect((await delayed.outcome()).status).toBe('committed')
+
+  const names = ['mutation.resume', 'bulk.cancel', 'job.run', 'mutation.pause']
+  const by = { via: 'command', user: userInfo().username }
+  expect((await json('actions')).actions).toMatchObject(names.map((name) => ({ name, ...by })))
 })
 
 test('a key is paused, explained, relieved of a job and resumed', async () => {

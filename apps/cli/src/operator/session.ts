@@ -27,6 +27,9 @@ export interface Flags extends Partial<Record<keyof JobFilter, string>> {
   json?: boolean
   app?: string | false
   all?: boolean
+  yes?: boolean
+  name?: string
+  target?: string
   by?: string
   prefix?: string
   skipMissed?: boolean

@@ -35,6 +35,7 @@ import { ScheduleOperator } from '../schedules/operator.ts'
 import type { Health } from '../stores/readiness.ts'
 import { type StoreOptions, Stores } from '../stores/stores.ts'
 import { ActionRecord } from './actions.ts'
+import { BulkOperator } from './bulk.ts'
 import { FailureOperator } from './failures.ts'
 import type { WorkerHeartbeat } from './heartbeats.ts'
 import { resolveFilter } from './job-search.ts'
@@ -106,6 +107,7 @@ export class Operator implements AsyncDisposable {
   readonly history: HistoryReader
   readonly workers: WorkerOperator
   readonly mutations: MutationOperator
+  readonly bulk: BulkOperator
   readonly actions: ActionRecord
   readonly failures: FailureOperator
   readonly waits: JobWaits
@@ -131,6 +133,7 @@ export class Operator implements AsyncDisposable {
       turns: this.#stores.turns,
       redis: this.#redis,
     })
+    this.bulk = new BulkOperator(this.#app, this.pool, this.#stores)
     this.actions = new ActionRecord(this.pool)
     this.failures = new FailureOperator(this)
     this.waits = new JobWaits(this.pool, (line) => this.reason(line))
@@ -173,19 +176,16 @@ export class Operator implements AsyncDisposable {
     }
   }
 
-  /**
-   * Returns the ids of all matching failed jobs, oldest first, which is the order in which to retry
-   * them.
-   */
-  async failedIds(filter: Omit<JobFilter, 'status'> = {}): Promise<string[]> {
-    const ids: string[] = []
+  /** Returns all matching failed jobs, oldest first. */
+  async failedJobs(filter: Omit<JobFilter, 'status'> = {}): Promise<JobSummary[]> {
+    const jobs: JobSummary[] = []
     let cursor: string | undefined
     do {
       const page = await this.jobs({ ...filter, status: 'failed', cursor, limit: maxPageSize })
-      ids.push(...page.jobs.map(({ id }) => id))
+      jobs.push(...page.jobs)
       cursor = page.next ?? undefined
     } while (cursor)
-    return ids.reverse()
+    return jobs.reverse()
   }
 
   async job(id: string): Promise<JobDetail> {
@@ -284,6 +284,7 @@ export class Operator implements AsyncDisposable {
   }
 
   async close(): Promise<void> {
+    await this.bulk.close()
     await Promise.all([
       closePool(this.pool),
       this.#redis.close(),

@@ -3,19 +3,20 @@
 
 import {
   listFailingOnEndCalls,
+  listMutationPauses,
   type Pool,
   readLinesOfJob,
   readOnEndCall,
   type StoredOnEndCall,
 } from '@inturn/db'
 import { AheadCounter } from '../jobs/ahead-counter.ts'
-import { type Reason, reasonCodes } from './reason.ts'
+import { mutationPausedReason, type Reason, reasonCodes } from './reason.ts'
 import type { JobSummary, KeySummary } from './views.ts'
 
 export const waitCodes = ['delayed', ...reasonCodes] as const
 
 export interface JobWait {
-  /** This is `delayed`, or else the reason of `key`. */
+  /** This is `delayed` or `mutation_paused`, or else the reason of `key`. */
   code: (typeof waitCodes)[number]
   message: string
   /** The key that holds the job up. It is null while the job is delayed. */
@@ -54,7 +55,7 @@ export class JobWaits {
     return (await listFailingOnEndCalls(this.#pool, maxListedOnEndCalls)).map(viewOf)
   }
 
-  async #waitOf({ id, dueAt }: JobSummary): Promise<JobWait | null> {
+  async #waitOf({ id, mutation, dueAt }: JobSummary): Promise<JobWait | null> {
     if (dueAt) {
       const message = `The job is delayed, and joins its lines at ${dueAt}.`
       return { code: 'delayed', message, key: null, ahead: null }
@@ -65,13 +66,18 @@ export class JobWaits {
     const line = lines.find(({ pausedAt }) => pausedAt) ?? notFirstIn[0] ?? lines[0]
     if (!line) return null
     const { key, seq, pausedAt, pausedBy } = line
-    const [reason, ahead] = await Promise.all([
+    const [reason, ahead, pauses] = await Promise.all([
       this.#reasonOf({ key, paused: pausedAt && { at: pausedAt.toISOString(), jobId: pausedBy } }),
       this.#aheadCounter.count(
         notFirstIn.map((other) => other.key),
         seq,
       ),
+      listMutationPauses(this.#pool),
     ])
+    // The key's reason is about its first job, which may be of another mutation.
+    if (!line.isFirst && !pausedAt && pauses.some((pause) => pause.mutation === mutation)) {
+      return { ...mutationPausedReason(mutation), key, ahead }
+    }
     // A job that is first in all its lines can still wait for a lease on another of its keys.
     const leasedKey = line.isFirst ? reason.keys?.[0] : undefined
     const { code, message } = leasedKey

@@ -37,7 +37,8 @@ export async function cancelPending(
     'cancelled',
     // FOR UPDATE would skip a running job that a worker has locked against expiry.
     sql`where ${job()} and ${obstacle()} is null for no key update skip locked`,
-    sql`select coalesce(${obstacle()}, 'busy') as obstacle from inturn.jobs where ${job()}`,
+    sql<{ obstacle: CancelObstacle }[]>`
+      select coalesce(${obstacle()}, 'busy') as obstacle from inturn.jobs where ${job()}`,
     operator && recordAction(sql, { name: 'job.cancel', target: id, by: operator }, endedHere(sql)),
   )
   return cancelled ?? remaining?.obstacle
@@ -45,14 +46,14 @@ export async function cancelPending(
 
 /**
  * Cancels those of the jobs that an operator may cancel without waiting, and runs `afterwards` in the
- * same transaction.
+ * same transaction. Returns the cancelled jobs, and the rows of `afterwards`.
  */
-export async function cancelAllPending(
+export async function cancelAllPending<Row extends object>(
   sql: Pool,
   ids: readonly string[],
-  afterwards: Statement,
-): Promise<JobEndedWithoutRun[]> {
-  const [cancelled] = await endWithoutRunning(
+  afterwards: Statement<Row>,
+): Promise<[JobEndedWithoutRun[], Row[]]> {
+  return await endWithoutRunning(
     sql,
     'cancelled',
     sql`
@@ -60,7 +61,6 @@ export async function cancelAllPending(
         and not (began and started) for no key update skip locked`,
     afterwards,
   )
-  return cancelled
 }
 
 /** Selects the id of each job that the current transaction has cancelled or expired. */
@@ -91,13 +91,13 @@ export async function expireOverdue(
 // The jobs are locked in a statement of their own. The next statement's snapshot then includes
 // whatever the previous holder of a job's lock wrote: the job's rows in its lines if it fell due,
 // or the pause that it caused.
-async function endWithoutRunning(
+async function endWithoutRunning<Row extends object>(
   sql: Pool,
   status: 'cancelled' | 'expired',
   selection: Statement,
-  afterwards: Statement,
+  afterwards: Statement<Row>,
   record?: Statement,
-): Promise<[JobEndedWithoutRun[], Record<string, CancelObstacle>[]]> {
+): Promise<[JobEndedWithoutRun[], Row[]]> {
   const [, ended, after] = await runAllPinned(sql, [
     sql`
       select set_config('inturn.ending', array(
@@ -132,5 +132,5 @@ async function endWithoutRunning(
     afterwards,
     ...(record ? [record] : []),
   ])
-  return [ended, after as Record<string, CancelObstacle>[]]
+  return [ended, after as Row[]]
 }

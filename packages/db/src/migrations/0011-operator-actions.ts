@@ -22,9 +22,10 @@ create table inturn.bulk_runs (
   step       integer not null default 0,
   count_from bigint,
   total      integer not null default 0,
+  remaining  integer not null default 0,
   done       integer not null default 0,
-  skipped    integer not null default 0,
   created_at timestamptz not null default clock_timestamp(),
+  counted_at timestamptz,
   started_at timestamptz,
   touched_at timestamptz not null default clock_timestamp()
 );

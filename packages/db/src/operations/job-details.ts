@@ -123,6 +123,30 @@ export async function readEntries(pool: Pool, ids: readonly string[]): Promise<J
 }
 
 /**
+ * Reads jobs in the order of `ids`, until their inputs reach `maxBytes`, and without their outcomes.
+ * `reached` is how many of the ids it has covered, including those of jobs that are gone.
+ */
+export async function readDetailsWithin(
+  pool: Pool,
+  ids: readonly string[],
+  maxBytes: number,
+): Promise<{ jobs: JobDetails[]; reached: number }> {
+  const fields = { ...detailsFields, outcomeJson: sql`null`, failure: sql`null` }
+  const rows = await runPinned(
+    pool,
+    pool<(JobDetails | { id: null })[]>`
+      select ${selectList(pool, fields)} from (
+        select job.*, n, coalesce(sum(bytes) over earlier, 0) as bytes_before
+        from unnest(${[...ids]}::uuid[]) with ordinality asked(id, n)
+          left join lateral (select * from inturn.jobs where id = asked.id limit 1) job on true
+        window earlier as (order by n rows between unbounded preceding and 1 preceding)
+      ) job
+      where bytes_before < ${maxBytes} order by n`,
+  )
+  return { jobs: rows.filter((row) => row.id !== null), reached: rows.length }
+}
+
+/**
  * Returns a job's follow-ups, without those of an earlier job that had the same id and was pruned.
  */
 export async function readFollowUps(pool: Pool, parentId: string): Promise<JobEntry[]> {

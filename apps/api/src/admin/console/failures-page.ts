@@ -1,6 +1,7 @@
 import type { BoundedCount, FailureGroup, FailureGroups, JobSummary } from '@inturn/core'
 import { type FailureChange, type FailureState, maxExaminedGroups } from '@inturn/db'
 import { attemptErrorsStyle } from './attempt-errors.ts'
+import { bulkButton } from './bulk-page.ts'
 import { actionButton, filterForm, selectField } from './forms.ts'
 import { type Content, type Html, html } from './html.ts'
 import { jobButtons, jobCell } from './job-table.ts'
@@ -44,7 +45,7 @@ export const failuresPage: Page = {
     const body = html`
       ${pageHeading('Failures', stateTabs(links, counts), 'A failure is open until someone retries or dismisses it.')}
       ${!errorGroup && filterForm(links, 'failures', selectField(links, 'mutation', 'Mutation', mutations), { state: query.state })}
-      ${errorGroup ? section('Group', groups, html`<a class="button" href="${allGroups}">All groups</a>`) : section('Groups', groups)}
+      ${errorGroup ? section('Group', groups, html`<a class="button" href="${allGroups}">All groups</a>`) : section('Groups', groups, jobs.length > 0 && bulkButton({ mutation, failureState: state }, links))}
       ${section('Latest failures', [failureTable(jobs, state, links), paging(links, next, 'latest-failures')])}`
     return { title: 'Failures', body, refreshMs: 5_000 }
   },
@@ -128,6 +129,7 @@ function groupButtons(group: FailureGroup, state: FailureState, links: Links): C
   // `until` spares the failures that come after the operator has looked.
   const query = { errorGroup: group.id, until: group.lastFailedAt }
   return [
+    bulkButton({ mutation: group.mutation, errorGroup: group.id, failureState: state }, links),
     state === 'open' &&
       actionButton(links, { action: 'dismiss-group', query, label: 'Dismiss all' }),
     state === 'dismissed' &&

@@ -20,6 +20,7 @@ import {
   statusBadge,
   when,
 } from './parts.ts'
+import { runNow } from './run-now.ts'
 
 export const jobPage: Page = {
   name: 'job',
@@ -31,6 +32,7 @@ export const jobPage: Page = {
     return { title: `Job ${job.id}`, body: jobBody(job, waits, links) }
   },
   actions: {
+    'run-now': runNow,
     async cancel({ operator, actor, query }) {
       const { id, mutation } = await operator.cancel(query.job ?? '', actor)
       return { done: `Cancelled the ${mutation} job ${id}.` }

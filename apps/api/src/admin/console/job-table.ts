@@ -4,6 +4,7 @@ import { actionButton } from './forms.ts'
 import { type Content, type Html, html } from './html.ts'
 import type { Links } from './links.ts'
 import { jobLink, keyLinks, statusBadge, when } from './parts.ts'
+import { runNowButton } from './run-now.ts'
 import { table } from './table.ts'
 
 const keysPerRow = 3
@@ -58,6 +59,7 @@ export function jobButtons(job: JobSummary, links: Links): Content {
     status === 'failed' &&
       actionButton(links, { action: 'retry', query: { ...query, opensRetry }, label: 'Retry' }),
     dismissButton(job, links),
+    runNowButton(job, links),
     status === 'pending' &&
       actionButton(links, { action: 'cancel', query, label: 'Cancel', confirm: 'Cancel job' }),
   ]

@@ -1,5 +1,6 @@
 import { type JobFilter, jobFilterNames } from '@inturn/core'
 import { storedStatuses } from '@inturn/db'
+import { bulkButton } from './bulk-page.ts'
 import { filterForm, selectField, textField } from './forms.ts'
 import { type Content, html } from './html.ts'
 import { jobTable } from './job-table.ts'
@@ -40,7 +41,7 @@ export const jobsPage: Page = {
       )
     const empty = next === null ? nothingFound(query, given.length > 0) : 'No job matches so far.'
     const body = html`
-      ${pageHeading('Jobs', clear, failureNote(query, links))}
+      ${pageHeading('Jobs', [bulkButton(filter, links), clear], failureNote(query, links))}
       ${filters(links, query, mutations)}
       ${stoppedEarly}
       ${jobTable(links, { label: 'Jobs', jobs, empty })}

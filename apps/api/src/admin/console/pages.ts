@@ -1,8 +1,11 @@
+import { actionsPage } from './actions-page.ts'
+import { bulkPage } from './bulk-page.ts'
 import { failuresPage } from './failures-page.ts'
 import { jobPage } from './job-page.ts'
 import { jobsPage } from './jobs-page.ts'
 import { keyPage } from './key-page.ts'
 import { keysPage } from './keys-page.ts'
+import { mutationsPage } from './mutations-page.ts'
 import type { Page } from './page.ts'
 import { schedulePage, schedulesPage } from './schedules-page.ts'
 import { searchPage } from './search-page.ts'
@@ -15,7 +18,14 @@ export const pages: readonly [Page, ...Page[]] = [
   jobsPage,
   jobPage,
   failuresPage,
+
+  mutationsPage,
+
   schedulesPage,
   schedulePage,
+
+  actionsPage,
+  bulkPage,
+
   searchPage,
 ]
