@@ -59,6 +59,11 @@ test('in Bull Board, removing the first in line frees the rest, and a retry runs
   await act(page, retry)
   await page.getByText('fail · retried').waitFor()
   await expect.poll(() => world.ran, soon).toEqual(['second'])
+  const byBoard = { via: 'board', user: 'any' }
+  expect((await read('/actions')).actions).toMatchObject([
+    { name: 'job.retry', ...byBoard },
+    { name: 'job.cancel', ...byBoard },
+  ])
 })
 
 test('Retry on a job whose retry has failed says so, and a link leads to that retry', async () => {

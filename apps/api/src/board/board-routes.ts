@@ -7,9 +7,10 @@ import { ProblemError } from '@inturn/client'
 import type { Gateway, Operator } from '@inturn/core'
 import { describeError, isUnreachable } from '@inturn/db'
 import type { FastifyError, FastifyInstance } from 'fastify'
+import { actorOf } from '../admin/actor.ts'
 import { isReadOnly } from '../admin/admin-guard.ts'
 import { publicPathOf } from '../paths.ts'
-import { JobsAdapter, withRetryOnlyIfFailed } from './jobs-adapter.ts'
+import { currentActor, JobsAdapter, withRetryOnlyIfFailed } from './jobs-adapter.ts'
 import { drawableError, postgresIsDown, runOnRedis, warningScript, warningsOf } from './outages.ts'
 import { checkQuery, reasonToRefuse } from './refusals.ts'
 
@@ -34,6 +35,11 @@ export async function boardRoutes(
 ): Promise<void> {
   const { stores } = gateway
   await server.register(async (scope) => {
+    scope.addHook('preHandler', (request, _reply, done) => {
+      // Reads skip this, because on Node 20 an AsyncLocalStorage in use slows every promise.
+      if (request.method === 'PUT') currentActor.run(actorOf(request, 'board'), done)
+      else done()
+    })
     scope.addHook('preSerialization', async (_request, _reply, body: Reply) => {
       for (const queue of body.queues ?? []) queue.jobs = queue.jobs.map(withRetryOnlyIfFailed)
       return body.job ? { ...body, job: withRetryOnlyIfFailed(body.job) } : body

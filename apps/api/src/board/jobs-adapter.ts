@@ -1,6 +1,7 @@
 // Bull Board is built for BullMQ queues, but inturn's jobs are stored in Postgres. This adapter
 // presents them to Bull Board as one queue.
 
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { BaseAdapter } from '@bull-board/api/dist/queueAdapters/base.js'
 import type {
   AppJob,
@@ -13,7 +14,7 @@ import type {
   Status,
 } from '@bull-board/api/typings/app'
 import { ProblemError } from '@inturn/client'
-import type { Operator } from '@inturn/core'
+import type { Actor, Operator } from '@inturn/core'
 import { isJobId, maxPageSize, retriesOf, type Stores } from '@inturn/core'
 import type { JobDetails, StatusFilter } from '@inturn/db'
 import { countJobs, listJobDetails, maxCountedJobs, readJobDetails } from '@inturn/db'
@@ -51,6 +52,9 @@ const filtersOf = (wanted: JobStatus[]): StatusFilter[] =>
 interface BoardJobJson extends QueueJobJson {
   data: { retriedAs?: string; [name: string]: unknown }
 }
+
+/** Holds who sent the current request, since Bull Board passes no request to a job's methods. */
+export const currentActor: AsyncLocalStorage<Actor> = new AsyncLocalStorage()
 
 export class JobsAdapter extends BaseAdapter {
   readonly #stores: Stores
@@ -159,10 +163,10 @@ function toBoardJob(job: JobDetails, retriedAs: string | undefined, operator: Op
     promote: refuseChange,
     async remove() {
       if (job.status !== 'pending') throw new ProblemError('too_late', cannotRemoveEndedJob)
-      await operator.cancel(job.id)
+      await operator.cancel(job.id, currentActor.getStore())
     },
     async retry() {
-      const { job: retry, duplicate } = await operator.retry(job.id)
+      const { job: retry, duplicate } = await operator.retry(job.id, currentActor.getStore())
       if (!duplicate) return
       const state = retry.status === 'failed' ? 'failed too' : `is ${retry.status}`
       const detail = `This job has been retried already. Its retry, job ${retry.id}, ${state}. Follow “Open its retry”, beside this job’s id.`

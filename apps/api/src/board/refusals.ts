@@ -10,21 +10,20 @@ export const cannotRemoveEndedJob =
   'A job that has ended stays until retention prunes it, so that a repeat gets the same outcome.'
 
 const cannotReschedule =
-  'A job keeps its time and its place in line. Cancel it, and submit another.'
-const cannotPauseAll = 'Pause or resume a key in the console.'
-const cannotCancelInBulk =
-  'Accepted jobs are not dropped in bulk. Remove a waiting job to cancel it.'
+  'A job’s delay and place in line cannot be edited. Cancel it, and submit another.'
+const cannotPauseAll = 'Pause or resume a key or a mutation in the console.'
+const cannotCancelInBulk = 'Cancel in bulk in the console, or remove one waiting job to cancel it.'
 
 /** The reasons for refusing, keyed by the last segments of Bull Board's route. */
 const reasons: Record<string, string> = {
   add: 'Submit jobs at POST /mutations/{name}, which checks their input and their caller.',
   'update-data': 'The input of a job is fixed when it is accepted. Cancel it, and submit another.',
   'retry/:queueStatus':
-    'Retry in bulk with `inturn jobs retry`, which keeps the order of the jobs.',
+    'Retry in bulk with the console or `inturn jobs retry`, which keep the order of the jobs.',
   'clean/:queueStatus': `${cannotCancelInBulk} ${cannotRemoveEndedJob}`,
   empty: cannotCancelInBulk,
   obliterate: cannotCancelInBulk,
-  promote: cannotReschedule,
+  promote: 'To run a delayed job now, open it in the console.',
   delay: cannotReschedule,
   priority: cannotReschedule,
   pause: cannotPauseAll,
