@@ -136,6 +136,7 @@ test('each status of each route is really given, and as the document says', asyn
   for (const action of ['pause', 'run', 'resume']) {
     await ask(200, `POST /admin/schedules/nightly/${action}`)
   }
+  for (const path of ['overview', 'history', 'workers']) await ask(200, `GET /admin/${path}`)
   await ask(200, 'GET /admin/schedules')
   await ask(200, 'GET /admin/on-end-calls')
   await ask(200, 'GET /admin/schedules/nightly')

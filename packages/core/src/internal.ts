@@ -40,6 +40,7 @@ export * from './operations/heartbeats.ts'
 export * from './operations/job-search.ts'
 export * from './operations/mutations.ts'
 export * from './operations/operator.ts'
+export * from './operations/overview.ts'
 export {
   checkJobFilter,
   defaultPageSize,

@@ -10,6 +10,7 @@ import { consoleRoutes } from './console/console-routes.ts'
 import { failureRoutes } from './failure-routes.ts'
 import { mutationRoutes } from './mutation-routes.ts'
 import { operatorRoutes } from './operator-routes.ts'
+import { overviewRoutes } from './overview-routes.ts'
 import { scheduleRoutes } from './schedule-routes.ts'
 
 interface AdminOptions {
@@ -47,6 +48,7 @@ export async function adminRoutes(
   const homeOf = publicPathOf(server, basePath)
   await server.register(operatorRoutes, { operator, homeOf })
   await server.register(failureRoutes, { operator })
+  await server.register(overviewRoutes, { operator })
   await server.register(scheduleRoutes, { operator })
   await server.register(mutationRoutes, { operator })
   await server.register(bulkRoutes, { operator })

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { redisPrefix } from '@inturn/locks'
 import type { Stores } from '../stores/stores.ts'
 
@@ -42,6 +43,8 @@ export const heartbeatEveryMs = 1_000
 const heartbeatTtlMs = 4_000
 /** A worker reads Redis's clock this often, and uses its own clock to tell the time in between. */
 const clockReadEveryMs = 30_000
+/** Workers are listed without the database's id after this long, or Redis would seem to be down. */
+const databaseIdTimeoutMs = 750
 
 // The workers are in a sorted set, scored by when each heartbeat expires. The scripts use Redis's
 // clock, because hosts' clocks differ. A member never changes, so a worker's activity is in a key of
@@ -141,12 +144,13 @@ export class Heartbeats {
     const { link, databaseId } = this.#stores
     const [texts] = await Promise.all([
       link.run((client) => client.eval(listScript, 1, this.#key)),
-      databaseId.refresh(),
+      Promise.race([databaseId.refresh(), sleep(databaseIdTimeoutMs, null, { ref: false })]),
     ])
     const [ours, others]: [WorkerHeartbeat[], WorkerHeartbeat[]] = [[], []]
     for (const text of texts as string[]) {
       const { database = databaseId.last, ...worker } = JSON.parse(text)
-      ;(database === databaseId.last ? ours : others).push(worker)
+      // If Postgres has never answered this process, any worker may be one of its database.
+      ;(database === databaseId.last || databaseId.last === '' ? ours : others).push(worker)
     }
     return { ours, others }
   }

@@ -40,6 +40,7 @@ import { FailureOperator } from './failures.ts'
 import type { WorkerHeartbeat } from './heartbeats.ts'
 import { resolveFilter } from './job-search.ts'
 import { MutationOperator } from './mutations.ts'
+import { OverviewReader } from './overview.ts'
 import {
   checkJobQuery,
   checkKeyQuery,
@@ -104,6 +105,7 @@ export class Operator implements AsyncDisposable {
   /** The operator has a separate pool, so that a long read never delays callers. */
   readonly pool: Pool
   readonly schedules: ScheduleOperator
+  readonly overview: OverviewReader
   readonly history: HistoryReader
   readonly workers: WorkerOperator
   readonly mutations: MutationOperator
@@ -136,6 +138,12 @@ export class Operator implements AsyncDisposable {
     this.bulk = new BulkOperator(this.#app, this.pool, this.#stores)
     this.actions = new ActionRecord(this.pool)
     this.failures = new FailureOperator(this)
+    this.overview = new OverviewReader({
+      pool: this.pool,
+      stores: this.#stores,
+      redis: this.#redis,
+      failures: this.failures,
+    })
     this.waits = new JobWaits(this.pool, (line) => this.reason(line))
     this.search = new JobSearcher(this)
   }
