@@ -8,6 +8,8 @@ export interface ChartData {
   unit: 'count' | 'perSecond' | 'perMinute' | 'ms'
   /** If true, the series are drawn as areas on top of each other, the first at the bottom. */
   stacked?: boolean
+  /** If true, the scale is logarithmic, so that one spike does not flatten the rest. No value may be 0. */
+  logarithmic?: boolean
 }
 
 export interface Series {

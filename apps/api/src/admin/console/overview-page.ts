@@ -41,6 +41,8 @@ const outcomes = [
 ] as const
 /** A job or an `onEnd` that has waited this long needs attention, as in the alert rules. */
 const longWaitMs = 300_000
+/** The current period has no rate until this much of it has passed, since counts arrive 5 s apart. */
+const minCoveredMs = 15_000
 
 export const overviewPage: Page = {
   name: 'overview',
@@ -152,7 +154,7 @@ function needsAttention({ waiting, openFailures }: Overview, links: Links): Cont
   if (onEndMs > longWaitMs) {
     add(
       'warn',
-      html`An <code>onEnd</code> has not succeeded ${duration(onEndMs)} after its job ended. <code>inturn.on_end_calls</code> has its error.`,
+      html`An <a href="${links.page('keys')}"><code>onEnd</code> call</a> has not succeeded, ${duration(onEndMs)} after its job ended.`,
     )
   }
   return (
@@ -184,12 +186,11 @@ function chartsOf({ points, stepSeconds }: History, { waiting }: Overview): Char
   const perMinute = ({ at, ended, hadWorker }: HistoryPoint, status: keyof typeof ended) => {
     // Without a worker, the API may still have cancelled jobs.
     if (!hadWorker && Object.values(ended).every((count) => count === 0)) return null
-    // The last period has not ended. A few seconds of it say too little to be scaled up.
-    const coveredMs = Math.max(60_000, Math.min(stepMs, Date.now() - Date.parse(at)))
-    return ended[status] / (coveredMs / 60_000)
+    const coveredMs = Math.min(stepMs, Date.now() - Date.parse(at))
+    return coveredMs < minCoveredMs ? null : ended[status] / (coveredMs / 60_000)
   }
   const timing = (title: string, field: 'waitMs' | 'runMs'): Chart => ({
-    ...{ title, times, unit: 'ms' },
+    ...{ title, times, unit: 'ms', logarithmic: true },
     series: [
       { label: 'p50', color: 'teal', values: points.map((point) => point[field]?.p50 ?? null) },
       { label: 'p99', color: 'purple', values: points.map((point) => point[field]?.p99 ?? null) },

@@ -6,6 +6,23 @@ import { type ChartData, formatValue } from '../chart-data.ts'
 
 const heightPx = 180
 
+const linearScale: uPlot.Scale = { range: (_plot, _min, max) => [0, max > 0 ? max * 1.1 : 1] }
+const logScale: uPlot.Scale = {
+  distr: 3,
+  range: (_plot, min, max) => [
+    10 ** (Math.ceil(Math.log10(min || 2)) - 1),
+    10 ** (Math.floor(Math.log10(max || 2)) + 1),
+  ],
+}
+/** Only the powers of ten get a line and a label. */
+const logAxis: uPlot.Axis = {
+  splits(_plot, _axis, min, max) {
+    const [low, high] = [min, max].map((end) => Math.round(Math.log10(end))) as [number, number]
+    return Array.from({ length: high - low + 1 }, (_, index) => 10 ** (low + index))
+  },
+  filter: (_plot, splits) => splits,
+}
+
 interface Drawn {
   plot: uPlot
   data: ChartData
@@ -59,7 +76,7 @@ function pointsOf({ times, series, stacked }: ChartData): uPlot.AlignedData {
 }
 
 function optionsOf(data: ChartData, box: HTMLElement): uPlot.Options {
-  const { unit, stacked, series } = data
+  const { unit, stacked, logarithmic, series } = data
   const styles = getComputedStyle(box)
   const colorOf = (name: string): string => styles.getPropertyValue(`--${name}`).trim()
   const axis: uPlot.Axis = {
@@ -80,10 +97,15 @@ function optionsOf(data: ChartData, box: HTMLElement): uPlot.Options {
     padding: [12, 12, 0, 0],
     cursor: { y: false, drag: { x: false, y: false } },
     legend: { markers: { width: 0, fill: (_, index) => colorOf(series[index - 1]?.color ?? '') } },
-    scales: { y: { range: (_plot, _min, max) => [0, max > 0 ? max * 1.1 : 1] } },
+    scales: { y: logarithmic ? logScale : linearScale },
     axes: [
       { ...axis, size: 28, space: 70, grid: { show: false }, values: (_, at) => at.map(clockOf) },
-      { ...axis, size: 58, values: (_, ticks) => ticks.map((tick) => formatValue(tick, unit)) },
+      {
+        ...axis,
+        ...(logarithmic && logAxis),
+        size: 58,
+        values: (_, ticks) => ticks.map((tick) => formatValue(tick, unit)),
+      },
     ],
     bands: stacked ? series.slice(1).map((_, index) => ({ series: [index + 2, index + 1] })) : [],
     series: [
