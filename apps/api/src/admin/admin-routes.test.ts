@@ -178,10 +178,10 @@ test('the page shows what it can while lines cannot be read, and names a wrong p
     alter table inturn.line rename to places;
     create view inturn.line as select * from inturn.places where (
       select case when current_query() like '%group by key%' then pg_sleep(10) is null else true end)`)
-  const [overview, key] = await Promise.all(
-    ['', '?status=done&key=a'].map((query) => api.get(`/admin${query}`, bearer)),
+  const [keys, key] = await Promise.all(
+    ['/ui/keys', '?status=done&key=a'].map((query) => api.get(`/admin${query}`, bearer)),
   )
-  expect(overview.text).toMatch(/Jobs in line.*Longest lines.*took too long/s)
+  expect(keys.text).toMatch(/Jobs in line.*Longest lines.*took too long/s)
   expect([key.status, key.text]).toEqual([400, expect.stringContaining('status: Invalid option')])
 })
 
