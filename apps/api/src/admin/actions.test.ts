@@ -1,4 +1,4 @@
-import { forget } from '@inturn/core'
+import { connect, forget } from '@inturn/core'
 import { maxActions } from '@inturn/db'
 import { describe, expect, test } from 'vitest'
 import { adminToken, startAdminFixture } from './admin.fixture.ts'
@@ -147,6 +147,28 @@ describe('the record of actions', () => {
         ['mutation.resume', 'work'],
       ].map(([name, target]) => ({ name, target, via: 'api', user: 'ann' })),
     )
+  })
+
+  test("names who used Bull Board, and covers schedules' actions", async () => {
+    const { api, admin, read, submit, stores } = await startAdminFixture()
+    const id = await submit('work', 'k')
+    await api.send(`/admin/queues/api/queues/jobs/${id}/clean`, {
+      method: 'PUT',
+      headers: basic('bo'),
+    })
+    await using inturn = connect(stores)
+    await inturn.schedule('s', 'work', { key: 'k' }, { cron: '0 2 1 1 *' })
+    for (const action of ['pause', 'pause', 'run', 'resume?skipMissed=true']) {
+      await admin('POST', `/schedules/s/${action}`)
+    }
+    await admin('DELETE', '/schedules/s')
+    expect((await read('/actions')).actions).toMatchObject([
+      { name: 'schedule.remove', target: 's' },
+      { name: 'schedule.resume', detail: { skipMissed: true } },
+      { name: 'schedule.run' },
+      { name: 'schedule.pause', via: 'api', user: null },
+      { name: 'job.cancel', target: id, via: 'board', user: 'bo' },
+    ])
   })
 
   test('holds no user name that may be a token', async () => {
