@@ -1,8 +1,8 @@
-import { resource } from '@inturn/core'
+import { Operator, resource } from '@inturn/core'
 import { byCode, cancelPending, pauseMutation, readKeysInRange, resumeMutation } from '@inturn/db'
 import { expect, test } from 'vitest'
 import { z } from 'zod'
-import { on, rig, write } from '../rig.fixture.ts'
+import { latch, on, rig, write } from '../rig.fixture.ts'
 
 const patiently = { timeout: 30_000 }
 
@@ -65,4 +65,31 @@ test('the sweeper passes over paused jobs, and still finds a job that a cancel h
     byCode,
   )
   await expect.poll(notes, patiently).toEqual(['first', 'freed'])
+})
+
+test('a job that a worker read before the pause does not start after it', async () => {
+  const [started, finish] = [latch(), latch()]
+  const note = () => on(({ text }, { tx }) => write(tx, text).then(() => null))
+  const slow = on(async () => {
+    started.open()
+    await finish.opened
+  })
+  const { db, options, queue, work, notes } = await rig({ slow, free: note(), held: note() })
+  await using operator = new Operator(options)
+  await operator.pause('b')
+  await queue(['slow', { key: 'a' }])
+  const held = await queue(['held', { key: 'b', text: 'held' }])
+  // A suspect of two crashes is read, and then waits with its lease until every slot is free.
+  await db`update inturn.jobs set suspicion = 2 where mutation = 'held'`
+  await work()
+  await started.opened
+  await operator.resume('b')
+  await expect.poll(async () => (await operator.key('b')).holders, patiently).toHaveLength(1)
+
+  await operator.mutations.pause('held')
+  finish.open()
+  await (await queue(['free', { key: 'c', text: 'free' }]))()
+  expect(await notes()).toEqual(['free'])
+  await operator.mutations.resume('held')
+  await held()
 })

@@ -1,8 +1,9 @@
-import { type App, findDefinition } from '@inturn/core'
+import { type App, findDefinition, mutationPauseDelayMs } from '@inturn/core'
 import {
   deleteLineRows,
   type LineRead,
   type LineRow,
+  listMutationPauses,
   type Pool,
   type QueuedJob,
   readLines,
@@ -34,6 +35,8 @@ export interface LineFronts {
    * Keys to read again, because their line was repaired or their first job did not fit in the read.
    */
   toReadAgain: string[]
+  /** When the read began, by `performance.now()`. */
+  readAt: number
   settled: number
   isSerializableByDefault: boolean
 }
@@ -43,6 +46,7 @@ export class HeadReader {
   readonly #app: App
   readonly #pool: Pool
   readonly #reporter: Reporter
+  #pauses: { readAt: number; list: ReturnType<typeof listMutationPauses> } | undefined
 
   constructor(app: App, pool: Pool, reporter: Reporter) {
     this.#app = app
@@ -73,7 +77,17 @@ export class HeadReader {
   readonly isKnown = ({ mutation, version }: QueuedJob): boolean =>
     version <= (findDefinition(this.#app, mutation)?.version ?? 0)
 
+  /** Tests whether any of the jobs' mutations has been paused since they were read. */
+  async hasPausedMutation(jobs: readonly QueuedJob[]): Promise<boolean> {
+    if (!this.#pauses || mayMissPause(this.#pauses)) {
+      this.#pauses = { readAt: performance.now(), list: listMutationPauses(this.#pool) }
+    }
+    const pauses = await this.#pauses.list
+    return pauses.some((pause) => jobs.some(({ mutation }) => mutation === pause.mutation))
+  }
+
   async #read(read: Omit<LineRead, 'maxDepthWithOtherKeys' | 'maxOtherKeys'>): Promise<LineFronts> {
+    const readAt = performance.now()
     const { rows, ...facts } = await readLines(this.#pool, {
       ...read,
       maxDepthWithOtherKeys: maxKeysPerLease,
@@ -101,8 +115,19 @@ export class HeadReader {
       if (job) jobs.push(job)
     }
     const mayRun = (job: QueuedJob): boolean => this.isKnown(job) && !(job as LineRow).lacksKeys
-    return { lines, runnable: runnable(jobs, mayRun), toReadAgain: [...toReadAgain], ...facts }
+    return {
+      lines,
+      runnable: runnable(jobs, mayRun),
+      toReadAgain: [...toReadAgain],
+      readAt,
+      ...facts,
+    }
   }
+}
+
+/** Tests whether a read is so old that an operator may have had a later pause confirmed. */
+export function mayMissPause({ readAt }: { readAt: number }): boolean {
+  return performance.now() - readAt > mutationPauseDelayMs
 }
 
 /** Returns the keys whose first job may run now, oldest first. */

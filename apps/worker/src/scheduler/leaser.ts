@@ -15,7 +15,8 @@ import type { Slots } from './slots.ts'
 import { groupForSlots, keepInOrder } from './tasks.ts'
 
 /** Work for one slot: some jobs in order, and a lease on exactly their keys. */
-export interface Task extends Pick<LineFronts, 'lines' | 'settled' | 'isSerializableByDefault'> {
+export interface Task
+  extends Pick<LineFronts, 'lines' | 'readAt' | 'settled' | 'isSerializableByDefault'> {
   jobs: QueuedJob[]
   lease: WorkerLease
   permit?: RunPermit | undefined
@@ -149,10 +150,10 @@ export class Leaser {
     states: ReadonlyMap<string, KeyState> | undefined,
   ): Task[] {
     const { sizes, reader, onReady, onLockedDirectly } = this.#parts
-    const { lines, settled, isSerializableByDefault } = fronts
+    const { lines, readAt, settled, isSerializableByDefault } = fronts
     const held = new Set(lease.keys)
     const jobs = keepInOrder(wanted, ({ keys }) => keys.every((key) => held.has(key)))
-    const whole = { jobs, lease, lines, settled, isSerializableByDefault }
+    const whole = { jobs, lease, lines, readAt, settled, isSerializableByDefault }
     const { tasks, unused } = this.split(whole, groupForSlots(jobs, sizes))
     this.#leasedKeys += lease.keys.length
     if (!unused) return tasks

@@ -7,6 +7,7 @@ import type { Reporter } from '../reporting/reporter.ts'
 import { busyLineLength, lingerMs, timeSliceMs } from '../tuning.ts'
 import type { BatchSizes } from './batch-sizes.ts'
 import type { Conflicts } from './conflicts.ts'
+import { type HeadReader, mayMissPause } from './head-reader.ts'
 import type { BusyKeys } from './lanes.ts'
 import type { Leaser, Task } from './leaser.ts'
 import type { LaneName, Slot, SlotKind } from './slots.ts'
@@ -17,6 +18,7 @@ export interface TaskRunnerParts {
   executor: Executor
   reporter: Reporter
   leaser: Leaser
+  reader: HeadReader
   sizes: BatchSizes
   conflicts: Conflicts
   busyKeys: BusyKeys
@@ -50,6 +52,9 @@ export class TaskRunner {
       let sharing: Sharing = sizes
 
       while (task) {
+        if (mayMissPause(task) && (await this.#parts.reader.hasPausedMutation(task.jobs))) {
+          return this.#release(task, task.lease, done, 0)
+        }
         const jobs = nextBatch(task.jobs, sharing)
         using _running = reporter.running.add(jobs)
         const result = await executor.execute({ ...task, jobs })

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { type JobStatus, ProblemError } from '@inturn/client'
 import {
   type Actor,
@@ -34,6 +35,12 @@ interface MutationOperatorParts {
   redis: RedisInspector
 }
 
+/**
+ * A worker starts jobs that it read up to this long ago without looking for pauses again, and a pause
+ * is confirmed only after this long. So no job starts after that, and a job needs no statement for it.
+ */
+export const mutationPauseDelayMs = 500
+
 /** A resume sends a turn for this many jobs. The sweeper finds the rest. */
 const jobsWokenByResume = 1_000
 
@@ -67,6 +74,7 @@ export class MutationOperator {
   async pause(name: string, by: Actor = byCode): Promise<MutationView> {
     await this.get(name)
     await pauseMutation(this.#parts.pool, name, by)
+    await sleep(mutationPauseDelayMs)
     return await this.get(name)
   }
 
