@@ -11,6 +11,8 @@ import { drawAccount, pausingJob, planJobOn } from './workload.ts'
 /** Far longer than faults can hold up a request that its sender has given up. */
 const strayRequestMs = 15_000
 const lookEveryMs = 100
+/** A group commit, a plain mutation and a resource's mutation. */
+const pausedMutations = ['deposit', 'transfer', 'credit']
 
 interface PausedKey {
   key: string
@@ -44,6 +46,8 @@ export class Operator {
       await this.#liftStrayPauses()
       if (count % 2 === 0) await this.#pauseByHand(`p${count}`, random, count % 8 === 0)
       else await this.#pauseByFailure(`p${count}`, random)
+      await this.#endBackoffs()
+      if (count % 4 === 1) await this.#pauseMutation(random.pick(pausedMutations))
     }
     const stopping = this.#stopStaticSchedule()
     const allEnded = Promise.all([others, stopping, ...this.#following]).then(() => true)
@@ -92,6 +96,22 @@ export class Operator {
     this.#keep(this.#sender.follow(operation, job))
   }
 
+  /** The workload's own jobs wait behind this pause, and must keep their order. */
+  async #pauseMutation(name: string): Promise<void> {
+    await this.#ask('POST', `/mutations/${name}/pause`)
+    await this.#ask('POST', `/mutations/${name}/resume`)
+  }
+
+  /** Delayed jobs are left alone, because the auditor holds them to their delays. Any answer will do. */
+  async #endBackoffs(): Promise<void> {
+    const { jobs } = await this.#ask('GET', '/jobs?status=pending')
+    for (const { id, nextAttemptAt } of jobs.filter((job) => job.nextAttemptAt).slice(0, 3)) {
+      await this.#sender
+        .send('POST', `/admin/jobs/${id}/run?until=${nextAttemptAt}`)
+        .catch(() => {})
+    }
+  }
+
   /** A flood goes past the backlog limit. */
   async #hold(
     pause: Pick<Pause, 'accounts' | 'by'>,
@@ -119,6 +139,10 @@ export class Operator {
     const { keys }: { keys: PausedKey[] } = await this.#ask('GET', '/keys?by=paused')
     const strays = keys.filter(({ paused }) => paused.jobId !== awaitedId)
     for (const { key } of strays) await this.#resume(key)
+    for (const { mutation } of await this.#rig
+      .sql`select mutation from inturn.mutation_pauses`.catch(() => [])) {
+      await this.#ask('POST', `/mutations/${mutation}/resume`)
+    }
     return keys.length > strays.length
   }
 
