@@ -67,6 +67,10 @@ export class MutationOperator {
     throw new ProblemError('unknown_mutation', detail)
   }
 
+  async pausedNames(): Promise<string[]> {
+    return (await listMutationPauses(this.#parts.pool)).map(({ mutation }) => mutation)
+  }
+
   /**
    * Pauses a mutation. Its jobs are still accepted and keep their places, and running ones finish. An
    * unknown name is refused, because a misspelt pause would stop nothing.

@@ -16,7 +16,7 @@ import {
   when,
 } from './parts.ts'
 import { table } from './table.ts'
-import { oldSnapshotWarning, outageWarning } from './warnings.ts'
+import { oldSnapshotWarning, outageWarning, pausedMutationsWarning } from './warnings.ts'
 
 type Order = NonNullable<KeyQuery['by']>
 
@@ -56,8 +56,9 @@ async function summary(context: PageContext): Promise<Content> {
     // of the page.
     return section(headings[by], await unlessTooSlow(list))
   }
-  const [status, holders, calls, paused, oldest, longest] = await Promise.all([
+  const [status, pausedMutations, holders, calls, paused, oldest, longest] = await Promise.all([
     operator.status(),
+    operator.mutations.pausedNames(),
     operator.snapshotHolders(),
     unlessTooSlow(
       operator.waits.failingOnEndCalls().then((all) => failingCallsSection(all, links)),
@@ -68,6 +69,7 @@ async function summary(context: PageContext): Promise<Content> {
   ])
   return html`
     ${outageWarning(status)}
+    ${pausedMutationsWarning(pausedMutations, links)}
     ${oldSnapshotWarning(holders)}
     ${facts({
       'Jobs in line': amount(status.backlog),

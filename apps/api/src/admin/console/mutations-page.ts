@@ -6,6 +6,7 @@ import type { Links } from './links.ts'
 import type { Page } from './page.ts'
 import { amount, badge, pageHeading, when } from './parts.ts'
 import { type Column, table } from './table.ts'
+import { pausedMutationsWarning } from './warnings.ts'
 
 const note =
   'A paused mutation still accepts jobs. They keep their places in line, so later jobs on their keys wait too.'
@@ -27,7 +28,14 @@ export const mutationsPage: Page = {
         { heading: 'Actions', kind: 'actions', cell: (mutation) => pauseOrResume(mutation, links) },
       ],
     })
-    const body = [pageHeading('Mutations', undefined, note), rows]
+    const body = [
+      pageHeading('Mutations', undefined, note),
+      pausedMutationsWarning(
+        mutations.filter((it) => it.pausedAt).map((it) => it.name),
+        links,
+      ),
+      rows,
+    ]
     return { title: 'Mutations', body, refreshMs: 5_000 }
   },
   actions: {

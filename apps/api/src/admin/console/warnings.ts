@@ -3,6 +3,7 @@
 import type { SystemStatus } from '@inturn/core'
 import type { SnapshotHolder } from '@inturn/db'
 import { type Content, type Html, html } from './html.ts'
+import type { Links } from './links.ts'
 import { amount, callout, duration } from './parts.ts'
 
 export function outageWarning({ workers }: Pick<SystemStatus, 'workers'>): Content {
@@ -11,6 +12,14 @@ export function outageWarning({ workers }: Pick<SystemStatus, 'workers'>): Conte
   }
   const text = 'No worker is running with this Redis and namespace, so no job starts.'
   return workers.length === 0 && callout('bad', 'No workers', text)
+}
+
+export function pausedMutationsWarning(names: readonly string[], links: Links): Content {
+  if (names.length === 0) return false
+  const heading =
+    names.length === 1 ? 'A mutation is paused' : `${names.length} mutations are paused`
+  const text = html`No job of <a href="${links.page('mutations')}">${names.join(', ')}</a> starts.`
+  return callout('warn', heading, text)
 }
 
 const oldAfterSeconds = 60
