@@ -82,6 +82,17 @@ test('a mutation is paused, its jobs are run and cancelled in bulk, and all is r
   expect((await json('actions')).actions).toMatchObject(names.map((name) => ({ name, ...by })))
 })
 
+test("a job is found by its idempotency key, and shown with its attempt's error", async () => {
+  const { inturn, work, run, json } = await setUp()
+  await work()
+  const caller = { id: 'ann' }
+  const { id } = await inturn.call('flaky', { key: 'a:1' }, { caller, idempotencyKey: 'K' })
+  await inturn.call('flaky', { key: 'a:2' }, { caller })
+  const filters = ['--caller', 'ann', '--idempotency-key', 'K', '--key-prefix', 'a:']
+  expect((await json('jobs', 'list', ...filters)).jobs).toMatchObject([{ id }])
+  expect((await run('jobs', 'show', id)).stdout).toMatch(/Attempt 1 failed at \S+Z\nError: a:1 at/)
+})
+
 test('a key is paused, explained, relieved of a job and resumed', async () => {
   const { inturn, work, run, json } = await setUp()
   expect(await json('keys', 'pause', 'a')).toMatchObject({ exit: 0, reason: { code: 'paused' } })

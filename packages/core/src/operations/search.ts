@@ -34,6 +34,10 @@ const minIdLength = 4
 /** A page is given up on after this long, and shown as far as it has got. */
 const maxFillMs = 1_000
 
+function mayMatch({ jobs, more }: SearchMatch): boolean {
+  return jobs.length > 0 || more
+}
+
 export class JobSearcher {
   readonly #jobs: Jobs
 
@@ -47,16 +51,20 @@ export class JobSearcher {
     let undecided: SearchMatch[] = []
     for (const value of new Set([q, q.trim(), q.trim().toLowerCase()])) {
       const tried = await Promise.all(searchedFilters.map((filter) => this.#match(filter, value)))
-      const matches = tried.filter(({ jobs, more }) => jobs.length > 0 || more)
+      const matches = tried.filter(mayMatch)
       if (matches.some(({ jobs }) => jobs.length > 0)) return { matches }
       if (value === q.trim()) undecided = matches
     }
-    return { matches: undecided }
+    // Nothing else matches, so the searches that stopped at a bound are worth more time.
+    const retried = await Promise.all(
+      undecided.map(({ filter, value }) => this.#match(filter, value, maxFillMs)),
+    )
+    return { matches: retried.filter(mayMatch) }
   }
 
   /** Lists jobs as `Operator.jobs` does, but goes on for a moment if the page is short. */
-  async page(query: JobQuery): Promise<JobPage> {
-    const deadline = performance.now() + maxFillMs
+  async page(query: JobQuery, fillMs: number = maxFillMs): Promise<JobPage> {
+    const deadline = performance.now() + fillMs
     const wanted = Number(query.limit ?? defaultPageSize)
     let { jobs, next } = await this.#jobs.jobs(query)
     while (next !== null && jobs.length < wanted && performance.now() < deadline) {
@@ -72,12 +80,12 @@ export class JobSearcher {
     return listMutations(this.#jobs.pool)
   }
 
-  async #match(filter: SearchMatch['filter'], value: string): Promise<SearchMatch> {
+  async #match(filter: SearchMatch['filter'], value: string, fillMs = 0): Promise<SearchMatch> {
     const none = { filter, value, jobs: [], more: false }
     const isId = value.length >= minIdLength && isIdPrefix(value.toLowerCase())
     if (value === '' || (filter === 'id' && !isId)) return none
     try {
-      const { jobs, next } = await this.#jobs.jobs({ [filter]: value, limit: jobsPerMatch })
+      const { jobs, next } = await this.page({ [filter]: value, limit: jobsPerMatch }, fillMs)
       return { filter, value, jobs, more: next !== null }
     } catch (error) {
       if (!(error instanceof ProblemError)) throw error

@@ -87,6 +87,7 @@ test('every search lists what a scan of the table finds, page after page', async
       { errorGroup: timeouts, keyPrefix: 'key:', failureState: 'retried' },
       (job) => job.state === 'retried',
     ],
+    // This group is large and its matches are few, so the search reaches its bound and must go on.
     [
       { errorGroup: timeouts, keyPrefix: 'rare:' },
       (job) => failedWith('timeout')(job) && prefixed('rare:')(job),

@@ -27,6 +27,7 @@ export const searchPage: Page = {
     const body = html`
       ${pageHeading(html`Search for <code>${text}</code>`)}
       ${matches.length === 0 && callout('plain', 'Nothing was found', 'No job has this id, key, caller or idempotency key, and no id or key starts with it. Jobs that have been pruned cannot be found.')}
+      ${matches.length > 0 && !isFound && callout('plain', 'Nothing was found so far', 'The search stopped before it had examined every job.')}
       ${matches.map((match) => matchSection(match, links))}
       ${!isFound && otherWays(text, links)}`
     return { title: `Search for ${text}`, body, refreshMs: false }
