@@ -148,6 +148,8 @@ test('each status of each route is really given, and as the document says', asyn
   const guarded = operations
     .filter((operation) => !open.includes(operation))
     .map((operation) => operation.replace(/^POST \/admin\/bulk$/, '$&?action=retry'))
+    .map((operation) => operation.replace(/^GET \/admin\/search$/, '$&?q=room'))
+    .map((operation) => operation.replace('groups/{id}', `groups/${groups[0].id}`))
     .map((operation) =>
       operation.replace('{id}', failed.id).replace('{key}', 'room:9').replace('{name}', 'book'),
     )

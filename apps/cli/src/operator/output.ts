@@ -17,7 +17,7 @@ export function reserveStdout(): (text: string) => Promise<void> {
     })
 }
 
-const errorTexts = ['failure', 'lastError', 'message', 'problem']
+const errorTexts = ['failure', 'lastError', 'message', 'stack', 'problem']
 const usersData = ['input', 'result', 'error', 'caller']
 
 /** Hides passwords in error texts, because a handler's error may quote a URL with credentials. */
