@@ -130,7 +130,8 @@ test('a live update keeps typed text and selection, and the button under the poi
   await page.mouse.move(0, 0)
   await rowOf(page, added[0]).waitFor()
 
-  await page.getByRole('button', { name: 'Pause' }).focus()
+  await page.getByRole('button', { name: 'Stop updates' }).focus()
+  await page.keyboard.press('Tab')
   await admin('POST', '/keys/a/pause')
   await updated(page)
   expect(await page.locator(':focus').textContent()).toBe('Pause')

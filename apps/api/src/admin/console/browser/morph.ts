@@ -13,6 +13,8 @@ export function morph(main: HTMLElement, next: HTMLElement): boolean {
   for (const block of held) {
     const counterpart = counterpartOf(block, next)
     if (!counterpart) return false
+    // With an id, the block is matched with its copy, and not with a similar neighbour.
+    block.id ||= `held-${block.getAttribute('data-action')}`
     counterpart.replaceWith(block.cloneNode(true))
   }
 
@@ -37,7 +39,8 @@ export function morph(main: HTMLElement, next: HTMLElement): boolean {
   return held.size === 0
 }
 
-const aimedSelector = '.action:is(:hover, :focus-within, [open]), td.actions:hover:has(.action)'
+const aimedSelector =
+  '.action:is(:hover, :has(:focus-visible), [open]), td.actions:hover:has(.action)'
 
 /** Returns the elements in which the operator has selected text. */
 function selectedIn(main: HTMLElement): Element[] {
