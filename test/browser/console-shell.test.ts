@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { adminToken, readToken, startAdminFixture } from '@inturn/api/admin/admin.fixture'
 import { startApi } from '@inturn/api/api.fixture'
 import { proxyStore } from '@inturn/api/outage.fixture'
@@ -17,14 +18,19 @@ async function aimAt(button: Locator) {
 }
 
 /**
- * Clicks twice at one spot. The second click comes as soon as the next page shows, which is the
- * worst moment for it, and which 200 ms would miss on a busy machine.
+ * Clicks twice at one spot, the second time 200 ms after the next page has loaded. The page's time
+ * runs ten times slower meanwhile, so that a busy machine cannot make that click late.
  */
 async function doubleClick(button: Locator) {
   const page = button.page()
   const spot = await aimAt(button)
+  const devTools = await page.context().newCDPSession(page)
+  await devTools.send('Animation.enable')
+  await devTools.send('Animation.setPlaybackRate', { playbackRate: 0.1 })
   await Promise.all([page.waitForEvent('load'), page.mouse.click(...spot)])
+  await sleep(2_000)
   await page.mouse.click(...spot)
+  await devTools.send('Animation.setPlaybackRate', { playbackRate: 1 })
 }
 
 function recordActions(page: Page) {

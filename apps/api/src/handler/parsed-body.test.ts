@@ -124,3 +124,15 @@ test('an event stream and a long poll work after a parser has read their empty b
   expect(await readUntil(`/jobs/${id}`, 'committed')).toContain('committed')
   expect(await readUntil(`/keys/${key}/events?after=0`, '"hi"')).toContain('data: "hi"')
 })
+
+test("a form of the console keeps its fields behind the host's form parser", async () => {
+  const { node } = await open({ adminToken: 'secret' })
+  const { url } = await serve(express().use(express.urlencoded()).use(node))
+  const headers = { authorization: 'Bearer secret' }
+  const body = new URLSearchParams({ key: 'é & b', _back: '/ui/keys?by=paused' })
+  const init = { method: 'POST', headers, body, redirect: 'manual' } as const
+  const response = await fetch(`${url}/admin/actions/pause`, init)
+  expect(response.headers.get('location')).toBe('/admin/ui/keys?by=paused')
+  const { keys } = await jsonOf(fetch(`${url}/admin/keys?by=paused`, { headers }))
+  expect(keys).toMatchObject([{ key: 'é & b' }])
+})

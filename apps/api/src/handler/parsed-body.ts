@@ -34,6 +34,7 @@ function bytesOf({ body, rawBody, headers, readableDidRead }: ParsedRequest): Bu
   const length = Number(headers['content-length'])
   // A string of the full length is from a text parser, since a JSON parser drops the quotes.
   if (typeof body === 'string' && isAscii(body, length)) return Buffer.from(body)
+  if (isForm(body, headers['content-type'])) return Buffer.from(String(new URLSearchParams(body)))
 
   if (decoderFor(headers['content-type']).encoding !== 'utf-8') {
     throw new ProblemError('unsupported_media_type', `The body is not in UTF-8. ${remedy}`)
@@ -45,6 +46,15 @@ function bytesOf({ body, rawBody, headers, readableDidRead }: ParsedRequest): Bu
     throw new ProblemError('invalid_json', detail)
   }
   return Buffer.from(text)
+}
+
+/** Whether the host has parsed a form, such as one of the console's, into its fields. */
+function isForm(body: unknown, contentType = ''): body is Record<string, string> {
+  return (
+    contentType.startsWith('application/x-www-form-urlencoded') &&
+    typeof body === 'object' &&
+    Object.values(body ?? {}).every((value) => typeof value === 'string')
+  )
 }
 
 function isAscii(text: string, bytes: number): boolean {

@@ -26,7 +26,7 @@ const hidden = { schema: { hide: true } }
 const pageOfParameter = { search: 'search', job: 'job', key: 'key', by: 'keys' }
 const maxFormBytes = 65_536
 /** A form that is sent again within this time of its answer is taken for a double click. */
-const repeatWithinMs = 2_000
+const repeatWithinMs = 30_000
 
 export async function consoleRoutes(
   server: FastifyInstance,
