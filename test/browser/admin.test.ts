@@ -28,7 +28,7 @@ test('the page says why each key waits', async () => {
     withRedisProxy: true,
   })
   const page = await open(api)
-  await expectReason(page, 'busy').toMatch(/^Idle/)
+  await expectReason(page, 'busy').toMatch(/^Unknown key/)
   await submit('hang', 'busy')
   await expectReason(page, 'busy').toMatch(/^No workers/)
 
