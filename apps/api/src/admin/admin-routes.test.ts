@@ -231,11 +231,22 @@ test('the OpenAPI document is valid, and each route answers as it says', async (
   await described.init()
 
   const operations = described.getOperations().filter(({ tags }) => tags.includes('admin'))
-  expect(operations).toHaveLength(15)
+  expect(operations).toHaveLength(37)
+  const [group] = (await admin('GET', '/failures/groups')).body.groups
+  const run = (await admin('POST', '/bulk?action=retry&key=none')).body
+  await expect
+    .poll(async () => (await admin('GET', `/bulk/${run.id}`)).body.status, { timeout: 15_000 })
+    .not.toBe('counting')
   for (const { method, path, operationId } of operations) {
     await inturn.schedule('hourly', 'work', { key: 'b' }, { everyMs: 3_600_000 })
     const filled = path
       .replace(/(?<=schedules\/){id}/, 'hourly')
+      .replace(/(?<=groups\/){id}/, group.id)
+      .replace(/(?<=bulk\/){id}/, run.id)
+      .replace('{id}/run', `${await submit('work', 'a')}/run`)
+      .replace(/search$/, '$&?q=a')
+      .replace(/bulk$/, method === 'post' ? '$&?action=retry&key=none' : '$&')
+      .replace('{name}', 'work')
       .replace('{key}', 'a')
       .replace('{id}', method === 'delete' ? pending : failed)
     const { status, body } = await admin(method.toUpperCase(), filled.replace('/admin', ''))
