@@ -159,11 +159,13 @@ test('each status of each route is really given, and as the document says', asyn
 
   toPostgres.down()
   const body = { ...payment, nights: 1, room: '9' }
+  const withoutPostgres = ['GET /admin/overview', 'GET /admin/workers']
+  const statusOf = (request: string) => (withoutPostgres.includes(request) ? 200 : 503)
   await Promise.all(
     [...guarded, 'GET /readyz'].map((request) =>
       request === 'POST /mutations'
         ? ask(503, request, { jobs: [{ mutation: 'book', input: body }] })
-        : ask(503, request, request.startsWith('POST /mutations') ? body : undefined),
+        : ask(statusOf(request), request, request.startsWith('POST /mutations') ? body : undefined),
     ),
   )
   // fetch cannot ask for a WebSocket. The STOMP tests do.
