@@ -1,7 +1,7 @@
 import { type HistoryQuery, historyRanges, type Operator, type WorkerQuery } from '@inturn/core'
 import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
-import { documented } from '../openapi/operations.ts'
+import { documented, type Operation } from '../openapi/operations.ts'
 import { adminJobSummary, adminWorker, orNull } from '../openapi/schemas.ts'
 import { currentState, operation, pageOf, paging, queryParameter } from './operator-routes.ts'
 
@@ -84,7 +84,13 @@ const worker = adminWorker.extend({
   ).describe('This is null for a worker of release 0.1.0.'),
 })
 
-const getOverview = documented(
+/** These routes answer while a store is down, so they have no reply for an outage. */
+function documentedWithoutOutage(given: Operation): ReturnType<typeof documented> {
+  const responses = Object.entries(given.responses).filter(([status]) => status !== '5XX')
+  return documented({ ...given, responses: Object.fromEntries(responses) })
+}
+
+const getOverview = documentedWithoutOutage(
   operation(
     'Overview',
     'See what needs attention, even while a store is down',
@@ -100,7 +106,7 @@ const getHistory = documented(
     currentState(history),
   ),
 )
-const listWorkers = documented(
+const listWorkers = documentedWithoutOutage(
   operation(
     'ListWorkers',
     'List the workers, and what each is running',

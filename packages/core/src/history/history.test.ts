@@ -15,12 +15,12 @@ async function start() {
   const url = await migratedDatabase()
   const sql = openOwnPool(url, 4)
   onTestFinished(() => closePool(sql))
-  const reader = new HistoryReader(sql)
   return {
     url,
     sql,
     recorder: new HistoryRecorder(sql, logger),
-    read: (range = 'hour') => reader.read({ range }),
+    // Each read has its own reader, which would otherwise reuse a large result.
+    read: (range = 'hour') => new HistoryReader(sql).read({ range }),
     compact: (retentionMs = weekMs) => compactHistory(sql, mergeCounts, { retentionMs }),
     /** Stores the samples that a process would have written so many seconds ago. */
     addSamples: (secondsAgo, counts, hotKeys = {}) => sql`
