@@ -26,6 +26,7 @@ create table inturn.on_end_calls (
   bytes       integer not null,
   accepted_at timestamptz not null,
   finished_at timestamptz not null,
+  due_at      timestamptz,
   run_at      timestamptz not null default clock_timestamp(),
   started     boolean not null default false,
   crashes     integer not null default 0,
@@ -37,21 +38,25 @@ create table inturn.on_end_calls (
 create index on_end_calls_by_time on inturn.on_end_calls (mutation, run_at);
 
 -- A trigger sees every job end, even in a process that has no app or runs an earlier release.
+-- A job that ends during its delay has its due time only in the old row.
 create function inturn.record_on_end_call() returns trigger language plpgsql as $$
 begin
-  insert into inturn.on_end_calls (job_id, seq, mutation, version, keys, input, caller, caller_id,
-    trace, retry_of, status, attempts, outcome, bytes, accepted_at, finished_at)
-  select new.id, new.seq, new.mutation, new.version, new.keys, new.input, new.caller, new.caller_id,
-    new.trace, new.retry_of, new.status, new.attempts, new.outcome,
-    new.bytes + coalesce(octet_length(new.outcome::text), 0), new.accepted_at, new.finished_at
-  from inturn.on_end_mutations where mutation = new.mutation
-  on conflict do nothing;
+  if old.finished_at is null and new.finished_at is not null and new.repeat_of is null then
+    insert into inturn.on_end_calls (job_id, seq, mutation, version, keys, input, caller, caller_id,
+      trace, retry_of, status, attempts, outcome, bytes, accepted_at, finished_at, due_at)
+    select new.id, new.seq, new.mutation, new.version, new.keys, new.input, new.caller, new.caller_id,
+      new.trace, new.retry_of, new.status, new.attempts, new.outcome,
+      new.bytes + coalesce(octet_length(new.outcome::text), 0), new.accepted_at, new.finished_at,
+      coalesce(new.tick_at, old.due_at, new.joined_at)
+    from inturn.on_end_mutations where mutation = new.mutation
+    on conflict do nothing;
+  end if;
   return null;
 end $$;
 
+-- Postgres parses and compiles the condition for every statement, so it is kept short.
 create trigger record_on_end_call after update of finished_at on inturn.jobs for each row
-when (pg_sequence_last_value('inturn.on_end_used') is not null
-  and old.finished_at is null and new.finished_at is not null and new.repeat_of is null)
+when (pg_sequence_last_value('inturn.on_end_used') is not null)
 execute function inturn.record_on_end_call();
 
 -- A role that may end jobs runs the trigger, so it gets the rights that it has on the older objects.

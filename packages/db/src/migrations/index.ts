@@ -6,11 +6,10 @@ import { lineMarks } from './0005-line-marks.ts'
 import { jobTransactions } from './0006-job-transactions.ts'
 import { onEnd } from './0007-on-end.ts'
 import { schedules } from './0008-schedules.ts'
-import { onEndDueAt } from './0009-on-end-due-at.ts'
-import { history } from './0010-history.ts'
-import { operatorActions } from './0011-operator-actions.ts'
-import { failures } from './0012-failures.ts'
-import { searchIndexes } from './0013-search-indexes.ts'
+import { history } from './0009-history.ts'
+import { operatorActions } from './0010-operator-actions.ts'
+import { failures } from './0011-failures.ts'
+import { searchIndexes } from './0012-search-indexes.ts'
 
 /** A migration's position in this list is its version. A released migration never changes. */
 export const ownMigrations: readonly string[] = [
@@ -22,7 +21,6 @@ export const ownMigrations: readonly string[] = [
   jobTransactions,
   onEnd,
   schedules,
-  onEndDueAt,
   history,
   operatorActions,
   failures,
