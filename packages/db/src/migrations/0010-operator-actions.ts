@@ -37,7 +37,7 @@ create table inturn.bulk_batches (
   primary key (run_id, seq)
 );
 
--- A role that was given the lines needs these tables too.
+-- A role that was given the lines needs these tables and their sequence too.
 do $$
 declare
   given record;
@@ -49,6 +49,12 @@ begin
     execute format(
       'grant %s on inturn.mutation_pauses, inturn.actions, inturn.bulk_runs, inturn.bulk_batches to %s',
       given.privilege_type, given.grantee);
+  end loop;
+  for given in
+    select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end as grantee
+    from pg_class, aclexplode(relacl) where oid = 'inturn.job_seq'::regclass
+  loop
+    execute format('grant %s on inturn.actions_id_seq to %s', given.privilege_type, given.grantee);
   end loop;
 end $$;
 `

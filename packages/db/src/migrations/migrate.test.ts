@@ -1,6 +1,6 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { freePort, freshDatabase, freshFolder } from '@inturn/test-support/stores'
+import { freePort, freshDatabase, freshFolder, freshNamespace } from '@inturn/test-support/stores'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { migrate as drizzleMigrate } from 'drizzle-orm/postgres-js/migrator'
 import postgres from 'postgres'
@@ -23,6 +23,12 @@ async function open() {
   const sql = postgres(url, { onnotice() {} })
   onTestFinished(() => sql.end())
   return { url, sql }
+}
+
+async function migrateToFirstRelease(sql) {
+  await sql.unsafe(`
+    create schema inturn; ${ownMigrations.slice(0, 4).join(';')};
+    create table inturn.migrations as select generate_series(1, 4) as version`)
 }
 
 const counted = ['create table a (n int);\n', 'insert into a values (1);\n']
@@ -126,4 +132,39 @@ test('an index on jobs is built while jobs are accepted, and again after an inte
   expect(await invalid()).toHaveLength(0)
   await assertDatabaseMigrated(url, [])
   expect(await sql`select id from inturn.jobs where handled = 'retried'`).toEqual([failed])
+})
+
+test('a migration waits for a backup without making jobs wait behind it', async () => {
+  const { url, sql } = await open()
+  await migrateToFirstRelease(sql)
+  const waits = () => sql`select from pg_stat_activity
+    where datname = current_database() and wait_event in ('relation', 'PgSleep')`
+
+  const { migrated } = await sql.begin(async (backup) => {
+    await backup`lock table inturn.jobs, inturn.keys, inturn.line in access share mode`
+    const migrated = migrateDatabase(url, [])
+    await expect.poll(waits, { timeout: 10_000 }).toHaveLength(1)
+    await sql.begin(
+      (worker) =>
+        worker`lock table inturn.jobs, inturn.keys, inturn.line in row exclusive mode nowait`,
+    )
+    return { migrated }
+  })
+  expect(await migrated).toHaveLength(ownMigrations.length - 4)
+})
+
+test('a role that had the grants of release 0.1.0 is ready for jobs after every migration', async () => {
+  const { url, sql } = await open()
+  await migrateToFirstRelease(sql)
+  const role = freshNamespace()
+  await sql.unsafe(`create role ${role}; grant usage on schema inturn to ${role};
+    grant all on all tables in schema inturn to ${role};
+    grant all on all sequences in schema inturn to ${role}`)
+  await migrateDatabase(url, [])
+
+  const rehearsed = sql.begin(async (worker) => {
+    await worker`set local role ${worker(role)}`
+    return await worker`select inturn.rehearse_job(gen_random_uuid())`
+  })
+  await expect(rehearsed).resolves.toHaveLength(1)
 })

@@ -28,6 +28,7 @@ export async function missingOwnMigrations(sql: Connection): Promise<MigrationSt
           inTransaction ? fullyUndoneMessage : 'The next run builds the indexes that are missing.',
         async apply(sql) {
           if (!started) await createHistory(sql)
+          if (started && inTransaction) await waitForOpenTransactions(sql)
           if (inTransaction) await sql.unsafe(withoutConcurrentBuilds(text))
           else await applyEachStatement(sql, text)
           await sql`insert into inturn.migrations (version) values (${index + 1})`
@@ -43,6 +44,29 @@ async function hasStoredJobs(sql: Connection): Promise<boolean> {
     select from pg_class join pg_namespace on pg_namespace.oid = relnamespace
     where nspname = 'inturn' and relname = 'jobs' and pg_relation_size(pg_class.oid) > 0`
   return rows.length > 0
+}
+
+/**
+ * Waits for the transactions that are using inturn's tables now. A migration that queued for a lock
+ * behind a long one, such as a backup, would make every job queue behind the migration. Autovacuum
+ * is left out, because it yields to a migration.
+ */
+async function waitForOpenTransactions(sql: Connection): Promise<void> {
+  await sql.unsafe(`do $$
+    declare
+      awaited text[];
+    begin
+      loop
+        select array_agg(virtualtransaction) into awaited
+        from pg_locks join pg_class on pg_class.oid = relation
+        where database = (select oid from pg_database where datname = current_database())
+          and relnamespace = 'inturn'::regnamespace and relkind = 'r' and relname <> 'migrations'
+          and granted and pid <> pg_backend_pid() and mode <> 'ShareUpdateExclusiveLock'
+          and (awaited is null or virtualtransaction = any(awaited));
+        exit when awaited is null;
+        perform pg_sleep(0.1);
+      end loop;
+    end $$`)
 }
 
 async function createHistory(sql: Connection): Promise<void> {
