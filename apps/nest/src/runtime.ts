@@ -90,7 +90,7 @@ export class Runtime implements Attachment {
 
 /** Nest's Express and Fastify adapters both accept the handler as middleware. */
 async function serveApi(adapter: AbstractHttpAdapter, options: HandlerOptions): Promise<Handler> {
-  // An application that does not serve the API need not load Fastify and the dashboard.
+  // An application that does not serve the API need not load Fastify and the console.
   const { createHandler } = await import('@inturn/api')
   const handler = await createHandler(options)
   adapter.use(handler.node)

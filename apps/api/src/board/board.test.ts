@@ -14,7 +14,7 @@ async function readQueues(api: Api, query = 'status=latest') {
   return body.queues
 }
 
-test('every route of the dashboard is 401 with no token or a wrong one', async () => {
+test('every route of Bull Board is 401 with no token or a wrong one', async () => {
   await using api = await startApi({ adminToken })
   const routes = [appRoutes.entryPoint, ...appRoutes.api].flatMap(({ method, route }) =>
     [route].flat().map((path) => [String(method), path.replaceAll(/:\w+/g, 'jobs')] as const),
@@ -39,7 +39,7 @@ test('every route of the dashboard is 401 with no token or a wrong one', async (
   expect(api.log.join()).not.toContain('sesame')
 })
 
-test.each([undefined, ''])('the dashboard is off when the token is %j', async (adminToken) => {
+test.each([undefined, ''])('Bull Board is off when the token is %j', async (adminToken) => {
   await using api = await startApi({ adminToken })
   expect((await api.get('/admin/queues', { authorization: 'Bearer ' })).status).toBe(404)
 })

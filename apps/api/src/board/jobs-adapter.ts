@@ -142,7 +142,7 @@ export class JobsAdapter extends BaseAdapter {
 }
 
 async function refuseChange(): Promise<never> {
-  throw new Error('The dashboard cannot do this to a job.')
+  throw new Error('Bull Board cannot do this to a job.')
 }
 
 /**

@@ -34,7 +34,7 @@ export function banner({
   const rows = Object.entries({
     API: url,
     ...(hasDocs && { Docs: `${url}/docs` }),
-    Dashboard: `${url}/admin (any user name, the admin token as password)`,
+    Console: `${url}/admin (any user name, the admin token as password)`,
     'Bull Board': `${url}/admin/queues`,
     'Admin token': adminToken,
     Workers: describeWorkers(workers),

@@ -84,12 +84,12 @@ test('a second start is turned away, and the first goes on', async () => {
   expect(await post(first.url, { id: 'a', by: 1 })).toMatchObject({ status: 'committed' })
 })
 
-test('the stores and the dashboard need their generated secrets', async () => {
+test('the stores and the console need their generated secrets', async () => {
   const cwd = await project()
   const { url, token, banner } = await startDev(cwd)
-  const dashboard = (headers: Record<string, string>) => fetch(`${url}/admin/queues`, { headers })
-  expect((await dashboard({})).status).toBe(401)
-  expect((await dashboard({ authorization: `Bearer ${token}` })).status).toBe(200)
+  const board = (headers: Record<string, string>) => fetch(`${url}/admin/queues`, { headers })
+  expect((await board({})).status).toBe(401)
+  expect((await board({ authorization: `Bearer ${token}` })).status).toBe(200)
 
   const saved = await readFile(join(cwd, '.inturn/env'), 'utf8')
   const [database, redis] = [...saved.matchAll(/_URL=(.*)/g)].map(

@@ -1,5 +1,5 @@
 // Reads jobs as operators see them: by id for the admin routes and the command, and by status for
-// the dashboard.
+// the console.
 
 import { and, eq, gt, isNull, sql } from 'drizzle-orm'
 import { alias } from 'drizzle-orm/pg-core'
@@ -163,7 +163,7 @@ export async function readFollowUps(pool: Pool, parentId: string): Promise<JobEn
 /** A status to filter by. Pending jobs that are not yet due count as 'delayed'. */
 export type StatusFilter = StoredStatus | 'delayed'
 
-/** Counting stops here, so that a dashboard costs the same however many jobs are retained. */
+/** Counting stops here, so that a page costs the same however many jobs are retained. */
 export const maxCountedJobs = 10_000
 
 /**

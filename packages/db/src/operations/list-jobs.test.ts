@@ -116,7 +116,7 @@ test('the oldest lines are the same, whether the oldest rows reveal them or all 
   )
 })
 
-test('the dashboard counts delayed jobs apart, and stops counting at its limit', async () => {
+test('Bull Board counts delayed jobs apart, and stops counting at its limit', async () => {
   const counts = await countJobs(sql, ['pending', 'delayed', 'failed', 'expired'])
   expect(Object.fromEntries(counts)).toEqual({
     pending: 10_000,
