@@ -15,7 +15,8 @@ concurrency:
 jobs:
   check:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    # .ci/run takes about 35 minutes on two cores.
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
         with:
