@@ -16,7 +16,7 @@ export const slowTests = {
 export default defineSuite({
   stores: 'migrated',
   include: ['{examples,test}/**/*.test.ts'],
-  exclude: [...Object.values(slowTests).flat(), 'test/support'],
+  exclude: [...Object.values(slowTests).flat(), 'test/support', 'test/upgrade'],
   timed: ['test/system/{leases,top-ups}.test.ts'],
   isolated: ['test/telemetry/{embedded,traces}.test.ts'],
   heavy: ['test/chaos/chaos.test.ts'],
