@@ -1,3 +1,5 @@
+import { grantLikeLines } from './grants.ts'
+
 export const lineMarks: string = `
 -- While another session holds a snapshot, Postgres cannot remove the deleted rows of inturn.line.
 -- These marks let a read start after them.
@@ -90,17 +92,5 @@ begin
   settled := marks.settled;
   floor := marks.floor;
 end $$;
-
--- A role that was given the lines needs their marks too.
-do $$
-declare
-  given record;
-begin
-  for given in
-    select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end as grantee
-    from pg_class, aclexplode(relacl) where oid = 'inturn.line'::regclass
-  loop
-    execute format('grant %s on inturn.line_marks to %s', given.privilege_type, given.grantee);
-  end loop;
-end $$;
+${grantLikeLines('line_marks')}
 `

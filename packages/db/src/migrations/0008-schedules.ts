@@ -1,3 +1,5 @@
+import { grantLikeLines } from './grants.ts'
+
 export const schedules: string = `
 -- When a schedule's tick was due. It is null in every other job.
 alter table inturn.jobs add column tick_at timestamptz;
@@ -41,19 +43,5 @@ create table inturn.schedule_declarations (
   last_seen_at  timestamptz not null,
   primary key (id, hash)
 );
-
--- A role that was given the lines needs the schedules too.
-do $$
-declare
-  given record;
-begin
-  for given in
-    select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end as grantee
-    from pg_class, aclexplode(relacl) where oid = 'inturn.line'::regclass
-  loop
-    execute format(
-      'grant %s on inturn.schedules, inturn.schedule_changes, inturn.schedule_declarations to %s',
-      given.privilege_type, given.grantee);
-  end loop;
-end $$;
+${grantLikeLines('schedules', 'schedule_changes', 'schedule_declarations')}
 `

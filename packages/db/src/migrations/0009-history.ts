@@ -1,3 +1,5 @@
+import { grantLikeLines } from './grants.ts'
+
 export const history: string = `
 create table inturn.history (
   seconds  integer not null,
@@ -10,17 +12,5 @@ create table inturn.history (
 create index history_by_time on inturn.history (seconds, at);
 
 create index stuck_schedules on inturn.schedules (id) where problem is not null;
-
--- A role that was given the lines needs the history too.
-do $$
-declare
-  given record;
-begin
-  for given in
-    select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end as grantee
-    from pg_class, aclexplode(relacl) where oid = 'inturn.line'::regclass
-  loop
-    execute format('grant %s on inturn.history to %s', given.privilege_type, given.grantee);
-  end loop;
-end $$;
+${grantLikeLines('history')}
 `

@@ -122,6 +122,10 @@ test('an index on jobs is built while jobs are accepted, and again after an inte
       await api`set local lock_timeout = '2s'`
       await accept(api)
     })
+    // A migrator of release 0.1.0 would wait for this lock with a snapshot that the build waits for.
+    const [lock] = await sql`
+      select pg_try_advisory_xact_lock(hashtext('inturn'), hashtext('migrate')) as "isFree"`
+    expect(lock).toEqual({ isFree: true })
     await sql`select pg_cancel_backend(${(await builds())[0].pid})`
     expect(await migrated).toMatch('The next run builds the indexes that are missing.')
   })

@@ -12,7 +12,7 @@ import {
   type Pool,
 } from '../connection/pool.ts'
 import { assertStoresAnyText } from '../connection/server.ts'
-import type { Statement } from '../connection/statements.ts'
+import { asText, type Statement } from '../connection/statements.ts'
 import {
   DatabaseUnreachableError,
   describeError,
@@ -30,6 +30,12 @@ import type { MigrationStep } from './step.ts'
  * and then, because the holder's `create index concurrently` waits for every older snapshot.
  */
 const lockTryMs = 1_000
+
+/**
+ * Migrators share the lock `migrate`. inturn's own indexes are built under `indexes` instead, because a
+ * migrator of release 0.1.0 waits for `migrate` in one transaction, and would never let the build end.
+ */
+type LockName = 'migrate' | 'indexes'
 
 /**
  * Applies inturn's migrations, then those in the drizzle-kit folders, and returns their names.
@@ -80,14 +86,23 @@ async function applyNext(
     await step.apply(sql)
   }
   try {
-    const next = await withLock(pool, async (sql) => {
+    const next = await withLock(pool, 'migrate', async (sql) => {
       const step = await nextStep(sql, folders)
       if (step?.inTransaction) await apply(step, sql)
       return step
     })
     if (next === undefined || next.inTransaction) return next
 
-    return await withLockOnOtherConnection(database, async () => {
+    if (next.buildsOwnIndexes) {
+      const isBuiltHere = await withLockOnOtherConnection(database, 'indexes', async () => {
+        const isMissing = (await missingOwnMigrations(pool))[0]?.name === next.name
+        if (isMissing) await withConnection(pool, (sql) => apply(next, sql))
+        return isMissing
+      })
+      return isBuiltHere ? next : await applyNext(database, pool, folders)
+    }
+
+    return await withLockOnOtherConnection(database, 'migrate', async () => {
       // The lock was free for a moment, so another migrator may have gone on.
       const step = await nextStep(pool, folders)
       if (step?.inTransaction) await pool.begin((sql) => apply(step, sql))
@@ -121,11 +136,12 @@ async function explainFailure(step: MigrationStep, error: unknown, pool: Pool): 
 }
 
 /**
- * Runs a transaction that holds the migrators' lock. A session-level lock would not work through
+ * Runs a transaction that holds one of the migrators' locks. A session-level lock would not work through
  * PgBouncer.
  */
 async function withLock<Result>(
   pool: Pool,
+  name: LockName,
   use: (sql: Connection) => Promise<Result>,
 ): Promise<Result> {
   for (;;) {
@@ -135,7 +151,7 @@ async function withLock<Result>(
         // The server's timeouts are meant for the migration, not for the wait behind another migrator.
         await sql.batch([
           setTimeouts(sql, String(lockTryMs), '0'),
-          sql`select pg_advisory_xact_lock(hashtext('inturn'), hashtext('migrate'))`,
+          sql`select pg_advisory_xact_lock(hashtext('inturn'), hashtext(${asText(sql, name)}))`,
           setTimeouts(sql, null, null),
         ])
         isLocked = true
@@ -151,10 +167,11 @@ async function withLock<Result>(
 /** Holds the lock on a second connection, for work that cannot run in a transaction. */
 async function withLockOnOtherConnection<Result>(
   database: DatabaseSource,
+  name: LockName,
   use: () => Promise<Result>,
 ): Promise<Result> {
   return await withPool(database, (pool) =>
-    withLock(pool, async (sql) => {
+    withLock(pool, name, async (sql) => {
       // A simple query also releases the last statement's snapshot, which an index build would wait for.
       await sql`select set_config(name, '0', true) from pg_settings
         where name in ('idle_in_transaction_session_timeout', 'transaction_timeout')`.simple()

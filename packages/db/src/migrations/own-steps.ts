@@ -24,6 +24,7 @@ export async function missingOwnMigrations(sql: Connection): Promise<MigrationSt
         name: `inturn's migration ${index + 1}`,
         isLast: true,
         inTransaction,
+        buildsOwnIndexes: !inTransaction,
         describeFailure: async () =>
           inTransaction ? fullyUndoneMessage : 'The next run builds the indexes that are missing.',
         async apply(sql) {

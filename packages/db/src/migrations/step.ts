@@ -8,6 +8,8 @@ export interface MigrationStep {
   /** Whether the migration is complete after this step. */
   isLast: boolean
   inTransaction: boolean
+  /** Whether the step builds inturn's own indexes concurrently. */
+  buildsOwnIndexes?: boolean
   apply(sql: Connection): Promise<void>
   /** Says what is left in the database after Postgres has refused the step. */
   describeFailure(sql: Connection): Promise<string>
