@@ -244,8 +244,10 @@ export const bulkRuns = inturn.table('bulk_runs', {
   status: text('status').notNull().default('counting'),
   /** Every step raises this, so that only one of two processes can commit the same step. */
   step: integer('step').notNull().default(0),
+  /** The last sequence number that had been drawn when the run was created. */
+  lastSeq: int8('last_seq').notNull(),
   /** The count continues below this sequence number. */
-  countFrom: int8('count_from'),
+  countFrom: int8('count_from').notNull(),
   total: integer('total').notNull().default(0),
   remaining: integer('remaining').notNull().default(0),
   done: integer('done').notNull().default(0),

@@ -1,15 +1,16 @@
 import { randomUUID } from 'node:crypto'
-import { forget, Operator } from '@inturn/core'
+import { BulkRunner, forget, Operator, Stores } from '@inturn/core'
 import {
   byCode,
   commitRetries,
+  createBulkRun,
   isOvertaken,
   jobsPerBulkBatch,
   readBulkRun,
   startBulkRun,
 } from '@inturn/db'
 import postgres from 'postgres'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { bearer, startAdminFixture } from './admin.fixture.ts'
 
 const patiently = { timeout: 30_000 }
@@ -109,6 +110,38 @@ test('a bulk cancel lets none of its jobs start, and leaves later jobs alone', a
   expect(world.ran).toEqual(['elsewhere', 'later'])
 })
 
+test('a bulk cancel counts once each delayed job that falls due meanwhile, and cancels it first', async () => {
+  const { api, admin, submit, reaches, stores, db } = await start()
+  const delay = () => submit('work', 'k', 'delayed', '?delayMs=3600000')
+  const [notYetCounted, dueAfterCount] = [await delay(), await delay()]
+  const jobs = upTo(450).map((text) => ({ mutation: 'work', input: { key: 'k', text } }))
+  for (const _ of upTo(5)) await api.post('/mutations', { jobs })
+  const alreadyCounted = await delay()
+
+  // A runner that is closed at once takes only the first step of the count.
+  const shared = new Stores(stores)
+  onTestFinished(() => shared.close())
+  await using operator = new Operator(stores, shared)
+  const [id, filter] = [randomUUID(), { status: 'pending', key: 'k' }]
+  const run = await createBulkRun(operator.pool, { id, action: 'cancel', filter })
+  const runner = new BulkRunner(operator.pool, shared)
+  await Promise.all([runner.drive(run), runner.close()])
+  expect(await operator.bulk.get(id)).toMatchObject({ status: 'counting' })
+  for (const job of [notYetCounted, alreadyCounted]) await operator.runNow(job)
+  const later = await submit('work', 'k', 'later')
+  await db`update inturn.bulk_runs set touched_at = now() - interval '1 min'`
+  expect(await operator.bulk.wait(id)).toMatchObject({ status: 'counted', total: 2_253 })
+
+  await operator.runNow(dueAfterCount)
+  await admin('POST', `/bulk/${id}/start`)
+  expect(await reaches(id, 'done')).toMatchObject({ done: 2_253, skipped: 0 })
+  expect(await db`select id from inturn.jobs where status = 'pending'`).toEqual([{ id: later }])
+  const outlastedInLine = await db`
+    select id from inturn.jobs where joined_at is not null
+      and finished_at > (select min(finished_at) from inturn.jobs where joined_at is null)`
+  expect(outlastedInLine).toEqual([])
+})
+
 test('a stopped run commits no further step, and cannot be started again', async () => {
   const { admin, read, count, storeFailed, retriedTexts, stores } = await start()
   await storeFailed(3)
@@ -174,8 +207,16 @@ test('a wrong filter, a body, and an old or discarded count are refused', async 
   await admin('POST', `/bulk/${discarded.id}/stop`)
   expect((await admin('POST', `/bulk/${old.id}/start`)).status).toBe(404)
   expect((await admin('POST', `/bulk/${discarded.id}/start`)).body.code).toBe('too_late')
-  for (const _ of upTo(22)) await admin('POST', '/bulk?action=retry')
-  expect(await db`select from inturn.bulk_runs`).toHaveLength(20)
+})
+
+test('only the latest 20 counts are kept, but many commands at once do not lose theirs', async () => {
+  const { admin, db } = await start()
+  const ids = []
+  for (const _ of upTo(22)) ids.push((await admin('POST', '/bulk?action=retry')).body.id)
+  expect((await admin('POST', `/bulk/${ids[0]}/start`)).status).toBe(200)
+  await db`update inturn.bulk_runs set touched_at = now() - interval '6 min'`
+  await admin('POST', '/bulk?action=retry')
+  expect(await db`select from inturn.bulk_runs where started_at is null`).toHaveLength(20)
 })
 
 test('forgetting a caller erases the filters that name it', async () => {

@@ -54,7 +54,10 @@ async function retryMatching(
   const run = await countJobs(session, { ...filter, action: 'retry' })
   const before = await operator.failedJobs(filter)
   const wasRetried = new Set(before.filter((job) => job.retriedAs).map(({ id }) => id))
-  if (run.total > 0) await startAndWait(session, run.id)
+  if (run.total > 0 && (await startAndWait(session, run.id)).status === 'stopped') {
+    const detail = 'Someone stopped this bulk retry before its end. Run it again to retry the rest.'
+    throw new ProblemError('too_late', detail)
+  }
   const [done, refused] = [[] as Retried[], [] as Refused[]]
   for (const job of run.total > 0 ? await operator.failedJobs(filter) : before) {
     const { id, retriedAs } = job

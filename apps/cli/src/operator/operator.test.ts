@@ -1,9 +1,10 @@
 import { userInfo } from 'node:os'
+import { closePool, openAppPool } from '@inturn/db'
 import { builtCommand, startCommand, startInturn } from '@inturn/test-support/command'
 import { freePort, freshDatabase, freshFolder } from '@inturn/test-support/stores'
 import { linkedProject, writeFiles } from '@inturn/test-support/user-project'
 import { on, rig } from '@inturn/worker/rig.fixture'
-import { expect, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 
 const hostile = 'k\u001b]0;x\u0007\u009b2J\u202e\n방'
 const controls = /(?!\n)[\p{Cc}\u202e]/u
@@ -59,6 +60,23 @@ test('failed jobs are listed by the page, and retried oldest first and once', as
     exit: 3,
     retried: [{ duplicate: true }],
     refused: [{ id: committed.id, code: 'not_retryable' }],
+  })
+})
+
+test('a retry by filter fails if someone stops its run', async () => {
+  const { inturn, work, json, env } = await setUp()
+  const sql = openAppPool(env.DATABASE_URL, 1)
+  onTestFinished(() => closePool(sql))
+  await work()
+  await inturn.call('flaky', { key: 'a' })
+  await sql.unsafe(`
+    create function stop() returns trigger language plpgsql as
+      'begin new.status := ''stopped''; return new; end';
+    create trigger stop before update on inturn.bulk_runs
+      for each row when (new.status = 'running') execute function stop()`)
+  expect(await json('jobs', 'retry', '--all')).toMatchObject({
+    exit: 3,
+    error: { code: 'too_late' },
   })
 })
 

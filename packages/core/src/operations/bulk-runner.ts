@@ -6,6 +6,7 @@ import {
   claimStalledRun,
   commitCancels,
   commitRetries,
+  countedAsDelayed,
   finishBulkRun,
   isOvertaken,
   type JobEntry,
@@ -74,14 +75,30 @@ export class BulkRunner {
     }
   }
 
+  /**
+   * The count goes down from the run's `lastSeq`. A delayed job gets a higher number when it falls
+   * due, so a cancel then also goes through the numbers that have been drawn since.
+   */
   async #count(run: BulkRun): Promise<BulkRun> {
     const pool = this.#pool
     const search = await resolveFilter(pool, checkJobFilter(run.filter ?? {}))
-    const page = { before: run.countFrom ?? undefined, limit: jobsPerCountStep }
-    const { jobs, next } = await listJobs(pool, { ...search, ...page })
-    const retried = await retriesOf(pool, jobs)
-    const counted = jobs.filter((job) => isEligible(run, job) && !retried.has(job.id))
-    return await addCounted(pool, run, counted, next)
+    const page = await listJobs(pool, { ...search, before: run.countFrom, limit: jobsPerCountStep })
+    const eligible = page.jobs.filter((job) => isEligible(run, job))
+    if (run.countFrom > run.lastSeq + 1) return await this.#countFallenDue(run, eligible, page.next)
+
+    const retried = await retriesOf(pool, eligible)
+    const counted = eligible.filter(({ id, seq }) => seq <= run.lastSeq && !retried.has(id))
+    const afterwards = run.action === 'cancel' ? Number.MAX_SAFE_INTEGER : null
+    return await addCounted(pool, run, counted, page.next ?? afterwards)
+  }
+
+  async #countFallenDue(run: BulkRun, jobs: JobEntry[], next: number | null): Promise<BulkRun> {
+    const fallenDue = jobs.filter((job) => job.seq > run.lastSeq && job.acceptedAt <= run.createdAt)
+    const ids = fallenDue.map(({ id }) => id)
+    const known = await countedAsDelayed(this.#pool, run, ids)
+    const missed = fallenDue.filter(({ id }) => !known.has(id))
+    const hasMore = next !== null && next > run.lastSeq + 1
+    return await addCounted(this.#pool, run, missed, hasMore ? next : null)
   }
 
   async #act(run: BulkRun): Promise<BulkRun> {

@@ -143,12 +143,17 @@ export interface DueJob {
   seq: number
 }
 
+/** Waits for any transaction that is moving due jobs into their lines, and keeps the next one out. */
+export function lockDueJobs(sql: Pool): Statement {
+  return sql`select pg_advisory_xact_lock(4711, 2), inturn.check_job_seq()`
+}
+
 /** Puts up to `limit` due jobs at the end of their lines, in the order in which they fell due. */
 export async function enqueueDueJobs(sql: Pool, limit: number, fromMs = 0): Promise<DueJob[]> {
   const [, jobs] = await runAllPinned(sql, [
     // Only one process may do this at a time. Otherwise a later batch could commit first, and its
     // jobs would run before earlier ones.
-    sql`select pg_advisory_xact_lock(4711, 2), inturn.check_job_seq()`,
+    lockDueJobs(sql),
     sql<DueJob[]>`
       with due as materialized (
         select id from inturn.jobs

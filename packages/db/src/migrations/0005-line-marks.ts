@@ -1,4 +1,4 @@
-import { grantLikeLines } from './grants.ts'
+import { grantLike } from './grants.ts'
 
 export const lineMarks: string = `
 -- While another session holds a snapshot, Postgres cannot remove the deleted rows of inturn.line.
@@ -92,5 +92,5 @@ begin
   settled := marks.settled;
   floor := marks.floor;
 end $$;
-${grantLikeLines('line_marks')}
+${grantLike('line', 'line_marks')}
 `

@@ -1,4 +1,4 @@
-import { grantLikeLines } from './grants.ts'
+import { grantLike } from './grants.ts'
 
 export const schedules: string = `
 -- When a schedule's tick was due. It is null in every other job.
@@ -43,5 +43,5 @@ create table inturn.schedule_declarations (
   last_seen_at  timestamptz not null,
   primary key (id, hash)
 );
-${grantLikeLines('schedules', 'schedule_changes', 'schedule_declarations')}
+${grantLike('line', 'schedules', 'schedule_changes', 'schedule_declarations')}
 `

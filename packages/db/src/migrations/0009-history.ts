@@ -1,4 +1,4 @@
-import { grantLikeLines } from './grants.ts'
+import { grantLike } from './grants.ts'
 
 export const history: string = `
 create table inturn.history (
@@ -12,5 +12,5 @@ create table inturn.history (
 create index history_by_time on inturn.history (seconds, at);
 
 create index stuck_schedules on inturn.schedules (id) where problem is not null;
-${grantLikeLines('history')}
+${grantLike('line', 'history')}
 `

@@ -1,3 +1,5 @@
+import { grantLike } from './grants.ts'
+
 export const operatorActions: string = `
 create table inturn.mutation_pauses (
   mutation  text collate "C" primary key,
@@ -20,7 +22,8 @@ create table inturn.bulk_runs (
   filter     jsonb,
   status     text not null default 'counting',
   step       integer not null default 0,
-  count_from bigint,
+  last_seq   bigint not null,
+  count_from bigint not null,
   total      integer not null default 0,
   remaining  integer not null default 0,
   done       integer not null default 0,
@@ -36,25 +39,6 @@ create table inturn.bulk_batches (
   job_ids uuid[] not null,
   primary key (run_id, seq)
 );
-
--- A role that was given the lines needs these tables and their sequence too.
-do $$
-declare
-  given record;
-begin
-  for given in
-    select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end as grantee
-    from pg_class, aclexplode(relacl) where oid = 'inturn.line'::regclass
-  loop
-    execute format(
-      'grant %s on inturn.mutation_pauses, inturn.actions, inturn.bulk_runs, inturn.bulk_batches to %s',
-      given.privilege_type, given.grantee);
-  end loop;
-  for given in
-    select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end as grantee
-    from pg_class, aclexplode(relacl) where oid = 'inturn.job_seq'::regclass
-  loop
-    execute format('grant %s on inturn.actions_id_seq to %s', given.privilege_type, given.grantee);
-  end loop;
-end $$;
+${grantLike('line', 'mutation_pauses', 'actions', 'bulk_runs', 'bulk_batches')}
+${grantLike('job_seq', 'actions_id_seq')}
 `

@@ -9,6 +9,7 @@ import type { Pool } from '../connection/pool.ts'
 import { asText, runAllPinned, runPinned, type Statement } from '../connection/statements.ts'
 import { serverError } from '../errors.ts'
 import { cancelAllPending, endedHere, type JobEndedWithoutRun } from '../jobs/cancel-and-expire.ts'
+import { lockDueJobs } from '../jobs/deadlines.ts'
 import { type InsertedJob, insertStatements, type NewJob } from '../jobs/insert-jobs.ts'
 import { type Actor, maxActionAgeDays, pruneActions, recordAction } from './actions.ts'
 import { insertedHere } from './job-changes.ts'
@@ -22,7 +23,8 @@ export interface BulkRun {
   filter: Record<string, string> | null
   status: (typeof bulkStatuses)[number]
   step: number
-  countFrom: number | null
+  lastSeq: number
+  countFrom: number
   total: number
   /** How many of the counted jobs the run has yet to reach. */
   remaining: number
@@ -41,7 +43,7 @@ export interface BulkBatch {
   jobIds: string[]
 }
 
-type CountedJob = { id: string; seq: number; keys: readonly string[] }
+type CountedJob = { id: string; seq: number; keys: readonly string[]; dueAt: Date | null }
 
 export const jobsPerBulkBatch = 500
 /** Each key of each job is a row of a line to write. */
@@ -51,6 +53,13 @@ export const stalledAfterSeconds = 10
 export const maxUnstartedMinutes = 60
 const maxUnstartedRuns = 20
 const maxEndedRuns = 100
+/** Those two limits spare a run that changed this recently, because a command may still need it. */
+const inUseMinutes = 5
+/**
+ * A delayed job may join the back of its lines at any time. So this is added to the numbers of the
+ * batches of delayed jobs, which makes a cancel take them first.
+ */
+const delayedOffset = 2 ** 52
 
 const isStalled = (sql: Pool): Statement => sql`
   status in ('counting', 'running')
@@ -61,7 +70,8 @@ const isTooOldToStart = (sql: Pool): Statement => sql`
     and created_at < now() - ${asText(sql, maxUnstartedMinutes)}::int * interval '1 min'`
 
 const runColumns = (sql: Pool): Statement => sql`
-  id, action, filter, status, step, count_from::float8 as "countFrom", total, remaining, done,
+  id, action, filter, status, step, total, remaining, done,
+  last_seq::float8 as "lastSeq", count_from::float8 as "countFrom",
   created_at as "createdAt", counted_at as "countedAt", started_at as "startedAt",
   touched_at as "touchedAt",
   ${isStalled(sql)} as "isStalled"`
@@ -70,10 +80,14 @@ export async function createBulkRun(
   sql: Pool,
   { id, action, filter }: Pick<BulkRun, 'id' | 'action'> & { filter: object },
 ): Promise<BulkRun> {
-  const [[run]] = await runAllPinned(sql, [
+  const [, [run]] = await runAllPinned(sql, [
+    // A job that falls due after this lock gets a number above `last_seq`.
+    lockDueJobs(sql),
     sql<BulkRun[]>`
-      insert into inturn.bulk_runs (id, action, filter)
-      values (${id}, ${action}, ${JSON.stringify(filter)}::text::jsonb) returning ${runColumns(sql)}`,
+      insert into inturn.bulk_runs (id, action, filter, last_seq, count_from)
+      select ${asText(sql, id)}::uuid, ${asText(sql, action)},
+        ${asText(sql, JSON.stringify(filter))}::jsonb, last_value, last_value + 1
+      from inturn.job_seq returning ${runColumns(sql)}`,
     pruneRuns(sql),
   ])
   return run as BulkRun
@@ -170,7 +184,12 @@ export async function addCounted(
   jobs: readonly CountedJob[],
   next: number | null,
 ): Promise<BulkRun> {
-  const batches = batchesOf(jobs.toReversed())
+  const oldestFirst = jobs.toReversed()
+  const delayed = oldestFirst.filter(({ dueAt }) => dueAt)
+  const batches = [
+    ...batchesOf(oldestFirst.filter(({ dueAt }) => !dueAt)),
+    ...batchesOf(delayed.map((job) => ({ ...job, seq: job.seq + delayedOffset }))),
+  ]
   const added = (): Statement => sql`${asText(sql, jobs.length)}::int`
   const changes = sql`
     total = total + ${added()}, remaining = remaining + ${added()},
@@ -185,6 +204,24 @@ export async function addCounted(
     step(sql, run, changes),
   ])
   return stepped as BulkRun
+}
+
+/** Returns those of the jobs that the run counted while they were delayed. */
+export async function countedAsDelayed(
+  sql: Pool,
+  run: BulkRun,
+  ids: readonly string[],
+): Promise<Set<string>> {
+  if (ids.length === 0) return new Set()
+  const rows = await runPinned(
+    sql,
+    sql<{ id: string }[]>`
+      select unnest(${[...ids]}::uuid[]) as id
+      intersect
+      select unnest(job_ids) from inturn.bulk_batches
+      where run_id = ${run.id} and seq >= ${delayedOffset}::bigint`,
+  )
+  return new Set(rows.map(({ id }) => id))
 }
 
 function batchesOf(jobs: readonly CountedJob[]): BulkBatch[] {
@@ -291,7 +328,8 @@ function pruneRuns(sql: Pool): Statement {
           where ${isTooOldToStart(sql)}
             or touched_at < now() - ${asText(sql, maxActionAgeDays)}::int * interval '1 day'
             or nth > case when started_at is null then ${asText(sql, maxUnstartedRuns)}::int
-              else ${asText(sql, maxEndedRuns)}::int end))
+              else ${asText(sql, maxEndedRuns)}::int end
+              and touched_at < now() - ${asText(sql, inUseMinutes)}::int * interval '1 min'))
         for update skip locked))
       returning id
     )
