@@ -88,6 +88,7 @@ export const aNumberCursor: z.ZodType<number> = z
   .regex(/^\d{1,15}$/, badCursor)
   .transform(Number)
 
+const aTime = z.iso.datetime({ offset: true }).transform(Date.parse)
 const aGroupId = z.string().regex(/^[\da-f]{16}$/, 'expected the id of a group of failures')
 export const maxFailureGroups = 100
 
@@ -137,17 +138,13 @@ const failureQuerySchema = failureGroupQuerySchema.extend({
 
 const groupChangeSchema = z.strictObject({
   errorGroup: aGroupId,
-  until: z.iso.datetime({ offset: true }).transform(Date.parse).optional(),
+  until: aTime.optional(),
 })
 
 const searchSchema = z.strictObject({ q: aText.max(2_000) })
 
 const jobQuerySchema = jobFilterSchema.extend({
-  cursor: z
-    .string()
-    .regex(/^\d{1,15}$/, badCursor)
-    .transform(Number)
-    .optional(),
+  cursor: aNumberCursor.optional(),
   limit: aLimit,
 })
 
@@ -186,7 +183,7 @@ export interface RunNowOptions {
   until?: string | undefined
 }
 
-const runNowSchema = z.strictObject({ until: z.iso.datetime().transform(Date.parse).optional() })
+const runNowSchema = z.strictObject({ until: aTime.optional() })
 
 export function checkRunNowOptions(options: RunNowOptions): { until?: number | undefined } {
   return check(runNowSchema, options)

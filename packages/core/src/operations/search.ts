@@ -32,7 +32,7 @@ const jobsPerMatch = 5
 /** A shorter text starts too many ids by chance. */
 const minIdLength = 4
 /** A page is given up on after this long, and shown as far as it has got. */
-const maxFillMs = 1_000
+const maxFillMs = 300
 
 function mayMatch({ jobs, more }: SearchMatch): boolean {
   return jobs.length > 0 || more

@@ -5,6 +5,7 @@ import { migrateDatabase } from '../migrations/migrate.ts'
 import { countJobs, listJobDetails } from './job-details.ts'
 import { listLines, readLineHead } from './lines.ts'
 import { type JobSearch, listJobs } from './list-jobs.ts'
+import { rowsTouchedBy } from './rows-touched.fixture.ts'
 
 let sql: Pool
 
@@ -38,22 +39,6 @@ const searches = [undefined, 'pending', 'committed', 'failed'].flatMap((status) 
     [undefined, 'hot', 'second', 'rare', 'none'].map((key) => ({ status, mutation, key })),
   ),
 ) as Omit<JobSearch, 'limit'>[]
-
-/** Rows of jobs and lines that the work read. It is made to run in one transaction, to count them. */
-async function rowsTouchedBy(work: () => Promise<unknown>): Promise<number> {
-  const touched = async () => {
-    const [{ rows }] = await sql`
-      select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows
-      from pg_class where relnamespace = 'inturn'::regnamespace`
-    return rows
-  }
-  await sql`begin`
-  const before = await touched()
-  await work()
-  const after = await touched()
-  await sql`rollback`
-  return after - before
-}
 
 test('every filter lists what a scan of the table finds, page after page', async () => {
   const all = await sql`select seq::int, status, mutation, keys from inturn.jobs order by seq desc`
@@ -90,13 +75,13 @@ test.each(['before', 'after'])(
       // line for a mutation that it lacks runs until it gives up.
       const isCostly =
         search.key === 'second' || (search.key === 'hot' && search.mutation === 'deposit')
-      const touched = await rowsTouchedBy(() => listJobs(sql, { ...search, limit: 20 }))
+      const touched = await rowsTouchedBy(sql, () => listJobs(sql, { ...search, limit: 20 }))
       expect(touched, JSON.stringify(search)).toBeLessThan(isCostly ? 10_000 : 500)
     }
-    expect(await rowsTouchedBy(() => readLineHead(sql, 'hot', 20))).toBeLessThan(100)
+    expect(await rowsTouchedBy(sql, () => readLineHead(sql, 'hot', 20))).toBeLessThan(100)
     const page = { offset: 0, limit: 10 }
     const filters = ['pending', 'committed', 'failed', 'delayed'] as const
-    expect(await rowsTouchedBy(() => listJobDetails(sql, filters, page))).toBeLessThan(300)
+    expect(await rowsTouchedBy(sql, () => listJobDetails(sql, filters, page))).toBeLessThan(300)
   },
   60_000,
 )
@@ -111,9 +96,9 @@ test('the oldest lines are the same, whether the oldest rows reveal them or all 
   }
   expect(listed).toEqual([...expected])
   const pastTheLongLines = { rank: 40_010, key: '' }
-  expect(await rowsTouchedBy(() => listLines(sql, 'oldest', pastTheLongLines, 3))).toBeLessThan(
-    5_000,
-  )
+  expect(
+    await rowsTouchedBy(sql, () => listLines(sql, 'oldest', pastTheLongLines, 3)),
+  ).toBeLessThan(5_000)
 })
 
 test('Bull Board counts delayed jobs apart, and stops counting at its limit', async () => {

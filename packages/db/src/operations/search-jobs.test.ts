@@ -4,6 +4,7 @@ import { closePool, openAppPool, type Pool } from '../connection/pool.ts'
 import { migrateDatabase } from '../migrations/migrate.ts'
 import { changeFailureGroup, countFailures, listFailureGroups, listFailures } from './failures.ts'
 import { listJobs } from './list-jobs.ts'
+import { rowsTouchedBy } from './rows-touched.fixture.ts'
 import { idsStartingWith } from './search-jobs.ts'
 
 let sql: Pool
@@ -38,21 +39,6 @@ beforeAll(async () => {
 }, 120_000)
 
 afterAll(() => closePool(sql))
-
-async function rowsTouchedBy(work: () => Promise<unknown>): Promise<number> {
-  const touched = async () => {
-    const [{ rows }] = await sql`
-      select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows
-      from pg_class where relnamespace = 'inturn'::regnamespace`
-    return rows
-  }
-  await sql`begin`
-  const before = await touched()
-  await work()
-  const after = await touched()
-  await sql`rollback`
-  return after - before
-}
 
 const groupsOf = async (search = {}) =>
   (await listFailureGroups(sql, { state: 'open', limit: 50, ...search })).groups
@@ -175,7 +161,7 @@ test.each(['before', 'after'])(
       'an id': () => idsStartingWith(sql, 'abc'),
     }
     for (const [name, read] of Object.entries(reads)) {
-      expect(await rowsTouchedBy(read), name).toBeLessThan(600)
+      expect(await rowsTouchedBy(sql, read), name).toBeLessThan(600)
     }
   },
   60_000,
