@@ -1,4 +1,4 @@
-import { defineApp, mutation } from '@inturn/core'
+import { defineApp, forget, mutation } from '@inturn/core'
 import { closePool, forgetSubject, openAppPool } from '@inturn/db'
 import { startWorker } from '@inturn/worker'
 import { expect, onTestFinished, test } from 'vitest'
@@ -176,4 +176,40 @@ test('an idempotency key finds its job, also through a repeat, a dedupeBy value 
     ['keyPrefix', paid],
   ])
   expect(await search('x'.repeat(1_500))).toEqual([])
+})
+
+test("no reply shows the password of a URL in a handler's error", async () => {
+  const { submit, ended, read, work } = await startAdminFixture()
+  const text = 'postgres://me:swordfish!x@db.example/shop'
+  await work()
+  const [failed, backingOff, tidied] = [
+    await submit('fail', 'a', text),
+    await submit('backOff', 'b', text),
+    await submit('tidy', 'c', text),
+  ]
+  await ended(failed)
+  const patiently = { timeout: 20_000 }
+  await expect.poll(async () => (await read('/keys/b')).reason.code, patiently).toBe('backing_off')
+  await expect.poll(async () => (await read('/on-end-calls')).calls, patiently).toHaveLength(1)
+
+  const paths = [
+    ...[failed, backingOff, tidied].map((id) => `/jobs/${id}`),
+    ...['/jobs', '/status', '/overview', '/failures', '/failures/groups', '/keys/b'],
+    ...['/on-end-calls', '/search?q=a', `/queues/api/queues/jobs/${failed}`],
+  ]
+  for (const path of paths) {
+    // The input is shown as it was sent.
+    const shown = JSON.stringify(await read(path), (name, it) => (name === 'input' ? null : it))
+    expect.soft(shown, path).toContain('postgres://')
+    expect.soft(shown, path).not.toContain('swordfish')
+  }
+})
+
+test("forgetting erases the attempts' errors of a job that release 0.1.0 has forgotten", async () => {
+  const { submit, ended, work, db, stores } = await startAdminFixture()
+  await work()
+  await ended(await submit('fail', 'a', 'a secret'))
+  await db`update inturn.jobs set input = null, failure = null, caller = json_build_object('id', caller_id)`
+  await forget(stores, { caller: 'ann' })
+  expect(await db`select errors from inturn.jobs`).toEqual([{ errors: null }])
 })

@@ -6,11 +6,11 @@ import { FastifyAdapter } from '@bull-board/fastify'
 import { ProblemError } from '@inturn/client'
 import type { Gateway, Operator } from '@inturn/core'
 import { describeError, isUnreachable } from '@inturn/db'
-import type { FastifyError, FastifyInstance } from 'fastify'
+import type { FastifyError, FastifyInstance, FastifyRequest } from 'fastify'
 import { actorOf } from '../admin/actor.ts'
 import { isReadOnly } from '../admin/admin-guard.ts'
 import { publicPathOf } from '../paths.ts'
-import { currentActor, JobsAdapter, withRetryOnlyIfFailed } from './jobs-adapter.ts'
+import { JobsAdapter, withRetryOnlyIfFailed } from './jobs-adapter.ts'
 import { drawableError, postgresIsDown, runOnRedis, warningScript, warningsOf } from './outages.ts'
 import { checkQuery, reasonToRefuse } from './refusals.ts'
 
@@ -35,16 +35,13 @@ export async function boardRoutes(
 ): Promise<void> {
   const { stores } = gateway
   await server.register(async (scope) => {
-    scope.addHook('preHandler', (request, _reply, done) => {
-      // Reads skip this, because on Node 20 an AsyncLocalStorage in use slows every promise.
-      if (request.method === 'PUT') currentActor.run(actorOf(request, 'board'), done)
-      else done()
-    })
     scope.addHook('preSerialization', async (_request, _reply, body: Reply) => {
       for (const queue of body.queues ?? []) queue.jobs = queue.jobs.map(withRetryOnlyIfFailed)
       return body.job ? { ...body, job: withRetryOnlyIfFailed(body.job) } : body
     })
-    await serveBoard(scope, gateway, basePath, new JobsAdapter(stores, operator, home), {
+    const jobsFor: QueueFor = (request) =>
+      new JobsAdapter(stores, operator, home, request && actorOf(request, 'board'))
+    await serveBoard(scope, gateway, basePath, jobsFor, {
       boardTitle: 'inturn',
       miscLinks: [
         { text: 'Console', url: home },
@@ -63,7 +60,7 @@ export async function boardRoutes(
       })
       const description = 'A turn tells a worker which keys have jobs to run. It is not a job.'
       const turns = new TurnsAdapter(stores.turns.queue, { readOnlyMode: true, description })
-      await serveBoard(scope, gateway, basePath, turns, {
+      await serveBoard(scope, gateway, basePath, () => turns, {
         boardTitle: 'inturn turns',
         miscLinks: [
           { text: 'Console', url: home.startsWith('/') ? home : `../${home}` },
@@ -88,12 +85,15 @@ interface Reply {
   job?: AppJob
 }
 
+/** Returns a board's queue, as it is at startup or for one request. */
+type QueueFor = (request?: FastifyRequest) => BaseAdapter
+
 /** Serves one Bull Board. It can retry or cancel one job, and refuses every other change. */
 async function serveBoard(
   server: FastifyInstance,
   gateway: Gateway,
   basePath: string,
-  queue: BaseAdapter,
+  queueFor: QueueFor,
   uiConfig: UIConfig,
 ): Promise<void> {
   server.addHook('onRequest', async (request, reply) => {
@@ -123,14 +123,15 @@ async function serveBoard(
 
   const serverAdapter = new FastifyAdapter()
   const publicPath = publicPathOf(server, basePath)
-  // The base path can differ between requests. Setting it on the shared adapter is safe, because
-  // the handler runs in the same tick as this hook.
+  // The base path and the queue can differ between requests. Setting them on the shared adapter is
+  // safe, because the handler runs in the same tick as this hook.
   server.addHook('preHandler', (request, _reply, done) => {
-    serverAdapter.setBasePath(publicPath(request))
+    const queue = queueFor(request)
+    serverAdapter.setBasePath(publicPath(request)).setQueues(new Map([[queue.getName(), queue]]))
     done()
   })
   createBullBoard({
-    queues: [queue],
+    queues: [queueFor()],
     serverAdapter,
     options: { uiConfig: { ...uiConfig, hideDocsLink: true, showWorkers: false } },
   })

@@ -1,7 +1,6 @@
 // Bull Board is built for BullMQ queues, but inturn's jobs are stored in Postgres. This adapter
 // presents them to Bull Board as one queue.
 
-import { AsyncLocalStorage } from 'node:async_hooks'
 import { BaseAdapter } from '@bull-board/api/dist/queueAdapters/base.js'
 import type {
   AppJob,
@@ -15,7 +14,7 @@ import type {
 } from '@bull-board/api/typings/app'
 import { ProblemError } from '@inturn/client'
 import type { Actor, Operator } from '@inturn/core'
-import { isJobId, maxPageSize, retriesOf, type Stores } from '@inturn/core'
+import { hidePasswords, isJobId, maxPageSize, retriesOf, type Stores } from '@inturn/core'
 import type { JobDetails, StatusFilter } from '@inturn/db'
 import { countJobs, listJobDetails, maxCountedJobs, readJobDetails } from '@inturn/db'
 import { runOnRedis } from './outages.ts'
@@ -53,14 +52,13 @@ interface BoardJobJson extends QueueJobJson {
   data: { retriedAs?: string; [name: string]: unknown }
 }
 
-/** Holds who sent the current request, since Bull Board passes no request to a job's methods. */
-export const currentActor: AsyncLocalStorage<Actor> = new AsyncLocalStorage()
-
 export class JobsAdapter extends BaseAdapter {
   readonly #stores: Stores
   readonly #operator: Operator
+  readonly #actor: Actor | undefined
 
-  constructor(stores: Stores, operator: Operator, home: string) {
+  /** Bull Board passes no request to a job's methods, so an adapter acts for one `actor`. */
+  constructor(stores: Stores, operator: Operator, home: string, actor?: Actor) {
     // Bull Board looks in Redis for the flows of any queue whose type is 'bullmq'.
     super('bull', {
       allowCompletedRetries: false,
@@ -72,6 +70,7 @@ export class JobsAdapter extends BaseAdapter {
     } as Partial<QueueAdapterOptions>)
     this.#stores = stores
     this.#operator = operator
+    this.#actor = actor
   }
 
   getName(): string {
@@ -107,7 +106,7 @@ export class JobsAdapter extends BaseAdapter {
 
   async #toBoardJobs(jobs: JobDetails[]): Promise<QueueJob[]> {
     const retries = await retriesOf(this.#operator.pool, jobs)
-    return jobs.map((job) => toBoardJob(job, retries.get(job.id), this.#operator))
+    return jobs.map((job) => toBoardJob(job, retries.get(job.id), this.#operator, this.#actor))
   }
 
   /** Bull Board's Redis panel gets its data from the first queue, which is this one. */
@@ -154,7 +153,12 @@ export function withRetryOnlyIfFailed(job: AppJob): AppJob {
 }
 
 /** Converts a stored job to the shape that Bull Board displays. */
-function toBoardJob(job: JobDetails, retriedAs: string | undefined, operator: Operator): QueueJob {
+function toBoardJob(
+  job: JobDetails,
+  retriedAs: string | undefined,
+  operator: Operator,
+  actor: Actor | undefined,
+): QueueJob {
   const filter = job.status === 'pending' && job.dueAt ? 'delayed' : job.status
   return {
     opts: {},
@@ -163,10 +167,10 @@ function toBoardJob(job: JobDetails, retriedAs: string | undefined, operator: Op
     promote: refuseChange,
     async remove() {
       if (job.status !== 'pending') throw new ProblemError('too_late', cannotRemoveEndedJob)
-      await operator.cancel(job.id, currentActor.getStore())
+      await operator.cancel(job.id, actor)
     },
     async retry() {
-      const { job: retry, duplicate } = await operator.retry(job.id, currentActor.getStore())
+      const { job: retry, duplicate } = await operator.retry(job.id, actor)
       if (!duplicate) return
       const state = retry.status === 'failed' ? 'failed too' : `is ${retry.status}`
       const detail = `This job has been retried already. Its retry, job ${retry.id}, ${state}. Follow “Open its retry”, beside this job’s id.`
@@ -185,7 +189,7 @@ function toBoardJson(
   const code = status !== 'committed' && outcome ? ` (${outcome.code})` : ''
   // A job that was committed or rejected should not be shown as failed because of an earlier
   // attempt.
-  const stack = failure && tabOfStatus[filter] !== 'completed' ? [failure] : []
+  const stack = failure && tabOfStatus[filter] !== 'completed' ? [hidePasswords(failure)] : []
   const timing = dueAt && { delay: dueAt.getTime() - job.acceptedAt.getTime() }
   return {
     id,

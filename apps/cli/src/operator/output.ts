@@ -1,5 +1,3 @@
-import { hidePasswords } from '@inturn/core'
-
 /**
  * Returns the only function that can still write to stdout. All other output, such as the app
  * module's, is redirected to stderr. A closed pipe is not treated as an error.
@@ -15,16 +13,4 @@ export function reserveStdout(): (text: string) => Promise<void> {
         error && error.code !== 'EPIPE' ? reject(error) : resolve(),
       )
     })
-}
-
-const errorTexts = ['failure', 'lastError', 'message', 'stack', 'problem']
-const usersData = ['input', 'result', 'error', 'caller']
-
-/** Hides passwords in error texts, because a handler's error may quote a URL with credentials. */
-export function withoutPasswords(value: unknown, name = ''): unknown {
-  if (typeof value === 'string') return errorTexts.includes(name) ? hidePasswords(value) : value
-  if (typeof value !== 'object' || value === null || usersData.includes(name)) return value
-  if (Array.isArray(value)) return value.map((item) => withoutPasswords(item))
-  const members = Object.entries(value).map(([name, item]) => [name, withoutPasswords(item, name)])
-  return Object.fromEntries(members)
 }

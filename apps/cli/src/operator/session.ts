@@ -19,7 +19,7 @@ import {
 } from '@inturn/core'
 import { exitCodes } from './exit-codes.ts'
 import { findStores } from './find-stores.ts'
-import { reserveStdout, withoutPasswords } from './output.ts'
+import { reserveStdout } from './output.ts'
 import { printableJson } from './text.ts'
 
 /** All options of the operator's commands. */
@@ -68,9 +68,8 @@ export function runAction(action: Action, args: string[], flags: Flags): Promise
     await using session = openSession(flags)
     try {
       const { value, text, remark, exitCode } = await action(session, args, flags)
-      const shown = withoutPasswords(value)
       process.exitCode = exitCode ?? exitCodes.done
-      await print(flags.json ? printableJson(shown) : printableLines(text(shown)))
+      await print(flags.json ? printableJson(value) : printableLines(text(value)))
       if (remark && !flags.json) console.error(printable(remark))
     } catch (error) {
       const problem = error instanceof ProblemError ? error : undefined

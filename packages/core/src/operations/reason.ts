@@ -7,6 +7,7 @@ import { createLocks, type LockState, type Locks } from '@inturn/locks'
 import type { App } from '../definitions/app.ts'
 import { LimitStore } from '../stores/limit-store.ts'
 import type { Stores } from '../stores/stores.ts'
+import { hidePasswords } from '../telemetry/log.ts'
 import { Heartbeats, type WorkerHeartbeat } from './heartbeats.ts'
 import type { KeySummary } from './views.ts'
 
@@ -78,7 +79,7 @@ export function reasonFor(state: KeyState): Reason {
     return { code: 'behind', message, keys }
   }
   if (first.backingOff) {
-    const message = `Its first job waits to be tried again. Attempt ${first.attempts} failed: ${first.lastError}`
+    const message = `Its first job waits to be tried again. Attempt ${first.attempts} failed: ${hidePasswords(String(first.lastError))}`
     return { code: 'backing_off', message }
   }
   return workerReason(first, workers, first.id === limitedJobId)

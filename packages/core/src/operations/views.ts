@@ -1,8 +1,9 @@
 import type { JobStatus, Json } from '@inturn/client'
 import type { FailureState, JobDetails, JobEntry, StoredError, StoredLine } from '@inturn/db'
+import { hidePasswords } from '../telemetry/log.ts'
 
 // Jobs and keys as operators see them. Times are ISO 8601, and a member that does not apply is
-// null.
+// null. A handler's error may quote a URL with credentials, so errors are shown without passwords.
 
 export interface JobSummary {
   id: string
@@ -81,7 +82,7 @@ export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSu
     status: job.status,
     attempts: job.attempts,
     code: JSON.parse(job.codeJson ?? 'null'),
-    lastError: job.lastError,
+    lastError: job.lastError && hidePasswords(job.lastError),
     acceptedAt: job.acceptedAt.toISOString(),
     finishedAt: timeOf(job.finishedAt),
     dueAt: isPending ? timeOf(job.dueAt) : null,
@@ -108,7 +109,7 @@ export function detailOf(
     caller: JSON.parse(job.callerJson),
     result: job.status === 'committed' ? outcome : null,
     error: job.status === 'committed' ? null : outcome,
-    failure: job.failure,
+    failure: job.failure && hidePasswords(job.failure),
     errors: errors.map((error) =>
       attemptErrorOf(error, error === errors.at(-1) ? job.failure : null),
     ),
@@ -118,7 +119,7 @@ export function detailOf(
 
 function attemptErrorOf(error: StoredError, fullText: string | null): AttemptError {
   const { number, attempt, isFree, text } = error
-  const stack = fullText?.startsWith(text) ? fullText : text
+  const stack = hidePasswords(fullText?.startsWith(text) ? fullText : text)
   const [message = ''] = stack.split(/\n +at /, 1)
   return { number, at: new Date(error.atMs).toISOString(), attempt, free: isFree, message, stack }
 }

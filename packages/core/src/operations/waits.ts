@@ -10,6 +10,7 @@ import {
   type StoredOnEndCall,
 } from '@inturn/db'
 import { AheadCounter } from '../jobs/ahead-counter.ts'
+import { hidePasswords } from '../telemetry/log.ts'
 import { mutationPausedReason, type Reason, reasonCodes } from './reason.ts'
 import type { JobSummary, KeySummary } from './views.ts'
 
@@ -87,6 +88,6 @@ export class JobWaits {
   }
 }
 
-function viewOf({ runAt, ...call }: StoredOnEndCall): OnEndCallView {
-  return { ...call, nextRunAt: runAt.toISOString() }
+function viewOf({ runAt, failure, ...call }: StoredOnEndCall): OnEndCallView {
+  return { ...call, failure: failure && hidePasswords(failure), nextRunAt: runAt.toISOString() }
 }

@@ -20,6 +20,7 @@ import {
 } from '@inturn/db'
 import { checkScheduleId } from '../definitions/schedule.ts'
 import { checkScheduleQuery, type ScheduleQuery } from '../operations/queries.ts'
+import { hidePasswords } from '../telemetry/log.ts'
 import { applyChanges, skipMissed, withWakeTime } from './state.ts'
 
 export const scheduleStatuses = ['active', 'paused', 'stuck', 'finished'] as const
@@ -169,7 +170,7 @@ function viewOf({ id, lastStatus }: ScheduleRead, state: DefinedState): Schedule
     lastTick: lastJobId
       ? { jobId: lastJobId, dueAt: timeOf(lastDueAtMs) as string, status: lastStatus }
       : null,
-    problem,
+    problem: problem && hidePasswords(problem),
   }
 }
 

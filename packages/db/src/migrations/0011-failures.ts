@@ -16,12 +16,13 @@ begin
       'attempt', attempt, 'isFree', is_free, 'text', left(failure, 4000));
 end $$;
 
--- The first line of an error, with # in place of each email address, id and number.
+-- The first line of an error, with # in place of each URL's credentials, email address, id and number.
 create function inturn.error_pattern(failure text) returns text
 language plpgsql immutable parallel safe as $$
 declare
   pattern text collate "C" := split_part(left(failure, 1000), chr(10), 1);
 begin
+  pattern := regexp_replace(pattern, '://[^[:space:]:@/"]*:(?!//)[^[:space:]"]+@', '://#@', 'g');
   pattern := regexp_replace(pattern, '[A-Za-z0-9_.+-]+@[A-Za-z0-9.-]*[A-Za-z0-9]', '#', 'g');
   pattern := regexp_replace(pattern,
     '[A-Za-z0-9_-]*[0-9][A-Za-z0-9_-]*|[[:<:]]([a-f]{8,}|[A-F]{8,})[[:>:]]', '#', 'g');

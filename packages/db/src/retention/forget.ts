@@ -101,7 +101,8 @@ function blankEndedJobs(sql: Pool, ids: string[]): Statement<JobsStep> {
         outcome = case when status = 'committed' then 'null'::json
           else ('{"code":' || ${sql.unsafe(errorCodeJson)} || '}')::json end
       where id = any(${asText(sql, `{${ids}}`)}::uuid[]) and status <> 'pending'
-        and (input is not null or caller::text <> json_build_object('id', caller_id)::text)
+        and (input is not null or errors is not null
+          or caller::text <> json_build_object('id', caller_id)::text)
       returning status
     )
     select count(*) filter (where status <> 'repeat')::int as jobs,
