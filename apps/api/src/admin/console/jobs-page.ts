@@ -37,7 +37,7 @@ export const jobsPage: Page = {
       callout(
         'info',
         'Older jobs have not been searched yet',
-        'A page stops searching after a second. Go on to the next page, or choose a status or a mutation.',
+        'A page stops searching after a moment. Go on to the next page, or choose a status or a mutation.',
       )
     const empty = next === null ? nothingFound(query, given.length > 0) : 'No job matches so far.'
     const body = html`
