@@ -99,11 +99,12 @@ test.each(['/queues', '/queues/turns'])(
     await headerButtons(page).first().click()
     const panel = page.getByRole('dialog', { name: 'Redis details' })
     await expectText(panel).toMatch(/Version\s+Unknown/i)
+    await expectText(panel).not.toMatch(/Up time/i)
     await expectText(page.locator('body')).toMatch(/Failed\s+Redis is down/)
     await expectWarning(page).toEqual([expect.stringMatching(/^Redis is down/)])
 
     redis.refuse(false)
-    await expectText(panel).toMatch(/Version\s+\d+\.\d+/i)
+    await expectText(panel).toMatch(/Version\s+\d+\.\d+.*Up time/is)
     await expectWarning(page).toEqual([])
   },
 )
@@ -120,10 +121,18 @@ test('a job page warns while Postgres or the API is down, and recovers', async (
   await expectText(page.locator('body')).toMatch(/Failed\s+Postgres is down/)
   await expectWarning(page).toEqual([expect.stringMatching(/^Postgres is down/)])
   expect(await page.locator('body').innerText()).not.toContain('may have been recorded')
+  await page.getByText('Job Not found').waitFor({ state: 'attached' })
+  await expectText(page.locator('main')).not.toMatch(/not found/i)
+  await page.reload()
+  await page.getByText('Queue Not found').waitFor({ state: 'attached' })
+  await expectText(page.locator('main')).not.toMatch(/not found/i)
 
   postgres.refuse(false)
   await expectText(page.locator('main')).toContain('pending · work')
   await expectWarning(page).toEqual([])
+
+  await page.goto(`${api.url}/admin/queues/queue/jobs/${crypto.randomUUID()}`)
+  await expectText(page.locator('main')).toMatch(/Job not found/i)
 
   await page.context().setOffline(true)
   await expectWarning(page).toEqual([expect.stringMatching(/^The API does not answer/)])

@@ -11,6 +11,16 @@ const apiIsDown = 'The API does not answer. What this page shows may be out of d
 
 const checkEveryMs = 3_000
 const checkWithinMs = 15_000
+/** By default, Bull Board asks for its data again within this time. */
+const redrawnWithinMs = 6_000
+
+/**
+ * Hides what Bull Board would make up in an outage: that a job or a queue does not exist, and Redis's
+ * up time, which is the last of four rows only in the stand-in from `drawableError`.
+ */
+const outageStyle = `
+  .outage main :is(section:not(:has(*)), [class^=emptyState]) { visibility: hidden; }
+  [class^=redisStats] > li:nth-child(4):last-child { display: none; }`
 
 /** Runs a command. If it fails, this throws a ProblemError that blames Redis and not Postgres. */
 export async function runOnRedis<Result>(
@@ -48,14 +58,18 @@ export const warningScript: string = `{
   const bar = Object.assign(document.createElement('div'), { id: 'warning', role: 'alert', hidden: true })
   bar.style.cssText = 'position: fixed; inset: auto 0 0; z-index: 2000; padding: 0.75rem 1rem; ' +
     'background: #b42318; color: #fff; font-weight: 600; white-space: pre-line'
-  document.body.append(bar)
+  const style = Object.assign(document.createElement('style'), { textContent: ${JSON.stringify(outageStyle)} })
+  document.body.append(bar, style)
+  let warnedAt = -Infinity
   const check = async () => {
     const warnings = await fetch('warnings', { signal: AbortSignal.timeout(${checkWithinMs}) })
       .then((response) => (response.ok ? response.json() : Promise.reject()))
       .catch(() => [${JSON.stringify(apiIsDown)}])
     // A screen reader would announce the same text again each time it was set.
     if (bar.textContent !== warnings.join('\\n')) bar.textContent = warnings.join('\\n')
+    if (warnings.length > 0 || !bar.hidden) warnedAt = performance.now()
     bar.hidden = warnings.length === 0
+    document.body.classList.toggle('outage', performance.now() - warnedAt < ${redrawnWithinMs})
     setTimeout(check, ${checkEveryMs})
   }
   check()
