@@ -50,7 +50,7 @@ export const actionsPage: Page = {
     ])
     const running = runs.filter(({ status }) => status === 'running')
     const fields = [
-      selectField(links, 'name', 'Action', actionNames),
+      selectField(links, 'name', 'Action', actionNames, actionLabels),
       textField(links, 'target', 'Job id, key or name'),
     ]
     const record = table({
@@ -60,7 +60,7 @@ export const actionsPage: Page = {
       empty: name || target ? 'No action matches.' : 'No action has been recorded.',
       columns: [
         { heading: 'Action', cell: ({ name }) => html`<b>${actionLabels[name] ?? name}</b>` },
-        { heading: 'On', cell: (action) => [targetOf(action, links), detailOf(action)] },
+        { heading: 'On', cell: (action) => [targetOf(action, links), detailOf(action, links)] },
         {
           heading: 'By',
           kind: 'short',
@@ -95,10 +95,13 @@ function targetOf({ name, target, detail }: ActionView, links: Links): Content {
   )
 }
 
-function detailOf({ target, detail: { count, filter, skipMissed } }: ActionView): Content {
+function detailOf(
+  { target, detail: { count, filter, skipMissed } }: ActionView,
+  links: Links,
+): Content {
   return [
     target === null && count !== undefined && jobCount(count),
-    filter !== undefined && html`<small>${filterText(filter)}</small>`,
+    filter !== undefined && html`<small>${filterText(filter, links)}</small>`,
     skipMissed && html`<small>Its overdue ticks were skipped</small>`,
   ]
 }
@@ -113,7 +116,7 @@ function runTable(runs: BulkView[], links: Links): Content {
       {
         heading: 'Run',
         cell: ({ id, action, filter }) =>
-          html`<a href="${links.page('bulk', { run: id })}"><b>Bulk ${action}</b></a><small>${filterText(filter)}</small>`,
+          html`<a href="${links.page('bulk', { run: id })}"><b>Bulk ${action}</b></a><small>${filterText(filter, links)}</small>`,
       },
       { heading: 'Status', cell: runBadge },
       {

@@ -24,7 +24,7 @@ function attemptError(error: AttemptError, isOpen: boolean): Html {
   const [firstLine = ''] = message.split('\n', 1)
   return html`<details class="card attempt" id="${idOf('error', String(number))}" ${isOpen && 'open'}>
     <summary><b>Attempt ${attempt}</b> <span class="faint">${when(at)}${free && ', and cost no attempt'}</span>
-      <code>${firstLine.slice(0, maxHeadlineLength).toWellFormed()}</code></summary>
+      <code>${firstLine.slice(0, maxHeadlineLength).toWellFormed()}${firstLine.length > maxHeadlineLength && '…'}</code></summary>
     ${textBlock(stack)}
   </details>`
 }

@@ -5,7 +5,16 @@ import { actionButton } from './forms.ts'
 import { type Content, type Html, html } from './html.ts'
 import type { Links, Query } from './links.ts'
 import type { Page } from './page.ts'
-import { amount, badge, callout, facts, pageHeading, type Tone, when } from './parts.ts'
+import {
+  amount,
+  badge,
+  callout,
+  exactlyWhen,
+  facts,
+  pageHeading,
+  type Tone,
+  when,
+} from './parts.ts'
 
 const wording = {
   retry: {
@@ -57,7 +66,7 @@ export const bulkPage: Page = {
     const jobs = run.filter && links.page('jobs', run.filter)
     const title = `Bulk ${run.action}`
     const body = html`
-      ${pageHeading(html`${title} ${runBadge(run)}`, jobs && html`<a class="button" href="${jobs}">Show matching jobs</a>`, filterText(run.filter))}
+      ${pageHeading(html`${title} ${runBadge(run)}`, jobs && html`<a class="button" href="${jobs}">Show what matches now</a>`, filterText(run.filter, links))}
       ${run.stalled && callout('warn', 'The run has stalled', 'Its process has ended, or cannot reach Postgres. An API or a worker will continue it.')}
       ${run.startedAt ? progress(run, links) : confirmation(run, links)}`
     const isChanging = run.status === 'counting' || run.status === 'running'
@@ -90,14 +99,17 @@ export function jobCount(count: number): string {
   return `${amount(count)} ${count === 1 ? 'job' : 'jobs'}`
 }
 
-export function filterText(filter: Query | null): Content {
+export function filterText(filter: Query | null, links: Links): Content {
   if (!filter) return 'The filter has been forgotten'
+  const shown = (name: string): Html => {
+    const value = html`<code>${filter[name]}</code>`
+    // A group's id means nothing to a reader, so it leads to the group's jobs and their error.
+    if (name !== 'errorGroup') return value
+    return html`<a href="${links.page('jobs', { errorGroup: filter[name] })}">${value}</a>`
+  }
   return Object.entries(filterLabels)
     .filter(([name]) => filter[name] !== undefined)
-    .map(
-      ([name, label], index) =>
-        html`${index > 0 ? ', ' : 'Where '}${label} <code>${filter[name]}</code>`,
-    )
+    .map(([name, label], index) => html`${index > 0 ? ', ' : 'Where '}${label} ${shown(name)}`)
 }
 
 function confirmation({ id, action, status, total, createdAt }: BulkView, links: Links): Html {
@@ -140,7 +152,7 @@ function progress(run: BulkView, links: Links): Html {
       [wording[action].done]: amount(done),
       Skipped: amount(skipped),
       [status === 'stopped' ? 'Not reached' : 'Left']: amount(total - done - skipped),
-      Started: startedAt && when(startedAt),
-      Ended: endedAt && when(endedAt),
+      Started: startedAt && exactlyWhen(startedAt),
+      Ended: endedAt && exactlyWhen(endedAt),
     })}`
 }

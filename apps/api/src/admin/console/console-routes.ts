@@ -156,7 +156,7 @@ function problemView(problem: Problem, request: FastifyRequest, links: Links): V
     !isAction && detail.startsWith(postgresDown)
       ? callout('bad', 'Postgres is down', 'The API cannot reach it. This page keeps trying.')
       : callout('bad', isAction ? outcome : title, detail)
-  const back = html`<a class="button" href="${backOf(request, links)}">${isAction ? 'Go back' : 'Go to the first page'}</a>`
+  const back = html`<a class="button" href="${backOf(request, links)}">${isAction ? 'Go back' : 'Go to the overview'}</a>`
   return {
     title,
     status,

@@ -1,10 +1,10 @@
-import type { BoundedCount, FailureGroup, FailureGroups, JobSummary } from '@inturn/core'
+import type { BoundedCount, FailureGroup, FailureGroups } from '@inturn/core'
 import { type FailureChange, type FailureState, maxExaminedGroups } from '@inturn/db'
 import { attemptErrorsStyle } from './attempt-errors.ts'
 import { bulkButton } from './bulk-page.ts'
 import { actionButton, filterForm, selectField } from './forms.ts'
 import { type Content, type Html, html } from './html.ts'
-import { jobButtons, jobCell } from './job-table.ts'
+import { failureTable } from './job-table.ts'
 import type { Links } from './links.ts'
 import type { Action, Page } from './page.ts'
 import { amount, pageHeading, paging, section, tabs, unlessTooSlow, when } from './parts.ts'
@@ -46,7 +46,7 @@ export const failuresPage: Page = {
       ${pageHeading('Failures', stateTabs(links, counts), 'A failure is open until someone retries or dismisses it.')}
       ${!errorGroup && filterForm(links, 'failures', selectField(links, 'mutation', 'Mutation', mutations), { state: query.state })}
       ${errorGroup ? section('Group', groups, html`<a class="button" href="${allGroups}">All groups</a>`) : section('Groups', groups, jobs.length > 0 && bulkButton({ mutation, failureState: state }, links))}
-      ${section('Latest failures', [failureTable(jobs, state, links), paging(links, next, 'latest-failures')])}`
+      ${section('Latest failures', [failureTable(links, { label: 'Latest failures', jobs, empty: emptyNotes[state] }), paging(links, next, 'latest-failures')])}`
     return { title: 'Failures', body, refreshMs: 5_000 }
   },
   actions: {
@@ -56,7 +56,7 @@ export const failuresPage: Page = {
     'restore-group': changeGroup('restore'),
   },
   style: `${attemptErrorsStyle}
-@media (min-width: 46.01rem) { #groups td:first-child, #group td:first-child { width: auto; } }`,
+@media (min-width: 54.01rem) { #groups td:first-child, #group td:first-child { width: auto; } }`,
 }
 
 function changeOne(change: FailureChange): Action {
@@ -135,20 +135,4 @@ function groupButtons(group: FailureGroup, state: FailureState, links: Links): C
     state === 'dismissed' &&
       actionButton(links, { action: 'restore-group', query, label: 'Restore all' }),
   ]
-}
-
-function failureTable(jobs: JobSummary[], state: FailureState, links: Links): Html {
-  return table({
-    label: 'Latest failures',
-    rows: jobs,
-    id: (job) => job.id,
-    empty: emptyNotes[state],
-    columns: [
-      { heading: 'Job', cell: (job) => jobCell(job, links) },
-      { heading: 'Error', cell: ({ lastError, code }) => lastError ?? code },
-      { heading: 'Attempts', kind: 'number', cell: (job) => job.attempts },
-      { heading: 'Failed', kind: 'short', cell: (job) => job.finishedAt && when(job.finishedAt) },
-      { heading: 'Actions', kind: 'actions', cell: (job) => jobButtons(job, links) },
-    ],
-  })
 }

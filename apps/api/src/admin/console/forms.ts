@@ -43,10 +43,12 @@ export function selectField(
   name: string,
   label: string,
   values: readonly string[],
+  labels: Record<string, string> = {},
 ): Html {
   const current = links.parameter(name)
   const options = [...new Set([...values, current ?? []].flat())].map(
-    (value) => html`<option value="${value}" ${value === current && 'selected'}>${value}</option>`,
+    (value) =>
+      html`<option value="${value}" ${value === current && 'selected'}>${Object.hasOwn(labels, value) ? labels[value] : value}</option>`,
   )
   return html`<label>${label}<select name="${name}" aria-label="${label}"><option value="">Any</option>${options}</select></label>`
 }

@@ -2,13 +2,14 @@ import { limits } from '@inturn/client'
 import type { JobDetail, JobWait } from '@inturn/core'
 import { attemptErrors } from './attempt-errors.ts'
 import { type Content, type Html, html } from './html.ts'
-import { jobButtons, jobTable } from './job-table.ts'
+import { backoffEndOf, jobButtons, jobTable } from './job-table.ts'
 import type { Links } from './links.ts'
 import { onEndCallout } from './on-end-calls.ts'
 import type { Page } from './page.ts'
 import {
   amount,
   callout,
+  exactlyWhen,
   facts,
   jobLink,
   jsonBlock,
@@ -60,22 +61,24 @@ function waitCallout(job: JobDetail, { code, message, key, ahead }: JobWait, lin
 }
 
 function jobBody(job: JobDetail, waits: Content, links: Links): Html {
-  const { forgotten, status, followUps } = job
+  const { forgotten, status, followUps, mutation, callerId } = job
+  const nextAttemptAt = backoffEndOf(job)
   return html`
-    ${pageHeading(html`${job.mutation} ${statusBadge(job)}`, jobButtons(job, links), html`<code>${job.id}</code>`)}
+    ${pageHeading(html`${mutation} ${statusBadge(job)}`, jobButtons(job, links), html`<code>${job.id}</code>`)}
     ${waits}
     <div class="card">
       <p>On ${keyLinks(job.keys, links)}</p>
+      ${callerId !== '' && html`<p>Submitted by <a href="${links.page('jobs', { caller: callerId })}"><code>${callerId}</code></a></p>`}
       ${job.parentId && html`<p>Follow-up of ${jobLink(job.parentId, links)}</p>`}
       ${job.retryOf && html`<p>Retries ${jobLink(job.retryOf, links)}</p>`}
       ${forgotten && html`<p class="faint">Its input and outcome have been forgotten.</p>`}
     </div>
     ${facts({
-      Accepted: when(job.acceptedAt),
-      Due: job.dueAt && when(job.dueAt),
-      Expires: status === 'pending' && job.expiresAt && when(job.expiresAt),
-      'Next attempt': job.nextAttemptAt && when(job.nextAttemptAt),
-      Ended: job.finishedAt && when(job.finishedAt),
+      Accepted: exactlyWhen(job.acceptedAt),
+      Due: job.dueAt && exactlyWhen(job.dueAt),
+      Expires: status === 'pending' && job.expiresAt && exactlyWhen(job.expiresAt),
+      'Next attempt': nextAttemptAt && exactlyWhen(nextAttemptAt),
+      Ended: job.finishedAt && exactlyWhen(job.finishedAt),
       Attempts: job.attempts,
       Version: job.version,
     })}
@@ -84,5 +87,5 @@ function jobBody(job: JobDetail, waits: Content, links: Links): Html {
     ${job.error !== null && section('Error', jsonBlock(job.error))}
     ${!forgotten && section('Input', jsonBlock(job.input))}
     ${!forgotten && status === 'committed' && section('Result', jsonBlock(job.result))}
-    ${job.callerId !== '' && section('Caller', jsonBlock(job.caller))}`
+    ${callerId !== '' && section('Caller', jsonBlock(job.caller))}`
 }

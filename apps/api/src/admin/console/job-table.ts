@@ -33,15 +33,39 @@ export function jobTable(links: Links, { label, jobs, empty, key }: JobTable): H
   })
 }
 
+/** Renders failed jobs, with the time at which each failed. */
+export function failureTable(links: Links, { label, jobs, empty }: JobTable): Html {
+  return table({
+    label,
+    rows: jobs,
+    id: (job) => job.id,
+    empty,
+    columns: [
+      { heading: 'Job', cell: (job) => jobCell(job, links) },
+      { heading: 'Error', cell: ({ lastError, code }) => lastError ?? code },
+      { heading: 'Attempts', kind: 'number', cell: (job) => job.attempts },
+      { heading: 'Failed', kind: 'short', cell: (job) => job.finishedAt && when(job.finishedAt) },
+      { heading: 'Actions', kind: 'actions', cell: (job) => jobButtons(job, links) },
+    ],
+  })
+}
+
 /** Renders a job's mutation as a link, with its id and its keys below. */
-export function jobCell(job: JobSummary, links: Links, key?: string): Html {
+function jobCell(job: JobSummary, links: Links, key?: string): Html {
   const others = job.keys.filter((other) => other !== key)
   const more = others.length > keysPerRow && ` and ${others.length - keysPerRow} more`
   const onKeys = html`<small>${key && 'also '}on ${keyLinks(others.slice(0, keysPerRow), links)}${more}</small>`
   return html`${jobLink(job.id, links, html`<b>${job.mutation}</b>`)}<small><code>${job.id}</code></small>${others.length > 0 && onKeys}`
 }
 
-function noteOn({ status, code, lastError, dueAt, nextAttemptAt }: JobSummary): Content {
+/** Returns when a job's backoff ends. Once it has, something else decides when the job runs. */
+export function backoffEndOf({ nextAttemptAt }: JobSummary): string | null {
+  return nextAttemptAt && Date.parse(nextAttemptAt) > Date.now() ? nextAttemptAt : null
+}
+
+function noteOn(job: JobSummary): Content {
+  const { status, code, lastError, dueAt } = job
+  const nextAttemptAt = backoffEndOf(job)
   if (dueAt) return html`Due ${when(dueAt)}`
   if (status === 'failed') return lastError ?? code
   if (status !== 'pending') return code

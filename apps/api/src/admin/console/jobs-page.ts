@@ -1,4 +1,4 @@
-import { type JobFilter, jobFilterNames } from '@inturn/core'
+import { type JobFilter, jobFilterNames, ProblemError } from '@inturn/core'
 import { storedStatuses } from '@inturn/db'
 import { bulkButton } from './bulk-page.ts'
 import { filterForm, selectField, textField } from './forms.ts'
@@ -19,10 +19,11 @@ export const jobsPage: Page = {
     )
     const filter: JobFilter = Object.fromEntries(given)
     const { cursor } = query
-    const [{ jobs, next }, mutations] = await Promise.all([
-      operator.search.page({ ...filter, cursor, limit: jobsPerPage }),
+    const [found, mutations] = await Promise.all([
+      operator.search.page({ ...filter, cursor, limit: jobsPerPage }).catch(keepRefusal),
       operator.search.mutations(),
     ])
+    const { jobs, next } = found instanceof ProblemError ? { jobs: [], next: null } : found
     // Keys and callers may have spaces around them, but those are far more likely to be pasted.
     if (jobs.length === 0 && !cursor && given.some(([, value]) => value !== value.trim())) {
       const trimmed = given.map(([name, value]) => [name, value.trim() || undefined])
@@ -31,6 +32,12 @@ export const jobsPage: Page = {
 
     const clear =
       given.length > 0 && html`<a class="button" href="${links.page('jobs')}">Clear filters</a>`
+    // The form stays, so that the operator can correct one field without typing the others again.
+    if (found instanceof ProblemError) {
+      const refusal = callout('bad', 'These filters cannot be used', found.message)
+      const body = [pageHeading('Jobs', clear), filters(links, query, mutations), refusal]
+      return { title: 'Jobs', body, status: found.status, refreshMs: false }
+    }
     const stoppedEarly =
       next !== null &&
       jobs.length < jobsPerPage &&
@@ -50,6 +57,11 @@ export const jobsPage: Page = {
     const isPlain = given.every(([name]) => name === 'status' || name === 'mutation')
     return { title: 'Jobs', body, ...(!isPlain && { refreshMs: 10_000 }) }
   },
+}
+
+function keepRefusal(error: unknown): ProblemError {
+  if (error instanceof ProblemError && error.status === 400) return error
+  throw error
 }
 
 function filters(links: Links, { errorGroup, failureState }: Query, mutations: string[]): Content {

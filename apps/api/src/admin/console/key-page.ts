@@ -1,4 +1,5 @@
 import type { JobQuery, KeyDetail } from '@inturn/core'
+import { bulkButton } from './bulk-page.ts'
 import { actionButton } from './forms.ts'
 import { type Content, type Html, html } from './html.ts'
 import { jobTable } from './job-table.ts'
@@ -41,6 +42,8 @@ export const keyPage: Page = {
     ])
     const { key, backlog, oldest, paused, jobs } = detail
     const label = 'Front of the line'
+    const { status } = query as JobQuery
+    const views = tabs(links, 'status', statusTabs, anchorOf(latestLabel))
     const body = html`
       ${pageHeading(html`<code>${key}</code>`, pauseOrResume(detail, links))}
       ${reasonCallout(detail, links)}
@@ -55,7 +58,7 @@ export const keyPage: Page = {
         backlog > jobs.length &&
           html`<p class="faint">And ${amount(backlog - jobs.length)} more.</p>`,
       ])}
-      ${section(latestLabel, latest, tabs(links, 'status', statusTabs, anchorOf(latestLabel)))}`
+      ${section(latestLabel, latest, [bulkButton({ key, status }, links), views])}`
     return { title: key, body }
   },
   actions: {

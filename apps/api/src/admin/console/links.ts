@@ -9,6 +9,8 @@ export type Query = Record<string, string | undefined>
 export class Links {
   readonly home: string
   readonly board: string
+  /** Bull Board's tab of delayed jobs. The console's own list has them among the pending ones. */
+  readonly delayedJobs: string
   /** True if the visitor has only the read-only token, in which case pages show no buttons. */
   readonly isReadOnly: boolean
   /** The path of the current page below `home`, which is empty or starts with a slash. */
@@ -19,6 +21,7 @@ export class Links {
   constructor(home: string, isReadOnly: boolean, path = '', query: Query = {}) {
     this.home = home
     this.board = `${home}/queues`
+    this.delayedJobs = `${this.board}/queue/jobs?status=delayed`
     this.isReadOnly = isReadOnly
     this.#path = path
     this.#query = query

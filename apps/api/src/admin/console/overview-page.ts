@@ -8,7 +8,7 @@ import {
 import { type Chart, charts } from './chart.ts'
 import { formatValue } from './chart-data.ts'
 import { type Content, type Html, html } from './html.ts'
-import { jobTable } from './job-table.ts'
+import { failureTable } from './job-table.ts'
 import type { Links } from './links.ts'
 import type { Page } from './page.ts'
 import {
@@ -26,7 +26,7 @@ import {
   when,
 } from './parts.ts'
 import { table } from './table.ts'
-import { oldSnapshotWarning } from './warnings.ts'
+import { oldSnapshotWarning, postgresWarning } from './warnings.ts'
 
 const rangeTabs = [
   ['Hour', undefined],
@@ -69,6 +69,7 @@ export const overviewPage: Page = {
     .attention li::before { content: ""; display: inline-block; width: .5rem; height: .5rem; margin-right: .6rem; border-radius: 50%; background: var(--tone); }
     .attention a { text-decoration: underline; text-underline-offset: .15em; }
     #last-hour .charts, #last-day .charts { grid-template-columns: repeat(auto-fit, minmax(min(max(24rem, 40%), 100%), 1fr)); }
+    #last-hour .facts > div, #last-day .facts > div { flex-basis: 7.75rem; }
     .footnote { margin: .5rem 0 0; color: var(--faint); font-size: .8rem; }`,
 }
 
@@ -86,8 +87,7 @@ function outages({ stores, workers }: Overview, links: Links): Content {
     ? 'Jobs are still accepted, and start once it is back.'
     : 'No job starts until it is back.'
   return [
-    !stores.postgres &&
-      callout('bad', 'Postgres is down', 'No job is accepted or run until it is back.'),
+    !stores.postgres && postgresWarning(),
     !stores.redis && callout('bad', 'Redis is down', whileRedisIsDown),
     workers === 0 && callout('bad', 'No workers', noWorkers),
   ]
@@ -105,7 +105,7 @@ function currentFigures({ waiting, workers, openFailures }: Overview, links: Lin
       : waiting
         ? '–'
         : unknown,
-    Delayed: waiting ? amount(waiting.delayed) : unknown,
+    Delayed: count(waiting?.delayed, links.delayedJobs),
     'Open failures': count(openFailures?.count, links.page('failures'), openFailures?.more),
     Workers: count(workers, links.page('workers')),
   })
@@ -266,5 +266,5 @@ function recentFailures({ recentFailures: jobs }: Overview, links: Links): Conte
   if (!jobs?.length) return false
   const label = 'Recent failures'
   const all = html`<a class="button" href="${links.page('failures')}">All failures</a>`
-  return section(label, jobTable(links, { label, jobs, empty: '' }), all)
+  return section(label, failureTable(links, { label, jobs, empty: '' }), all)
 }

@@ -37,8 +37,12 @@ export function badge(label: string, tone: Tone): Html {
   return html`<span class="badge ${tone}">${label}</span>`
 }
 
-export function statusBadge({ status, dueAt }: Pick<JobSummary, 'status' | 'dueAt'>): Html {
-  return dueAt ? badge('delayed', 'plain') : badge(status, statusTones[status])
+export function statusBadge(
+  job: Pick<JobSummary, 'status' | 'dueAt'> & Partial<Pick<JobSummary, 'failureState'>>,
+): Content {
+  if (job.dueAt) return badge('delayed', 'plain')
+  const dismissed = job.failureState === 'dismissed' && [' ', badge('dismissed', 'plain')]
+  return [badge(job.status, statusTones[job.status]), dismissed]
 }
 
 export function callout(tone: Tone, heading: string, text: Content): Html {
@@ -146,6 +150,11 @@ export function duration(ms: number): string {
   const seconds = Math.round(ms / 1_000)
   const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, 's']
   return `${Math.floor(seconds / size)} ${unit}`
+}
+
+/** Renders a time with its exact value below, for comparing with a log. */
+export function exactlyWhen(time: string): Html {
+  return html`${when(time)}<small>${time.slice(0, 10)} <span class="unbroken">${time.slice(11, 23)} UTC</span></small>`
 }
 
 export function when(time: string): Html {

@@ -31,7 +31,7 @@ const statusTabs = [
 ] as const
 const statusTones: Record<ScheduleView['status'], Tone> = {
   active: 'good',
-  paused: 'warn',
+  paused: 'bad',
   stuck: 'bad',
   finished: 'plain',
 }
@@ -128,8 +128,10 @@ function timingOf({ cron, timeZone, everyMs }: ScheduleView): Content {
   return `Every ${everyMs / size} ${unit}`
 }
 
-function nextTickOf({ nextDueAt }: ScheduleView): Content {
-  return nextDueAt ? when(nextDueAt) : 'Never'
+function nextTickOf({ nextDueAt, status }: ScheduleView): Content {
+  if (!nextDueAt) return 'Never'
+  if (status !== 'paused') return when(nextDueAt)
+  return html`Not while paused<small>Due ${when(nextDueAt)}</small>`
 }
 
 function lastTickOf({ lastTick }: ScheduleView, links: Links): Content {

@@ -24,9 +24,12 @@ export const searchPage: Page = {
     if (redirect) return { redirect }
 
     const isFound = matches.some(({ jobs }) => jobs.length > 0)
+    if (!isFound && (await operator.search.mutations()).includes(text)) {
+      return { redirect: links.page('jobs', { mutation: text }) }
+    }
     const body = html`
       ${pageHeading(html`Search for <code>${text}</code>`)}
-      ${matches.length === 0 && callout('plain', 'Nothing was found', 'No job has this id, key, caller or idempotency key, and no id or key starts with it. Jobs that have been pruned cannot be found.')}
+      ${matches.length === 0 && callout('plain', 'Nothing was found', 'No job has this id, key or caller, and no id or key starts with it. Jobs that have been pruned cannot be found.')}
       ${matches.length > 0 && !isFound && callout('plain', 'Nothing was found so far', 'The search stopped before it had examined every job.')}
       ${matches.map((match) => matchSection(match, links))}
       ${!isFound && otherWays(text, links)}`
@@ -59,6 +62,7 @@ function matchSection({ filter, value, jobs, more }: SearchMatch, links: Links):
 
 function otherWays(text: string, links: Links): Content {
   return html`
-    <p>If it is an idempotency key, <a href="${links.page('jobs', { idempotencyKey: text })}">give its caller too</a>.</p>
+    <p>An idempotency key belongs to its caller. If this is one, <a href="${links.page('jobs', { idempotencyKey: text })}">give its caller too</a>.</p>
+    <p>If it is the id of a schedule, <a href="${links.page('schedules', { prefix: text })}">look among the schedules</a>.</p>
     <p>If it is a key that has no jobs yet, <a href="${links.key(text)}">open its page</a>.</p>`
 }

@@ -35,7 +35,7 @@ code, pre { font: .92em/1.5 ui-monospace, "SF Mono", Menlo, Consolas, monospace;
 h1 code { font-weight: 600; }
 small, dt, th, .faint { color: var(--faint); }
 small { display: block; font-size: .8rem; font-weight: 400; }
-time { white-space: nowrap; }
+time, .unbroken { white-space: nowrap; }
 time, td, dd { font-variant-numeric: tabular-nums; }
 
 /* The frame: a side bar on a wide screen, and a top bar otherwise */
@@ -43,8 +43,8 @@ time, td, dd { font-variant-numeric: tabular-nums; }
 .skip:focus { top: .5rem; }
 header { display: flex; flex-wrap: wrap; align-items: center; gap: .6rem 1rem; padding: .65rem 1rem; background: var(--card); border-bottom: 1px solid var(--line); }
 .brand { display: flex; align-items: center; gap: .55rem; color: var(--text); font-size: 1.1rem; font-weight: 700; }
-header nav { display: flex; flex-wrap: wrap; gap: .15rem; order: 3; width: 100%; }
-header nav a { padding: .4rem .65rem; border-radius: 6px; color: var(--faint); font-weight: 500; white-space: nowrap; }
+header nav { display: flex; flex-wrap: wrap; gap: .15rem 0; order: 3; width: 100%; font-size: .82rem; }
+header nav a { padding: .4rem .45rem; border-radius: 6px; color: var(--faint); font-weight: 500; white-space: nowrap; }
 header nav a:hover { background: var(--raised); color: var(--text); }
 header a:hover { text-decoration: none; }
 header nav a[aria-current] { background: color-mix(in srgb, var(--link) 11%, transparent); color: var(--link); font-weight: 600; }
@@ -54,10 +54,11 @@ header input { flex: 1; }
 .live button { font-size: .8rem; }
 #live-state[class]::before { content: ""; display: inline-block; width: .5rem; height: .5rem; margin-right: .4rem; border-radius: 50%; background: var(--tone); }
 main { padding: 1.25rem 1rem 5rem; }
-@media (min-width: 64rem) {
+@media (min-width: 72rem) {
   body { padding-left: 12.5rem; }
   header { height: 3.5rem; padding: 0 2rem; }
   header nav { position: fixed; inset: 0 auto 0 0; width: 12.5rem; flex-flow: column; padding: 4rem .75rem 1rem; overflow-y: auto; background: var(--card); border-right: 1px solid var(--line); }
+  header nav a { padding-inline: .65rem; font-size: 14px; }
   .brand { position: fixed; z-index: 1; top: 0; left: 1.3rem; height: 3.5rem; }
   header form { order: 0; width: 26rem; }
   main { max-width: 92rem; padding: 1.5rem 2rem 5rem; }
@@ -112,6 +113,7 @@ pre { max-height: 28rem; overflow: auto; }
 .empty { margin: 0; padding: 1.25rem 1rem; color: var(--faint); text-align: center; }
 .table .empty { border: 0; box-shadow: none; }
 .badge { display: inline-block; padding: .05rem .55rem; border-radius: 1rem; background: color-mix(in srgb, var(--tone) 12%, transparent); color: var(--tone); font-size: .78rem; font-weight: 600; letter-spacing: 0; white-space: nowrap; }
+.badge::first-letter { text-transform: uppercase; }
 h1 .badge { vertical-align: middle; }
 .facts { display: flex; flex-wrap: wrap; gap: .75rem; margin: 0 0 .75rem; }
 .facts > div { flex: 1 1 8.5rem; min-width: 0; padding: .65rem 1rem; }
@@ -136,6 +138,7 @@ figcaption { font-weight: 600; }
 .chart details th[scope="row"] { text-align: left; }
 
 /* Tables */
+.table { position: relative; overflow-x: auto; }
 .table table { width: 100%; border-spacing: 0; }
 .table :is(th, td) { padding: .55rem 1rem; text-align: left; vertical-align: baseline; }
 .table th { white-space: nowrap; }
@@ -145,12 +148,13 @@ figcaption { font-weight: 600; }
 .table td.actions :is(button, .button) { padding: .2rem .65rem; }
 .table td.actions > * + * { margin-left: .4rem; }
 th.actions span, .unseen { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); }
-@media (min-width: 46.01rem) {
+@media (min-width: 54.01rem) {
   .table :is(.number, .short, .actions) { width: 1%; white-space: nowrap; }
+  .table :is(th, td):not(:first-child) { padding-left: .25rem; }
   .table .short code { white-space: pre; }
-  .table td:first-child:not(.number, .short) { width: 34%; }
+  .table td:first-child:not(.number, .short) { width: 34%; min-width: 9rem; }
 }
-@media (max-width: 46rem) {
+@media (max-width: 54rem) {
   .table thead { display: none; }
   .table :is(table, tbody) { display: block; }
   .table tr { display: flex; flex-wrap: wrap; align-items: baseline; gap: .3rem 1rem; padding: .65rem 1rem; }

@@ -14,6 +14,13 @@ export function outageWarning({ workers }: Pick<SystemStatus, 'workers'>): Conte
   return workers.length === 0 && callout('bad', 'No workers', text)
 }
 
+/** A Postgres that has a `problem` does answer, so it is not called down. */
+export function postgresWarning(problem?: string): Html {
+  return problem
+    ? callout('bad', 'Jobs cannot run', problem)
+    : callout('bad', 'Postgres is down', 'No job is accepted or run until it is back.')
+}
+
 export function pausedMutationsWarning(names: readonly string[], links: Links): Content {
   if (names.length === 0) return false
   const heading =

@@ -14,19 +14,23 @@ import {
   paging,
 } from './parts.ts'
 import { table } from './table.ts'
-import { outageWarning } from './warnings.ts'
+import { outageWarning, postgresWarning } from './warnings.ts'
 
 const shownMutations = 200
 
 export const workersPage: Page = {
   name: 'workers',
   label: 'Workers',
-  async render({ operator, links, query }) {
-    const { workers, total, next } = await operator.workers.list({ cursor: query.cursor })
+  async render({ operator, gateway, links, query }) {
+    const [{ workers, total, next }, postgres] = await Promise.all([
+      operator.workers.list({ cursor: query.cursor }),
+      // The list comes from Redis alone, and would look healthy while no job can run.
+      gateway.stores.readiness.postgres(),
+    ])
     const note = total ? `${amount(total)} running. Each reports once a second.` : undefined
     const body = html`
       ${pageHeading('Workers', undefined, note)}
-      ${!total && outageWarning({ workers: workers && [] })}
+      ${postgres.works ? !total && outageWarning({ workers: workers && [] }) : postgresWarning(postgres.problem)}
       ${workers?.map((worker) => workerSection(worker, links))}
       ${paging(links, next)}`
     return { title: 'Workers', body }
