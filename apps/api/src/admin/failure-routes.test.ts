@@ -1,6 +1,7 @@
 import { defineApp, forget, mutation } from '@inturn/core'
 import { closePool, forgetSubject, openAppPool } from '@inturn/db'
 import { startWorker } from '@inturn/worker'
+import { sql } from 'drizzle-orm'
 import { expect, onTestFinished, test } from 'vitest'
 import { z } from 'zod'
 import { freshStores, startApi } from '../api.fixture.ts'
@@ -212,4 +213,26 @@ test("forgetting erases the attempts' errors of a job that release 0.1.0 has for
   await db`update inturn.jobs set input = null, failure = null, caller = json_build_object('id', caller_id)`
   await forget(stores, { caller: 'ann' })
   expect(await db`select errors from inturn.jobs`).toEqual([{ errors: null }])
+})
+
+test("a failed query is listed and grouped by Postgres's reason", async () => {
+  const query = mutation({
+    input: z.object({ n: z.string() }),
+    key: () => 'k',
+    maxAttempts: 1,
+    run: ({ n }, { tx }) => tx.execute(sql`select 1 / ${n}::text::int`),
+  })
+  const stores = { ...(await freshStores()), app: defineApp({ mutations: { query } }) }
+  const api = await startApi({ adminToken }, stores)
+  const worker = await startWorker({ ...stores, logger: { info() {}, warn() {}, error() {} } })
+  onTestFinished(async () => void (await Promise.all([api.close(), worker.close()])))
+  for (const n of ['x', '0']) await api.post('/mutations/query', { n }, { prefer: 'wait=20' })
+
+  const reasons = [/division by zero$/, /invalid input syntax/].map((it) =>
+    expect.stringMatching(it),
+  )
+  const { jobs } = (await api.get('/admin/failures', bearer)).body
+  const { groups } = (await api.get('/admin/failures/groups', bearer)).body
+  expect(jobs.map(({ lastError }) => lastError)).toEqual(reasons)
+  expect(groups.map(({ error }) => error)).toEqual(reasons)
 })

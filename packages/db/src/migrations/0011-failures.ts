@@ -16,11 +16,21 @@ begin
       'attempt', attempt, 'isFree', is_free, 'text', left(failure, 4000));
 end $$;
 
--- The first line of an error, with # in place of each URL's credentials, email address, id and number.
+-- The first line of an error. drizzle's error names only the query, so its cause is taken instead.
+create function inturn.error_line(failure text) returns text
+language plpgsql immutable parallel safe as $$
+declare
+  cause text := case when left(failure, 50) collate "C" ~ '^[A-Za-z]*Error: Failed query: '
+    then nullif(split_part(failure, chr(10) || 'Caused by: ', 2), '') end;
+begin
+  return split_part(left(coalesce(cause, failure), 1000), chr(10), 1);
+end $$;
+
+-- That line, with # in place of each URL's credentials, email address, id and number.
 create function inturn.error_pattern(failure text) returns text
 language plpgsql immutable parallel safe as $$
 declare
-  pattern text collate "C" := split_part(left(failure, 1000), chr(10), 1);
+  pattern text collate "C" := inturn.error_line(failure);
 begin
   pattern := regexp_replace(pattern, '://[^[:space:]:@/"]*:(?!//)[^[:space:]"]+@', '://#@', 'g');
   pattern := regexp_replace(pattern, '[A-Za-z0-9_.+-]+@[A-Za-z0-9.-]*[A-Za-z0-9]', '#', 'g');
@@ -29,7 +39,7 @@ begin
   return left(regexp_replace(pattern, '#(([.:]|, ?)#)+', '#', 'g'), 200);
 end $$;
 
--- An index holds these values, so neither function can change unless that index is built again.
+-- An index holds these values, so none of the three functions can change unless that index is built again.
 create function inturn.error_group(mutation text, failure text) returns bigint
 language plpgsql immutable parallel safe as $$
 begin

@@ -22,7 +22,7 @@ export interface JobEntry {
   forgotten: boolean
   /** The error's code as JSON, if the job was rejected or failed. */
   codeJson: string | null
-  /** The first line of the last failed attempt's message. */
+  /** The first line of the last failed attempt's message, or of its cause if a query failed. */
   lastError: string | null
   acceptedAt: Date
   finishedAt: Date | null
@@ -61,7 +61,7 @@ const entryFields = {
   forgotten: sql<boolean>`${job.input} is null`,
   codeJson: sql<string | null>`
     case when ${job.status} in ('rejected', 'failed') then ${sql.raw(errorCodeJson)} end`,
-  lastError: sql<string | null>`left(split_part(${job.failure}, chr(10), 1), 500)`,
+  lastError: sql<string | null>`left(inturn.error_line(${job.failure}), 500)`,
   acceptedAt: job.acceptedAt,
   finishedAt: job.finishedAt,
   dueAt: job.dueAt,
