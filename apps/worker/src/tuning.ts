@@ -90,6 +90,14 @@ export function batchBudgetMs(first: Waiting): number {
   return Math.min(Math.max(waitedMs(first) / 4, quickMs), 250)
 }
 
+/**
+ * While the event loop's utilization is above `maxGroupUtilization`, fewer transactions that span
+ * keys run at once, down to this share of the slots.
+ */
+export const minGroupShareOfSlots = 1 / 4
+export const maxGroupUtilization = 0.7
+export const sampleGroupsEveryMs = 50
+
 /** All of Postgres slows down once a transaction has more than 64 savepoints with writes. */
 export const maxPlainJobsPerBatch = 60
 /** At this size the commit is only a twentieth of a batch's cost. Larger batches delay outcomes. */

@@ -213,6 +213,7 @@ export class Scheduler {
       const waitMs = kind === 'all' ? Infinity : mustQueue ? 0 : maxWaitMs
       const slot = reserved ?? (await this.#parts.slots.take(kind, waitMs))
       if (slot) {
+        if (this.#isGroup(task)) slot.countAsGroup()
         await this.#runner.run({ ...task, permit }, slot, kind)
         if (permit) this.#limiter.release(permit)
       } else {
@@ -228,6 +229,10 @@ export class Scheduler {
       await this.#leaser.release(task.lease)
     }
     this.#track(this.#limiter.needsPermit(task) ? runIfPermitted() : run(), task.lease.keys[0])
+  }
+
+  #isGroup({ jobs }: Task): boolean {
+    return spansKeys(jobs) && !definitionOf(this.#parts.app, jobs[0] as QueuedJob).resource
   }
 
   #slotKindOf({ jobs, lease }: Task, from: LaneName): SlotKind {
@@ -250,7 +255,7 @@ export class Scheduler {
   }
 
   #onNoSlot(lane: Lane): void {
-    if (lane.name === 'busy') this.#parts.slots.serve()
+    this.#parts.slots.serve()
     if (lane.name === 'fresh') this.#requeue(lane, undefined)
     const mutation = /^conflict:(.*)/s.exec(lane.name)?.[1]
     if (mutation !== undefined && !this.#conflicts.isActive(mutation)) this.offer(lane.takeAll())

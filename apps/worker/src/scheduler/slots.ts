@@ -1,5 +1,6 @@
 import { minEffectSlots, oneEffectShareOfSlots } from '../tuning.ts'
 import { BusyLimit } from './busy-limit.ts'
+import { GroupLimit } from './group-limit.ts'
 
 /**
  * Keys wait in lanes, and each lane may fill a share of the slots.
@@ -18,6 +19,8 @@ export type SlotKind = LaneName | 'all'
 export interface Slot extends Disposable {
   /** Frees the slot. Calling it again does nothing. */
   release(): void
+  /** Counts the slot against the `GroupLimit` until it is freed. Call it once at most. */
+  countAsGroup(): void
 }
 
 interface Waiter {
@@ -37,12 +40,15 @@ export class Slots {
   /** How many of the slots that have a connection are taken. */
   #connections = 0
   #effects = 0
+  readonly #groupLimit: GroupLimit
+  #groups = 0
   readonly #waiters = new Set<Waiter>()
   #isClosed = false
 
   constructor(size: number) {
     this.size = size
     this.busyLimit = new BusyLimit(size)
+    this.#groupLimit = new GroupLimit(size)
   }
 
   /** Returns undefined if no slot came within `waitMs`, or if the worker is closing. */
@@ -81,7 +87,7 @@ export class Slots {
   }
 
   /**
-   * Grants the requests that fit. Call it regularly while a lane waits, as the busy limit can rise.
+   * Grants the requests that fit. Call it regularly while a lane waits, as the limits can rise.
    */
   serve(): void {
     for (const { kind, grant } of this.#waiters) {
@@ -100,7 +106,7 @@ export class Slots {
       return this.#count('all') === 0 && this.#effects < size && this.#count(kind) < share
     }
     if (this.#connections >= this.size) return false
-    if (kind === 'fresh') return true
+    if (kind === 'fresh') return this.#groups === 0 || this.#groups < this.#groupLimit.current()
     return this.#count(kind) < (kind === 'busy' ? this.busyLimit.current() : 1)
   }
 
@@ -117,12 +123,18 @@ export class Slots {
     }
     add(1)
     let isReleased = false
+    let groups = 0
+    const countAsGroup = (): void => {
+      groups = 1
+      this.#groups++
+    }
     const release = (): void => {
       if (isReleased) return
       isReleased = true
       add(-1)
+      this.#groups -= groups
       this.serve()
     }
-    return { release, [Symbol.dispose]: release }
+    return { release, countAsGroup, [Symbol.dispose]: release }
   }
 }
