@@ -1,20 +1,34 @@
 -- A database of inturn 0.2.0-dev. Once that is released, this file never changes.
--- made 2026-12-31T08:16:01.728Z
+-- made 2026-12-31T11:01:17.249Z
 -- migration 1 077d5fd33bfd59fcbb9e87dc88cd0510aef38a968de2807f0f172c3f0033d887
 -- migration 2 ea5a5159db57ffe3d6b4825c3974913d41a1047d59caadf0f8313509ac3cf5e8
 -- migration 3 92044cbdaf90c19814e37f2863c5fac0fe18e6f6a4f1841e5e9eb1ed788f12f2
 -- migration 4 c047dfc8e7198c7fb34cd698fe03bf0121de2f70f567afb357a07c1547eece0c
--- migration 5 38644c2a9aa971279d1e313ecb2a71e895f0cad37e4a1d9c1ccfe91f8f8790ef
+-- migration 5 a79b9635e2290ee9c78c161da5e5216ff112c9b64269021c46fc963778fb549f
 -- migration 6 dbbb1cd847e97f98e9c89600f570300193a382592c5f7193f3ba21b96d720206
--- migration 7 c76484547bab42782ab309f2a54f909e1378e7f7147ad0903a9b21d861b24c3a
--- migration 8 b9af3d53c9c924784c52bc586e599fedde1c9d67342fa3a8c3488b8ec2a0b5ed
--- migration 9 6b284c61759c31b65630d12a9b3939258f9a2bbded36672041efc4eccbed68f9
+-- migration 7 97a54f1c923e3bf87b4c6a5e31ad6ad4fdee6dd23482ac490d39ddee6a91e788
+-- migration 8 7999a4e038bc46955b5d5a1db0dc8c566bbb97ba9b0d6e6b8ac2f0a2afdd233f
+-- migration 9 cb6a2d2bbceb5c24dee352b506689795b99cbe62f3412d5bf63fe72fdd3ba3b4
+-- migration 10 67c88cd348ed0a7b87247e28fdddc24aefec49eb0167a6500203d414b5b7b5fd
+-- migration 11 512dccab9a1d0884cf300c66594214ec8a9f9bb66f1349b5ad03ab28ed23d6d1
+-- migration 12 91c0c3a4f68cfee5a64df609a58740d3cb56f0e327b0aeb94de65ec4359d07bc
 
 SET check_function_bodies = false;
 
 CREATE SCHEMA drizzle;
 
 CREATE SCHEMA inturn;
+
+CREATE FUNCTION inturn.add_error(errors jsonb, attempt integer, is_free boolean, failure text) RETURNS jsonb
+    LANGUAGE plpgsql
+    AS $$
+begin
+  return case when jsonb_array_length(errors) >= 20 then errors - 5 else coalesce(errors, '[]') end
+    || jsonb_build_object(
+      'number', coalesce((errors -> -1 ->> 'number')::integer, 0) + 1,
+      'atMs', floor(extract(epoch from clock_timestamp()) * 1000),
+      'attempt', attempt, 'isFree', is_free, 'text', left(failure, 4000));
+end $$;
 
 CREATE FUNCTION inturn.advance_line_marks(step bigint, OUT settled bigint, OUT floor bigint, OUT drawn bigint) RETURNS record
     LANGUAGE plpgsql
@@ -193,6 +207,37 @@ begin
   if known <> mine then
     raise exception using message = 'A later lease has claimed a key.', detail = known, errcode = 'IT002';
   end if;
+end $$;
+
+CREATE FUNCTION inturn.error_group(mutation text, failure text) RETURNS bigint
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+    AS $$
+begin
+  return hashtextextended(coalesce(inturn.error_pattern(failure), '') collate "C",
+    hashtextextended(mutation collate "C", 0));
+end $$;
+
+CREATE FUNCTION inturn.error_line(failure text) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+    AS $$
+declare
+  cause text := case when left(failure, 50) collate "C" ~ '^[A-Za-z]*Error: Failed query: '
+    then nullif(split_part(failure, chr(10) || 'Caused by: ', 2), '') end;
+begin
+  return split_part(left(coalesce(cause, failure), 1000), chr(10), 1);
+end $$;
+
+CREATE FUNCTION inturn.error_pattern(failure text) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+    AS $$
+declare
+  pattern text collate "C" := inturn.error_line(failure);
+begin
+  pattern := regexp_replace(pattern, '://[^[:space:]:@/"]*:(?!//)[^[:space:]"]+@', '://#@', 'g');
+  pattern := regexp_replace(pattern, '[A-Za-z0-9_.+-]+@[A-Za-z0-9.-]*[A-Za-z0-9]', '#', 'g');
+  pattern := regexp_replace(pattern,
+    '[A-Za-z0-9_-]*[0-9][A-Za-z0-9_-]*|[[:<:]]([a-f]{8,}|[A-F]{8,})[[:>:]]', '#', 'g');
+  return left(regexp_replace(pattern, '#(([.:]|, ?)#)+', '#', 'g'), 200);
 end $$;
 
 CREATE FUNCTION inturn.jobs_with_other_key(wanted text, kind text, stretch bigint) RETURNS TABLE(id uuid, seq bigint)
@@ -384,14 +429,16 @@ CREATE FUNCTION inturn.record_on_end_call() RETURNS trigger
     LANGUAGE plpgsql
     AS $$
 begin
-  insert into inturn.on_end_calls (job_id, seq, mutation, version, keys, input, caller, caller_id,
-    trace, retry_of, status, attempts, outcome, bytes, accepted_at, finished_at, due_at)
-  select new.id, new.seq, new.mutation, new.version, new.keys, new.input, new.caller, new.caller_id,
-    new.trace, new.retry_of, new.status, new.attempts, new.outcome,
-    new.bytes + coalesce(octet_length(new.outcome::text), 0), new.accepted_at, new.finished_at,
-    coalesce(new.tick_at, old.due_at, new.joined_at)
-  from inturn.on_end_mutations where mutation = new.mutation
-  on conflict do nothing;
+  if old.finished_at is null and new.finished_at is not null and new.repeat_of is null then
+    insert into inturn.on_end_calls (job_id, seq, mutation, version, keys, input, caller, caller_id,
+      trace, retry_of, status, attempts, outcome, bytes, accepted_at, finished_at, due_at)
+    select new.id, new.seq, new.mutation, new.version, new.keys, new.input, new.caller, new.caller_id,
+      new.trace, new.retry_of, new.status, new.attempts, new.outcome,
+      new.bytes + coalesce(octet_length(new.outcome::text), 0), new.accepted_at, new.finished_at,
+      coalesce(new.tick_at, old.due_at, new.joined_at)
+    from inturn.on_end_mutations where mutation = new.mutation
+    on conflict do nothing;
+  end if;
   return null;
 end $$;
 
@@ -471,6 +518,48 @@ CREATE SEQUENCE drizzle.__drizzle_migrations_id_seq
 
 ALTER SEQUENCE drizzle.__drizzle_migrations_id_seq OWNED BY drizzle.__drizzle_migrations.id;
 
+CREATE TABLE inturn.actions (
+    id bigint NOT NULL,
+    at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    name text NOT NULL,
+    target text,
+    detail jsonb NOT NULL,
+    via text NOT NULL,
+    user_name text
+);
+
+ALTER TABLE inturn.actions ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME inturn.actions_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE inturn.bulk_batches (
+    run_id uuid NOT NULL,
+    seq bigint NOT NULL,
+    job_ids uuid[] NOT NULL
+);
+
+CREATE TABLE inturn.bulk_runs (
+    id uuid NOT NULL,
+    action text NOT NULL,
+    filter jsonb,
+    status text DEFAULT 'counting'::text NOT NULL,
+    step integer DEFAULT 0 NOT NULL,
+    last_seq bigint NOT NULL,
+    count_from bigint NOT NULL,
+    total integer DEFAULT 0 NOT NULL,
+    remaining integer DEFAULT 0 NOT NULL,
+    done integer DEFAULT 0 NOT NULL,
+    created_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    counted_at timestamp with time zone,
+    started_at timestamp with time zone,
+    touched_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL
+);
+
 CREATE TABLE inturn.dedupe_windows (
     id uuid NOT NULL,
     job_id uuid NOT NULL,
@@ -493,6 +582,15 @@ CREATE SEQUENCE inturn.fence_floor
     MINVALUE 0
     NO MAXVALUE
     CACHE 1;
+
+CREATE TABLE inturn.history (
+    seconds integer NOT NULL,
+    at timestamp with time zone NOT NULL,
+    id uuid NOT NULL,
+    counts jsonb NOT NULL,
+    hot_keys jsonb NOT NULL
+)
+WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='1000', vacuum_truncate='false');
 
 CREATE SEQUENCE inturn.job_seq
     START WITH 1
@@ -531,7 +629,9 @@ CREATE TABLE inturn.jobs (
     retry_of uuid,
     trace text,
     disconnects smallint DEFAULT 0 NOT NULL,
-    tick_at timestamp with time zone
+    tick_at timestamp with time zone,
+    errors jsonb,
+    handled text COLLATE pg_catalog."C"
 );
 
 CREATE TABLE inturn.keys (
@@ -562,6 +662,11 @@ CREATE TABLE inturn.migrations (
     applied_at timestamp with time zone DEFAULT now() NOT NULL
 );
 
+CREATE TABLE inturn.mutation_pauses (
+    mutation text NOT NULL COLLATE pg_catalog."C",
+    paused_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL
+);
+
 CREATE TABLE inturn.on_end_calls (
     job_id uuid NOT NULL,
     seq bigint NOT NULL,
@@ -579,12 +684,12 @@ CREATE TABLE inturn.on_end_calls (
     bytes integer NOT NULL,
     accepted_at timestamp with time zone NOT NULL,
     finished_at timestamp with time zone NOT NULL,
+    due_at timestamp with time zone,
     run_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
     started boolean DEFAULT false NOT NULL,
     crashes integer DEFAULT 0 NOT NULL,
     failures integer DEFAULT 0 NOT NULL,
-    failure text,
-    due_at timestamp with time zone
+    failure text
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='5000', autovacuum_vacuum_cost_delay='0', vacuum_truncate='false');
 
@@ -664,49 +769,58 @@ ALTER TABLE ONLY drizzle.__drizzle_migrations ALTER COLUMN id SET DEFAULT nextva
 INSERT INTO drizzle.__drizzle_migrations (id, hash, created_at) VALUES
 	(1, '753b10967da66fbb69c6c00246046ff47918b59c0c00e76d11e534ea10cf2bf8', 1);
 
+INSERT INTO inturn.actions (id, at, name, target, detail, via, user_name) OVERRIDING SYSTEM VALUE VALUES
+	(1, '2026-12-31 11:01:16.744809+00', 'forget.caller', NULL, '{"count": 1}', 'code', NULL),
+	(2, '2026-12-31 11:01:17.017559+00', 'job.retry', '6c7e32c5-01e5-8787-8402-21478ddf55ba', '{}', 'code', NULL);
+
 INSERT INTO inturn.dedupe_windows (id, job_id, closes_at) VALUES
-	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 08:16:00.965299+00');
+	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 11:01:16.661496+00');
 
 INSERT INTO inturn.events (key, id, type, data, job_id, emitted_at) VALUES
-	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 08:16:00.906017+00'),
-	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 08:16:00.984763+00'),
-	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 08:16:01.020323+00'),
-	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 08:16:01.039226+00'),
-	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 08:16:01.171461+00');
+	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 11:01:16.603271+00'),
+	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 11:01:16.678509+00'),
+	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 11:01:16.69707+00'),
+	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 11:01:16.713364+00'),
+	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 11:01:16.853257+00');
 
-INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects, tick_at) VALUES
-	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:00.705346+00', '2026-12-31 08:16:00.721222+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:00.690241+00', '2026-12-31 08:16:00.834996+00', 1, NULL, NULL, '2026-12-31 08:16:00.691241+00', false, 0, NULL, NULL, NULL, 0, NULL),
-	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 08:16:00.863063+00', '2026-12-31 08:16:00.908445+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 08:16:00.923959+00', '2026-12-31 08:16:00.941989+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:16:00.944906+00', '2026-12-31 08:16:00.958018+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 08:16:00.965299+00', '2026-12-31 08:16:00.98487+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.000302+00', '2026-12-31 08:16:01.000944+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 08:16:01.008111+00', '2026-12-31 08:16:01.02041+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 08:16:01.026785+00', '2026-12-31 08:16:01.039335+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 08:16:01.077189+00', '2026-12-31 08:16:01.084719+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.09341+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 09:16:01.099217+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:16:01.089988+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.105051+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 08:16:01.113582+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 08:16:01.099051+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 08:16:01.155496+00', '2026-12-31 08:16:01.171747+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.114128+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0, NULL),
-	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.382982+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0, NULL),
-	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.404654+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.417138+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.422583+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.426807+00', NULL, 1, '2026-12-31 09:16:01.426807+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.432392+00', NULL, 1, '2027-02-11 00:16:01.432392+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL),
-	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 08:16:01.435788+00', NULL, 1, NULL, NULL, '2026-12-31 09:16:01.435788+00', false, 0, NULL, NULL, NULL, 0, NULL);
+INSERT INTO inturn.history (seconds, at, id, counts, hot_keys) VALUES
+	(0, '2026-12-31 11:01:16.583585+00', '2f0853d7-7a83-4eff-936b-59efd37fd956', '{"backlog": 1}', '{}'),
+	(0, '2026-12-31 11:01:16.97798+00', '9154ab37-31bf-42c4-9f4d-1ad2ee4096fb', '{"ended": {"failed": 2, "expired": 1, "rejected": 1, "committed": 5}, "runMs": {"68": 1, "70": 1, "72": 1, "75": 1, "86": 1, "87": 1, "91": 1, "94": 1, "102": 1, "115": 1}, "waitMs": {"105": 2, "106": 1, "107": 2, "111": 1, "112": 1, "121": 1}, "conflicts": []}', '{"wallet:cy": 1, "wallet:ann": 4, "wallet:bob": 2, "wallet:fenced": 1}'),
+	(0, '2026-12-31 11:01:17.066838+00', '7405330a-eed5-4059-bd54-1232b16a950f', '{"ended": {"cancelled": 1}, "runMs": {}, "waitMs": {}, "conflicts": []}', '{"wallet:ann": 1}');
+
+INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects, tick_at, errors, handled) VALUES
+	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:16.351261+00', '2026-12-31 11:01:16.369393+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:16.339773+00', '2026-12-31 11:01:16.518551+00', 1, NULL, NULL, '2026-12-31 11:01:16.340773+00', false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 11:01:16.549607+00', '2026-12-31 11:01:16.606655+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 11:01:16.614551+00', '2026-12-31 11:01:16.631348+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 11:01:16.637376+00', '2026-12-31 11:01:16.654054+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798714876654, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
+	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 11:01:16.661496+00', '2026-12-31 11:01:16.678606+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:16.68213+00', '2026-12-31 11:01:16.682816+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 11:01:16.685946+00', '2026-12-31 11:01:16.697157+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 11:01:16.702839+00', '2026-12-31 11:01:16.713447+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:16.770735+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 12:01:16.779794+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 11:01:16.767466+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798714876779, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
+	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:16.782279+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 11:01:16.796412+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 11:01:16.77799+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798714876796, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
+	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 11:01:16.841109+00', '2026-12-31 11:01:16.853365+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:16.787792+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:17.013258+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0, NULL, NULL, NULL),
+	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 11:01:16.754987+00', '2026-12-31 11:01:16.763535+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798714876763, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', 'retried'),
+	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:17.029015+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:17.03385+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:17.038354+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:17.041777+00', NULL, 1, '2026-12-31 12:01:17.041777+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:17.044369+00', NULL, 1, '2027-02-11 03:01:17.044369+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 11:01:17.046768+00', NULL, 1, NULL, NULL, '2026-12-31 12:01:17.046768+00', false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL);
 
 INSERT INTO inturn.keys (key, fence, slow_at, last_event, line_from) VALUES
-	('wallet:ann', 1798704960971987, NULL, 2, 3),
-	('wallet:cy', 1798704961012018, NULL, 1, 0),
-	('wallet:gone', 1798704961030869, NULL, 1, 0),
-	('wallet:bob', 1798704961080753, NULL, 0, 3),
-	('wallet:dee', 1798704961094504, NULL, 0, 0),
-	('wallet:eve', 1798704961107234, NULL, 0, 0),
-	('wallet:fay', 1798704961125450, NULL, 0, 0),
+	('wallet:ann', 1798714876666991, NULL, 2, 3),
+	('wallet:cy', 1798714876690237, NULL, 1, 0),
+	('wallet:gone', 1798714876706843, NULL, 1, 0),
+	('wallet:bob', 1798714876759010, NULL, 0, 3),
+	('wallet:dee', 1798714876772463, NULL, 0, 0),
+	('wallet:eve', 1798714876785699, NULL, 0, 0),
+	('wallet:fay', 1798714876801467, NULL, 0, 0),
 	('wallet:fenced', 7000000000000001, NULL, 1, 0);
 
 INSERT INTO inturn.line (key, seq, job_id) VALUES
@@ -726,21 +840,24 @@ INSERT INTO inturn.line_marks (settled, floor, next_settled, next_awaits) VALUES
 	(2, 1, 2, '{}');
 
 INSERT INTO inturn.migrations (version, applied_at) VALUES
-	(1, '2026-12-31 08:16:00.470828+00'),
-	(2, '2026-12-31 08:16:00.512753+00'),
-	(3, '2026-12-31 08:16:00.525745+00'),
-	(4, '2026-12-31 08:16:00.5369+00'),
-	(5, '2026-12-31 08:16:00.553501+00'),
-	(6, '2026-12-31 08:16:00.564658+00'),
-	(7, '2026-12-31 08:16:00.582363+00'),
-	(8, '2026-12-31 08:16:00.60326+00'),
-	(9, '2026-12-31 08:16:00.616912+00');
+	(1, '2026-12-31 11:01:15.981978+00'),
+	(2, '2026-12-31 11:01:16.045978+00'),
+	(3, '2026-12-31 11:01:16.070439+00'),
+	(4, '2026-12-31 11:01:16.087312+00'),
+	(5, '2026-12-31 11:01:16.111131+00'),
+	(6, '2026-12-31 11:01:16.128589+00'),
+	(7, '2026-12-31 11:01:16.138588+00'),
+	(8, '2026-12-31 11:01:16.16175+00'),
+	(9, '2026-12-31 11:01:16.181899+00'),
+	(10, '2026-12-31 11:01:16.194678+00'),
+	(11, '2026-12-31 11:01:16.216025+00'),
+	(12, '2026-12-31 11:01:16.225603+00');
 
 INSERT INTO inturn.pauses (key, job_id, paused_at) VALUES
-	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 08:16:01.116123+00');
+	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 11:01:16.800956+00');
 
 INSERT INTO inturn.pruning (only_row, jobs_from, lap_from, lap_began_at, lap_cutoff, lap_ended_at, events_before) VALUES
-	(true, '2026-12-24 08:15:00.83266+00', NULL, '2026-12-31 08:16:00.83266+00', '2026-12-24 08:16:00.83266+00', '2026-12-31 08:16:00.842703+00', '2026-12-24 08:16:00.83266+00');
+	(true, '2026-12-24 11:00:16.520916+00', NULL, '2026-12-31 11:01:16.520916+00', '2026-12-24 11:01:16.520916+00', '2026-12-31 11:01:16.529932+00', '2026-12-24 11:01:16.520916+00');
 
 INSERT INTO public.wallets (id, cents) VALUES
 	('ann', 105),
@@ -749,6 +866,8 @@ INSERT INTO public.wallets (id, cents) VALUES
 	('fenced', 1);
 
 SELECT pg_catalog.setval('drizzle.__drizzle_migrations_id_seq', 1, true);
+
+SELECT pg_catalog.setval('inturn.actions_id_seq', 2, true);
 
 SELECT pg_catalog.setval('inturn.fence_floor', 0, true);
 
@@ -759,11 +878,23 @@ SELECT pg_catalog.setval('inturn.on_end_used', 1, false);
 ALTER TABLE ONLY drizzle.__drizzle_migrations
     ADD CONSTRAINT __drizzle_migrations_pkey PRIMARY KEY (id);
 
+ALTER TABLE ONLY inturn.actions
+    ADD CONSTRAINT actions_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY inturn.bulk_batches
+    ADD CONSTRAINT bulk_batches_pkey PRIMARY KEY (run_id, seq);
+
+ALTER TABLE ONLY inturn.bulk_runs
+    ADD CONSTRAINT bulk_runs_pkey PRIMARY KEY (id);
+
 ALTER TABLE ONLY inturn.dedupe_windows
     ADD CONSTRAINT dedupe_windows_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY inturn.events
     ADD CONSTRAINT events_pkey PRIMARY KEY (key, id);
+
+ALTER TABLE ONLY inturn.history
+    ADD CONSTRAINT history_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY inturn.jobs
     ADD CONSTRAINT jobs_pkey PRIMARY KEY (id);
@@ -779,6 +910,9 @@ ALTER TABLE ONLY inturn.line
 
 ALTER TABLE ONLY inturn.migrations
     ADD CONSTRAINT migrations_pkey PRIMARY KEY (version);
+
+ALTER TABLE ONLY inturn.mutation_pauses
+    ADD CONSTRAINT mutation_pauses_pkey PRIMARY KEY (mutation);
 
 ALTER TABLE ONLY inturn.on_end_calls
     ADD CONSTRAINT on_end_calls_pkey PRIMARY KEY (job_id, seq);
@@ -809,6 +943,14 @@ ALTER TABLE ONLY public.wallets
 
 CREATE INDEX dedupe_windows_by_job ON inturn.dedupe_windows USING btree (job_id);
 
+CREATE INDEX failures_by_group ON inturn.jobs USING btree (COALESCE(handled, 'open'::text), inturn.error_group(mutation, failure), finished_at, seq) WHERE (status = 'failed'::text);
+
+CREATE INDEX failures_by_time ON inturn.jobs USING btree (mutation, COALESCE(handled, 'open'::text), finished_at, seq) WHERE (status = 'failed'::text);
+
+CREATE INDEX history_by_time ON inturn.history USING btree (seconds, at);
+
+CREATE INDEX jobs_by_caller ON inturn.jobs USING btree (inturn.key_hash(caller_id, status, mutation), seq) WHERE ((finished_at IS NOT NULL) AND (caller_id <> ''::text));
+
 CREATE INDEX jobs_by_due ON inturn.jobs USING btree (due_at, seq) WHERE (due_at IS NOT NULL);
 
 CREATE INDEX jobs_by_end ON inturn.jobs USING btree (finished_at) WHERE ((finished_at IS NOT NULL) AND (repeat_of IS NULL));
@@ -835,4 +977,6 @@ CREATE INDEX schedules_by_wake ON inturn.schedules USING btree (wake_at) WHERE (
 
 CREATE INDEX static_schedules ON inturn.schedules USING btree (id) WHERE ((definition ->> 'hash'::text) IS NOT NULL);
 
-CREATE TRIGGER record_on_end_call AFTER UPDATE OF finished_at ON inturn.jobs FOR EACH ROW WHEN (((pg_sequence_last_value('inturn.on_end_used'::regclass) IS NOT NULL) AND (old.finished_at IS NULL) AND (new.finished_at IS NOT NULL) AND (new.repeat_of IS NULL))) EXECUTE FUNCTION inturn.record_on_end_call();
+CREATE INDEX stuck_schedules ON inturn.schedules USING btree (id) WHERE (problem IS NOT NULL);
+
+CREATE TRIGGER record_on_end_call AFTER UPDATE OF finished_at ON inturn.jobs FOR EACH ROW WHEN ((pg_sequence_last_value('inturn.on_end_used'::regclass) IS NOT NULL)) EXECUTE FUNCTION inturn.record_on_end_call();

@@ -25,7 +25,9 @@ test('an outcome is a line at debug', async () => {
 })
 
 test.for(['throw', 'query'])('%s: a retry warns and a failure is an error', async (mutation) => {
-  expect(await linesOf(mutation, 'A job failed; /admin/queues has its stack')).toMatchObject([
+  expect(
+    await linesOf(mutation, 'A job failed; the console at /admin has its stack'),
+  ).toMatchObject([
     { level: 40, attempts: 1, retryInMs: 1 },
     { level: 50, attempts: 2, code: 'handler_error' },
   ])

@@ -199,7 +199,7 @@ export class Reporter {
     const fields = { ...fieldsOf(outcome.job), status, attempts }
     if (outcome.status === 'failed') {
       const { code } = JSON.parse(outcome.outcomeJson)
-      logger.error({ ...fields, code }, 'A job failed; /admin/queues has its stack')
+      logger.error({ ...fields, code }, 'A job failed; the console at /admin has its stack')
     } else if (outcome.status !== 'pending') {
       logger.debug?.(fields, 'A job ended')
     } else if (outcome.pauseCode) {
