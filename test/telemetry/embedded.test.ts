@@ -50,7 +50,9 @@ test('without a prefix, the clash is named at the start', async () => {
 
 test('scrapes that overlap share one read', async () => {
   let reads = 0
-  const debug = (_connection, query: string) => void (query.includes('"pausedKeys"') && reads++)
+  // Only a scrape asks for the oldest `onEnd` call. The history reads the other gauges too.
+  const isScrape = (query: string) => /min\(finished_at\).*on_end_calls/s.test(query)
+  const debug = (_connection, query: string) => void (isScrape(query) && reads++)
   await using worker = await startWorker({ ...options, database: { url: options.database, debug } })
   await Promise.all(Array.from({ length: 20 }, () => worker.metrics()))
   expect(reads).toBe(1)

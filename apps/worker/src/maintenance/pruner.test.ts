@@ -47,6 +47,7 @@ test('under steady load, every table and Redis stop growing', async () => {
   const { options, inturn, db, logs, work } = await rig(mutations)
   const redis = new Redis(options.redis)
   onTestFinished(() => redis.disconnect())
+  const startedAt = performance.now()
   await Promise.all([work({ retentionMs }), work({ retentionMs })])
 
   let rounds = 0
@@ -86,6 +87,7 @@ test('under steady load, every table and Redis stop growing', async () => {
     .poll(() => rowCounts(db), patiently)
     .toEqual({
       ...tablesBefore,
+      history: expect.any(Number),
       jobs: 0,
       line: 0,
       events: 0,
@@ -93,6 +95,10 @@ test('under steady load, every table and Redis stop growing', async () => {
       keys: 4,
       pruned_events: 4,
     })
+  // The history outlasts the retention. Each worker adds a sample every 5 s, and a few rows a minute.
+  const { history } = await rowCounts(db)
+  const elapsedMs = performance.now() - startedAt
+  expect(history).toBeLessThanOrEqual(2 * (elapsedMs / 5_000 + 3 * Math.ceil(elapsedMs / 60_000)))
   const [{ emitted }] = await db`select sum(last_event)::int as emitted from inturn.keys`
   expect(emitted).toBe(rounds)
   expect(logs.filter(({ level }) => level >= 40)).toEqual([])
