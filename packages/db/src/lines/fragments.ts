@@ -53,13 +53,19 @@ export function rowsOfLine(sql: Connection, key: Statement): Statement {
 }
 
 /**
- * Selects the rows of all lines from a sequence number on, in order. The caller must use `job_id`,
- * or the planner may prefer to scan the whole primary key, which holds the other two columns.
+ * A condition that always holds. Add it to every read of `line` by `seq + 0`. If the statistics say that
+ * the table is empty, the planner would otherwise scan the whole primary key, which has the other columns.
  */
+export function needsJobId(sql: Connection): Statement {
+  return sql`num_nulls(job_id) <> 1`
+}
+
+/** Selects the rows of all lines from a sequence number on, in order. */
 export function rowsOfAllLines(sql: Connection, fromSeq = 0): Statement {
   return sql`
     select key, seq, job_id from inturn.line
     where seq + 0 >= greatest(${fromSeq}::bigint, (select floor from (${lineMarks(sql)}) marks))
+      and ${needsJobId(sql)}
     order by seq + 0`
 }
 

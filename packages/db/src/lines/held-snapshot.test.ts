@@ -2,12 +2,14 @@ import { migratedDatabase } from '@inturn/test-support/stores'
 import { drizzle } from 'drizzle-orm/postgres-js'
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest'
 import { closePool, openAppPool } from '../connection/pool.ts'
+import { runPinned } from '../connection/statements.ts'
 import { countBacklogs } from '../jobs/backlogs.ts'
 import { expireOverdue } from '../jobs/cancel-and-expire.ts'
 import { DeadlineCursor, enqueueDueJobs, findFirstDeadline } from '../jobs/deadlines.ts'
 import { readEventRanges, readLastEventIn } from '../jobs/read-events.ts'
 import { heldForTransactions, maxDeadRows, readGauges } from '../operations/gauges.ts'
 import { listLines, readLine, readLineHead } from '../operations/lines.ts'
+import { advanceLineMarks, readKeysInRange } from './read-lines.ts'
 
 const many = maxDeadRows + 10_000
 
@@ -193,4 +195,31 @@ describe.each([
     const search = await findFirstDeadline(crowded.sql, deadline, [0, Infinity], 1)
     expect(search).toEqual({ gaveUp: true, firstMs: null, nowMs: expect.any(Number) })
   })
+})
+
+describe('after a vacuum has found the lines empty', () => {
+  beforeAll(async () => {
+    for (const { sql, setMarks } of [few, crowded]) {
+      await setMarks(false)
+      await sql`delete from inturn.line`
+      await sql`vacuum analyze inturn.line`
+    }
+  })
+
+  const newest = async (sql) => {
+    const [{ from }] = await sql`select floor::int as from from inturn.line_marks`
+    return await readKeysInRange(sql, { from, to: from + 10 }, 100)
+  }
+  test.each([
+    [
+      'the check before each insert',
+      (sql) => runPinned(sql, sql`select inturn.check_job_seq() as passed`),
+      [{ passed: true }],
+    ],
+    ['moving the marks', (sql) => advanceLineMarks(sql, 1_000), { floor: expect.any(Number) }],
+    ["the sweeper's search", newest, { keys: [] }],
+    ['the gauges', readGauges, { backlog: 0 }],
+    ['the longest lines', (sql) => listLines(sql, 'longest', undefined, 9), []],
+    ['the oldest lines', (sql) => listLines(sql, 'oldest', undefined, 9), []],
+  ])('dead rows do not slow %s', (_, read, expected) => expectSameCost(read, expected))
 })

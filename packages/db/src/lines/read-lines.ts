@@ -3,7 +3,7 @@
 
 import type { Pool } from '../connection/pool.ts'
 import { arrayLiteral, runAllPinned, runPinned } from '../connection/statements.ts'
-import { lineMarks, lineStart } from './fragments.ts'
+import { lineMarks, lineStart, needsJobId } from './fragments.ts'
 
 /** A pending job near the front of its lines. */
 export interface QueuedJob {
@@ -209,6 +209,7 @@ export async function readKeysInRange(
         case when count(*) < ${maxRows} then ${from}::bigint else min(seq) end::float8 as reached
       from (
         select * from inturn.line where seq + 0 between ${from}::bigint and ${to}::bigint
+          and ${needsJobId(sql)}
         order by seq + 0 desc fetch first (${maxRows}::int) rows with ties
       ) newest`,
   )

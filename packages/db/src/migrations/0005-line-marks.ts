@@ -19,7 +19,8 @@ create table inturn.line_marks (
   next_awaits  text[] not null default '{}'
 );
 
--- The expression keeps the planner from using this index to read the line of one key.
+-- The expression keeps the planner from using this index to read the line of one key. Reads by this
+-- index also test job_id, which is never null, or the planner may scan the whole primary key instead.
 create index line_by_seq on inturn.line ((seq + 0));
 
 -- Creating the index has waited for every transaction that was adding to a line.
@@ -38,7 +39,7 @@ begin
   for has_lock in 0 .. 1 loop
     -- The sequence is read after the snapshot was taken, so no row that is seen here can be newer.
     select last_drawn, greatest(
-        (select max(seq + 0) from inturn.line where seq + 0 > last_drawn),
+        (select max(seq + 0) from inturn.line where seq + 0 > last_drawn and num_nulls(job_id) <> 1),
         (select greatest(settled, next_settled) from inturn.line_marks order by settled desc limit 1))
       into drawn, highest
       from (select case when is_called then last_value else last_value - 1 end as last_drawn
@@ -81,7 +82,7 @@ begin
     end if;
     bound := least(marks.floor + step, marks.settled + 1);
     marks.floor := coalesce((
-      select seq from inturn.line where seq + 0 >= marks.floor and seq + 0 < bound
+      select seq from inturn.line where seq + 0 >= marks.floor and seq + 0 < bound and num_nulls(job_id) <> 1
       order by seq + 0 limit 1), bound);
   end if;
 
