@@ -5,6 +5,7 @@ import {
   otherKeysForMs,
   sampleLoadEveryMs,
 } from '../tuning.ts'
+import { LoadSampler } from './load-sampler.ts'
 
 /**
  * Decides how many slots busy keys may fill. While busy keys saturate the event loop, a free slot
@@ -15,8 +16,7 @@ export class BusyLimit {
   readonly #max: number
   #limit: number
   #otherKeysUntil = 0
-  #sampleAt = 0
-  #lastSample = performance.eventLoopUtilization()
+  readonly #load = new LoadSampler(sampleLoadEveryMs)
 
   constructor(slots: number) {
     this.#max = this.#limit = Math.max(1, Math.floor(slots * busyShareOfSlots))
@@ -27,14 +27,11 @@ export class BusyLimit {
   }
 
   current(): number {
-    const now = performance.now()
-    if (now < this.#sampleAt) return this.#limit
-    const { utilization } = performance.eventLoopUtilization(this.#lastSample)
-    const samples = Math.floor((now - this.#sampleAt) / sampleLoadEveryMs) + 1
-    this.#lastSample = performance.eventLoopUtilization()
-    this.#sampleAt = now + sampleLoadEveryMs
-    const isInTheWay = now < this.#otherKeysUntil && utilization > maxBusyUtilization
-    const limit = isInTheWay ? Math.floor(this.#limit / 2) : this.#limit + samples
+    const sample = this.#load.take()
+    if (!sample) return this.#limit
+    const { utilization, periods } = sample
+    const isInTheWay = performance.now() < this.#otherKeysUntil && utilization > maxBusyUtilization
+    const limit = isInTheWay ? Math.floor(this.#limit / 2) : this.#limit + periods
     this.#limit = Math.min(Math.max(limit, 1), this.#max)
     return this.#limit
   }

@@ -1,5 +1,5 @@
-import { performance } from 'node:perf_hooks'
 import { maxGroupUtilization, minGroupShareOfSlots, sampleGroupsEveryMs } from '../tuning.ts'
+import { LoadSampler } from './load-sampler.ts'
 
 /**
  * Decides how many groups may run at once, where a group is plain jobs of different keys that share
@@ -11,8 +11,7 @@ export class GroupLimit {
   readonly #min: number
   readonly #max: number
   #limit: number
-  #sampleAt = 0
-  #lastSample = performance.eventLoopUtilization()
+  readonly #load = new LoadSampler(sampleGroupsEveryMs)
 
   constructor(slots: number) {
     this.#max = this.#limit = slots
@@ -20,13 +19,10 @@ export class GroupLimit {
   }
 
   current(): number {
-    const now = performance.now()
-    if (now < this.#sampleAt) return this.#limit
-    const { utilization } = performance.eventLoopUtilization(this.#lastSample)
-    const samples = Math.floor((now - this.#sampleAt) / sampleGroupsEveryMs) + 1
-    this.#lastSample = performance.eventLoopUtilization()
-    this.#sampleAt = now + sampleGroupsEveryMs
-    const limit = this.#limit + (utilization > maxGroupUtilization ? -1 : samples)
+    const sample = this.#load.take()
+    if (!sample) return this.#limit
+    const { utilization, periods } = sample
+    const limit = this.#limit + (utilization > maxGroupUtilization ? -1 : periods)
     this.#limit = Math.min(Math.max(limit, this.#min), this.#max)
     return this.#limit
   }

@@ -278,7 +278,7 @@ const minJobWeight = limits.maxBatchBytes / limits.maxBatchJobs
  * Returns a function that inserts a submit's jobs. Submits that arrive together share one INSERT,
  * and `onRecorded` is called once with its new jobs.
  */
-export function createRecorder(
+function createRecorder(
   pool: Pool,
   onRecorded: (jobs: RecordedJob[]) => void,
   backlogs?: Backlogs,

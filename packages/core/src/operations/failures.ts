@@ -31,6 +31,10 @@ export interface BoundedCount {
   more: boolean
 }
 
+export function boundedCount(count: number): BoundedCount {
+  return { count: Math.min(count, maxCountedJobs), more: count > maxCountedJobs }
+}
+
 /** The failures of one mutation whose errors differ only in ids and numbers. */
 export interface FailureGroup extends BoundedCount {
   id: string
@@ -94,12 +98,10 @@ export class FailureOperator {
       countFailures(this.#jobs.pool, search.mutation),
       listFailureGroups(this.#jobs.pool, search),
     ])
-    const bounded = (count: number): BoundedCount => ({
-      count: Math.min(count, maxCountedJobs),
-      more: count > maxCountedJobs,
-    })
     return {
-      counts: Object.fromEntries(failureStates.map((it) => [it, bounded(counts[it])])) as never,
+      counts: Object.fromEntries(
+        failureStates.map((it) => [it, boundedCount(counts[it])]),
+      ) as never,
       groups: groups.map(({ pattern, hasMore, firstFailedAt, lastFailedAt, ...group }) => ({
         ...group,
         more: hasMore,

@@ -5,7 +5,6 @@ import {
   countFailures,
   isUnanswered,
   listMutationPauses,
-  maxCountedJobs,
   type Pool,
   readGauges,
   readOldestOnEndSeconds,
@@ -13,7 +12,7 @@ import {
 } from '@inturn/db'
 import type { Health } from '../stores/readiness.ts'
 import type { Stores } from '../stores/stores.ts'
-import type { BoundedCount, FailureOperator } from './failures.ts'
+import { type BoundedCount, boundedCount, type FailureOperator } from './failures.ts'
 import type { RedisInspector } from './reason.ts'
 import { sharedRead } from './shared-read.ts'
 import type { JobSummary } from './views.ts'
@@ -91,10 +90,7 @@ export class OverviewReader {
         stores: health,
         workers: workers?.length ?? null,
         waiting,
-        openFailures: counts && {
-          count: Math.min(counts.open, maxCountedJobs),
-          more: counts.open > maxCountedJobs,
-        },
+        openFailures: counts && boundedCount(counts.open),
         recentFailures: recent?.jobs ?? null,
         snapshotHolders,
       }
