@@ -13,10 +13,11 @@ import { memoryLimitReached, smallBytes } from './capacity.ts'
 export const receiveWithinMs = 120_000
 const maxStallMs = 30_000
 
-const reservations = new WeakMap<FastifyRequest, Reservation>()
+// A WeakMap of requests would slow down the garbage collector.
+const reservationKey = Symbol('reservation')
 
 export function reservationOf(request: FastifyRequest): Reservation {
-  return reservations.get(request) as Reservation
+  return request.getDecorator<Reservation>(reservationKey)
 }
 
 /**
@@ -24,9 +25,10 @@ export function reservationOf(request: FastifyRequest): Reservation {
  * afterwards.
  */
 export function limitRequests(server: FastifyInstance, budget: MemoryBudget): void {
+  server.decorateRequest(reservationKey, null)
   server.addHook('onRequest', (request, reply, done) => {
     const reservation = new Reservation(budget)
-    reservations.set(request, reservation)
+    request.setDecorator(reservationKey, reservation)
     onClosed(reply, () => reservation.close())
     done()
   })
@@ -41,10 +43,8 @@ export function limitRequests(server: FastifyInstance, budget: MemoryBudget): vo
     if (declaredBytes > request.routeOptions.bodyLimit) return done()
     if (!reservation.hasRoomFor(declaredBytes)) return done(memoryLimitReached())
 
-    const deadline = setTimeout(() => {
-      if (!request.raw.complete) request.raw.destroy()
-    }, receiveWithinMs).unref()
-    onClosed(reply, () => clearTimeout(deadline))
+    const hasArrived = declaredBytes > 0 && request.raw.readableLength >= declaredBytes
+    if (!hasArrived) limitReceiveTime(request, reply)
     if (hasLargeBody(request)) return done(null, countingStream(payload, reservation))
     reservation.resize(reservation.bytes + declaredBytes)
     done()
@@ -52,7 +52,7 @@ export function limitRequests(server: FastifyInstance, budget: MemoryBudget): vo
 
   server.addHook('onSend', (request, reply, payload, done) => {
     // A hook of the host server may have replied before the onRequest hook above ran.
-    const reservation = reservations.get(request)
+    const reservation = request.getDecorator<Reservation | null>(reservationKey)
     if (!reservation) return done()
     if (reply.statusCode >= 400) discardBody(request, reply)
     const bytes = typeof payload === 'string' || Buffer.isBuffer(payload) ? payload.length : 0
@@ -68,6 +68,13 @@ export function limitRequests(server: FastifyInstance, budget: MemoryBudget): vo
     reservation.resize(bytes)
     done()
   })
+}
+
+function limitReceiveTime({ raw }: FastifyRequest, reply: FastifyReply): void {
+  const deadline = setTimeout(() => {
+    if (!raw.complete) raw.destroy()
+  }, receiveWithinMs).unref()
+  onClosed(reply, () => clearTimeout(deadline))
 }
 
 /** Calls the listener when the reply has been sent or the client has left. It may be called twice. */

@@ -55,14 +55,17 @@ export interface StoredCaller {
   callerJson: string
 }
 
+const storedAnonymous: StoredCaller = { callerId: '', callerJson: JSON.stringify(anonymous) }
+
 /**
  * Throws a plain error instead of a ProblemError, because a bad caller is the app's mistake and not
  * the client's.
  */
 export function encodeCaller(caller: Caller): StoredCaller {
+  if (caller === anonymous) return storedAnonymous
   const id: unknown = caller.id
   const usable = typeof id === 'string' ? id !== '' && !findTextFault(id) : Number.isSafeInteger(id)
-  if (!usable && caller !== anonymous) {
+  if (!usable) {
     throw new TypeError("A caller needs an id, as in { id: 'user-7' }: a whole number, or text.")
   }
   const callerJson = toJson(caller)
@@ -80,9 +83,11 @@ export function fieldName(path: readonly PropertyKey[]): string {
 
 /** Encodes a value as JSON. Bigints and Dates become strings, and `undefined` becomes `null`. */
 export function toJson(value: unknown): string {
-  const withBigints = (_: string, member: unknown): unknown =>
-    typeof member === 'bigint' ? member.toString() : member
   return JSON.stringify(value, withBigints) ?? 'null'
+}
+
+function withBigints(_: string, member: unknown): unknown {
+  return typeof member === 'bigint' ? member.toString() : member
 }
 
 /**

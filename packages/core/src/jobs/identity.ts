@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from 'node:crypto'
+import { hash, randomUUID } from 'node:crypto'
 import { stringify } from 'safe-stable-stringify'
 
 // Job ids and input fingerprints. Both are stored, so a change to how they are computed would let
@@ -6,9 +6,7 @@ import { stringify } from 'safe-stable-stringify'
 
 /** Hashes an input. Inputs that differ only in member order or spacing have the same hash. */
 export function fingerprintOf(inputJson: string): string {
-  return createHash('sha256')
-    .update(stringify(JSON.parse(inputJson)) as string)
-    .digest('base64url')
+  return hash('sha256', stringify(JSON.parse(inputJson)) as string, 'base64url')
 }
 
 /**
@@ -16,7 +14,7 @@ export function fingerprintOf(inputJson: string): string {
  * boundaries between them count.
  */
 export function deriveId(...parts: string[]): string {
-  const hex = createHash('sha256').update(JSON.stringify(parts)).digest('hex')
+  const hex = hash('sha256', JSON.stringify(parts))
   return hex.replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-8$3-8$4-$5')
 }
 
@@ -30,13 +28,19 @@ export function sharedWindowId(mutation: string, dedupeKey: string): string {
   return deriveId('everyone', mutation, dedupeKey)
 }
 
+let lastPrefix = { ms: Number.NaN, text: '' }
+
 /**
  * Returns a version 7 UUID. It starts with the time, so new ids fall on the same few pages of their
  * index.
  */
 export function freshId(): string {
-  const time = Date.now().toString(16).padStart(12, '0')
-  return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`
+  const ms = Date.now()
+  if (ms !== lastPrefix.ms) {
+    const time = ms.toString(16).padStart(12, '0')
+    lastPrefix = { ms, text: `${time.slice(0, 8)}-${time.slice(8)}-7` }
+  }
+  return lastPrefix.text + randomUUID().slice(15)
 }
 
 export function isJobId(text: string): boolean {

@@ -28,9 +28,13 @@ export function keysOfJob(
  * as given stay in front, because events, pauses and stored jobs are found under them.
  */
 export function withNormalKeys(keys: readonly string[]): string[] {
-  return [...new Set([...keys, ...keys.map(normalKey)])]
+  const all = new Set(keys)
+  for (const key of keys) all.add(normalKey(key))
+  return [...all]
 }
 
+/** Most keys match this, and are their own normal form. */
+const lowerCaseAscii = /^[ -@[-~]*$/
 const hyphenatedUuid = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/gi
 /**
  * This matches the whole run of hex digits, because nothing shows where a UUID starts in a longer
@@ -43,6 +47,7 @@ const bareUuid = /[\da-f]{32,}/gi
  * NFC.
  */
 export function normalKey(key: string): string {
+  if (lowerCaseAscii.test(key)) return key
   const normal = key
     // Decompose first, or an accent after a UUID would hide its last digit in only one of the forms.
     .normalize('NFD')
