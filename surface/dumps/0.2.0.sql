@@ -1,5 +1,5 @@
--- A database of inturn 0.2.0-dev. Once that is released, this file never changes.
--- made 2026-12-31T12:01:36.229Z
+-- A database of inturn 0.2.0. Once that is released, this file never changes.
+-- made 2026-12-31T14:06:48.631Z
 -- migration 1 077d5fd33bfd59fcbb9e87dc88cd0510aef38a968de2807f0f172c3f0033d887
 -- migration 2 ea5a5159db57ffe3d6b4825c3974913d41a1047d59caadf0f8313509ac3cf5e8
 -- migration 3 92044cbdaf90c19814e37f2863c5fac0fe18e6f6a4f1841e5e9eb1ed788f12f2
@@ -770,57 +770,57 @@ INSERT INTO drizzle.__drizzle_migrations (id, hash, created_at) VALUES
 	(1, '753b10967da66fbb69c6c00246046ff47918b59c0c00e76d11e534ea10cf2bf8', 1);
 
 INSERT INTO inturn.actions (id, at, name, target, detail, via, user_name) OVERRIDING SYSTEM VALUE VALUES
-	(1, '2026-12-31 12:01:35.758189+00', 'forget.caller', NULL, '{"count": 1}', 'code', NULL),
-	(2, '2026-12-31 12:01:36.026245+00', 'job.retry', '6c7e32c5-01e5-8787-8402-21478ddf55ba', '{}', 'code', NULL);
+	(1, '2026-12-31 14:06:48.16204+00', 'forget.caller', NULL, '{"count": 1}', 'code', NULL),
+	(2, '2026-12-31 14:06:48.424678+00', 'job.retry', '6c7e32c5-01e5-8787-8402-21478ddf55ba', '{}', 'code', NULL);
 
 INSERT INTO inturn.dedupe_windows (id, job_id, closes_at) VALUES
-	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 12:01:35.669221+00');
+	('487f6285-d7a6-8388-8878-d516983fd1d3', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2027-01-01 14:06:48.076747+00');
 
 INSERT INTO inturn.events (key, id, type, data, job_id, emitted_at) VALUES
-	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 12:01:35.610924+00'),
-	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 12:01:35.687515+00'),
-	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 12:01:35.710492+00'),
-	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 12:01:35.7255+00'),
-	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 12:01:35.862789+00');
+	('wallet:ann', 1, 'changed', '{"cents":100}', 'a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', '2026-12-31 14:06:48.016308+00'),
+	('wallet:ann', 2, 'changed', '{"cents":5}', '70a2866d-50fb-88d1-8f96-345d990b36bc', '2026-12-31 14:06:48.096205+00'),
+	('wallet:cy', 1, 'changed', '{"cents":7}', '462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', '2026-12-31 14:06:48.114057+00'),
+	('wallet:gone', 1, 'changed', 'null', 'de38e931-ab45-8e36-89aa-001cbadd6cdd', '2026-12-31 14:06:48.128949+00'),
+	('wallet:fenced', 1, 'changed', '{"cents":1}', '76b026aa-54c8-8887-8b3a-25b0cc7ec11a', '2026-12-31 14:06:48.262619+00');
 
 INSERT INTO inturn.history (seconds, at, id, counts, hot_keys) VALUES
-	(0, '2026-12-31 12:01:35.593048+00', 'fdfda13b-acf3-49cb-89b3-32cffb4bfa9a', '{"backlog": 1}', '{}'),
-	(0, '2026-12-31 12:01:35.985941+00', 'bfd4da91-d03c-4a5d-8375-fce759a7b32f', '{"ended": {"failed": 2, "expired": 1, "rejected": 1, "committed": 5}, "runMs": {"65": 1, "71": 1, "72": 1, "74": 1, "85": 1, "87": 1, "89": 2, "92": 1, "115": 1}, "waitMs": {"104": 1, "105": 2, "106": 1, "108": 1, "112": 2, "121": 1}, "conflicts": []}', '{"wallet:cy": 1, "wallet:ann": 4, "wallet:bob": 2, "wallet:fenced": 1}'),
-	(0, '2026-12-31 12:01:36.066052+00', 'de7293cd-02d9-4d6a-b89d-3b1283e3ed2c', '{"ended": {"cancelled": 1}, "runMs": {}, "waitMs": {}, "conflicts": []}', '{"wallet:ann": 1}');
+	(0, '2026-12-31 14:06:48.013457+00', 'ee64bf74-da56-4785-aff2-0114e1f22e76', '{"backlog": 1}', '{}'),
+	(0, '2026-12-31 14:06:48.384934+00', 'f654f36e-e238-4a4d-8250-530a7cbc3906', '{"ended": {"failed": 2, "expired": 1, "rejected": 1, "committed": 5}, "runMs": {"64": 1, "66": 1, "72": 1, "73": 1, "86": 1, "87": 1, "91": 1, "93": 2, "118": 1}, "waitMs": {"104": 3, "107": 1, "110": 1, "113": 1, "114": 1, "116": 1}, "conflicts": []}', '{"wallet:cy": 1, "wallet:ann": 4, "wallet:bob": 2, "wallet:fenced": 1}'),
+	(0, '2026-12-31 14:06:48.46481+00', 'bda42010-e3de-494c-9d79-ce1ed074d9db', '{"ended": {"cancelled": 1}, "runMs": {}, "waitMs": {}, "conflicts": []}', '{"wallet:ann": 1}');
 
 INSERT INTO inturn.jobs (id, seq, mutation, keys, input, fingerprint, caller, caller_id, bytes, status, repeat_of, attempts, retry_at, suspicion, started, outcome, failure, accepted_at, finished_at, version, due_at, joined_at, expires_at, began, free_retries, parent_id, retry_of, trace, disconnects, tick_at, errors, handled) VALUES
-	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:35.374397+00', '2026-12-31 12:01:35.393974+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:35.361072+00', '2026-12-31 12:01:35.539143+00', 1, NULL, NULL, '2026-12-31 12:01:35.362072+00', false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 12:01:35.558114+00', '2026-12-31 12:01:35.614425+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 12:01:35.622427+00', '2026-12-31 12:01:35.636672+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 12:01:35.641152+00', '2026-12-31 12:01:35.657662+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798718495658, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
-	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 12:01:35.669221+00', '2026-12-31 12:01:35.687607+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:35.694069+00', '2026-12-31 12:01:35.694733+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 12:01:35.699298+00', '2026-12-31 12:01:35.710572+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 12:01:35.715554+00', '2026-12-31 12:01:35.725578+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:35.783732+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 13:01:35.790903+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 12:01:35.780563+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798718495790, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
-	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:35.792589+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 12:01:35.803401+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 12:01:35.78856+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798718495803, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
-	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 12:01:35.852793+00', '2026-12-31 12:01:35.862875+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:35.797742+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:36.021507+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0, NULL, NULL, NULL),
-	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 12:01:35.767641+00', '2026-12-31 12:01:35.776554+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798718495776, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', 'retried'),
-	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:36.036544+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:36.040706+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:36.04396+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:36.046492+00', NULL, 1, '2026-12-31 13:01:36.046492+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:36.048324+00', NULL, 1, '2027-02-11 04:01:36.048324+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
-	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 12:01:36.050217+00', NULL, 1, NULL, NULL, '2026-12-31 13:01:36.050217+00', false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL);
+	('64e109ad-a8de-873b-8e59-d3d4cfb914a3', 2, 'deposit', '{wallet:ann}', '{"id":"ann","cents":1000}', 'SI6GPdexl-Sj_QsZabT08xd4P6pmZByo9DvF0bF04Z8', '{"id":"ann","plan":"gold"}', 'ann', 51, 'cancelled', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:47.775539+00', '2026-12-31 14:06:47.79692+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('588477fe-68f7-8b89-8a2c-2c9f76a02055', 1, 'deposit', '{wallet:ann}', '{"id":"ann","cents":2000}', 'CRQAjc_M8h26URy9K93JAA2u62Ih49QW0sBdMCTeVCQ', '{"id":"ann","plan":"gold"}', 'ann', 51, 'expired', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:47.761322+00', '2026-12-31 14:06:47.94857+00', 1, NULL, NULL, '2026-12-31 14:06:47.762322+00', false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('a7b980ca-cb4c-8d4f-8dc4-e0356591b4c0', 3, 'deposit', '{wallet:ann}', '{"id":"ann","cents":100}', 'zSjIDvoaust5phMuUg85fFM1qsfblmpFCEM0qwOmMxI', '{"id":"ann","plan":"gold"}', 'ann', 50, 'committed', NULL, 1, NULL, 0, false, '100', NULL, '2026-12-31 14:06:47.970455+00', '2026-12-31 14:06:48.020148+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('dcd797b7-dc3d-8ba5-8b96-82e528a7338a', 4, 'deposit', '{wallet:ann}', '{"id":"ann","cents":-130}', 'SyhxPnHuY6hA_nR0L6So17BuYiZskRvgdmZB1tqKdFg', '{"id":"ann","plan":"gold"}', 'ann', 51, 'rejected', NULL, 1, NULL, 0, false, '{"code":"overdrawn","detail":{"by":30}}', NULL, '2026-12-31 14:06:48.027338+00', '2026-12-31 14:06:48.04426+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('f0ff009a-f77a-8b32-8777-20c9b7b671ff', 5, 'fail', '{wallet:bob}', '{"id":"bob","cents":1}', 'dELjhC3Lq8upT71lZ9odLvMEDWGEGlf0LhJfReMT6qA', '{"id":"ann","plan":"gold"}', 'ann', 48, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 14:06:48.049126+00', '2026-12-31 14:06:48.068826+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798726008069, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
+	('70a2866d-50fb-88d1-8f96-345d990b36bc', 6, 'tip', '{wallet:ann}', '{"id":"ann","cents":5}', 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'committed', NULL, 1, NULL, 0, false, '105', NULL, '2026-12-31 14:06:48.076747+00', '2026-12-31 14:06:48.096321+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('1d4090a1-fcec-8ef4-8425-39173631fe85', 7, 'tip', '{wallet:ann}', NULL, 'q0aB1grLay8Mxh5eS58wlwrp18GS_827_wfBibu7IRM', '{"id":"ann","plan":"gold"}', 'ann', 48, 'repeat', '70a2866d-50fb-88d1-8f96-345d990b36bc', 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.100109+00', '2026-12-31 14:06:48.10082+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('462ddde8-f3be-86d5-8e0b-94b94c1a9cd7', 8, 'payout', '{wallet:cy}', '{"id":"cy","cents":7}', 'ecKxDA4mKHjf5jIo63PohF3T4asTo4ELWOBgm1WIKcA', '{"id":"ann","plan":"gold"}', 'ann', 47, 'committed', NULL, 1, NULL, 0, false, '7', NULL, '2026-12-31 14:06:48.104555+00', '2026-12-31 14:06:48.114192+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('de38e931-ab45-8e36-89aa-001cbadd6cdd', 9, 'deposit', '{wallet:gone}', NULL, 'Zk-7ZYcXjMSzR34ewg4OjDx1zuW3XdbDV9Jfvv_BOxc', '{"id" : "gone"}', 'gone', 50, 'committed', NULL, 1, NULL, 0, false, 'null', NULL, '2026-12-31 14:06:48.1179+00', '2026-12-31 14:06:48.129039+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('99a57f87-5b2b-8d9b-8a62-ee3334964d1d', 12, 'deposit', '{wallet:dee}', '{"id":"dee","cents":-10}', 'p1fY_KBQbHXwgWFi4sxgZh6INCslT4wZOlIwLlm7Cuo', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.18698+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('60f31d6f-4131-88e3-8726-4a7916825113', 11, 'backOff', '{wallet:dee}', '{"id":"dee","cents":10}', '27P98e-VPJ2XLjhTQq_MMBlvobWrHt_zMUq8q5oAhlM', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 15:06:48.195853+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 14:06:48.184171+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798726008195, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
+	('5e03a508-b9e5-815d-8b1b-8a2ffc2ad81a', 14, 'deposit', '{wallet:eve}', '{"id":"eve","cents":-30}', 'xQ3YfjQ4AyumkXW4YoU4Dy9SZyn3uVAx2NS5iup1tW4', '{"id":"ann","plan":"gold"}', 'ann', 50, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.196665+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('07fbbd70-c84d-8a12-81e5-5d6eefb613cd', 13, 'halt', '{wallet:eve}', '{"id":"eve","cents":30}', 'KRUgH8ovKKF5cBBxjjx1Y3r8uFy8Pw5efq-gt6QYByo', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 1, '2026-12-31 14:06:48.204986+00', 0, false, NULL, 'Error: The ledger is closed.', '2026-12-31 14:06:48.191787+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798726008205, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', NULL),
+	('76b026aa-54c8-8887-8b3a-25b0cc7ec11a', 16, 'deposit', '{wallet:fenced}', '{"id":"fenced","cents":1}', 'dk_3s9DrOsmI8LMFTXAHiMOPH0LIcofmbhCYl-tQ9NM', '{"id":"ann","plan":"gold"}', 'ann', 51, 'committed', NULL, 1, NULL, 0, false, '1', NULL, '2026-12-31 14:06:48.25152+00', '2026-12-31 14:06:48.262706+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('20a754eb-d967-86c8-8d2a-905c7358d84a', 15, 'charge', '{wallet:fay}', '{"id":"fay","cents":40}', 's4FNguLDh387XFig1J6-XDxOPfv21RZ06q57DFS8N3w', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.200752+00', NULL, 1, NULL, NULL, NULL, true, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('cc1a6d12-1bfd-8ff0-8752-20b5b4260ead', 17, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.419864+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, '6c7e32c5-01e5-8787-8402-21478ddf55ba', NULL, 0, NULL, NULL, NULL),
+	('6c7e32c5-01e5-8787-8402-21478ddf55ba', 10, 'fail', '{wallet:bob}', '{"id":"bob","cents":20}', 'IxcCuY6C5Qo9QxgWUjkqVjJ7jwjy2rxP7DwI_-WdyS8', '{"id":"ann","plan":"gold"}', 'ann', 49, 'failed', NULL, 1, NULL, 0, false, '{"code":"handler_error"}', 'Error: The ledger is closed.', '2026-12-31 14:06:48.171528+00', '2026-12-31 14:06:48.179955+00', 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, '[{"atMs": 1798726008179, "text": "Error: The ledger is closed.", "isFree": false, "number": 1, "attempt": 1}]', 'retried'),
+	('9bf0bce6-af4f-8218-85e5-59bf07b916f9', 18, 'deposit', '{wallet:ann}', '{"id":"ann","cents":50}', '6P2WpxRJ-892yemnRWFXE2-ue1MWbDMpixnDWWsCc-k', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.434987+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('32f1decd-bdf6-8527-8420-7f68f068341b', 19, 'move', '{wallet:ann,wallet:cy}', '{"id":"ann","to":"cy","cents":155}', 'AxCUKaBqgXW259ylacXyLDlZRGlGQN9iTvWBoxnCiqY', '{"id":"ann","plan":"gold"}', 'ann', 60, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.439387+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('30f2e135-c0b1-81fc-825e-563774e419f9', 20, 'topUp', '{wallet:gus}', '{"id":"gus","euros":3}', 'FdGgqhiuwsHS_RWiU6wtmlh0G6mCliAeC9ImUQSioLc', '{"id":"ann","plan":"gold"}', 'ann', 48, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.442784+00', NULL, 1, NULL, NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('6b32238c-c3dc-8499-8542-ce3fb20692dd', 21, 'deposit', '{wallet:hal}', '{"id":"hal","cents":60}', '3e5A3yihZrXhUp_XaQHrYWnZVUmFqCCcNLbwffCO7WE', '{"id":"ann","plan":"gold"}', 'ann', 49, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.445266+00', NULL, 1, '2026-12-31 15:06:48.445266+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('6d7ff970-10e4-8bdf-8f39-b7af67aaaa07', 22, 'deposit', '{wallet:hal}', '{"id":"hal","cents":4000}', 'n4p0En7TmsiEmROVL4Dy8v0lNzwmxjUdouuljkR7fh0', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.4471+00', NULL, 1, '2027-02-11 06:06:48.4471+00', NULL, NULL, false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL),
+	('18778965-665f-851c-83fe-8b31aff540c4', 23, 'deposit', '{wallet:hal}', '{"id":"hal","cents":8000}', 'TrhrRrLiH-uvZ5GUIXJ2YhpCa3Dtr0hireyLmrpL8iU', '{"id":"ann","plan":"gold"}', 'ann', 51, 'pending', NULL, 0, NULL, 0, false, NULL, NULL, '2026-12-31 14:06:48.448807+00', NULL, 1, NULL, NULL, '2026-12-31 15:06:48.448807+00', false, 0, NULL, NULL, NULL, 0, NULL, NULL, NULL);
 
 INSERT INTO inturn.keys (key, fence, slow_at, last_event, line_from) VALUES
-	('wallet:ann', 1798718495675272, NULL, 2, 3),
-	('wallet:cy', 1798718495703830, NULL, 1, 0),
-	('wallet:gone', 1798718495719739, NULL, 1, 0),
-	('wallet:bob', 1798718495771868, NULL, 0, 3),
-	('wallet:dee', 1798718495785260, NULL, 0, 0),
-	('wallet:eve', 1798718495797463, NULL, 0, 0),
-	('wallet:fay', 1798718495812420, NULL, 0, 0),
+	('wallet:ann', 1798726008082160, NULL, 2, 3),
+	('wallet:cy', 1798726008108568, NULL, 1, 0),
+	('wallet:gone', 1798726008122457, NULL, 1, 0),
+	('wallet:bob', 1798726008175955, NULL, 0, 3),
+	('wallet:dee', 1798726008188390, NULL, 0, 0),
+	('wallet:eve', 1798726008198169, NULL, 0, 0),
+	('wallet:fay', 1798726008213293, NULL, 0, 0),
 	('wallet:fenced', 7000000000000001, NULL, 1, 0);
 
 INSERT INTO inturn.line (key, seq, job_id) VALUES
@@ -840,24 +840,24 @@ INSERT INTO inturn.line_marks (settled, floor, next_settled, next_awaits) VALUES
 	(2, 1, 2, '{}');
 
 INSERT INTO inturn.migrations (version, applied_at) VALUES
-	(1, '2026-12-31 12:01:35.023224+00'),
-	(2, '2026-12-31 12:01:35.079567+00'),
-	(3, '2026-12-31 12:01:35.101797+00'),
-	(4, '2026-12-31 12:01:35.115775+00'),
-	(5, '2026-12-31 12:01:35.136825+00'),
-	(6, '2026-12-31 12:01:35.15388+00'),
-	(7, '2026-12-31 12:01:35.16319+00'),
-	(8, '2026-12-31 12:01:35.182532+00'),
-	(9, '2026-12-31 12:01:35.206556+00'),
-	(10, '2026-12-31 12:01:35.222518+00'),
-	(11, '2026-12-31 12:01:35.2478+00'),
-	(12, '2026-12-31 12:01:35.256575+00');
+	(1, '2026-12-31 14:06:47.413023+00'),
+	(2, '2026-12-31 14:06:47.46879+00'),
+	(3, '2026-12-31 14:06:47.490835+00'),
+	(4, '2026-12-31 14:06:47.505064+00'),
+	(5, '2026-12-31 14:06:47.527534+00'),
+	(6, '2026-12-31 14:06:47.545499+00'),
+	(7, '2026-12-31 14:06:47.556489+00'),
+	(8, '2026-12-31 14:06:47.577725+00'),
+	(9, '2026-12-31 14:06:47.60085+00'),
+	(10, '2026-12-31 14:06:47.616482+00'),
+	(11, '2026-12-31 14:06:47.640807+00'),
+	(12, '2026-12-31 14:06:47.650395+00');
 
 INSERT INTO inturn.pauses (key, job_id, paused_at) VALUES
-	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 12:01:35.809811+00');
+	('wallet:eve', '07fbbd70-c84d-8a12-81e5-5d6eefb613cd', '2026-12-31 14:06:48.21062+00');
 
 INSERT INTO inturn.pruning (only_row, jobs_from, lap_from, lap_began_at, lap_cutoff, lap_ended_at, events_before) VALUES
-	(true, '2026-12-24 12:00:35.528902+00', NULL, '2026-12-31 12:01:35.528902+00', '2026-12-24 12:01:35.528902+00', '2026-12-31 12:01:35.539927+00', '2026-12-24 12:01:35.528902+00');
+	(true, '2026-12-24 14:05:47.948583+00', NULL, '2026-12-31 14:06:47.948583+00', '2026-12-24 14:06:47.948583+00', '2026-12-31 14:06:47.958276+00', '2026-12-24 14:06:47.948583+00');
 
 INSERT INTO public.wallets (id, cents) VALUES
 	('ann', 105),
