@@ -43,8 +43,7 @@ export function limitRequests(server: FastifyInstance, budget: MemoryBudget): vo
     if (declaredBytes > request.routeOptions.bodyLimit) return done()
     if (!reservation.hasRoomFor(declaredBytes)) return done(memoryLimitReached())
 
-    const hasArrived = declaredBytes > 0 && request.raw.readableLength >= declaredBytes
-    if (!hasArrived) limitReceiveTime(request, reply)
+    limitReceiveTime(request, reply, declaredBytes)
     if (hasLargeBody(request)) return done(null, countingStream(payload, reservation))
     reservation.resize(reservation.bytes + declaredBytes)
     done()
@@ -70,9 +69,20 @@ export function limitRequests(server: FastifyInstance, budget: MemoryBudget): vo
   })
 }
 
-function limitReceiveTime({ raw }: FastifyRequest, reply: FastifyReply): void {
+function limitReceiveTime(
+  { raw }: FastifyRequest,
+  reply: FastifyReply,
+  declaredBytes: number,
+): void {
+  // Most bodies arrive with their headers, and need no timer. An HTTP/2 stream can stay open after
+  // its last byte.
+  const hasArrived = declaredBytes > 0 && raw.readableLength >= declaredBytes
+  if (hasArrived && raw.httpVersionMajor === 1) return
   const deadline = setTimeout(() => {
-    if (!raw.complete) raw.destroy()
+    if (raw.complete) return
+    // In HTTP/2, destroying the request leaves its stream open.
+    if (raw.httpVersionMajor === 2) reply.raw.destroy()
+    else raw.destroy()
   }, receiveWithinMs).unref()
   onClosed(reply, () => clearTimeout(deadline))
 }
