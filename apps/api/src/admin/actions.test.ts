@@ -30,6 +30,17 @@ describe('run now', () => {
     expect((await admin('POST', `/jobs/${first}/run?until=soon`)).status).toBe(400)
   })
 
+  test('a job has no next attempt once its backoff is over and its key is paused', async () => {
+    const { admin, read, submit, work } = await startAdminFixture()
+    const id = await submit('backOff', 'k', 'first')
+    await work()
+    const nextAttemptAt = async () => (await read(`/jobs/${id}`)).nextAttemptAt
+    await expect.poll(nextAttemptAt, patiently).not.toBeNull()
+    await admin('POST', '/keys/k/pause')
+    await admin('POST', `/jobs/${id}/run`)
+    expect(await read(`/jobs/${id}`)).toMatchObject({ status: 'pending', nextAttemptAt: null })
+  })
+
   test('puts a delayed job at the back of its line at once, even while Redis is down', async () => {
     const { admin, read, submit, ended, work, world, redis } = await startAdminFixture({
       withRedisProxy: true,

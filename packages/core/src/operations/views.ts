@@ -73,6 +73,8 @@ export interface KeySummary {
 
 export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSummary {
   const isPending = job.status === 'pending'
+  // Once the backoff has ended, something else decides when the job runs, such as a pause.
+  const isBackingOff = isPending && Number(job.retryAt) > Date.now()
   return {
     id: job.id,
     mutation: job.mutation,
@@ -87,7 +89,7 @@ export function summaryOf(job: JobEntry, retriedAs: string | null = null): JobSu
     finishedAt: timeOf(job.finishedAt),
     dueAt: isPending ? timeOf(job.dueAt) : null,
     expiresAt: timeOf(job.expiresAt),
-    nextAttemptAt: isPending ? timeOf(job.retryAt) : null,
+    nextAttemptAt: isBackingOff ? timeOf(job.retryAt) : null,
     parentId: job.parentId,
     retryOf: job.retryOf,
     retriedAs,

@@ -2,7 +2,7 @@ import { limits } from '@inturn/client'
 import type { JobDetail, JobWait } from '@inturn/core'
 import { attemptErrors } from './attempt-errors.ts'
 import { type Content, type Html, html } from './html.ts'
-import { backoffEndOf, jobButtons, jobTable } from './job-table.ts'
+import { jobButtons, jobTable } from './job-table.ts'
 import type { Links } from './links.ts'
 import { onEndCallout } from './on-end-calls.ts'
 import type { Page } from './page.ts'
@@ -62,7 +62,6 @@ function waitCallout(job: JobDetail, { code, message, key, ahead }: JobWait, lin
 
 function jobBody(job: JobDetail, waits: Content, links: Links): Html {
   const { forgotten, status, followUps, mutation, callerId } = job
-  const nextAttemptAt = backoffEndOf(job)
   return html`
     ${pageHeading(html`${mutation} ${statusBadge(job)}`, jobButtons(job, links), html`<code>${job.id}</code>`)}
     ${waits}
@@ -77,7 +76,7 @@ function jobBody(job: JobDetail, waits: Content, links: Links): Html {
       Accepted: exactlyWhen(job.acceptedAt),
       Due: job.dueAt && exactlyWhen(job.dueAt),
       Expires: status === 'pending' && job.expiresAt && exactlyWhen(job.expiresAt),
-      'Next attempt': nextAttemptAt && exactlyWhen(nextAttemptAt),
+      'Next attempt': job.nextAttemptAt && exactlyWhen(job.nextAttemptAt),
       Ended: job.finishedAt && exactlyWhen(job.finishedAt),
       Attempts: job.attempts,
       Version: job.version,

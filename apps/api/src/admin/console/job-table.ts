@@ -58,14 +58,8 @@ function jobCell(job: JobSummary, links: Links, key?: string): Html {
   return html`${jobLink(job.id, links, html`<b>${job.mutation}</b>`)}<small><code>${job.id}</code></small>${others.length > 0 && onKeys}`
 }
 
-/** Returns when a job's backoff ends. Once it has, something else decides when the job runs. */
-export function backoffEndOf({ nextAttemptAt }: JobSummary): string | null {
-  return nextAttemptAt && Date.parse(nextAttemptAt) > Date.now() ? nextAttemptAt : null
-}
-
 function noteOn(job: JobSummary): Content {
-  const { status, code, lastError, dueAt } = job
-  const nextAttemptAt = backoffEndOf(job)
+  const { status, code, lastError, dueAt, nextAttemptAt } = job
   if (dueAt) return html`Due ${when(dueAt)}`
   if (status === 'failed') return lastError ?? code
   if (status !== 'pending') return code
