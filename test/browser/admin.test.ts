@@ -85,6 +85,7 @@ test('the page pauses, resumes, cancels and retries, and finds a job by its id',
   await press(page, 'Cancel job')
   await page.getByRole('row', { name: new RegExp(`${dropped}.*cancelled`) }).waitFor()
   const stale = await open(api, `?job=${failed}`)
+  await press(stale, 'Stop updates')
   await press(page, 'Resume')
   expect((await ended(failed)).status).toBe('failed')
 
